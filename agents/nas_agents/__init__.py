@@ -1,0 +1,40 @@
+"""Search agents. They see an environment only through its API."""
+
+import pkgutil
+from typing import Any
+
+from nas_agents.base import Agent
+from nas_gym import ArgumentError
+
+__all__ = ["AGENTS", "Agent", "make_agent"]
+
+_AGENTS = {
+    "random": "nas_agents.random_search:RandomSearch",
+    "reinforce": "nas_agents.reinforce:Reinforce",
+    "pqt": "nas_agents.pqt:PQT",
+    "evolution": "nas_agents.evolution:Evolution",
+    "evo-nas": "nas_agents.evo_nas:EvoNAS",
+    "ppo": "nas_agents.ppo:PPO",
+}
+AGENTS = tuple(_AGENTS)
+
+
+def agent_class(name: str) -> type[Agent]:
+    if name not in _AGENTS and ":" not in name:
+        raise ArgumentError(
+            f"agent must be one of {', '.join(AGENTS)}, or my_module:MyAgent, not {name!r}"
+        )
+    try:
+        found = pkgutil.resolve_name(_AGENTS.get(name, name))
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise ArgumentError(f"cannot load the agent {name}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise ArgumentError(
+            f"{name} must be a subclass of nas_agents.Agent, with a method search(env, seed)"
+        )
+    return found
+
+
+def make_agent(name: str, /, **settings: Any) -> Agent:
+    """The built-in agent of that name, or a user's own as "my_module:MyAgent"."""
+    return agent_class(name)(**settings)

@@ -1,0 +1,98 @@
+"""Regularized evolution, with the mutation of either paper."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.population import (
+    Population,
+    PopulationSettings,
+    flag_for_resampling,
+    populations_that_fit,
+)
+from nas_gym import checks
+from nas_gym.jit import Array, kernel
+from nas_gym.space import Space
+from nas_gym.streams import below
+
+
+class Evolution(VectorAgent):
+    """Mutate the winner of a tournament, and drop the oldest of the population."""
+
+    name = "evolution"
+    reductions = ("bandit",)
+
+    @dataclass(frozen=True)
+    class Settings(PopulationSettings):
+        # "edit": one editor action (reductions paper, A.4).
+        # "resample": keep each choice, or draw it uniformly (Evo-NAS paper, 5.1).
+        mutation: str = "resample"
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            checks.one_of("mutation", self.mutation, ("edit", "resample"))
+
+    def _defaults(self, base: Any) -> dict[str, Any]:
+        usual = "resample" if base.task_name == "count" else "edit"
+        if self._given.get("mutation", usual) == "resample":
+            return {}
+        size = self._given.get("population", 100)
+        return {
+            "mutation": "edit",
+            "population": size,
+            "initial": size,
+            "tournament": 10,
+            "fresh": 0.05,
+        }
+
+    def searches_at_once(self, env: Any) -> int:
+        return min(256, populations_that_fit(base_of(env).search_space, self.settings(env)))
+
+    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
+        breeder = _Breeder(base_of(envs).search_space, seeds, self.settings(envs))
+        propose_until_stopped(envs, seeds, breeder)
+
+
+class _Breeder:
+    def __init__(self, space: Space, seeds: Sequence[int], settings: Evolution.Settings) -> None:
+        self._population = Population(space, seeds, settings)
+        self._settings, self._sizes = settings, space.sizes
+        # A choice appears once for each other value that an edit can give it.
+        self._edits = np.repeat(np.arange(len(space.sizes)), space.sizes - 1)
+        self._redraw = np.zeros(self._population.choices.shape, np.bool_)
+
+    def ask(self, active: Array) -> Array:
+        population = self._population
+        population.select(active)
+        parents, streams, choices = population.parents, population.streams, population.choices
+        if self._settings.mutation == "edit":
+            _edit(parents, self._edits, self._sizes, streams, choices)
+        else:
+            flag_for_resampling(parents, float(self._settings.keep), streams, self._redraw)
+            _resample(parents, self._redraw, self._sizes, streams, choices)
+        return choices
+
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        self._population.add(info["valid"], info["choices"], reward)
+
+
+@kernel
+def _edit(parents: Array, edits: Array, sizes: Array, streams: Array, choices: Array) -> None:
+    """Apply one of the edits that change the parent, uniformly."""
+    for row in range(len(parents)):
+        if parents[row] and len(edits):
+            c = edits[below(streams, row, len(edits))]
+            other = below(streams, row, sizes[c] - 1)
+            choices[row, c] = other + (other >= choices[row, c])
+
+
+@kernel
+def _resample(parents: Array, redraw: Array, sizes: Array, streams: Array, choices: Array) -> None:
+    for row in range(len(parents)):
+        if parents[row]:
+            for c in range(len(sizes)):
+                if redraw[row, c]:
+                    choices[row, c] = below(streams, row, sizes[c])

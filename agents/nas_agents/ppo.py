@@ -1,0 +1,92 @@
+"""Stable-Baselines3's PPO, with action masks where the reduction has them."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from nas_agents.base import Envs, VectorAgent, base_of
+from nas_gym import checks
+from nas_gym.errors import MissingExtraError
+
+
+class PPO(VectorAgent):
+    """Proximal policy optimisation, from Stable-Baselines3 (the sb3 extra)."""
+
+    name = "ppo"
+
+    @dataclass(frozen=True)
+    class Settings:
+        learning_rate: float = 3e-3
+        entropy: float = 0.0
+        episodes: int = 32  # Run side by side; each update follows about one episode of each.
+        epochs: int = 4
+        hidden: int = 64  # Units in each of the two layers.
+        clip_range: float = 0.2
+
+        def __post_init__(self) -> None:
+            checks.positive("learning_rate", self.learning_rate)
+            checks.number("entropy", self.entropy)
+            checks.integer("episodes", self.episodes, 2, 4096)
+            checks.integer("epochs", self.epochs, 1, 1000)
+            checks.integer("hidden", self.hidden, 1, 1024)
+            checks.positive("clip_range", self.clip_range)
+
+    def searches_at_once(self, env: Any) -> int:
+        if not all(map(find_spec, ("stable_baselines3", "sb3_contrib"))):
+            raise MissingExtraError("the agent ppo", extra="sb3")
+        return 1
+
+    def episodes_at_once(self, env: Any) -> int:
+        return int(self.settings(env).episodes)
+
+    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
+        import stable_baselines3
+        from sb3_contrib import MaskablePPO
+        from stable_baselines3.common.logger import Logger
+
+        from nas_gym.sb3 import SearchVecEnv, StopOnSearchEnd
+
+        settings, base = self.settings(envs), base_of(envs)
+        (seed,) = seeds
+        steps = min(base.max_steps, 64)
+        algorithm: Any = stable_baselines3.PPO if base.reduction == "bandit" else MaskablePPO
+        with _isolated():
+            model = algorithm(
+                "MlpPolicy",
+                SearchVecEnv(envs),
+                learning_rate=settings.learning_rate,
+                n_steps=steps,
+                batch_size=steps * settings.episodes,
+                n_epochs=settings.epochs,
+                gamma=1.0,
+                gae_lambda=1.0,
+                clip_range=settings.clip_range,
+                ent_coef=settings.entropy,
+                policy_kwargs={"net_arch": [settings.hidden] * 2},
+                # Environment i gets this plus i, so consecutive seeds would share start states.
+                seed=int(np.random.SeedSequence(seed).generate_state(1)[0]),
+                device="cpu",
+            )
+            model.set_logger(Logger(None, []))
+            model.learn(checks.MAX_SEED, callback=StopOnSearchEnd())
+
+
+@contextmanager
+def _isolated() -> Iterator[None]:
+    """One thread, which suits so small a network, and the global generators put back after."""
+    import torch
+
+    threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())  # noqa: NPY002
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002

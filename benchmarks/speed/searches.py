@@ -1,0 +1,43 @@
+"""Our agents beside other libraries and plain PyTorch loops, on one core each."""
+
+from collections.abc import Iterator
+from statistics import mean
+from typing import Any
+
+import eager
+import peers
+from measure import Row, faster, one_core
+
+from nas_benchmarks import compare
+
+
+def per_proposal(env_id: str, agent: str, seeds: int, **options: Any) -> float:
+    results = compare(env_id, [agent], seeds=seeds, **options)
+    return results.search_seconds[agent] / sum(r.proposals for r in results.records[agent])
+
+
+def rows(data: str) -> Iterator[Row]:
+    """Each peer runs before and after us, to even out changes in the machine's speed."""
+    score, table = peers.scorer(data), {"env_kwargs": {"data": data}}
+    with one_core():
+        before = peers.syne_tune(score)
+        study = per_proposal("NB101Bandit-v0", "evolution", 1000, **table)
+        single = per_proposal("NB101Bandit-v0", "evolution", 1, **table)
+        syne_tune = mean([before, peers.syne_tune(score)])
+        work = "Evolution, per proposal, 1,000 seeds"
+        yield faster(work, study, "Syne Tune", syne_tune, "100x")
+        yield faster(work, study, "PyGlove", peers.pyglove(score))
+        yield faster(work, study, "Optuna NSGA-II", peers.optuna(score))
+        yield faster("Evolution, per proposal, one seed", single, "Syne Tune", syne_tune, "2x")
+
+        eager.editor_reinforce(score, episodes=20)
+        before = eager.editor_reinforce(score)
+        ours = per_proposal("NB101Editor-v0", "reinforce", 1000, proposals=2000, **table)
+        theirs = mean([before, eager.editor_reinforce(score)])
+        yield faster("Editor REINFORCE, per episode, 1,000 seeds", ours, "PyTorch", theirs, "200x")
+
+        eager.evo_nas(trials=10)
+        before = eager.evo_nas()
+        ours = per_proposal("CountSeq-v0", "evo-nas", 20, proposals=1000)
+        theirs = mean([before, eager.evo_nas()])
+        yield faster("Evo-NAS with PQT, per trial, 20 seeds", ours, "PyTorch", theirs, "5x")

@@ -1,0 +1,65 @@
+"""The cost of an environment step, beside CartPole-v1's."""
+
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+from typing import Any
+
+import gymnasium as gym
+from measure import Row, one_core
+
+import nas_gym
+
+BATCH = 1024
+
+
+def _single(env_id: str, **arguments: Any) -> Callable[[], float]:
+    """Times random steps, with the resets that they need."""
+    env = gym.make(env_id, **arguments)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(4000)]
+
+    def run() -> float:
+        env.reset(seed=0)
+        start = time.perf_counter()
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return (time.perf_counter() - start) / len(actions)
+
+    return run
+
+
+def _vector(env_id: str, **arguments: Any) -> Callable[[], float]:
+    envs = gym.make_vec(env_id, BATCH, **arguments)
+    envs.action_space.seed(0)
+    actions = [envs.action_space.sample() for _ in range(120)]
+    envs.reset(seed=0)
+
+    def run() -> float:
+        start = time.perf_counter()
+        for action in actions:
+            envs.step(action)
+        return (time.perf_counter() - start) / len(actions) / BATCH
+
+    return run
+
+
+def rows(data: str) -> Iterator[Row]:
+    cartpole = _single("CartPole-v1")
+    kinds = (("gym.make", _single, "at most 2"), (f"make_vec of {BATCH}", _vector, "at most 0.02"))
+    with one_core():
+        for kind, timer, target in kinds:
+            for env_id in nas_gym.ENV_IDS:
+                ours = timer(env_id, **({"data": data} if "NB101" in env_id else {}))
+                # Taken in turns, so that a change in the machine's speed reaches both.
+                pairs = [(ours(), cartpole()) for _ in range(8)][1:]
+                mine, theirs = (median(times) for times in zip(*pairs, strict=True))
+                yield Row(
+                    f"{env_id}, {kind}, per environment step",
+                    f"{mine * 1e6:.2f} µs",
+                    f"CartPole-v1: {theirs * 1e6:.1f} µs",
+                    f"{mine / theirs:.3f} of it",
+                    target,
+                )

@@ -1,0 +1,57 @@
+"""Argument checks. Each error names the argument and what it accepts."""
+
+import math
+import reprlib
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import NoReturn
+
+import numpy as np
+
+from nas_gym.errors import ArgumentError
+
+MAX_SEED = 2**63 - 1
+
+
+def refuse(name: str, accepted: str, value: object) -> NoReturn:
+    raise ArgumentError(f"{name} must be {accepted}, not {reprlib.repr(value)}")
+
+
+def integer(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        refuse(name, f"an integer from {low} to {high:,}", value)
+    return int(value)
+
+
+def number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (real and low <= (result := float(value)) <= high and math.isfinite(result)):  # type: ignore[arg-type]
+        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        refuse(name, f"a finite number {span}", value)
+    return result
+
+
+def positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        refuse(name, "a finite number above 0", value)
+    return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, "True or False", value)
+    return bool(value)
+
+
+def one_of(name: str, value: object, accepted: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in accepted:
+        refuse(name, "one of " + ", ".join(map(repr, accepted)), value)
+    return value
+
+
+def known_keys(owner: str, given: Iterable[str], accepted: Collection[str]) -> None:
+    for key in given:
+        if key not in accepted:
+            raise ArgumentError(
+                f"{owner} takes no {key!r}; it accepts {', '.join(accepted) or 'nothing'}"
+            )

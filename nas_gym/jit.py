@@ -1,0 +1,59 @@
+"""Compilation of the batched loops, and a clock that leaves compilation out."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core import event
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _compile(function: F, **options: Any) -> F:
+    # Kernels only write into arrays that they are given. Without Numba's runtime they cannot
+    # allocate, and in return skip reference counting, which halves the cost of a call.
+    options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(F, numba.njit(**options)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile on first call, with exact floating-point arithmetic."""
+    return _compile(function)
+
+
+def simd_kernel(function: F) -> F:
+    """Compile on first call, letting sums be reordered so that they vectorise."""
+    return _compile(function, fastmath=True)
+
+
+class _CompileTime(event.Listener):  # type: ignore[misc]
+    """Time spent under Numba's compiler lock, which also covers loading from its cache."""
+
+    seconds = 0.0
+    _depth = 0
+    _start = 0.0
+
+    def on_start(self, _: object) -> None:
+        if self._depth == 0:
+            self._start = time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.perf_counter() - self._start
+
+
+_compiling = _CompileTime()
+event.register("numba:compiler_lock", _compiling)
+
+
+def clock() -> float:
+    """Seconds on a wall clock that stands still during compilation."""
+    return time.perf_counter() - _compiling.seconds

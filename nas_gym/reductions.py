@@ -1,0 +1,331 @@
+"""The four reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nas_gym import checks
+from nas_gym.jit import Array, kernel
+from nas_gym.space import Space
+
+MAX_HORIZON = 4096
+MAX_STATE = 2**28  # Observation values in one batch: 1 GB.
+BAD_ACTION = -1
+
+
+class Reduction(ABC):
+    """The state of every row's episode. `reset` and `step` update the arrays in place."""
+
+    settings: dict[str, Any]
+
+    def __init__(self, space: Space, rows: int, *, features: int, actions: int, steps: int) -> None:
+        checks.integer("num_envs", rows, 1, MAX_STATE // features)
+        self.space = space
+        self.settings = {}
+        self.actions = actions  # Size of the Discrete action space; 0 for MultiDiscrete.
+        self.max_steps = steps
+        self.choices = np.zeros((rows, len(space.sizes)), np.int64)
+        self.observation = np.zeros((rows, features), np.float32)
+        self.mask = np.zeros((rows, actions), np.int8)
+        self.steps = np.zeros(rows, np.int64)
+        self.done = np.zeros(rows, np.bool_)
+        self._state = (self.choices, self.observation, self.mask, self.steps)
+
+    @abstractmethod
+    def reset(self, rows: Array, streams: Array) -> None:
+        """Start new episodes in the flagged rows."""
+
+    @abstractmethod
+    def step(self, actions: Array, rows: Array) -> int:
+        """Act in the flagged rows, set `done`, and return how many episodes ended.
+
+        Returns BAD_ACTION, with nothing changed, if an action is outside the action space.
+        """
+
+
+@kernel
+def _outside(actions: Array, rows: Array, count: int) -> bool:
+    bad = False
+    for row in range(len(rows)):
+        bad |= rows[row] & ((actions[row] < 0) | (actions[row] >= count))
+    return bad
+
+
+@kernel
+def _restart(
+    rows: Array,
+    first_observation: Array,
+    first_mask: Array,
+    choices: Array,
+    observation: Array,
+    mask: Array,
+    steps: Array,
+) -> None:
+    """Put rows in the start state that they all share, with every choice at 0."""
+    for row in range(len(rows)):
+        if rows[row]:
+            steps[row] = 0
+            for c in range(choices.shape[1]):
+                choices[row, c] = 0
+            for k in range(len(first_observation)):
+                observation[row, k] = first_observation[k]
+            for k in range(len(first_mask)):
+                mask[row, k] = first_mask[k]
+
+
+class Bandit(Reduction):
+    """One action makes every choice."""
+
+    def __init__(self, space: Space, rows: int) -> None:
+        super().__init__(space, rows, features=1, actions=0, steps=1)
+        self.observation[:] = 1
+
+    def reset(self, rows: Array, streams: Array) -> None:
+        _clear(rows, self.choices)
+
+    def step(self, actions: Array, rows: Array) -> int:
+        return _bandit_step(actions, rows, self.space.sizes, self.done, self.choices)
+
+
+@kernel
+def _clear(rows: Array, choices: Array) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            for c in range(choices.shape[1]):
+                choices[row, c] = 0
+
+
+@kernel
+def _bandit_step(actions: Array, rows: Array, sizes: Array, done: Array, choices: Array) -> int:
+    signs = 0  # Negative if any value is below 0 or above its largest; cheaper than comparing.
+    for row in range(len(rows)):
+        if rows[row]:
+            for c in range(len(sizes)):
+                signs |= actions[row, c] | (sizes[c] - 1 - actions[row, c])
+    if signs < 0:
+        return BAD_ACTION
+    ended = 0
+    for row in range(len(rows)):
+        done[row] = rows[row]
+        if rows[row]:
+            ended += 1
+            for c in range(len(sizes)):
+                choices[row, c] = actions[row, c]
+    return ended
+
+
+class Editor(Reduction):
+    """Each action sets one choice of a complete architecture to one value."""
+
+    def __init__(
+        self,
+        space: Space,
+        rows: int,
+        horizon: int = 12,
+        start: str = "random",
+        stop_action: bool = False,
+    ) -> None:
+        horizon = checks.integer("horizon", horizon, 1, MAX_HORIZON)
+        start = checks.one_of("start", start, ("random", "zero"))
+        stop_action = checks.flag("stop_action", stop_action)
+        edits = int(space.offsets[-1])
+        super().__init__(
+            space, rows, features=edits + 1, actions=edits + stop_action, steps=horizon
+        )
+        self.settings = {"horizon": horizon, "start": start, "stop_action": stop_action}
+        self._random_start = start == "random"
+        self._choice_of = np.repeat(np.arange(len(space.sizes)), space.sizes)
+
+    def reset(self, rows: Array, streams: Array) -> None:
+        if self._random_start:
+            self.space.sample(streams, rows, self.choices)
+        else:
+            _clear(rows, self.choices)
+        _editor_reset(rows, self.space.offsets, *self._state)
+
+    def step(self, actions: Array, rows: Array) -> int:
+        offsets, horizon = self.space.offsets, self.max_steps
+        return _editor_step(
+            actions, rows, self._choice_of, offsets, horizon, self.done, *self._state
+        )
+
+
+@kernel
+def _editor_reset(
+    rows: Array, offsets: Array, choices: Array, observation: Array, mask: Array, steps: Array
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            steps[row] = 0
+            for k in range(observation.shape[1]):
+                observation[row, k] = 0
+            observation[row, -1] = 1
+            for k in range(mask.shape[1]):
+                mask[row, k] = 1
+            for c in range(choices.shape[1]):
+                held = offsets[c] + choices[row, c]
+                observation[row, held] = 1
+                # A choice's only value stays allowed, so that the mask is never empty.
+                mask[row, held] = offsets[c + 1] - offsets[c] == 1
+
+
+@kernel
+def _editor_step(
+    actions: Array,
+    rows: Array,
+    choice_of: Array,
+    offsets: Array,
+    horizon: int,
+    done: Array,
+    choices: Array,
+    observation: Array,
+    mask: Array,
+    steps: Array,
+) -> int:
+    if _outside(actions, rows, mask.shape[1]):
+        return BAD_ACTION
+    ended = 0
+    for row in range(len(rows)):
+        done[row] = False
+        if not rows[row]:
+            continue
+        action = actions[row]
+        is_eval = action == len(choice_of)
+        if not is_eval:
+            c = choice_of[action]
+            held = offsets[c] + choices[row, c]
+            if held != action:
+                observation[row, held], mask[row, held] = 0, 1
+                observation[row, action], mask[row, action] = 1, 0
+                choices[row, c] = action - offsets[c]
+        steps[row] += 1
+        observation[row, -1] = 1 - steps[row] / horizon
+        done[row] = is_eval or steps[row] == horizon
+        ended += done[row]
+    return ended
+
+
+class Tree(Reduction):
+    """Each action decides one choice for good, or is EVAL. Undecided choices are 0.
+
+    A two-valued choice has the one action "add edge"; other choices have an action per value.
+    """
+
+    def __init__(self, space: Space, rows: int) -> None:
+        counts = np.where(space.sizes == 2, 1, space.sizes)
+        decisions = int(counts.sum())
+        # Masked actions decide nothing, so a step limit must end a policy that repeats them.
+        limit = 2 * len(counts)
+        super().__init__(space, rows, features=decisions + 1, actions=decisions + 1, steps=limit)
+        self._choice_of = np.repeat(np.arange(len(counts)), counts)
+        self._offsets = np.concatenate([[0], np.cumsum(counts)])
+        self._first_observation = np.zeros(decisions + 1, np.float32)
+        self._first_observation[-1] = 1
+        self._first_mask = np.ones(decisions + 1, np.int8)
+
+    def reset(self, rows: Array, streams: Array) -> None:
+        _restart(rows, self._first_observation, self._first_mask, *self._state)
+
+    def step(self, actions: Array, rows: Array) -> int:
+        layout = (self._choice_of, self._offsets, self.space.sizes, self.max_steps)
+        return _tree_step(actions, rows, *layout, self.done, *self._state)
+
+
+@kernel
+def _tree_step(
+    actions: Array,
+    rows: Array,
+    choice_of: Array,
+    offsets: Array,
+    sizes: Array,
+    limit: int,
+    done: Array,
+    choices: Array,
+    observation: Array,
+    mask: Array,
+    steps: Array,
+) -> int:
+    if _outside(actions, rows, mask.shape[1]):
+        return BAD_ACTION
+    ended = 0
+    for row in range(len(rows)):
+        done[row] = False
+        if not rows[row]:
+            continue
+        action = actions[row]
+        is_eval = action == len(choice_of)
+        if not is_eval and mask[row, action]:
+            c = choice_of[action]
+            choices[row, c] = 1 if sizes[c] == 2 else action - offsets[c]
+            observation[row, action] = 1
+            for k in range(offsets[c], offsets[c + 1]):
+                mask[row, k] = 0
+        undecided = 0
+        for k in range(len(choice_of)):
+            undecided |= mask[row, k]
+        steps[row] += 1
+        observation[row, -1] = 1 - steps[row] / limit
+        done[row] = is_eval or not undecided or steps[row] == limit
+        ended += done[row]
+    return ended
+
+
+class Sequence(Reduction):
+    """Each action is the value of the next choice. A masked value wraps around."""
+
+    def __init__(self, space: Space, rows: int) -> None:
+        values, length, widest = int(space.offsets[-1]), len(space.sizes), int(space.sizes.max())
+        super().__init__(space, rows, features=values + length, actions=widest, steps=length)
+        self._first_observation = np.zeros(values + length, np.float32)
+        self._first_observation[values] = 1
+        self._first_mask = (np.arange(widest) < space.sizes[0]).astype(np.int8)
+
+    def reset(self, rows: Array, streams: Array) -> None:
+        _restart(rows, self._first_observation, self._first_mask, *self._state)
+
+    def step(self, actions: Array, rows: Array) -> int:
+        space = self.space
+        return _sequence_step(actions, rows, space.sizes, space.offsets, self.done, *self._state)
+
+
+@kernel
+def _sequence_step(
+    actions: Array,
+    rows: Array,
+    sizes: Array,
+    offsets: Array,
+    done: Array,
+    choices: Array,
+    observation: Array,
+    mask: Array,
+    steps: Array,
+) -> int:
+    if _outside(actions, rows, mask.shape[1]):
+        return BAD_ACTION
+    ended = 0
+    for row in range(len(rows)):
+        done[row] = False
+        if not rows[row]:
+            continue
+        c = steps[row]
+        choices[row, c] = actions[row] % sizes[c]
+        observation[row, offsets[c] + choices[row, c]] = 1
+        observation[row, offsets[-1] + c] = 0
+        steps[row] += 1
+        if c + 1 == len(sizes):
+            done[row] = True
+            ended += 1
+        else:
+            observation[row, offsets[-1] + c + 1] = 1
+            for k in range(mask.shape[1]):
+                mask[row, k] = k < sizes[c + 1]
+    return ended
+
+
+REDUCTIONS: dict[str, type[Reduction]] = {
+    "bandit": Bandit,
+    "editor": Editor,
+    "tree": Tree,
+    "sequence": Sequence,
+}

@@ -1,0 +1,105 @@
+"""Stable-Baselines3 adapters (the sb3 extra)."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from nas_gym.errors import ArgumentError, MissingExtraError
+from nas_gym.search import Search
+from nas_gym.vector_env import NASVectorEnv
+from nas_gym.wrappers import find_search, wrap_search
+
+try:
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import VecEnv
+    from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+except ModuleNotFoundError as error:
+    raise MissingExtraError("nas_gym.sb3", extra="sb3") from error
+
+__all__ = ["SearchVecEnv", "StopOnSearchEnd", "make_search_vec_env"]
+
+
+class StopOnSearchEnd(BaseCallback):
+    """Stop training once every environment's search is out of budget or stuck."""
+
+    def _on_step(self) -> bool:
+        infos = self.locals["infos"]
+        if "stop" not in infos[0]:
+            raise ArgumentError("StopOnSearchEnd needs an environment wrapped by wrap_search")
+        return not all(info["stop"] for info in infos)
+
+
+class SearchVecEnv(VecEnv):
+    """A native vector environment as a Stable-Baselines3 `VecEnv`."""
+
+    def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
+        base = getattr(envs, "unwrapped", None)
+        if not isinstance(base, NASVectorEnv):
+            raise ArgumentError(f"envs must be a native nas-gym vector environment, not {envs}")
+        self.envs, self._base = envs, base
+        self._actions: Any = None
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    @property
+    def search(self) -> Search:
+        if search := find_search(self.envs):
+            return search
+        raise AttributeError("this environment has no search wrapper")
+
+    def _split(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+        keys = [key for key in info if not key.startswith(("_", "final_"))]
+        columns = [info[key].tolist() if info[key].ndim == 1 else info[key] for key in keys]
+        return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def reset(self) -> Any:
+        observations, info = self.envs.reset(seed=self._seeds[0])
+        self.reset_infos = self._split(info)
+        self._reset_seeds()
+        self._reset_options()
+        return observations
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
+        infos, done = self._split(info.get("final_info", info)), terminated | truncated
+        for row in np.flatnonzero(done):
+            infos[row]["terminal_observation"] = info["final_obs"][row]
+            infos[row]["TimeLimit.truncated"] = not terminated[row]
+        return observations, rewards.astype(np.float32), done, infos
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def get_images(self) -> Any:
+        return self.envs.render()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        value = self.search if attr_name == "search" else getattr(self._base, attr_name)
+        return [value for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if indices is not None:
+            raise ArgumentError("indices must be None: the environments share their attributes")
+        setattr(self._base, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *positional: Any, indices: VecEnvIndices = None, **named: Any
+    ) -> list[Any]:
+        """Call a method that returns a value per environment, such as `action_masks`."""
+        values = getattr(self._base, method_name)(*positional, **named)
+        return [None if values is None else values[row] for row in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+
+def make_search_vec_env(
+    env_id: str, n_envs: int = 16, env_kwargs: dict[str, Any] | None = None, **search: Any
+) -> SearchVecEnv:
+    """`n_envs` parallel episodes with one cache, budget and record, as set for `wrap_search`."""
+    envs = gymnasium.make_vec(env_id, n_envs, **(env_kwargs or {}))
+    return SearchVecEnv(wrap_search(envs, shared=True, **search))

@@ -1,0 +1,203 @@
+"""Wrappers that turn episodes into a search, so that any agent is charged and recorded alike.
+
+Each takes a single or a native vector environment. All the wrappers around one environment share
+one `Search`, their attribute `search`, so their order does not matter.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from nas_gym import checks
+from nas_gym.errors import ArgumentError
+from nas_gym.record import Record, load_records, save_records
+from nas_gym.search import Search
+from nas_gym.view import View, plain
+
+__all__ = [
+    "Budget",
+    "CacheEvaluations",
+    "Record",
+    "RecordSearch",
+    "StopWhenStuck",
+    "load_records",
+    "save_records",
+    "wrap_search",
+]
+
+AnyEnv = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+
+
+def find_search(env: Any) -> Search | None:
+    """The search of the outermost search wrapper around a single or vector environment."""
+    while not isinstance(env, _Searching):
+        if not isinstance(env, gymnasium.Wrapper | VectorWrapper):
+            return None
+        env = env.env
+    return env.search
+
+
+class _Searching:
+    """Lends the search to the environment for the length of each call.
+
+    The cache has to act between the end of an episode and its evaluation, inside the environment's
+    own step. Lending it leaves the unwrapped environment as it was.
+    """
+
+    env: Any
+
+    def _join(self, shared: bool = False) -> None:
+        base = self.env.unwrapped
+        if not isinstance(base, View):
+            raise ArgumentError(
+                f"env must be a nas-gym environment, single or native vector, not {base}; in sync "
+                "or async mode, give the search wrappers to make_vec as wrappers=[...]"
+            )
+        self._episodes = base.episodes
+        self.search: Search = find_search(self.env) or Search(base.episodes, shared)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        self._episodes.search = self.search
+        try:
+            return self.env.reset(seed=seed, options=options)
+        finally:
+            self._episodes.search = None
+
+    def step(self, action: Any) -> Any:
+        self._episodes.search = self.search
+        try:
+            return self.env.step(action)
+        finally:
+            self._episodes.search = None
+
+    def action_masks(self) -> Any:
+        return self.env.unwrapped.action_masks()
+
+    def close(self, **arguments: Any) -> None:
+        self.search.save()
+        self.env.close(**arguments)
+
+
+class VectorSearch(_Searching, VectorWrapper[Any, Any, Any]):  # type: ignore[misc]
+    """What each wrapper below becomes around a vector environment."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], shared: bool = False) -> None:
+        VectorWrapper.__init__(self, env)
+        self._join(shared)
+
+
+class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """A wrapper that switches on one rule of the search."""
+
+    _apply: ClassVar[Callable[..., None]]
+
+    def __new__(cls, env: Any = None, *positional: Any, **named: Any) -> Any:
+        if not isinstance(env, VectorEnv):
+            return super().__new__(cls)
+        wrapper = VectorSearch(env)
+        cls._apply(wrapper.search, *positional, **named)
+        return wrapper
+
+    def __init__(self, env: Any, **arguments: Any) -> None:
+        RecordConstructorArgs.__init__(self, **{k: plain(v) for k, v in arguments.items()})
+        gymnasium.Wrapper.__init__(self, env)
+        self._join()
+        type(self)._apply(self.search, **arguments)
+
+
+class CacheEvaluations(_Rule):
+    """Evaluate each architecture once. A repeat gets the same score at no cost.
+
+    With `key="encoding"`, different encodings of one architecture count as different.
+    """
+
+    _apply = Search.set_cache
+
+    def __init__(self, env: AnyEnv, key: str = "architecture") -> None:
+        super().__init__(env, key=key)
+
+
+class StopWhenStuck(_Rule):
+    """Stop after `patience` proposals in a row that are repeats or invalid."""
+
+    _apply = Search.set_patience
+
+    def __init__(self, env: AnyEnv, patience: int = 2000) -> None:
+        super().__init__(env, patience=patience)
+
+
+class Budget(_Rule):
+    """Stop at the first limit reached. With none given, the task's default budget applies."""
+
+    _apply = Search.set_budget
+
+    def __init__(
+        self,
+        env: AnyEnv,
+        queries: int | None = None,
+        proposals: int | None = None,
+        cost: float | None = None,
+        minutes: float | None = None,
+    ) -> None:
+        super().__init__(env, queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+
+
+class RecordSearch(_Rule):
+    """Keep the search's history: its "evaluations", all its "proposals", or its "improvements".
+
+    With `out`, the record is written to that folder under the agent's `name` when the search
+    stops, restarts or is closed.
+    """
+
+    _apply = Search.set_record
+
+    def __init__(
+        self,
+        env: AnyEnv,
+        out: str | os.PathLike[str] | None = None,
+        name: str = "agent",
+        keep: str = "evaluations",
+    ) -> None:
+        super().__init__(env, out=out, name=name, keep=keep)
+
+
+def wrap_search(
+    env: AnyEnv,
+    *,
+    queries: int | None = None,
+    proposals: int | None = None,
+    cost: float | None = None,
+    minutes: float | None = None,
+    patience: int = 2000,
+    key: str = "architecture",
+    out: str | os.PathLike[str] | None = None,
+    name: str = "agent",
+    keep: str = "evaluations",
+    shared: bool = False,
+) -> Any:
+    """Apply all four wrappers.
+
+    Each environment of a vector runs a search of its own, unless `shared` makes them one search,
+    with one cache, budget and record.
+    """
+    checks.flag("shared", shared)
+    if find_search(env):
+        raise ArgumentError("env already has a search wrapper; wrap a new environment")
+    rules: list[tuple[type[_Rule], tuple[Any, ...]]] = [
+        (CacheEvaluations, (key,)),
+        (StopWhenStuck, (patience,)),
+        (Budget, (queries, proposals, cost, minutes)),
+        (RecordSearch, (out, name, keep)),
+    ]
+    if isinstance(env, VectorEnv):
+        wrapper = VectorSearch(env, shared)  # One layer steps faster than four.
+        for rule, arguments in rules:
+            rule._apply(wrapper.search, *arguments)
+        return wrapper
+    for rule, arguments in rules:
+        env = rule(env, *arguments)
+    return env
