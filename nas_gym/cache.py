@@ -6,7 +6,7 @@ one cache line. Collisions move to the next slot, and tables stay at most half f
 
 import numpy as np
 
-from nas_gym.jit import Array, kernel
+from nas_gym.jit import Array, inner, kernel
 from nas_gym.streams import mix
 
 EMPTY = -1
@@ -25,7 +25,7 @@ def with_room(table: Array, entries: int) -> Array:
     return larger
 
 
-@kernel
+@inner
 def find(table: Array, search: int, key: int) -> int:
     """The slot that holds the key, or the empty one where it belongs."""
     last = table.shape[1] - 1

@@ -15,7 +15,7 @@ MAX_N = 256
 
 
 class CountTask(Task):
-    default_budget = {"queries": 4000}  # noqa: RUF012
+    default_budget = {"proposals": 4000}  # noqa: RUF012
     cost_unit = "evaluations"
     optimum = 1.0
     mean_cost = 1.0

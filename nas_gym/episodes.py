@@ -23,8 +23,10 @@ _LOG, _CUBE = REWARDS.index("log"), REWARDS.index("cube")
 EPSILON = 1e-6
 
 
-def _arguments_of(cls: type) -> list[str]:
-    return [name for name in inspect.signature(cls).parameters if name not in ("space", "rows")]
+def arguments_of(cls: type) -> dict[str, Any]:
+    """The environment arguments of a task or a reduction, with their defaults."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.name not in ("space", "rows")}
 
 
 class Episodes:
@@ -38,8 +40,8 @@ class Episodes:
         reward = task_type.default_reward if reward is None else reward
         self._reward_map = REWARDS.index(checks.one_of("reward", reward, REWARDS))
 
-        of_task, of_reduction = _arguments_of(task_type), _arguments_of(reduction_type)
-        for key in _arguments_of(Editor):
+        of_task, of_reduction = arguments_of(task_type), arguments_of(reduction_type)
+        for key in arguments_of(Editor):
             if key in arguments and key not in of_reduction:
                 raise ArgumentError(f"{key} is accepted only with reduction='editor'")
         accepted = [*of_task, *of_reduction, "reduction", "reward", "render_mode"]

@@ -6,30 +6,38 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _compile(function: F, **options: Any) -> F:
-    # Kernels only write into arrays that they are given. Without Numba's runtime they cannot
-    # allocate, and in return skip reference counting, which halves the cost of a call.
-    options |= {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(F, numba.njit(**options)(function))
+# Kernels only write into arrays that they are given. Without Numba's runtime they cannot allocate,
+# and in return skip reference counting, which halves the cost of a call.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """Compile on first call, with exact floating-point arithmetic."""
-    return _compile(function)
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(F, numba.njit(**_OPTIONS, **options)(function))
+
+
+def inner(function: F, **options: bool) -> F:
+    """A function that only kernels call. With no Python entry point, it compiles much sooner."""
+    return cast(F, register_jitable(**_OPTIONS, **options)(function))
 
 
 def simd_kernel(function: F) -> F:
-    """Compile on first call, letting sums be reordered so that they vectorise."""
-    return _compile(function, fastmath=True)
+    """A kernel whose sums may be reordered, so that they vectorise."""
+    return kernel(function, fastmath=True)
+
+
+def simd_inner(function: F) -> F:
+    return inner(function, fastmath=True)
 
 
 class _CompileTime(event.Listener):  # type: ignore[misc]

@@ -51,18 +51,18 @@ class Record:
     seconds: float
     history: dict[str, NDArray[Any]]
 
-    def _improving(self) -> NDArray[np.intp]:
+    def improving(self) -> NDArray[np.intp]:
+        """The places in the history that raised the best validation score."""
         scores = np.where(self.history["valid"], self.history["score"], -math.inf)
         best_before = np.maximum.accumulate(np.concatenate([[-math.inf], scores]))[:-1]
         return np.flatnonzero(scores > best_before)
 
-    def improvements(self) -> "Record":
-        """The record with only the entries that raised the best validation score."""
-        rows = self._improving()
-        return replace(self, history={key: values[rows] for key, values in self.history.items()})
+    def select(self, places: NDArray[np.intp]) -> "Record":
+        """The record with only those places of its history."""
+        return replace(self, history={key: column[places] for key, column in self.history.items()})
 
     def _chosen(self, column: str) -> Any:
-        rows = self._improving()
+        rows = self.improving()
         return self.history[column][rows[-1]].tolist() if len(rows) else None
 
     @property

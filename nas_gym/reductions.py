@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.jit import Array, kernel
+from nas_gym.jit import Array, inner, kernel
 from nas_gym.space import Space
 
 MAX_HORIZON = 4096
@@ -44,7 +44,7 @@ class Reduction(ABC):
         """
 
 
-@kernel
+@inner
 def _outside(actions: Array, rows: Array, count: int) -> bool:
     bad = False
     for row in range(len(rows)):

@@ -128,7 +128,10 @@ class Search:
         self._table = cache.with_room(self._table, most_queries + self._rows // self.count)
         if logged + self._rows > len(self._log):
             extra = ((0, len(self._log) // 2 + self._rows), (0, 0))
-            self._log, self._log_choices = np.pad(self._log, extra), np.pad(self._log_choices, extra)
+            self._log, self._log_choices = (
+                np.pad(self._log, extra),
+                np.pad(self._log_choices, extra),
+            )
 
     def admit(self, choices: Array, keys: Array) -> Array:
         """The keys of the rows that need evaluating, and INVALID elsewhere."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nas_gym.jit import Array, kernel
+from nas_gym.jit import Array, inner
 
 
 def seed_streams(seeds: Sequence[int], purpose: str) -> Array:
@@ -19,7 +19,7 @@ def seed_streams(seeds: Sequence[int], purpose: str) -> Array:
     return np.concatenate(states)
 
 
-@kernel
+@inner
 def mix(x: np.uint64) -> np.uint64:
     """SplitMix64's finaliser: a bijection in which every output bit depends on every input bit."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -27,20 +27,20 @@ def mix(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@kernel
+@inner
 def uniform(streams: Array, row: int) -> float:
     """A draw from [0, 1)."""
     streams[row] += np.uint64(0x9E3779B97F4A7C15)
     return float(np.int64(mix(streams[row]) >> np.uint64(11))) * 2.0**-53
 
 
-@kernel
+@inner
 def below(streams: Array, row: int, count: int) -> int:
     """A draw from 0 to count - 1."""
     return int(uniform(streams, row) * count)
 
 
-@kernel
+@inner
 def normal(streams: Array, row: int) -> float:
     """A standard normal draw, by the Box-Muller transform."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(streams, row)))

@@ -23,7 +23,7 @@ from nas_agents.simd import (
     tanh,
 )
 from nas_gym import checks
-from nas_gym.jit import Array, simd_kernel
+from nas_gym.jit import Array, simd_inner, simd_kernel
 from nas_gym.space import Space
 from nas_gym.streams import seed_streams, uniform
 
@@ -63,7 +63,7 @@ class Controller:
             lstm[row] = rng.uniform(-1, 1, lstm.shape[1:]) * width**-0.5 * 3**0.5
         self.tokens, self.lstm = Weights(tokens, settings), Weights(lstm, settings)
         self._offsets = space.offsets
-        self._entropy = settings.entropy / length  # The bonus is the mean over the choices.
+        self._entropy = float(settings.entropy)
         self._streams = seed_streams(seeds, "policy")
         self._choices = np.zeros((len(seeds), length), np.int64)
         self._everything = np.ones((len(seeds), length), np.bool_)
@@ -102,12 +102,12 @@ class Controller:
         _imitate(rows, examples, counts, weight, *fixed, *state)
 
 
-@simd_kernel
+@simd_inner
 def _token_before(c: int, choices: Array, offsets: Array) -> int:
     return offsets[c - 1] + choices[c - 1] if c else offsets[-1] - 1  # type: ignore[no-any-return]
 
 
-@simd_kernel
+@simd_inner
 def _forward(
     choices: Array,
     redraw: Array,

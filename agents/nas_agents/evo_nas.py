@@ -34,6 +34,7 @@ class EvoNAS(VectorAgent):
         learning_rate: float = 1e-4
         entropy: float = 0.2
         top: float = 0.2
+        scale: bool = True
 
         def __post_init__(self) -> None:
             QueueSettings.__post_init__(self)

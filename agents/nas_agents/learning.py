@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_agents.simd import f32
 from nas_gym import ArgumentError, checks
-from nas_gym.jit import Array, kernel, simd_kernel
+from nas_gym.jit import Array, kernel, simd_inner
 
 MAX_WEIGHTS = 2**25  # In one batch: with Adam's moments, 400 MB.
 
@@ -20,6 +20,7 @@ class LearningSettings:
     entropy: float = 0.01  # Weight of the entropy bonus.
     l2: float = 0.0  # The objective loses l2 / 2 times the sum of the squared weights.
     inertia: float = 0.95  # Of REINFORCE's moving-average baseline.
+    scale: bool = False  # Whether REINFORCE divides advantages by their moving root mean square.
     invalid: str = "skip"  # REINFORCE ignores invalid architectures, or can "penalise" them.
 
     def __post_init__(self) -> None:
@@ -28,6 +29,7 @@ class LearningSettings:
         checks.number("entropy", self.entropy, 0, 1000)
         checks.number("l2", self.l2, 0, 1000)
         checks.number("inertia", self.inertia, 0, 1)
+        checks.flag("scale", self.scale)
         checks.one_of("invalid", self.invalid, ("skip", "penalise"))
 
 
@@ -61,7 +63,7 @@ def generators(seeds: Sequence[int]) -> list[np.random.Generator]:
     return [np.random.default_rng([seed, 1]) for seed in seeds]
 
 
-@simd_kernel
+@simd_inner
 def ascend(row: int, weights: Array, gradient: Array, moments: Array, schedule: Array) -> None:
     """Take one step up the gradient with a search's weights, and clear the gradient."""
     rate, l2 = f32(schedule[row, 0]), f32(schedule[row, 1])
@@ -89,22 +91,28 @@ class Baseline:
     """REINFORCE's exponential moving average of the reward, which starts at the first one."""
 
     def __init__(self, rows: int, settings: LearningSettings) -> None:
-        self._mean, self._advantage = np.full(rows, math.nan), np.zeros(rows)
-        self._inertia = float(settings.inertia)
+        self._rules = (float(settings.inertia), bool(settings.scale))
         self._counted = "valid" if settings.invalid == "skip" else "evaluated"
+        self._mean, self._square = np.full(rows, math.nan), np.zeros(rows)
+        self._advantage = np.zeros(rows)
 
     def advantages(self, reward: Array, info: dict[str, Array]) -> tuple[Array, Array]:
         """Which rows learn from this step, and by how much each beat its baseline."""
         counted = info[self._counted]
-        _advantages(counted, reward, self._inertia, self._mean, self._advantage)
+        _advantages(counted, reward, *self._rules, self._mean, self._square, self._advantage)
         return counted, self._advantage
 
 
 @kernel
-def _advantages(rows: Array, reward: Array, inertia: float, mean: Array, out: Array) -> None:
+def _advantages(
+    rows: Array, reward: Array, inertia: float, scale: bool, mean: Array, square: Array, out: Array
+) -> None:
     for row in range(len(rows)):
         if rows[row]:
             if math.isnan(mean[row]):
                 mean[row] = reward[row]
             out[row] = reward[row] - mean[row]
             mean[row] += (1 - inertia) * out[row]
+            if scale:
+                square[row] += 0.01 * (out[row] ** 2 - square[row])
+                out[row] /= math.sqrt(square[row]) + 1e-6

@@ -21,7 +21,7 @@ class QueueSettings(ControllerSettings):
     learning_rate: float = 5e-4
     entropy: float = 0.1
     top: float = 0.05  # The queue's size: a count, or, below 1, a share of all the trials.
-    batch: int = 2  # How many of the queue each step trains on.
+    batch: int = 1  # How many of the queue each step trains on.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,7 +43,9 @@ class PQT(VectorAgent):
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
         settings, space = self.settings(envs), base_of(envs).search_space
         controller = Controller(space, seeds, settings)
-        propose_until_stopped(envs, seeds, QueueTrainer(controller, len(space.sizes), seeds, settings))
+        propose_until_stopped(
+            envs, seeds, QueueTrainer(controller, len(space.sizes), seeds, settings)
+        )
 
 
 class QueueTrainer:

@@ -51,13 +51,18 @@ class Reinforce(VectorAgent):
                 f"there, policy is one of {', '.join(accepted)}"
             )
         if policy == "rnn":  # Evo-NAS paper, 5.1.
-            return {"policy": policy, "learning_rate": 5e-4, "entropy": 0.1}
-        # Reductions paper, A.3.
-        rate = 0.01 if policy == "independent" else 0.003
-        l2, entropy = (1e-2, 1e-2) if bandit else (1e-4, 1e-3)
-        if base.task_name == "count":  # Its rewards start a hundred times smaller.
-            l2, entropy = l2 / 100, entropy / 100
-        return {"policy": policy, "learning_rate": rate, "l2": l2, "entropy": entropy}
+            return {"policy": policy, "learning_rate": 5e-4, "entropy": 0.1, "scale": True}
+        l2, entropy = (1e-2, 1e-2) if bandit else (1e-4, 1e-3)  # Reductions paper, A.3.
+        paper = base.task_name == "nb101"
+        return {
+            "policy": policy,
+            "learning_rate": 0.01 if policy == "independent" else 0.003,
+            "l2": l2,
+            "entropy": entropy,
+            # Under Adam, the paper's learning rate gets every sequential search stuck.
+            "optimizer": "sgd" if paper and not bandit else "adam",
+            "scale": not paper,  # The two weights suit the size of that paper's rewards alone.
+        }
 
     def searches_at_once(self, env: Any) -> int:
         settings, base = self.settings(env), base_of(env)
@@ -65,11 +70,10 @@ class Reinforce(VectorAgent):
             return controllers_that_fit(base.search_space, settings.hidden)
         if settings.policy in BANDIT_POLICIES:
             size = (settings.latent + 1) * int(base.search_space.offsets[-1])
-        else:
-            hidden = settings.hidden * (settings.policy == "mlp")
-            features, actions = env.observation_space.shape[0], int(env.action_space.n)
-            size = size_of(features, actions, hidden, base.max_steps)
-        return min(256, searches_that_fit(size))
+            return min(256, searches_that_fit(size))
+        hidden = settings.hidden * (settings.policy == "mlp")
+        features, actions = env.observation_space.shape[0], int(env.action_space.n)
+        return min(128, searches_that_fit(size_of(features, actions, hidden, base.max_steps)))
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
         settings, space = self.settings(envs), base_of(envs).search_space

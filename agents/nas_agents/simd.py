@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nas_gym.jit import Array, simd_kernel
+from nas_gym.jit import Array, simd_inner
 
 f32 = np.float32
 IMPOSSIBLE = f32(-1e4)  # A logit whose probability is exactly 0.
 
 
-@simd_kernel
+@simd_inner
 def exp(x: np.float32) -> np.float32:
     """e**x to seven digits, and 0 below e**-60. The C library's version does not vectorise."""
     clipped = x if x < f32(60) else f32(60)
@@ -21,35 +21,35 @@ def exp(x: np.float32) -> np.float32:
     return series * two_to_the_power if x > f32(-60) else f32(0)  # type: ignore[no-any-return]
 
 
-@simd_kernel
+@simd_inner
 def sigmoid(x: np.float32) -> np.float32:
     return f32(1) / (f32(1) + exp(-x))
 
 
-@simd_kernel
+@simd_inner
 def tanh(x: np.float32) -> np.float32:
     return f32(2) * sigmoid(f32(2) * x) - f32(1)
 
 
-@simd_kernel
+@simd_inner
 def copy(source: Array, target: Array) -> None:
     for k in range(len(target)):
         target[k] = source[k]
 
 
-@simd_kernel
+@simd_inner
 def clear(target: Array) -> None:
     for k in range(len(target)):
         target[k] = 0
 
 
-@simd_kernel
+@simd_inner
 def add_scaled(scale: np.float32, source: Array, target: Array) -> None:
     for k in range(len(target)):
         target[k] += scale * source[k]
 
 
-@simd_kernel
+@simd_inner
 def dot(a: Array, b: Array) -> np.float32:
     total = f32(0)
     for k in range(len(a)):
@@ -57,7 +57,7 @@ def dot(a: Array, b: Array) -> np.float32:
     return total
 
 
-@simd_kernel
+@simd_inner
 def add_product(vector: Array, matrix: Array, target: Array) -> None:
     """target += vector @ matrix, four rows at a time to save loads and stores of the target."""
     for block in range(len(vector) // 4):
@@ -65,13 +65,16 @@ def add_product(vector: Array, matrix: Array, target: Array) -> None:
         a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
         for k in range(len(target)):
             target[k] += (
-                a * matrix[i, k] + b * matrix[i + 1, k] + c * matrix[i + 2, k] + d * matrix[i + 3, k]
+                a * matrix[i, k]
+                + b * matrix[i + 1, k]
+                + c * matrix[i + 2, k]
+                + d * matrix[i + 3, k]
             )
     for i in range(len(vector) // 4 * 4, len(vector)):
         add_scaled(vector[i], matrix[i], target)
 
 
-@simd_kernel
+@simd_inner
 def softmax(logits: Array, probabilities: Array) -> None:
     top = logits[0]
     for k in range(len(logits)):
@@ -85,7 +88,7 @@ def softmax(logits: Array, probabilities: Array) -> None:
         probabilities[k] *= scale
 
 
-@simd_kernel
+@simd_inner
 def pick(probabilities: Array, uniform: float) -> int:
     """The category that a uniform draw falls in. Never one of probability 0."""
     left = f32(uniform)
@@ -99,7 +102,7 @@ def pick(probabilities: Array, uniform: float) -> int:
     return likeliest
 
 
-@simd_kernel
+@simd_inner
 def logit_gradient(
     logits: Array, probabilities: Array, taken: int, weight: float, entropy: float, out: Array
 ) -> None:

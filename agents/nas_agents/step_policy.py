@@ -52,7 +52,9 @@ class StepPolicy:
         rows, width, last = len(seeds), _padded(hidden or actions), _padded(actions)
         first = np.zeros((rows, features + 1, width), f32)
         spread = features**-0.5
-        first[:, :-1, :hidden] = [g.normal(0, spread, (features, hidden)) for g in generators(seeds)]
+        first[:, :-1, :hidden] = [
+            g.normal(0, spread, (features, hidden)) for g in generators(seeds)
+        ]
         self.first = Weights(first, settings)
         # A zero last layer makes the first policy uniform.
         self.second = Weights(np.zeros((rows, hidden and hidden + 1, last), f32), settings)

@@ -37,6 +37,8 @@ class Arm:
         if not isinstance(self.agent, VectorAgent):
             return 1
         size = self.agent.searches_at_once(env)
+        if self.rules.get("keep") == "proposals":
+            size = min(size, 64)  # Proposals can outnumber queries a hundredfold.
         budget = env.search.record().protocol["budget"]
         if "minutes" in budget:
             return 1  # Searches in a batch would share their minutes.

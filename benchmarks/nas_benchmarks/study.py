@@ -70,7 +70,11 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
 
 
 def run_study(
-    arms: Sequence[Arm], seeds: int | Iterable[int], workers: int, out: Folder | None, progress: bool
+    arms: Sequence[Arm],
+    seeds: int | Iterable[int],
+    workers: int,
+    out: Folder | None,
+    progress: bool,
 ) -> Results:
     """Run every arm on every seed. Each arm's records are saved as soon as it has finished."""
     seeds = seed_list(seeds)
@@ -130,6 +134,10 @@ def compare(
         for label, agent in _labelled(agents).items()
     ]
     results = run_study(arms, seeds, workers, out, progress)
+    if out is not None:
+        from nas_benchmarks.page import write_page
+
+        write_page(results, out)
     return results
 
 

@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -82,6 +83,7 @@ def _here(batches: list[Batch], show: Callable[[Any], None]) -> Iterator[Finishe
 def _start_worker(shares: Any, parent_done: Any) -> None:
     global _shares
     _shares = shares
+    sys.stdout = sys.stderr  # What an agent prints must not mix with the parent's results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports Ctrl-C, once.
 
     def leave_with_parent() -> None:

@@ -52,7 +52,10 @@ def evo_nas(n: int = 20, trials: int = 200) -> float:
     cell = nn.LSTMCell(EMBEDDING, settings.hidden)
     for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
         setattr(cell, name, getattr(lstm, f"{name}_l0"))
-    heads, biases = nn.Parameter(torch.zeros(n, settings.hidden, n)), nn.Parameter(torch.zeros(n, n))
+    heads, biases = (
+        nn.Parameter(torch.zeros(n, settings.hidden, n)),
+        nn.Parameter(torch.zeros(n, n)),
+    )
     weights = [*embedding.parameters(), *lstm.parameters(), heads, biases]
     optimizer = torch.optim.Adam(weights, settings.learning_rate)
     history: list[tuple[float, list[int]]] = [(0.0, [0] * n)]
@@ -77,7 +80,7 @@ def evo_nas(n: int = 20, trials: int = 200) -> float:
         tokens[:, 0] = n * n - 1
         logits = torch.einsum("bch,chv->bcv", lstm(embedding(tokens))[0], heads) + biases
         taught = Categorical(logits=logits, validate_args=False)
-        bonus = settings.entropy * taught.entropy().mean()
+        bonus = settings.entropy * taught.entropy().sum(1).mean()
         optimizer.zero_grad()
         (-taught.log_prob(batch).sum(1).mean() - bonus).backward()
         optimizer.step()

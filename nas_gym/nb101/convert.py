@@ -56,7 +56,11 @@ class _Packer:
         ones = letters == ord("1")
         masks = np.einsum("rk,rk->r", self._weights[sizes], ones.astype(np.float32))
         binary = np.count_nonzero(ones | (letters == ord("0"))) == np.count_nonzero(letters)
-        if not binary or (np.char.str_len(adjacency) != sizes**2).any() or masks.max() >= _MISPLACED:
+        if (
+            not binary
+            or (np.char.str_len(adjacency) != sizes**2).any()
+            or masks.max() >= _MISPLACED
+        ):
             raise ValueError("an adjacency matrix that is not that of an acyclic cell")
         return masks.astype(np.int32), self._operations[numbers].astype(np.uint8)
 

@@ -27,7 +27,9 @@ def number_cells() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
     backwards = 1 << len(EDGES)  # Outweighs any mask, so an order that reverses an edge never wins.
     weights = {edge: 1 << k for k, edge in enumerate(EDGES)}
     places = [[0, *(order + 1), VERTICES - 1] for order in orders]
-    moved = has @ np.array([[weights.get((p[i], p[j]), backwards) for p in places] for i, j in EDGES])
+    moved = has @ np.array(
+        [[weights.get((p[i], p[j]), backwards) for p in places] for i, j in EDGES]
+    )
     smallest = moved.min(1)
 
     kinds = len(OPERATIONS)

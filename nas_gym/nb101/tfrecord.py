@@ -6,19 +6,22 @@ The reader is compiled because Python's own JSON and base64 calls take too long 
 """
 
 import string
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nas_gym.errors import DataError
-from nas_gym.jit import Array, kernel
+from nas_gym.jit import Array, inner, kernel
 from nas_gym.nb101.layout import METRICS
 
 MAX_PAYLOAD = 1 << 16
-_CHUNK = 1 << 20
-_BATCH = 3000
+_CHUNK = 1 << 22
+_BATCH = 11_000
 
 _MORE, _BAD_LENGTH, _TOO_LONG, _BAD_PAYLOAD, _NOT_A_CELL = range(5)
 _FAULTS = {
@@ -40,7 +43,7 @@ _QUOTE, _BACKSLASH, _NEWLINE_LETTER, _PADDING, _ZERO = b'"\\n=0'
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive records. The arrays are overwritten by the next batch."""
+    """Consecutive records."""
 
     text: Array  # Fields "hash", "adjacency" and "operations", as bytes.
     epochs: Array
@@ -50,18 +53,24 @@ class Batch:
 
 
 def read_batches(path: Path) -> Iterator[Batch]:
-    """Check and parse the file."""
-    text = np.zeros(_BATCH, _TEXT)
-    numbers = np.zeros((_BATCH, 2), np.int64)
-    metrics = np.zeros((_BATCH, len(METRICS)))
-    outputs = (text.view(np.uint8).reshape(_BATCH, -1), numbers, metrics.view(np.int64))
+    """Check and parse the file, one batch ahead of the caller."""
+    with closing(_batches(path)) as batches, ThreadPoolExecutor(1) as pool:
+        ahead = pool.submit(next, batches, None)
+        while batch := ahead.result():
+            ahead = pool.submit(next, batches, None)
+            yield batch
+
+
+def _batches(path: Path) -> Generator[Batch, None, None]:
     tables = (_crc_table(), _base64_table(), np.zeros(MAX_PAYLOAD + 16, np.uint8))
     buffer = np.zeros(_CHUNK, np.uint8)
     filled = records = offset = 0
     with path.open("rb") as file:
         while True:
             filled += file.readinto(buffer[filled:].data)
-            text.view(np.uint8)[:] = metrics[:] = numbers[:] = 0
+            text, numbers = np.zeros(_BATCH, _TEXT), np.zeros((_BATCH, 2), np.int64)
+            metrics = np.zeros((_BATCH, len(METRICS)))
+            outputs = (text.view(np.uint8).reshape(_BATCH, -1), numbers, metrics.view(np.int64))
             count, used, fault = _parse(buffer[:filled], *tables, *outputs)
             records, offset = records + count, offset + used
             if not records and (fault == _BAD_LENGTH or filled < 12):
@@ -105,7 +114,7 @@ def _base64_table() -> Array:
     return table
 
 
-@kernel
+@inner
 def _little_endian(data: Array) -> int:
     value = 0
     for k in range(len(data)):
@@ -113,7 +122,7 @@ def _little_endian(data: Array) -> int:
     return value
 
 
-@kernel
+@inner
 def _masked_crc(data: Array, table: Array) -> int:
     crc, whole = 0xFFFFFFFF, len(data) // 8 * 8
     for block in range(whole // 8):
@@ -126,7 +135,7 @@ def _masked_crc(data: Array, table: Array) -> int:
     return (crc >> 15 | crc << 17) + 0xA282EAD8 & 0xFFFFFFFF
 
 
-@kernel
+@partial(kernel, nogil=True)
 def _parse(
     data: Array,
     crc_table: Array,
@@ -142,7 +151,9 @@ def _parse(
         count = row
         if start + 12 > len(data):
             break
-        if _masked_crc(data[start : start + 8], crc_table) != _little_endian(data[start + 8 : start + 12]):
+        if _masked_crc(data[start : start + 8], crc_table) != _little_endian(
+            data[start + 8 : start + 12]
+        ):
             fault = _BAD_LENGTH
             break
         length = _little_endian(data[start : start + 8])
@@ -164,7 +175,7 @@ def _parse(
     return count, start, fault
 
 
-@kernel
+@inner
 def _split(payload: Array, base64_table: Array, text: Array, numbers: Array, message: Array) -> int:
     """Copy out the text fields and the epochs, and decode the metrics. Returns their size or -1."""
     place = 0
@@ -205,7 +216,7 @@ def _split(payload: Array, base64_table: Array, text: Array, numbers: Array, mes
     return -1
 
 
-@kernel
+@inner
 def _before_quote(data: Array) -> int:
     for k in range(len(data)):
         if data[k] == _QUOTE:
@@ -213,7 +224,7 @@ def _before_quote(data: Array) -> int:
     return len(data)
 
 
-@kernel
+@inner
 def _varint(data: Array, at: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 64, 7):
@@ -224,7 +235,7 @@ def _varint(data: Array, at: int) -> tuple[int, int]:
     return value, at
 
 
-@kernel
+@inner
 def _read_message(data: Array, size: int, numbers: Array, metrics: Array) -> bool:
     """Read a ModelMetrics message, skipping unknown fields. `metrics` takes the doubles' bits.
 

@@ -1,0 +1,4 @@
+from nas_benchmarks.cli import main
+
+if __name__ == "__main__":
+    main()

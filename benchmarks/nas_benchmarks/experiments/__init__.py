@@ -1,0 +1,16 @@
+"""The papers' experiments. Each has a module of its name, which `python -m` runs."""
+
+EXPERIMENTS = {
+    "reductions-fig2": "Reductions paper, Figure 2: Bandit and Editor against the baselines",
+    "reductions-fig3": "Reductions paper, Figure 3: latent Bandit policies",
+    "reductions-fig4": "Reductions paper, Figure 4: start states, and Tree",
+    "reductions-fig5": "Reductions paper, Figure 5: how Editor episodes end",
+    "reductions-fig6": "Reductions paper, Figure 6: penalising invalid cells",
+    "reductions-rewards": "Reductions paper, A.2: reward maps",
+    "reductions-fresh": "Reductions paper, A.4: evolution with and without fresh samples",
+    "reductions-readings": "Reductions paper: Editor under other readings of what it leaves unsaid",
+    "evo-nas-fig2": "Evo-NAS paper, Figure 2: REINFORCE against PQT",
+    "evo-nas-fig3": "Evo-NAS paper, Figure 3: the agents on learning to count",
+    "evo-nas-lengths": "Evo-NAS paper: the ranking for n = 10, 20 and 50",
+    "evo-nas-readings": "Evo-NAS paper: the agents under other readings of what it leaves unsaid",
+}

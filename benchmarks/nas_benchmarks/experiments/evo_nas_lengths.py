@@ -1,0 +1,45 @@
+"""How the ranking on learning to count depends on n, which the Evo-NAS paper does not state."""
+
+from matplotlib.figure import Figure
+
+from nas_benchmarks import plots
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import run_as_script
+from nas_benchmarks.experiments import evo_nas as paper
+from nas_benchmarks.plots import Groups
+
+LENGTHS = (10, 20, 50)
+
+
+def draw(groups: Groups) -> Figure:
+    figure, axes = plots.panels(1, len(LENGTHS))
+    for ax, n in zip(axes, LENGTHS, strict=True):
+        paper.draw_best(ax, {label: groups[f"{label} n={n}"] for label in paper.AGENTS}, f"n = {n}")
+    return figure
+
+
+def judge(groups: Groups) -> list[Claim]:
+    pairs = [
+        ("Evo-NAS beats both", "Evo-NAS PQT", "Evolutionary"),
+        ("Evo-NAS beats both", "Evo-NAS PQT", "Neural PQT"),
+        ("The neural agent passes evolution", "Neural PQT", "Evolutionary"),
+        ("PQT beats REINFORCE", "Neural PQT", "Neural REINFORCE"),
+        ("PQT beats REINFORCE", "Evo-NAS PQT", "Evo-NAS REINFORCE"),
+    ]
+    return [
+        paper.ahead(groups, text, f"{a} n={n}", f"{b} n={n}")
+        for text, a, b in pairs
+        for n in LENGTHS
+    ]
+
+
+EXPERIMENT = paper.experiment(
+    {f"{label} n={n}": paper.method(label, n) for n in LENGTHS for label in paper.AGENTS},
+    draw,
+    judge,
+    varied=("n",),
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,54 @@
+"""The neural agents at n = 20, changing one at a time each thing that the Evo-NAS paper omits."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from nas_benchmarks import plots
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import run_as_script
+from nas_benchmarks.experiments import evo_nas as paper
+from nas_benchmarks.plots import Groups
+
+N = 20
+LEARNERS = ("Neural PQT", "Neural REINFORCE", "Evo-NAS PQT")
+READINGS: dict[str, list[dict[str, Any]]] = {
+    "raw advantages": [{}, {"scale": False}, {}],
+    "mean entropy": [{"entropy": 0.1 / N}, {"entropy": 0.1 / N}, {"entropy": 0.2 / N}],
+    "32 units": [{"hidden": 32}] * 3,
+}
+
+
+def draw(groups: Groups) -> Figure:
+    figure, axes = plots.panels(1, len(READINGS))
+    for ax, reading in zip(axes, READINGS, strict=True):
+        paper.draw_best(ax, {label: groups[f"{label}, {reading}"] for label in LEARNERS}, reading)
+    return figure
+
+
+def judge(groups: Groups) -> list[Claim]:
+    pairs = [
+        ("PQT beats REINFORCE", "Neural PQT", "Neural REINFORCE"),
+        ("Evo-NAS beats the neural agent", "Evo-NAS PQT", "Neural PQT"),
+    ]
+    return [
+        paper.ahead(groups, text, f"{a}, {reading}", f"{b}, {reading}")
+        for text, a, b in pairs
+        for reading in READINGS
+    ]
+
+
+EXPERIMENT = paper.experiment(
+    {
+        f"{label}, {reading}": paper.method(label, N, **settings)
+        for reading, each in READINGS.items()
+        for label, settings in zip(LEARNERS, each, strict=True)
+    },
+    draw,
+    judge,
+    varied=("n",),
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

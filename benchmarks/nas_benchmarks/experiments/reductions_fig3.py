@@ -1,0 +1,22 @@
+"""Reductions paper, Figure 3: independent logits against latent linear policies."""
+
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import Method, run_as_script
+from nas_benchmarks.experiments import reductions as paper
+from nas_benchmarks.plots import Groups
+
+LATENT = {
+    f"Latent-{size}": Method(paper.BANDIT, "reinforce", {"policy": "latent", "latent": size})
+    for size in (8, 16, 32)
+}
+
+
+def judge(groups: Groups) -> list[Claim]:
+    return [paper.level(groups, "Latent policies equal direct ones", a, "Direct") for a in LATENT]
+
+
+EXPERIMENT = paper.experiment({"Direct": Method(paper.BANDIT, "reinforce"), **LATENT}, judge=judge)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,26 @@
+"""Reductions paper, A.4: regularized evolution with and without 5% fresh samples."""
+
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import Method, run_as_script
+from nas_benchmarks.experiments import reductions as paper
+from nas_benchmarks.plots import Groups
+
+
+def judge(groups: Groups) -> list[Claim]:
+    return [
+        paper.stuck(groups, "Plain RE often gets stuck", "no fresh", True),
+        paper.stuck(groups, "Fresh samples prevent that", "5% fresh", False),
+    ]
+
+
+EXPERIMENT = paper.experiment(
+    {
+        "no fresh": Method(paper.BANDIT, "evolution", {"fresh": 0.0}),
+        "5% fresh": Method(paper.BANDIT, "evolution"),
+    },
+    judge=judge,
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)
