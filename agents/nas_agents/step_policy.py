@@ -29,7 +29,7 @@ def _padded(count: int) -> int:
 def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
     """The numbers that one search keeps."""
     first, last = _padded(hidden or actions), _padded(actions)
-    return (features + 1) * first + (hidden + 1) * last + steps * (features + hidden + 2 * last)
+    return (features + 1) * first + (hidden + 1) * last + steps * (2 * features + hidden + 2 * last)
 
 
 class StepPolicy:
@@ -61,10 +61,14 @@ class StepPolicy:
         self._entropy = float(settings.entropy)
         self._streams = seed_streams(seeds, "policy")
         self._actions = np.zeros(rows, np.int64)
-        self._layer = np.zeros((rows, width), f32)
+        # The latest observation, and the first layer's output for it.
+        self._now = (np.zeros((rows, features), f32), np.zeros((rows, width), f32))
         self._tape = (
             np.zeros(rows, np.int64),  # Steps so far.
-            np.zeros((rows, steps + 1, features), f32),  # Observations, after one of zeros.
+            # The features that changed, by how much, and where each step's changes start.
+            np.zeros((rows, steps * features + 1), np.int32),
+            np.zeros((rows, steps * features + 1), f32),
+            np.zeros((rows, steps + 1), np.int64),
             np.zeros((rows, steps, hidden and hidden + 1), f32),  # Hidden units, then a 1.
             np.zeros((rows, steps, 2, last), f32),  # Logits and probabilities.
             np.zeros((rows, steps), np.int64),  # Actions.
@@ -73,7 +77,7 @@ class StepPolicy:
 
     def act(self, rows: Array, observation: Array, mask: Array) -> Array:
         weights = (self.first.values, self.second.values)
-        state = (self._streams, self._layer, *self._tape)
+        state = (self._streams, *self._now, *self._tape)
         _act(rows, observation, mask, *weights, *state, self._actions)
         return self._actions
 
@@ -91,9 +95,12 @@ def _act(
     first: Array,
     second: Array,
     streams: Array,
+    latest: Array,
     layer: Array,
     steps: Array,
-    seen: Array,
+    changed: Array,
+    change: Array,
+    starts: Array,
     units: Array,
     outputs: Array,
     taken: Array,
@@ -103,14 +110,19 @@ def _act(
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        t, total = steps[row], layer[row]
+        t, total, before, now = steps[row], layer[row], latest[row], observation[row]
         if t == 0:
             copy(first[row, features], total)
-        before, now = seen[row, t], seen[row, t + 1]
-        copy(observation[row], now)
-        for f in range(features):
-            if now[f] != before[f]:
-                add_scaled(now[f] - before[f], first[row, f], total)
+            clear(before)
+        which, count = changed[row, starts[row, t] :], np.uint64(0)
+        for f in range(features):  # No branch: which features changed cannot be predicted.
+            which[count] = f
+            count += np.uint64(now[f] != before[f])
+        starts[row, t + 1] = starts[row, t] + np.int64(count)
+        for k in range(starts[row, t], starts[row, t + 1]):
+            f = changed[row, k]
+            change[row, k], before[f] = now[f] - before[f], now[f]
+            add_scaled(change[row, k], first[row, f], total)
 
         logits, probabilities = outputs[row, t, 0], outputs[row, t, 1]
         if hidden > 0:
@@ -141,7 +153,9 @@ def _reinforce(
     slope: Array,
     later_slopes: Array,
     steps: Array,
-    seen: Array,
+    changed: Array,
+    change: Array,
+    starts: Array,
     units: Array,
     outputs: Array,
     taken: Array,
@@ -154,7 +168,7 @@ def _reinforce(
     second_moments: Array,
     second_schedule: Array,
 ) -> None:
-    features, hidden = seen.shape[2], units.shape[2] - 1
+    features, hidden = first.shape[1] - 1, units.shape[2] - 1
     for row in range(len(rows)):
         length = steps[row]
         if ended[row]:
@@ -173,10 +187,8 @@ def _reinforce(
                     later_slopes[k] += (f32(1) - unit[k] * unit[k]) * dot(second[row, k], slope)
             else:
                 add_scaled(f32(1), slope, later_slopes)
-            before, now = seen[row, t], seen[row, t + 1]
-            for f in range(features):
-                if now[f] != before[f]:
-                    add_scaled(now[f] - before[f], later_slopes, first_gradient[f])
+            for k in range(starts[row, t], starts[row, t + 1]):
+                add_scaled(change[row, k], later_slopes, first_gradient[changed[row, k]])
         copy(later_slopes, first_gradient[features])
         ascend(row, first, first_gradient, first_moments, first_schedule)
         if hidden > 0:

@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import tfrecords
+from filelock import FileLock
+from hypothesis import settings
+
+import nas_gym
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+REDUCTIONS = ("bandit", "editor", "tree", "sequence")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def common(tmp_path_factory, worker_id):
+    """A folder that all test processes share. It holds the cache, and nothing is downloaded."""
+    base = tmp_path_factory.getbasetemp()
+    folder = base if worker_id == "master" else base.parent
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NAS_GYM_HOME", str(folder / "home"))
+        patch.setenv("NAS_GYM_OFFLINE", "1")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.delenv("NAS_GYM_MIRROR", raising=False)
+        yield folder
+
+
+def made_once(path, make):
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            make(path.with_suffix(".partial"))
+            path.with_suffix(".partial").rename(path)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def data(common):
+    """The 2,532 cells of up to 5 vertices, at 12 and 108 epochs, with made-up metrics."""
+    path = common / "small.tfrecord"
+    return made_once(path, lambda out: out.write_bytes(b"".join(tfrecords.records(5))))
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """A folder of reference data that the repository does not hold: see docs/development.md."""
+    if not (folder := os.environ.get("NAS_GYM_TEST_DATA")):
+        pytest.skip("NAS_GYM_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def standin(reference, common):
+    """All 423,624 cells, with modelled validation accuracy."""
+    writer = [sys.executable, reference / "tools/write_nb101_standin.py"]
+    return made_once(common / "standin.tfrecord", lambda o: subprocess.check_call([*writer, o]))
+
+
+@pytest.fixture(scope="session")
+def arguments(data):
+    """Small arguments for any registered environment. A new task needs an entry here."""
+    by_task = {"count": {"n": 5}, "nb101": {"data": data}}
+    return lambda env_id: dict(by_task[gym.spec(env_id).kwargs["task"]])
+
+
+@pytest.fixture(
+    params=[(env_id, reduction) for env_id in nas_gym.ENV_IDS for reduction in REDUCTIONS],
+    ids="-".join,
+)
+def each_env(request, arguments):
+    """The id and arguments of every registered environment, in every reduction."""
+    env_id, reduction = request.param
+    return env_id, arguments(env_id) | {"reduction": reduction}
+
+
+@pytest.fixture(
+    params=[(env_id, r) for env_id in ("CountSeq-v0", "NB101Bandit-v0") for r in REDUCTIONS],
+    ids="-".join,
+)
+def each_task(request, arguments):
+    """The same for one environment of each task."""
+    env_id, reduction = request.param
+    return env_id, arguments(env_id) | {"reduction": reduction}
