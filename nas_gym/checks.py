@@ -10,7 +10,7 @@ import numpy as np
 
 from nas_gym.errors import ArgumentError
 
-MAX_SEED = 2**63 - 1
+MAX_SEED = 2**64 - 1  # Minari draws seeds of 64 bits.
 
 
 def refuse(name: str, accepted: str, value: object) -> NoReturn:

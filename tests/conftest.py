@@ -1,6 +1,10 @@
 import os
+import shlex
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,6 +14,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import nas_gym
+from nas_benchmarks.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -29,6 +34,38 @@ def common(tmp_path_factory, worker_id):
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.delenv("NAS_GYM_MIRROR", raising=False)
         yield folder
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder that stands in for every data set's address, served on loopback."""
+    folder = tmp_path / "mirror"
+    folder.mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        monkeypatch.setenv("NAS_GYM_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("NAS_GYM_OFFLINE")
+        yield folder
+        server.shutdown()
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a nas-gym command in this process, checks its exit status, and returns its output."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(line, status=0):
+        try:
+            main(shlex.split(line))
+        except SystemExit as stop:
+            assert stop.code == status, capsys.readouterr().err
+        else:
+            assert status == 0
+        return capsys.readouterr()
+
+    return run
 
 
 def made_once(path, make):

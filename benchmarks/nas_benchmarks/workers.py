@@ -42,7 +42,7 @@ def run_arms(
     batches: list[Batch] = []
     for arm in arms:
         rounds = math.ceil(len(seeds) / (arm.searches_at_once() * workers))
-        parts = np.array_split(np.array(seeds), min(len(seeds), rounds * workers))
+        parts = np.array_split(np.array(seeds, np.uint64), min(len(seeds), rounds * workers))
         batches += [(arm, part.tolist()) for part in parts]
     sizes = np.array([len(part) for _, part in batches])
 

@@ -1,0 +1,107 @@
+"""What Gymnasium and Stable-Baselines3 expect, of every registered environment."""
+
+import json
+import pickle
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from stable_baselines3.common.env_checker import check_env as check_sb3_env
+
+import nas_gym
+from nas_gym.wrappers import wrap_search
+
+
+def play(env, seed, steps=60):
+    env.action_space.seed(seed)
+    seen = [env.reset(seed=seed)]
+    for _ in range(steps):
+        seen.append(env.step(env.action_space.sample()))
+        if seen[-1][2] or seen[-1][3]:
+            seen.append(env.reset())
+    return seen
+
+
+def test_every_environment_in_the_package_is_listed():
+    specs = gym.registry.values()
+    ours = [spec.id for spec in specs if str(spec.entry_point).startswith("nas_gym")]
+    assert sorted(ours) == sorted(nas_gym.ENV_IDS)
+
+
+def test_both_checkers_pass_without_a_warning(each_env):
+    env_id, arguments = each_env
+    check_env(gym.make(env_id, **arguments).unwrapped)
+    check_sb3_env(gym.make(env_id, **arguments))
+    check_sb3_env(wrap_search(gym.make(env_id, **arguments)))
+
+
+def test_info_has_the_same_keys_and_types_throughout(each_env):
+    env_id, arguments = each_env
+    infos = [entry[-1] for entry in play(gym.make(env_id, **arguments), 0, 30)]
+    keys = {"evaluated", "valid", "score", "cost", "choices"}
+    assert set(infos[0]) == keys | (
+        set() if arguments["reduction"] == "bandit" else {"action_mask"}
+    )
+    kinds = {tuple((k, type(v), np.asarray(v).dtype) for k, v in info.items()) for info in infos}
+    assert len(kinds) == 1
+
+
+def test_a_pickle_carries_on_where_it_was(each_env):
+    env_id, arguments = each_env
+    env = wrap_search(gym.make(env_id, **arguments), proposals=1000)
+    play(env, 0, 25)
+    stored = pickle.dumps(env)
+    assert len(stored) < 300_000  # Tables are reopened, not copied.
+    copy = pickle.loads(stored)
+    action = env.action_space.sample()
+    assert data_equivalence(env.step(action), copy.step(action))
+    assert data_equivalence(play(env, 1, 25), play(copy, 1, 25))
+    assert copy.search.record().proposals == env.search.record().proposals
+
+
+def test_a_spec_rebuilds_the_wrapped_environment_through_json(each_env, tmp_path):
+    env_id, arguments = each_env
+    if "data" in arguments:
+        arguments["data"] = Path(arguments["data"])
+    env = wrap_search(gym.make(env_id, **arguments), proposals=np.int64(3), out=tmp_path)
+    rebuilt = gym.make(EnvSpec.from_json(env.spec.to_json()))
+    assert json.loads(rebuilt.spec.to_json()) == json.loads(env.spec.to_json())
+    assert data_equivalence(play(env, 0, 150), play(rebuilt, 0, 150))
+    assert rebuilt.search.record().stop == "budget"
+
+
+def test_single_and_vector_environments_agree(each_task):
+    env_id, arguments = each_task
+    envs = gym.make_vec(env_id, 3, **arguments)
+    singles = [gym.make(env_id, **arguments) for _ in range(3)]
+    observations, _ = envs.reset(seed=5)
+    for row, env in enumerate(singles):
+        np.testing.assert_array_equal(env.reset(seed=5 + row)[0], observations[row])
+    envs.action_space.seed(0)
+    for _ in range(60):
+        actions = envs.action_space.sample()
+        observations, rewards, ended, _, infos = envs.step(actions)
+        for row, env in enumerate(singles):
+            observation, reward, terminated, _, info = env.step(actions[row])
+            assert (reward, terminated) == (rewards[row], ended[row])
+            for key in ("evaluated", "valid", "score", "cost", "choices"):
+                np.testing.assert_array_equal(info[key], infos[key][row])
+            if terminated:
+                np.testing.assert_array_equal(observation, infos["final_obs"][row])
+                observation, _ = env.reset()
+            np.testing.assert_array_equal(observation, observations[row])
+            np.testing.assert_array_equal(env.unwrapped.action_masks(), envs.action_masks()[row])
+
+
+@pytest.mark.parametrize("env_id", nas_gym.ENV_IDS)
+def test_frames_show_the_architecture(env_id, arguments):
+    for mode in ("ansi", "rgb_array"):
+        env = gym.make(env_id, render_mode=mode, **arguments(env_id) | {"reduction": "bandit"})
+        env.reset(seed=0)
+        first = env.render()
+        env.step(env.action_space.nvec - 1)
+        assert not np.array_equal(env.render(), first)
+        assert isinstance(first, str) if mode == "ansi" else first.shape == (320, 512, 3)
