@@ -1,10 +1,11 @@
 """Argument checks. Each error names the argument and what it accepts."""
 
 import math
+import os
 import reprlib
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -41,6 +42,19 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         refuse(name, "True or False", value)
     return bool(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str) or not value:
+        refuse(name, "a non-empty string", value)
+    return value
+
+
+def plain(value: object) -> Any:
+    """The built-in equivalent of a path or a NumPy scalar."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def one_of(name: str, value: object, accepted: Collection[str]) -> str:

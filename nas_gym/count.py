@@ -1,6 +1,7 @@
 """Learn to count (Evo-NAS paper, 5.1): choose the sequence 1, 2, ..., n."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -9,29 +10,34 @@ from nas_gym import checks
 from nas_gym.jit import Array, kernel
 from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
 from nas_gym.space import INVALID, Space
-from nas_gym.task import Task
+from nas_gym.task import LookupTask
 
 MAX_N = 256
 
 
-class CountTask(Task):
+class CountTask(LookupTask):
+    name = "count"
     default_budget = {"proposals": 4000}  # noqa: RUF012
     cost_unit = "evaluations"
     optimum = 1.0
-    mean_cost = 1.0
 
     def __init__(self, n: int = 20) -> None:
         n = checks.integer("n", n, 1, MAX_N)
-        self.space = Space({f"a{k}": range(1, n + 1) for k in range(1, n + 1)})
         self.protocol = {"n": n}
+        self.space = Space(self.choices_of(self.protocol))
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
         _score(choices, keys, score, cost)
 
-    @staticmethod
-    def describe(choices: Sequence[int]) -> str:
+    @classmethod
+    def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+        numbers = range(1, protocol["n"] + 1)
+        return {f"a{k}": numbers for k in numbers}
+
+    @classmethod
+    def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
         width = len(str(len(choices)))
         rows = {"chosen": choices, "target": range(len(choices))}
         return "\n".join(
@@ -39,8 +45,8 @@ class CountTask(Task):
             for label, values in rows.items()
         )
 
-    @staticmethod
-    def draw(choices: Sequence[int]) -> Array:
+    @classmethod
+    def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
         image = Image.new("RGB", SIZE, "white")
         pen = ImageDraw.Draw(image)
         n, margin = len(choices), 36

@@ -1,9 +1,12 @@
 """Where data sets are kept, and how they get there."""
 
+import hashlib
 import os
 import sys
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -18,15 +21,16 @@ def home() -> Path:
 
 @dataclass(frozen=True)
 class Download:
-    base_url: str
+    address: str | None  # None if the publisher has no direct one.
     name: str
     size: str
-    sha256: str
+    checksum: str | None  # SHA-256, or "md5:" and an MD5. None if the publisher gives none.
+    member: str = ""  # The file inside the zip archive that the checksum is of, if not all of it.
 
     @property
-    def url(self) -> str:
-        base = os.environ.get("NAS_GYM_MIRROR") or self.base_url
-        return f"{base.rstrip('/')}/{self.name}"
+    def url(self) -> str | None:
+        mirror = os.environ.get("NAS_GYM_MIRROR")
+        return f"{mirror.rstrip('/')}/{self.name}" if mirror else self.address
 
     @property
     def path(self) -> Path:
@@ -36,7 +40,12 @@ class Download:
         """The file, downloaded if need be. A download gets its name only once it is checked."""
         if self.path.exists():
             return self.path
-        by_hand = f"Download {self.url} ({self.size}) and put it at {self.path}, or pass data=FILE."
+        by_hand = (
+            f"Download {self.url or self.name} ({self.size}) and put it at {self.path}, "
+            "or pass data=FILE."
+        )
+        if self.url is None:
+            raise DataError(f"{self.name} has no direct address.\n{by_hand}")
         if os.environ.get("NAS_GYM_OFFLINE", "") not in ("", "0"):
             raise DataError(f"{self.name} is not here, and NAS_GYM_OFFLINE is set.\n{by_hand}")
 
@@ -52,11 +61,21 @@ class Download:
                     try:
                         download = pooch.HTTPDownloader(progressbar=True, chunk_size=2**18)
                         download(self.url, str(scratch), None)
-                        if pooch.file_hash(str(scratch)) != self.sha256:
-                            raise OSError("what arrived has the wrong checksum")
+                        self._check(scratch)
                         scratch.replace(self.path)
                     finally:
                         scratch.unlink(missing_ok=True)
-        except OSError as error:  # Network errors from `requests` are OSErrors too.
+        except (OSError, zipfile.BadZipFile) as error:  # `requests` raises OSErrors too.
             raise DataError(f"could not download {self.name}: {error}\n{by_hand}") from None
         return self.path
+
+    def _check(self, path: Path) -> None:
+        if self.checksum is None:
+            if self.name.endswith(".zip") and not zipfile.is_zipfile(path):
+                raise OSError("what arrived is not a whole zip archive")
+            return
+        algorithm, _, expected = self.checksum.rpartition(":")
+        source: Any = zipfile.Path(path, self.member) if self.member else path
+        with source.open("rb") as file:
+            if hashlib.file_digest(file, algorithm or "sha256").hexdigest() != expected:
+                raise OSError("what arrived has the wrong checksum")

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from nas_gym.jit import Array
+from nas_gym.task import Task
 from nas_gym.view import RENDER_MODES, View, as_actions
 
 
@@ -17,7 +18,7 @@ class NASEnv(View, gymnasium.Env[Array, Any]):
 
     def __init__(
         self,
-        task: str,
+        task: str | Task,
         reduction: str = "bandit",
         reward: str | None = None,
         render_mode: str | None = None,

@@ -1,5 +1,7 @@
 """Errors that the user can put right. The command line prints them without a traceback."""
 
+from importlib.util import find_spec
+
 
 class NASGymError(Exception):
     """Base of the errors below."""
@@ -13,6 +15,10 @@ class DataError(NASGymError):
     """A file is missing, damaged or of the wrong kind, or could not be downloaded."""
 
 
+class TrialError(NASGymError):
+    """So many trials failed that the search gave up."""
+
+
 class MissingExtraError(NASGymError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 
@@ -22,3 +28,8 @@ class MissingExtraError(NASGymError, ImportError):
                 f" needs the {extra} extra: in the nas-gym folder, run pip install '.[{extra}]'"
             )
         super().__init__(message)
+
+
+def require_extra(feature: str, extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise MissingExtraError(feature, extra=extra)

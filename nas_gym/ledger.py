@@ -3,6 +3,8 @@
 A batch has a search per row, or one search that all rows share, charged in row order.
 """
 
+import math
+
 import numpy as np
 
 from nas_gym.cache import EMPTY, find
@@ -10,10 +12,12 @@ from nas_gym.jit import Array, kernel
 from nas_gym.space import INVALID
 
 # Columns of `totals`, which has a row per search. `limits` bounds the first five.
+# BEST is negated if the task minimises.
 PROPOSALS, QUERIES, SPENT, SECONDS, STREAK, BEST, STOP = range(7)
 # Columns of `log`, which has a row per entry. The first four are the totals at that moment.
-SEARCH, SCORE, VALID = range(4, 7)
-LOG_COLUMNS = 7
+# A failed trial has the score NaN. NEW flags the first evaluation of an architecture.
+SEARCH, ROW, SCORE, VALID, NEW = range(4, 9)
+LOG_COLUMNS = 9
 # Places in `status`.
 LOGGED, MOST_QUERIES, STOPPED = range(3)
 
@@ -61,6 +65,7 @@ def settle(
     score: Array,
     cost: Array,
     seconds: float,
+    sign: float,
     caching: bool,
     keep: int,
     table: Array,
@@ -89,10 +94,11 @@ def settle(
         total[STREAK] += 1
         total[SECONDS] = seconds
         valid = keys[row] != INVALID
-        improved = False
+        improved = new = False
         if valid:
             slot = find(table, search, cache_keys[row])
-            if table[search, slot, 0] == EMPTY:
+            new = table[search, slot, 0] == EMPTY
+            if new:
                 table[search, slot, 0] = cache_keys[row]
                 table[search, slot, 1] = np.float64(score[row]).view(np.int64)
                 total[QUERIES] += 1
@@ -103,9 +109,9 @@ def settle(
                 score[row] = np.int64(table[search, slot, 1]).view(np.float64)
                 cost[row] = 0.0
             total[SPENT] += cost[row]
-            improved = score[row] > total[BEST]
+            improved = sign * score[row] > total[BEST]
             if improved:
-                total[BEST] = score[row]
+                total[BEST] = sign * score[row]
         else:
             score[row] = cost[row] = 0.0
 
@@ -116,7 +122,9 @@ def settle(
                 log[entry, column] = total[column]
             log[entry, SEARCH] = search
             log[entry, SCORE] = score[row]
-            log[entry, VALID] = valid
+            log[entry, VALID] = valid and not math.isnan(score[row])
+            log[entry, ROW] = row
+            log[entry, NEW] = new
             for c in range(choices.shape[1]):
                 log_choices[entry, c] = choices[row, c]
 

@@ -1,8 +1,12 @@
-"""The size, colours and font that all rendered frames share."""
+"""What rendered frames share: size, colours, font, and a plain list of choices."""
 
+from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
-from PIL import ImageFont
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
 SIZE = (512, 320)  # Multiples of 16, which video encoders want.
 INK = "#222222"
@@ -13,3 +17,18 @@ PALETTE = ("#56b4e9", "#e69f00", "#4cc2a0")
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
+
+
+def listing(values: Mapping[str, Any]) -> NDArray[Any]:
+    """Names and values, in as many columns as they need."""
+    image = Image.new("RGB", SIZE, "white")
+    pen = ImageDraw.Draw(image)
+    columns = -(-len(values) // 14)
+    per_column, width = -(-len(values) // columns), (SIZE[0] - 16) / columns
+    letters = font(max(6, 18 - 2 * columns))
+    for place, (name, value) in enumerate(values.items()):
+        column, row = divmod(place, per_column)
+        x, y = 8 + width * (column + 0.62), 12 + row * min(30, (SIZE[1] - 16) / per_column)
+        pen.text((x - 5, y), " ".join(name.split())[:30], INK, letters, "ra")
+        pen.text((x + 5, y), " ".join(str(value).split())[:24], "#0072b2", letters)
+    return np.array(image)

@@ -7,15 +7,16 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym import checks
 from nas_gym.errors import DataError
+from nas_gym.outcome import Outcome
 
 FORMAT = 1
 SUFFIX = ".records.jsonl"
@@ -31,12 +32,24 @@ _COLUMNS = {
 }
 
 
+class Evaluation(NamedTuple):
+    """The first evaluation of an architecture, after the search's running totals at that moment."""
+
+    proposals: int
+    queries: int
+    cost: float
+    seconds: float
+    choices: list[int]
+    outcome: Outcome
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """What one search spent and found.
 
     `history` has an entry per kept proposal: the running totals `proposals`, `queries`, `cost` and
     `seconds` after it, and its own `valid`, `score`, `test` (NaN if it has none) and `choices`.
+    `trials` has, by its `proposals`, each real trial's `fault` (empty if it succeeded) and times.
     """
 
     agent: str
@@ -50,16 +63,27 @@ class Record:
     cost: float
     seconds: float
     history: dict[str, NDArray[Any]]
+    trials: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def sign(self) -> int:
+        """-1 if lower scores are better, and otherwise 1."""
+        return -1 if self.protocol.get("minimise") else 1
 
     def improving(self) -> NDArray[np.intp]:
-        """The places in the history that raised the best validation score."""
-        scores = np.where(self.history["valid"], self.history["score"], -math.inf)
+        """The places in the history that bettered the best validation score."""
+        scores = np.where(self.history["valid"], self.sign * self.history["score"], -math.inf)
         best_before = np.maximum.accumulate(np.concatenate([[-math.inf], scores]))[:-1]
         return np.flatnonzero(scores > best_before)
 
     def select(self, places: NDArray[np.intp]) -> "Record":
         """The record with only those places of its history."""
         return replace(self, history={key: column[places] for key, column in self.history.items()})
+
+    @property
+    def tested_throughout(self) -> bool:
+        """Whether every architecture that was once the best has a test score."""
+        return not np.isnan(self.history["test"][self.improving()]).any()
 
     def _chosen(self, column: str) -> Any:
         rows = self.improving()
@@ -84,9 +108,10 @@ class Record:
         return None if test is None or math.isnan(test) else float(test)
 
 
-def _to_line(record: Record) -> str:
+def to_line(record: Record) -> str:
     history = {key: values.tolist() for key, values in record.history.items()}
-    history["test"] = [None if math.isnan(test) else test for test in history["test"]]
+    for key in ("score", "test"):
+        history[key] = [value if math.isfinite(value) else None for value in history[key]]
     return json.dumps({"format": FORMAT, **vars(record), "history": history}) + "\n"
 
 
@@ -102,10 +127,11 @@ _KINDS: dict[str, Any] = {
     "cost": int | float,
     "seconds": int | float,
     "history": dict,
+    "trials": dict,
 }
 
 
-def _from_line(line: str) -> Record:
+def from_line(line: str) -> Record:
     stored = json.loads(line)
     if stored["format"] != FORMAT:
         raise ValueError(f"it has format {stored['format']}, and this nas-gym reads {FORMAT}")
@@ -118,7 +144,11 @@ def _from_line(line: str) -> Record:
     history = {key: np.array(stored["history"][key], kind) for key, kind in _COLUMNS.items()}
     if len({len(column) for column in history.values()}) > 1:
         raise ValueError("its history's columns differ in length")
-    return Record(**values | {"history": history})
+    flat = all(column.ndim == 1 for key, column in history.items() if key != "choices")
+    if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
+        raise ValueError("a column of its history has the wrong shape")
+    trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
+    return Record(**values | {"history": history, "trials": trials})
 
 
 def writable_folder(folder: str | os.PathLike[str]) -> Path:
@@ -147,7 +177,7 @@ def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> P
             continue
     partial = path.with_suffix(".partial")
     with partial.open("w", encoding="utf-8") as file:
-        file.writelines(map(_to_line, records))
+        file.writelines(map(to_line, records))
     return partial.replace(path)
 
 
@@ -159,7 +189,7 @@ def _read(path: Path) -> Iterable[Record]:
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                yield _from_line(line)
+                yield from_line(line)
         except KeyError as error:
             raise DataError(f"{path}, line {number}, is not a record: it lacks {error}") from None
         except (ValueError, TypeError, OverflowError) as error:

@@ -3,6 +3,8 @@
 import math
 import os
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,13 @@ from nas_gym import cache, checks, ledger
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
 from nas_gym.jit import Array, clock
-from nas_gym.record import Record, save_records, writable_folder
+from nas_gym.outcome import Outcome
+from nas_gym.record import Evaluation, Record, save_records, writable_folder
 from nas_gym.space import hash_encodings
+from nas_gym.task import LookupTask, TrainedTask
 
 MAX_COUNT = 10**15
-_BUDGETS = {
+BUDGETS = {
     "queries": ledger.QUERIES,
     "proposals": ledger.PROPOSALS,
     "cost": ledger.SPENT,
@@ -47,6 +51,8 @@ class Search:
         self._rows = len(episodes.every_row)
         self.count = 1 if shared else self._rows
         self.on_progress: Callable[[float], None] | None = None
+        self.on_evaluation: Callable[[Evaluation], None] | None = None
+        self._sign = -1.0 if episodes.task.minimise else 1.0
         self._rules: dict[str, Any] = {"cache": None, "patience": None, "budget": None}
         self._limits = np.full(ledger.STREAK + 1, math.inf)
         self._caching = False
@@ -81,7 +87,7 @@ class Search:
         budget = budget or dict(self._episodes.task.default_budget)
         self._set_rule("Budget", "budget", budget)
         for name, limit in budget.items():
-            self._limits[_BUDGETS[name]] = 60 * limit if name == "minutes" else limit
+            self._limits[BUDGETS[name]] = 60 * limit if name == "minutes" else limit
 
     def set_record(
         self,
@@ -91,8 +97,7 @@ class Search:
     ) -> None:
         if self._name is not None:
             raise ArgumentError("env already has a RecordSearch wrapper; wrap a new environment")
-        if not isinstance(name, str) or not name:
-            checks.refuse("name", "a non-empty string", name)
+        checks.text("name", name)
         self._keep = ledger.KEEP.index(checks.one_of("keep", keep, ledger.KEEP))
         self._out = None if out is None else str(writable_folder(out))
         self._name = name
@@ -118,7 +123,10 @@ class Search:
         self._log = np.zeros((0, ledger.LOG_COLUMNS))
         self._log_choices = np.zeros((0, len(self._episodes.task.space.sizes)), np.int16)
         self._seeds: list[int] = []
+        self._outcomes: dict[int, Outcome] = {}  # Of trials, by their entry in the log.
+        self._chosen: dict[int, tuple[int, Outcome]] = {}  # By search: the entry, and its model.
         self._started: float | None = None
+        self._held: float | None = None
         self._next_tick = 0.0
         self._saved = False
         self._make_room()
@@ -133,11 +141,56 @@ class Search:
                 np.pad(self._log_choices, extra),
             )
 
-    def admit(self, choices: Array, keys: Array) -> Array:
-        """The keys of the rows that need evaluating, and INVALID elsewhere."""
+    def seconds(self) -> float:
+        """How long the search has run. Its clock starts when it is first read."""
         if self._started is None:
             self._started = clock() - self._totals[:, ledger.SECONDS].max()
             self._seeds = self._seeds or self._episodes.seeds
+        return clock() - self._started if self._held is None else self._held
+
+    def hold_clock(self, seconds: float | None) -> None:
+        """Stop the clock at a time, to replay or simulate a search; with None, let it run on."""
+        self._started, self._held = clock() - self.seconds(), seconds
+
+    def seed(self, row: int) -> int:
+        """The seed that a row's search started with, whatever later resets passed."""
+        return (self._seeds or self._episodes.seeds)[row % self.count]
+
+    @property
+    def queries(self) -> int:
+        return int(self._totals[:, ledger.QUERIES].sum())
+
+    @property
+    def best(self) -> float | None:
+        """The best validation score so far, of any search."""
+        best = float(self._totals[:, ledger.BEST].max())
+        return self._sign * best if best > -math.inf else None
+
+    @property
+    def has_model(self) -> bool:
+        return self.count == 1 and any(chosen.model for _, chosen in self._chosen.values())
+
+    def to_beat(self, row: int) -> float:
+        return float(self._totals[row % self.count, ledger.BEST])
+
+    def has_room(self, running: int) -> bool:
+        """Whether the one search can take a proposal and still count that many running trials."""
+        total, limits = self._totals[0].tolist(), self._limits.tolist()
+        counted = all(total[k] + running < limits[k] for k in (ledger.PROPOSALS, ledger.QUERIES))
+        patient = not running or total[ledger.STREAK] + 1 < limits[ledger.STREAK]
+        return counted and patient and not self.stopped
+
+    def check_clock(self) -> None:
+        """Stop if the minutes are over, though no proposal has come to be charged."""
+        if not self.stopped and self.seconds() >= self._limits[ledger.SECONDS]:
+            self._totals[:, ledger.SECONDS] = self._limits[ledger.SECONDS]
+            self._totals[:, ledger.STOP] = ledger.STOP_REASONS.index("budget")
+            self._publish_stops()
+
+    def admit(self, choices: Array, keys: Array) -> Array:
+        """The keys of the rows that need evaluating, and INVALID elsewhere."""
+        if self._started is None:
+            self.seconds()
         self._cache_keys = keys
         if self._rules["cache"] == "encoding":
             self._cache_keys = np.empty_like(keys)
@@ -146,16 +199,28 @@ class Search:
         ledger.admit(keys, self._cache_keys, self._caching, *state, self._misses)
         return self._misses
 
-    def settle(self, choices: Array, keys: Array, done: Array, score: Array, cost: Array) -> Array:
+    def settle(
+        self,
+        choices: Array,
+        keys: Array,
+        done: Array,
+        score: Array,
+        cost: Array,
+        outcomes: dict[int, Outcome] | None,
+    ) -> Array:
         """Charge the finished episodes. Returns those that came before their search stopped."""
-        assert self._started is not None
-        seconds = clock() - self._started
-        if ledger.settle(
+        seconds, watched = self.seconds(), outcomes or self.on_evaluation
+        first = int(self._status[ledger.LOGGED]) if watched else 0
+        eventful = ledger.settle(
             *(choices, keys, self._cache_keys, done, score, cost),
-            *(seconds, self._caching, self._keep),
+            *(seconds, self._sign, self._caching, self._keep),
             *(self._table, self._totals, self._limits, self._log, self._log_choices, self._status),
             *(self._counted, self.cached),
-        ):
+        )
+        if watched:
+            for entry in range(first, self._status[ledger.LOGGED]):
+                self._note(entry, outcomes or {}, cost)
+        if eventful:
             self._publish_stops()
             if self.stopped:
                 self.save()
@@ -163,8 +228,26 @@ class Search:
                 self._make_room()
         if self.on_progress and seconds >= self._next_tick:
             self._next_tick = seconds + _TICK_SECONDS
-            self.on_progress(self._progress())
+            self.on_progress(self.progress())
         return self._counted
+
+    def _note(self, entry: int, outcomes: dict[int, Outcome], cost: Array) -> None:
+        line = self._log[entry].tolist()
+        search, row = int(line[ledger.SEARCH]), int(line[ledger.ROW])
+        outcome = outcomes.get(row) or Outcome(line[ledger.SCORE], float(cost[row]))
+        if row in outcomes and isinstance(self._episodes.task, TrainedTask):
+            self._outcomes[entry] = replace(outcome, model=None)
+            chosen = self._chosen.get(search)
+            if self._sign * outcome.score > (self._sign * chosen[1].score if chosen else -math.inf):
+                self._chosen[search] = entry, outcome
+            else:
+                outcome = self._outcomes[entry]
+        if self.on_evaluation and line[ledger.NEW]:
+            proposals, queries, spent, seconds = line[: ledger.SECONDS + 1]
+            choices = self._log_choices[entry].tolist()
+            self.on_evaluation(
+                Evaluation(int(proposals), int(queries), spent, seconds, choices, outcome)
+            )
 
     def _publish_stops(self) -> None:
         codes = self._totals[:, ledger.STOP].astype(int)
@@ -172,10 +255,10 @@ class Search:
         self.reasons[:] = np.array(ledger.STOP_REASONS)[codes]
         self.any_stopped, self.stopped = bool(codes.any()), bool(codes.all())
 
-    def _progress(self) -> float:
+    def progress(self) -> float:
         """The share of the budget that is spent, averaged over the searches."""
         shares = self._totals[:, : ledger.STREAK] / self._limits[: ledger.STREAK]
-        return float(np.where(self._totals[:, ledger.STOP] > 0, 1, shares.max(1)).mean())
+        return float(np.where(self._totals[:, ledger.STOP] > 0, 1, shares.max(1).clip(0, 1)).mean())
 
     def records(self) -> list[Record]:
         """A snapshot of each search. Only here are test scores read."""
@@ -189,8 +272,17 @@ class Search:
             log, choices = self._log[rows], self._log_choices[rows]
             valid = log[:, ledger.VALID] > 0
             test = np.full(len(rows), math.nan)
-            if (scores := task.test(choices[valid].astype(np.int64))) is not None:
-                test[valid] = scores
+            outcomes: dict[int, Outcome] = {}
+            if isinstance(task, TrainedTask):
+                outcomes = {k: self._outcomes[e] for k, e in enumerate(rows) if e in self._outcomes}
+                if search in self._chosen:
+                    entry, chosen = self._chosen[search]
+                    place = int(rows.searchsorted(entry))
+                    outcomes[place] = task.tested(choices[place].tolist(), chosen)
+                test[list(outcomes)] = [outcome.test for outcome in outcomes.values()]
+            elif isinstance(task, LookupTask):
+                found = task.test(choices[valid].astype(np.int64))
+                test[valid] = math.nan if found is None else found
             record = Record(
                 agent=self._name or "agent",
                 settings={},
@@ -208,10 +300,11 @@ class Search:
                     "cost": log[:, ledger.SPENT].copy(),
                     "seconds": log[:, ledger.SECONDS].copy(),
                     "valid": valid,
-                    "score": log[:, ledger.SCORE].copy(),
+                    "score": np.nan_to_num(log[:, ledger.SCORE], nan=task.floor),
                     "test": test,
                     "choices": choices,
                 },
+                trials={int(log[k, ledger.PROPOSALS]): o.notes() for k, o in outcomes.items()},
             )
             records.append(record)
         return records
@@ -222,6 +315,14 @@ class Search:
             raise ArgumentError(f"this environment runs {self.count} searches: call records()")
         return self.records()[0]
 
+    def save_model(self, folder: str | os.PathLike[str]) -> None:
+        """Save the chosen model of the one search, with the weights that earned its score."""
+        task = self._episodes.task
+        if not self.has_model or not isinstance(task, TrainedTask):
+            raise ArgumentError("there is no model to save: it takes one search that trained one")
+        entry, chosen = self._chosen[0]
+        task.save_model(self._log_choices[entry].tolist(), chosen, Path(folder).expanduser())
+
     def save(self) -> None:
         """Write the records to `out`, if that is set and there is anything new to write."""
         if self._out and not self._saved and self._totals[:, ledger.PROPOSALS].any():
@@ -230,4 +331,4 @@ class Search:
 
     def __getstate__(self) -> dict[str, Any]:
         # The clock's zero means nothing in another process; `admit` resumes from the totals.
-        return self.__dict__ | {"_started": None, "on_progress": None}
+        return self.__dict__ | {"_started": None, "on_progress": None, "on_evaluation": None}

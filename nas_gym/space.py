@@ -31,6 +31,27 @@ class Space:
         """Overwrite the flagged rows with uniform draws."""
         _sample_encodings(self.sizes, streams, rows, choices)
 
+    def keys(self, choices: Array) -> Array:
+        """The key of every row."""
+        keys = np.zeros(len(choices), np.int64)
+        self.identify(choices, np.ones(len(choices), np.bool_), keys)
+        return keys
+
+    def canonical(self, choices: Array) -> Array:
+        """One encoding for each valid architecture, with -1 for a choice that has no effect."""
+        return choices
+
+    def features(self, choices: Array) -> list[Array]:
+        """Groups of numbers that describe the structure of valid architectures, a row for each.
+
+        They follow from the architecture alone, never from any score.
+        """
+        return []
+
+
+def hashes_of(encodings: Array) -> Array:
+    return Space({}).keys(np.ascontiguousarray(encodings))
+
 
 @kernel
 def hash_encodings(choices: Array, rows: Array, keys: Array) -> None:
@@ -50,3 +71,13 @@ def _sample_encodings(sizes: Array, streams: Array, rows: Array, choices: Array)
         if rows[row]:
             for c in range(len(sizes)):
                 choices[row, c] = below(streams, row, sizes[c])
+
+
+@kernel
+def draw_rows(encodings: Array, streams: Array, rows: Array, choices: Array) -> None:
+    """Overwrite the flagged rows with uniform draws from a list."""
+    for row in range(len(rows)):
+        if rows[row]:
+            drawn = below(streams, row, len(encodings))
+            for c in range(choices.shape[1]):
+                choices[row, c] = encodings[drawn, c]

@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from nas_gym import checks
 from nas_gym.jit import Array
+from nas_gym.task import Task
 from nas_gym.view import RENDER_MODES, View, as_actions
 
 MAX_ENVS = 100_000
@@ -32,7 +33,7 @@ class NASVectorEnv(View, VectorEnv[Array, Array, Array]):
     def __init__(
         self,
         num_envs: int,
-        task: str,
+        task: str | Task,
         reduction: str = "bandit",
         reward: str | None = None,
         render_mode: str | None = None,

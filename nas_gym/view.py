@@ -1,6 +1,5 @@
 """What the single and the vector environment have in common."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
 from nas_gym.jit import Array
+from nas_gym.task import Task
 
 RENDER_MODES = ["ansi", "rgb_array"]
 
@@ -24,7 +24,7 @@ class View:
     def _open(
         self,
         rows: int,
-        task: str,
+        task: str | Task,
         reduction: str,
         reward: str | None,
         render_mode: str | None,
@@ -37,7 +37,7 @@ class View:
         self.episodes = Episodes(rows, task, reduction, reward, arguments)
         rules = self.episodes.reduction
         self.search_space = self.episodes.task.space
-        self.task_name = task
+        self.task_name = self.episodes.task.name
         self.reduction = reduction
         self.max_steps: int = rules.max_steps
         observations = spaces.Box(0, 1, rules.observation.shape[1:], np.float32)
@@ -52,7 +52,7 @@ class View:
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         if spec is not None:  # A spec must survive JSON, which has no paths or NumPy scalars.
-            spec.kwargs = {key: plain(value) for key, value in spec.kwargs.items()}
+            spec.kwargs = {key: checks.plain(value) for key, value in spec.kwargs.items()}
         self._spec = spec
 
     def _masks(self) -> Array:
@@ -64,14 +64,7 @@ class View:
     def _frame(self, row: int) -> Any:
         choices = self.episodes.reduction.choices[row].tolist()
         task = self.episodes.task
-        return task.describe(choices) if self.render_mode == "ansi" else task.draw(choices)
-
-
-def plain(value: object) -> Any:
-    """The built-in equivalent of a path or a NumPy scalar."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.item() if isinstance(value, np.generic) else value
+        return (task.describe if self.render_mode == "ansi" else task.draw)(choices, task.protocol)
 
 
 def as_actions(action: Any, shape: tuple[int, ...]) -> Array:

@@ -16,7 +16,7 @@ from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.record import Record, load_records, save_records
 from nas_gym.search import Search
-from nas_gym.view import View, plain
+from nas_gym.view import View
 
 __all__ = [
     "Budget",
@@ -103,7 +103,7 @@ class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
         return wrapper
 
     def __init__(self, env: Any, **arguments: Any) -> None:
-        RecordConstructorArgs.__init__(self, **{k: plain(v) for k, v in arguments.items()})
+        RecordConstructorArgs.__init__(self, **{k: checks.plain(v) for k, v in arguments.items()})
         gymnasium.Wrapper.__init__(self, env)
         self._join()
         type(self)._apply(self.search, **arguments)

@@ -3,17 +3,20 @@ import shlex
 import subprocess
 import sys
 import threading
+import time
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
-import tfrecords
 from filelock import FileLock
 from hypothesis import settings
 
 import nas_gym
+import samples
+import tfrecords
 from nas_benchmarks.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -99,10 +102,55 @@ def standin(reference, common):
 
 
 @pytest.fixture(scope="session")
-def arguments(data):
+def arguments(data, common):
     """Small arguments for any registered environment. A new task needs an entry here."""
-    by_task = {"count": {"n": 5}, "nb101": {"data": data}}
-    return lambda env_id: dict(by_task[gym.spec(env_id).kwargs["task"]])
+
+    def written(name, rows):
+        return made_once(common / name, lambda out: samples.write_csv(out, rows))
+
+    by_task = {
+        "count": lambda: {"n": 5},
+        "nb101": lambda: {"data": data},
+        "graph": lambda: {"dataset": "proteins"},
+        "table": lambda: {
+            "data": written("table.csv", samples.results_table()),
+            "test": "test",
+            "cost": "seconds",
+        },
+        "text": lambda: {
+            "dataset": written("texts.csv", [("text", "label"), *samples.labelled_texts()]),
+            "embeddings": made_once(common / "pretrained", samples.write_pretrained),
+            "sample_scale": 2e-5,
+        },
+    }
+    return lambda env_id: by_task[gym.spec(env_id).kwargs["task"]]()
+
+
+@pytest.fixture
+def calls(tmp_path, monkeypatch):
+    """The file in which the tasks of objectives.py log their calls."""
+    monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
+    return tmp_path / "calls"
+
+
+@contextmanager
+def nas_gym_process(line, **options):
+    """A nas-gym command in a process of its own, which can import this folder's modules."""
+    command = [sys.executable, "-P", "-m", "nas_benchmarks", *shlex.split(line)]
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    with subprocess.Popen(command, env=variables, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.02)
+    raise AssertionError("it never happened")
 
 
 @pytest.fixture(
@@ -116,10 +164,14 @@ def each_env(request, arguments):
 
 
 @pytest.fixture(
-    params=[(env_id, r) for env_id in ("CountSeq-v0", "NB101Bandit-v0") for r in REDUCTIONS],
+    params=[
+        (env_id, r)
+        for env_id in ("CountSeq-v0", "NB101Bandit-v0", "NASTable-v0")
+        for r in REDUCTIONS
+    ],
     ids="-".join,
 )
 def each_task(request, arguments):
-    """The same for one environment of each task."""
+    """The same for a formula, a space with invalid points, and a user's table."""
     env_id, reduction = request.param
     return env_id, arguments(env_id) | {"reduction": reduction}

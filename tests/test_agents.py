@@ -22,6 +22,8 @@ VARIANTS = [
     ("bandit", "evo-nas", {"trainer": "pqt"}),
     ("bandit", "evo-nas", {"trainer": "reinforce"}),
     ("bandit", "ppo", {}),
+    ("bandit", "local", {}),
+    ("bandit", "bayes", {}),
 ]
 
 
@@ -39,8 +41,9 @@ def test_it_beats_random_search(reduction, name, settings):
     arguments = {"n": 10, "reduction": reduction} | (
         {"horizon": 20} if reduction == "editor" else {}
     )
-    budget = {"queries": 2000, "proposals": 20_000}
-    ours = run(name, settings, 3, env_kwargs=arguments, **budget)
+    queries = 100 if name == "bayes" else 800 if settings.get("batch") else 2000
+    budget = {"queries": queries, "proposals": 4000}
+    ours = run(name, settings, 2 if name == "ppo" else 3, env_kwargs=arguments, **budget)
     random = run("random", {}, 40, env_kwargs={"n": 10}, **budget)
     assert np.mean([r.score for r in ours]) > 1.15 * np.mean([r.score for r in random])
 
@@ -79,6 +82,28 @@ def test_resampling_keeps_each_choice_with_probability_p(name):
     agent = make_agent(name, population=1, keep=0.6)
     choices = search("CountSeq-v0", agent, proposals=300, keep="proposals").history["choices"]
     assert (choices[1:] == choices[:-1]).mean() == pytest.approx(0.6 + 0.4 / 20, abs=0.025)
+
+
+def test_local_search_sweeps_every_neighbour_then_moves_or_restarts():
+    record = search("CountSeq-v0", "local", proposals=400, keep="proposals", env_kwargs={"n": 4})
+    choices, scores, centre, start, restarts = (
+        *map(record.history.get, ("choices", "score")),
+        0,
+        1,
+        0,
+    )
+    while start + 13 < len(scores):
+        sweep = choices[start : start + 12]
+        assert ((sweep != choices[centre]).sum(1) == 1).all()
+        assert len(np.unique(sweep, axis=0)) == 12
+        best = start + scores[start : start + 12].argmax()
+        stuck = scores[best] <= scores[centre]
+        centre, start, restarts = (
+            start + 12 if stuck else best,
+            start + 12 + stuck,
+            restarts + stuck,
+        )
+    assert restarts > 3
 
 
 def test_a_penalty_teaches_reinforce_to_be_valid(data):

@@ -9,7 +9,8 @@ import pytest
 
 import nas_gym
 from nas_agents import AGENTS
-from nas_gym.wrappers import load_records, wrap_search
+from nas_benchmarks import load_results
+from nas_gym.wrappers import wrap_search
 
 MY_AGENT = """
 from nas_agents import Agent
@@ -39,7 +40,7 @@ def test_search_shows_a_table_and_the_best_architecture(cli, tmp_path):
     shown = cli(f"search CountSeq-v0 --set n=4 --agent evolution --proposals 900 --out {tmp_path}")
     assert "chosen 1 2 3 4\ntarget 1 2 3 4" in shown.out
     assert "Searching: 100%" in shown.err
-    (record,) = load_records(tmp_path)
+    (record,) = load_results(tmp_path).records["evolution"]
     assert len(record.history["score"]) == record.queries
     assert "holds another run" in cli(f"search CountSeq-v0 --agent random --out {tmp_path}", 1).err
 
@@ -83,7 +84,7 @@ def test_data_and_list(cli, data):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("search CountSeq --agent random", "must be one of 'CountSeq-v0'"),
+        ("search CountSeq --agent random", "must be one of CountSeq-v0"),
         ("search CountSeq-v0", "Missing option '--agent'"),
         ("search CountSeq-v0 --agent random --set n", "--set takes KEY=VALUE"),
         ("search CountSeq-v0 --agent random --set n=x", "n must be an integer"),

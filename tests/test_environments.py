@@ -5,10 +5,10 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
-import tfrecords
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrecords
 from nas_gym import ArgumentError
 from nas_gym.nb101 import NASBench101, encode
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import tfrecords
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrecords
 from nas_gym import ArgumentError
 from nas_gym.nb101 import NASBench101, cell_hash, decode, encode
 from nas_gym.nb101.cell import pack

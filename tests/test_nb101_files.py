@@ -9,10 +9,10 @@ import time
 
 import gymnasium as gym
 import pytest
-import tfrecords
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrecords
 from nas_gym import ArgumentError, DataError
 from nas_gym.nb101 import NASBench101, files
 from nas_gym.nb101.tfrecord import read_batches
@@ -127,7 +127,9 @@ def test_offline_the_error_gives_the_address_size_and_place(home):
     ids=["missing", "html", "cut"],
 )
 def test_only_a_checked_download_is_kept(home, mirror, monkeypatch, capsys, served, message):
-    official = dataclasses.replace(files.OFFICIAL["nb101"], sha256=hashlib.sha256(GOOD).hexdigest())
+    official = dataclasses.replace(
+        files.OFFICIAL["nb101"], checksum=hashlib.sha256(GOOD).hexdigest()
+    )
     monkeypatch.setitem(files.OFFICIAL, "nb101", official)
     if served:
         (mirror / official.name).write_bytes(served)

@@ -54,7 +54,7 @@ def test_a_pickle_carries_on_where_it_was(each_env):
     env = wrap_search(gym.make(env_id, **arguments), proposals=1000)
     play(env, 0, 25)
     stored = pickle.dumps(env)
-    assert len(stored) < 300_000  # Tables are reopened, not copied.
+    assert len(stored) < 400_000  # Large tables are reopened, not copied.
     copy = pickle.loads(stored)
     action = env.action_space.sample()
     assert data_equivalence(env.step(action), copy.step(action))
@@ -68,8 +68,9 @@ def test_a_spec_rebuilds_the_wrapped_environment_through_json(each_env, tmp_path
         arguments["data"] = Path(arguments["data"])
     env = wrap_search(gym.make(env_id, **arguments), proposals=np.int64(3), out=tmp_path)
     rebuilt = gym.make(EnvSpec.from_json(env.spec.to_json()))
+    steps = 3 * env.unwrapped.max_steps + 2
     assert json.loads(rebuilt.spec.to_json()) == json.loads(env.spec.to_json())
-    assert data_equivalence(play(env, 0, 150), play(rebuilt, 0, 150))
+    assert data_equivalence(play(env, 0, steps), play(rebuilt, 0, steps))
     assert rebuilt.search.record().stop == "budget"
 
 

@@ -64,13 +64,18 @@ def test_the_page_is_self_contained_and_names_stay_text(data, tmp_path):
     assert (tmp_path / "curves.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if not name.startswith("text")])
-def test_every_experiment_runs_quickly(name, data, tmp_path):
-    arguments = {"data": data} if name.startswith("reductions") else {}
-    done = reproduce(name, quick=True, seeds=2, env_kwargs=arguments, out=tmp_path)
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
+    given = {"data": data} if name.startswith("reductions") else {}
+    if name == "leaderboard":
+        given = {"data": data, "agents": "random,bayes"}
+    elif name.removeprefix("evo-nas-") in ("fig4", "fig5", "fig6", "trainers"):
+        given = arguments("TextClsWideDeep-v0")
+    done = reproduce(name, quick=True, seeds=3, env_kwargs=given, workers=0, out=tmp_path)
     assert all(math.isfinite(claim.estimate.value) for claim in done.claims)
     page = done.page.read_text()
-    assert page.count('class="verdict"') == len(done.claims) > 0
+    assert page.count('class="verdict"') == len(done.claims)
+    assert done.claims or done.tables
     assert "different protocols" not in page
 
 
@@ -80,5 +85,5 @@ def test_an_experiment_runs_as_a_module_and_is_redrawn_from_its_folder(tmp_path,
     runpy.run_module("nas_benchmarks.experiments.evo_nas_fig3", run_name="__main__")
     claims = (tmp_path / "claims.csv").read_text()
     (tmp_path / "claims.csv").unlink()
-    assert "Figure 3" in report(tmp_path).read_text()
+    assert "Figure 3" in report(tmp_path).page.read_text()
     assert (tmp_path / "claims.csv").read_text() == claims

@@ -99,14 +99,14 @@ def test_the_test_score_is_the_chosen_cells_and_stays_out_of_info(data):
 
 def test_a_hit_evaluates_nothing_and_restart_forgets(monkeypatch):
     env = wrap_search(gym.make("CountSeq-v0", n=2), proposals=3)
-    task, evaluated = env.unwrapped.episodes.task, []
-    original = task.evaluate
+    episodes, evaluated = env.unwrapped.episodes, []
+    original = episodes.task.evaluate
 
     def spy(choices, keys, *rest):
         evaluated.append(int((keys >= 0).sum()))
         original(choices, keys, *rest)
 
-    monkeypatch.setattr(task, "evaluate", spy)
+    monkeypatch.setattr(episodes, "_look_up", spy)
     for _ in range(2):
         env.reset(seed=0)
         assert [env.step([0, 1])[4]["stop"] for _ in range(3)] == ["", "", "budget"]

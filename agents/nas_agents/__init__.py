@@ -4,7 +4,7 @@ import pkgutil
 from typing import Any
 
 from nas_agents.base import Agent
-from nas_gym import ArgumentError
+from nas_gym import ArgumentError, checks
 
 __all__ = ["AGENTS", "Agent", "make_agent"]
 
@@ -15,6 +15,8 @@ _AGENTS = {
     "evolution": "nas_agents.evolution:Evolution",
     "evo-nas": "nas_agents.evo_nas:EvoNAS",
     "ppo": "nas_agents.ppo:PPO",
+    "local": "nas_agents.local_search:LocalSearch",
+    "bayes": "nas_agents.bayes:Bayes",
 }
 AGENTS = tuple(_AGENTS)
 
@@ -33,6 +35,16 @@ def agent_class(name: str) -> type[Agent]:
             f"{name} must be a subclass of nas_agents.Agent, with a method search(env, seed)"
         )
     return found
+
+
+def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
+    """The arguments with which `make_agent` rebuilds the agent, or None if it cannot."""
+    cls, given = type(agent), dict(agent._given)
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    simple = all(isinstance(checks.plain(v), str | int | float | None) for v in given.values())
+    if not simple or "<locals>" in name or cls.__init__ is not Agent.__init__:
+        return None, {}
+    return {path: short for short, path in _AGENTS.items()}.get(name, name), given
 
 
 def make_agent(name: str, /, **settings: Any) -> Agent:

@@ -4,14 +4,15 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import gymnasium
-import numpy as np
 from gymnasium.vector import VectorEnv
-from numpy.typing import NDArray
 
 from nas_gym import ArgumentError, checks
+
+if TYPE_CHECKING:
+    from nas_agents.proposing import Searcher
 
 Envs: TypeAlias = VectorEnv[Any, Any, Any]
 
@@ -51,6 +52,10 @@ class Agent(ABC):
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Act in a wrapped environment until `info["stop"]` is set."""
 
+    def start(self, space: Any, seed: int = 0) -> "Searcher":
+        """Begin a search by `ask` and `tell`, over named choices or an environment's space."""
+        raise ArgumentError(f"the agent {self.name or type(self).__name__} has no ask and tell")
+
 
 class VectorAgent(Agent):
     """An agent that acts in a wrapped native vector environment, on many searches at once."""
@@ -71,27 +76,6 @@ class VectorAgent(Agent):
         raise ArgumentError(
             f"the agent {self.name} acts in vector environments: run it with nas_benchmarks.search"
         )
-
-
-class Proposer(Protocol):
-    """The state of a batch of searches by an agent that proposes whole architectures."""
-
-    def ask(self, active: NDArray[np.bool_]) -> NDArray[np.int64]: ...
-
-    def tell(self, reward: NDArray[np.float64], info: dict[str, Any]) -> None: ...
-
-
-def propose_until_stopped(envs: Envs, seeds: Sequence[int], proposer: Proposer) -> None:
-    """The loop of every agent in the bandit reduction."""
-    envs.reset(seed=list(seeds))  # type: ignore[arg-type]
-    active = np.ones(len(seeds), np.bool_)
-    running = len(seeds)
-    while running:
-        _, reward, _, stopped, info = envs.step(proposer.ask(active))
-        proposer.tell(reward, info)
-        if np.count_nonzero(stopped):
-            active = ~stopped
-            running = int(np.count_nonzero(active))
 
 
 def base_of(env: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.base import base_of
 from nas_agents.controller import Controller, controllers_that_fit
 from nas_agents.learning import Baseline
 from nas_agents.population import (
@@ -15,18 +15,18 @@ from nas_agents.population import (
     flag_for_resampling,
     populations_that_fit,
 )
-from nas_agents.pqt import QueueSettings, QueueTrainer
+from nas_agents.pqt import ON_TEXT, QueueSettings, QueueTrainer
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.reinforce import PolicyGradientTrainer
 from nas_gym import checks
 from nas_gym.jit import Array
 from nas_gym.space import Space
 
 
-class EvoNAS(VectorAgent):
+class EvoNAS(ProposingAgent):
     """Evolution, with mutations drawn from a learning controller."""
 
     name = "evo-nas"
-    reductions = ("bandit",)
 
     @dataclass(frozen=True)
     class Settings(QueueSettings, PopulationSettings):
@@ -41,18 +41,20 @@ class EvoNAS(VectorAgent):
             PopulationSettings.__post_init__(self)
             checks.one_of("trainer", self.trainer, ("pqt", "reinforce"))
 
+    def _defaults(self, base: Any) -> dict[str, Any]:
+        return {**ON_TEXT, "keep": 0.5} if base.task_name == "text" else {}
+
     def searches_at_once(self, env: Any) -> int:
         settings, space = self.settings(env), base_of(env).search_space
         return min(
             controllers_that_fit(space, settings.hidden), populations_that_fit(space, settings)
         )
 
-    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        hybrid = _Hybrid(base_of(envs).search_space, seeds, self.settings(envs))
-        propose_until_stopped(envs, seeds, hybrid)
+    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+        return _Hybrid(space, seeds, settings)
 
 
-class _Hybrid:
+class _Hybrid(Proposer):
     def __init__(self, space: Space, seeds: Sequence[int], settings: EvoNAS.Settings) -> None:
         self._population = Population(space, seeds, settings)
         self._controller = Controller(space, seeds, settings)

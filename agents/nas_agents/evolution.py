@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.base import base_of
 from nas_agents.population import (
     Population,
     PopulationSettings,
     flag_for_resampling,
     populations_that_fit,
 )
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
 from nas_gym.jit import Array, kernel
 from nas_gym.space import Space
 from nas_gym.streams import below
 
 
-class Evolution(VectorAgent):
+class Evolution(ProposingAgent):
     """Mutate the winner of a tournament, and drop the oldest of the population."""
 
     name = "evolution"
-    reductions = ("bandit",)
 
     @dataclass(frozen=True)
     class Settings(PopulationSettings):
@@ -36,27 +36,23 @@ class Evolution(VectorAgent):
             checks.one_of("mutation", self.mutation, ("edit", "resample"))
 
     def _defaults(self, base: Any) -> dict[str, Any]:
-        usual = "resample" if base.task_name == "count" else "edit"
+        text = base.task_name == "text"
+        usual = "resample" if text or base.task_name == "count" else "edit"
         if self._given.get("mutation", usual) == "resample":
-            return {}
-        size = self._given.get("population", 100)
-        return {
-            "mutation": "edit",
-            "population": size,
-            "initial": size,
-            "tournament": 10,
-            "fresh": 0.05,
-        }
+            return {"keep": 0.5} if text else {}
+        # The reductions paper's population would not fill within the other tasks' usual budgets.
+        size = self._given.get("population", 100 if base.task_name in ("nb101", "count") else 20)
+        sizes = {"population": size, "initial": size, "tournament": 10}
+        return {"mutation": "edit", "fresh": 0.05, **sizes}
 
     def searches_at_once(self, env: Any) -> int:
         return min(256, populations_that_fit(base_of(env).search_space, self.settings(env)))
 
-    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        breeder = _Breeder(base_of(envs).search_space, seeds, self.settings(envs))
-        propose_until_stopped(envs, seeds, breeder)
+    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+        return _Breeder(space, seeds, settings)
 
 
-class _Breeder:
+class _Breeder(Proposer):
     def __init__(self, space: Space, seeds: Sequence[int], settings: Evolution.Settings) -> None:
         self._population = Population(space, seeds, settings)
         self._settings, self._sizes = settings, space.sizes

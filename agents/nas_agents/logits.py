@@ -47,10 +47,28 @@ class LogitPolicy:
         _sample(rows, *fixed, *self._state, self._choices)
         return self._choices
 
+    def go_back_to(self, code: Array) -> None:
+        """Make it as if the last sample had been drawn with this code, under today's weights."""
+        self.code[:] = code
+        for row, weights in enumerate(self.weights.values):
+            _distribution(
+                self.code[row], weights, self._offsets, *(a[row] for a in self._state[1:3])
+            )
+
     def reinforce(self, rows: Array, choices: Array, advantage: Array) -> None:
         """One step on each flagged row's last sample."""
         fixed = (self._offsets, self._entropy, self._slope)
         _reinforce(rows, choices, advantage, *fixed, *self._state, *self.weights.arrays)
+
+
+@simd_kernel
+def _distribution(
+    code: Array, weights: Array, offsets: Array, logits: Array, probabilities: Array
+) -> None:
+    clear(logits)
+    add_product(code, weights, logits)
+    for c in range(len(offsets) - 1):
+        softmax(logits[offsets[c] : offsets[c + 1]], probabilities[offsets[c] : offsets[c + 1]])
 
 
 @simd_kernel
@@ -72,12 +90,9 @@ def _sample(
         if not current[row]:
             for k in range(latent):
                 code[row, k] = normal(streams, row)
-            clear(logits[row])
-            add_product(code[row], weights[row], logits[row])
+            _distribution(code[row], weights[row], offsets, logits[row], probabilities[row])
         for c in range(len(offsets) - 1):
             start, end = offsets[c], offsets[c + 1]
-            if not current[row]:
-                softmax(logits[row, start:end], probabilities[row, start:end])
             choices[row, c] = pick(probabilities[row, start:end], uniform(streams, row))
         current[row] = latent == 0
 

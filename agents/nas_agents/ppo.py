@@ -4,14 +4,13 @@ import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from nas_agents.base import Envs, VectorAgent, base_of
 from nas_gym import checks
-from nas_gym.errors import MissingExtraError
+from nas_gym.errors import require_extra
 
 
 class PPO(VectorAgent):
@@ -37,8 +36,7 @@ class PPO(VectorAgent):
             checks.positive("clip_range", self.clip_range)
 
     def searches_at_once(self, env: Any) -> int:
-        if not all(map(find_spec, ("stable_baselines3", "sb3_contrib"))):
-            raise MissingExtraError("the agent ppo", extra="sb3")
+        require_extra("the agent ppo", "sb3", "stable_baselines3", "sb3_contrib")
         return 1
 
     def episodes_at_once(self, env: Any) -> int:

@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.base import base_of
 from nas_agents.controller import Controller, ControllerSettings, controllers_that_fit
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
 from nas_gym.jit import Array, kernel
+from nas_gym.space import Space
 from nas_gym.streams import below, seed_streams
+
+ON_TEXT = {"learning_rate": 1e-4, "entropy": 0.1, "top": 5}  # Evo-NAS paper, Figure 4.
 
 
 @dataclass(frozen=True)
@@ -30,25 +34,23 @@ class QueueSettings(ControllerSettings):
         checks.integer("batch", self.batch, 1, 1024)
 
 
-class PQT(VectorAgent):
+class PQT(ProposingAgent):
     """An RNN controller trained on the best architectures so far."""
 
     name = "pqt"
-    reductions = ("bandit",)
     Settings = QueueSettings
+
+    def _defaults(self, base: Any) -> dict[str, Any]:
+        return ON_TEXT if base.task_name == "text" else {}
 
     def searches_at_once(self, env: Any) -> int:
         return controllers_that_fit(base_of(env).search_space, self.settings(env).hidden)
 
-    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        settings, space = self.settings(envs), base_of(envs).search_space
-        controller = Controller(space, seeds, settings)
-        propose_until_stopped(
-            envs, seeds, QueueTrainer(controller, len(space.sizes), seeds, settings)
-        )
+    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+        return QueueTrainer(Controller(space, seeds, settings), len(space.sizes), seeds, settings)
 
 
-class QueueTrainer:
+class QueueTrainer(Proposer):
     """Keeps every distinct architecture, ranked: one may re-enter the top share as trials grow."""
 
     def __init__(

@@ -5,22 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.base import Agent, Envs, base_of
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.jit import Array, kernel
 from nas_gym.space import Space
 from nas_gym.streams import below, seed_streams
 
 
-class RandomSearch(VectorAgent):
+class RandomSearch(ProposingAgent):
     """Uniform architectures in the bandit reduction; uniform unmasked actions in the others."""
 
     name = "random"
+    reductions = Agent.reductions
+
+    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+        return _Uniform(space, seed_streams(seeds, "policy"))
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        base, streams = base_of(envs), seed_streams(seeds, "policy")
-        if base.reduction == "bandit":
-            propose_until_stopped(envs, seeds, _Uniform(base.search_space, streams))
+        if base_of(envs).reduction == "bandit":
+            super().search_batch(envs, seeds)
             return
+        streams = seed_streams(seeds, "policy")
         _, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
         actions, stopped = np.zeros(len(seeds), np.int64), np.zeros(len(seeds), np.bool_)
         while not stopped.all():
@@ -28,7 +33,7 @@ class RandomSearch(VectorAgent):
             _, _, _, stopped, info = envs.step(actions)
 
 
-class _Uniform:
+class _Uniform(Proposer):
     def __init__(self, space: Space, streams: Array) -> None:
         self._space, self._streams = space, streams
         self._choices = np.zeros((len(streams), len(space.sizes)), np.int64)

@@ -9,22 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Envs, VectorAgent, base_of, propose_until_stopped
+from nas_agents.base import Agent, Envs, base_of
 from nas_agents.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.learning import Baseline, searches_that_fit
 from nas_agents.logits import LogitPolicy
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.step_policy import StepPolicy, size_of
 from nas_gym import ArgumentError, checks
 from nas_gym.jit import Array
+from nas_gym.space import Space
 
 BANDIT_POLICIES = ("independent", "latent", "rnn")
 STEP_POLICIES = ("affine", "mlp")
 
 
-class Reinforce(VectorAgent):
+class Reinforce(ProposingAgent):
     """Policy gradient, in any reduction."""
 
     name = "reinforce"
+    reductions = Agent.reductions
 
     @dataclass(frozen=True)
     class Settings(ControllerSettings):
@@ -42,7 +45,8 @@ class Reinforce(VectorAgent):
 
     def _defaults(self, base: Any) -> dict[str, Any]:
         bandit = base.reduction == "bandit"
-        usual = ("rnn" if base.task_name == "count" else "independent") if bandit else "affine"
+        of_evo_nas = base.task_name in ("count", "text")
+        usual = ("rnn" if of_evo_nas else "independent") if bandit else "affine"
         policy = self._given.get("policy", usual)
         accepted = BANDIT_POLICIES if bandit else STEP_POLICIES
         if policy not in accepted:
@@ -50,8 +54,9 @@ class Reinforce(VectorAgent):
                 f"reinforce with policy={policy} cannot act in the {base.reduction} reduction; "
                 f"there, policy is one of {', '.join(accepted)}"
             )
-        if policy == "rnn":  # Evo-NAS paper, 5.1.
-            return {"policy": policy, "learning_rate": 5e-4, "entropy": 0.1, "scale": True}
+        if policy == "rnn":  # Evo-NAS paper, 5.1 and Figure 4.
+            rate = 1e-4 if base.task_name == "text" else 5e-4
+            return {"policy": policy, "learning_rate": rate, "entropy": 0.1, "scale": True}
         l2, entropy = (1e-2, 1e-2) if bandit else (1e-4, 1e-3)  # Reductions paper, A.3.
         paper = base.task_name == "nb101"
         return {
@@ -75,23 +80,24 @@ class Reinforce(VectorAgent):
         features, actions = env.observation_space.shape[0], int(env.action_space.n)
         return min(128, searches_that_fit(size_of(features, actions, hidden, base.max_steps)))
 
-    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        settings, space = self.settings(envs), base_of(envs).search_space
-        baseline = Baseline(len(seeds), settings)
+    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
         policy: Controller | LogitPolicy
-        if settings.policy in STEP_POLICIES:
-            _act_until_stopped(envs, seeds, settings, baseline)
-            return
         if settings.policy == "rnn":
             policy = Controller(space, seeds, settings)
         elif settings.policy == "latent":
             policy = LogitPolicy(space, seeds, settings, settings.latent, settings.latent_bias)
         else:
             policy = LogitPolicy(space, seeds, settings)
-        propose_until_stopped(envs, seeds, PolicyGradientTrainer(policy, baseline))
+        return PolicyGradientTrainer(policy, Baseline(len(seeds), settings))
+
+    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
+        if base_of(envs).reduction == "bandit":
+            super().search_batch(envs, seeds)
+        else:
+            _act_until_stopped(envs, seeds, self.settings(envs))
 
 
-class PolicyGradientTrainer:
+class PolicyGradientTrainer(Proposer):
     def __init__(self, policy: Controller | LogitPolicy, baseline: Baseline) -> None:
         self._policy, self._baseline = policy, baseline
 
@@ -102,10 +108,16 @@ class PolicyGradientTrainer:
         rows, advantage = self._baseline.advantages(reward, info)
         self._policy.reinforce(rows, info["choices"], advantage)
 
+    def note(self) -> Array | None:
+        return self._policy.code.copy() if isinstance(self._policy, LogitPolicy) else None
 
-def _act_until_stopped(
-    envs: Envs, seeds: Sequence[int], settings: Reinforce.Settings, baseline: Baseline
-) -> None:
+    def recall(self, note: Array | None) -> None:
+        if isinstance(self._policy, LogitPolicy):
+            self._policy.go_back_to(self._policy.code if note is None else note)
+
+
+def _act_until_stopped(envs: Envs, seeds: Sequence[int], settings: Reinforce.Settings) -> None:
+    baseline = Baseline(len(seeds), settings)
     observation, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
     every_action = np.ones_like(info["action_mask"])
     features, actions = observation.shape[1], every_action.shape[1]

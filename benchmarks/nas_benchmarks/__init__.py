@@ -5,14 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nas_benchmarks.experiment import report, reproduce
-    from nas_benchmarks.study import Results, compare, load_results, search
+    from nas_benchmarks.prediction import predict
+    from nas_benchmarks.results import Results, load_results
+    from nas_benchmarks.study import compare, resume, search
 
-__all__ = ["Results", "compare", "load_results", "report", "reproduce", "search"]
+__all__ = [
+    "Results",
+    "compare",
+    "load_results",
+    "predict",
+    "report",
+    "reproduce",
+    "resume",
+    "search",
+]
+_MODULES = {
+    **dict.fromkeys(("report", "reproduce"), "experiment"),
+    **dict.fromkeys(("Results", "load_results"), "results"),
+    **dict.fromkeys(("compare", "resume", "search"), "study"),
+    "predict": "prediction",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that workers and --help never wait for the plotting libraries."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "experiment" if name in ("report", "reproduce") else "study"
-    return pkgutil.resolve_name(f"{__name__}.{module}:{name}")
+    return pkgutil.resolve_name(f"{__name__}.{_MODULES[name]}:{name}")

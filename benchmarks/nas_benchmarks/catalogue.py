@@ -3,16 +3,21 @@
 import dataclasses
 import inspect
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_gym import ENV_IDS
+from nas_gym import ENV_IDS, ArgumentError
 from nas_gym.episodes import arguments_of
+from nas_gym.nb101 import NASBench101
+from nas_gym.nb101.files import OFFICIAL, converted
 from nas_gym.reductions import REDUCTIONS
 from nas_gym.task import task_class
+from nas_gym.text.datasets import DATASETS
+from nas_gym.text.task import load_examples
 
 
 def catalogue() -> dict[str, Any]:
@@ -34,6 +39,28 @@ def catalogue() -> dict[str, Any]:
         for name, cls in zip(AGENTS, map(agent_class, AGENTS), strict=True)
     }
     return {"environments": environments, "agents": agents, "experiments": EXPERIMENTS}
+
+
+def data_sets() -> dict[str, Any]:
+    """Whether each is here, and where it comes from."""
+    downloads = OFFICIAL | {name: dataset.download for name, dataset in DATASETS.items()}
+    return {
+        name: f"{'here' if file.path.exists() or converted(str(file.checksum)) else 'not here'}: "
+        f"{file.url or file.name} ({file.size})"
+        for name, file in downloads.items()
+    }
+
+
+def prepare(source: str) -> dict[str, Any]:
+    """Make a data set ready to use, and describe it."""
+    if source in DATASETS:
+        rows, classes = load_examples(source).targets.shape
+        return {"rows": rows, "classes": classes, "file": str(DATASETS[source].download.path)}
+    if source not in OFFICIAL and not Path(source).expanduser().exists():
+        raise ArgumentError(f"{source} does not exist, and is not one of {', '.join(data_sets())}")
+    table = NASBench101(None if source in OFFICIAL else source, full=source == "nb101-full")
+    facts = {"cells": len(table), "epochs": list(table.epochs), "checksum": table.checksum}
+    return facts | {"official": table.official, "folder": str(table.arrays.folder)}
 
 
 def as_text() -> str:

@@ -2,26 +2,29 @@
 
 import importlib
 import itertools
-import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from nas_agents import make_agent
-from nas_benchmarks.batches import Arm
+from nas_benchmarks.arms import Arm, environment
 from nas_benchmarks.claims import Claim
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.page import Analysis, write_page
+from nas_benchmarks.page import Analysis, Tables, write_page
+from nas_benchmarks.plan import Compute, Plan, seed_list
 from nas_benchmarks.plots import Groups
-from nas_benchmarks.study import Folder, Results, load_results, run_study
-from nas_gym import ArgumentError, DataError, checks
+from nas_benchmarks.results import Folder, Results, load_results
+from nas_benchmarks.store import NAME, Run
+from nas_benchmarks.study import start, stored_plan
+from nas_gym import ArgumentError, checks
 from nas_gym.record import Record
+from nas_gym.search import BUDGETS, checked_budget
 
-MARKER, FORMAT = "experiment.json", 1
 QUICK_SEEDS = 4
 
 
@@ -36,7 +39,9 @@ class Method:
 
 @dataclass(frozen=True)
 class Experiment:
-    methods: dict[str, Method]
+    """`methods` may be a function of the user's environment arguments, which it then applies."""
+
+    methods: dict[str, Method] | Callable[[dict[str, Any]], dict[str, Method]]
     draw: Callable[[Groups], Figure]
     judge: Callable[[Groups], list[Claim]]
     caption: str
@@ -46,20 +51,49 @@ class Experiment:
     varied: tuple[str, ...] = ()  # Items of the protocol in which the methods differ on purpose.
     keep: str = "improvements"
     shorten: Callable[[Record], Record] | None = None
+    tables: Callable[[Groups], Tables] | None = None
+    quick_kwargs: dict[str, Any] = field(default_factory=dict)
+    budgets: tuple[str, ...] = ()  # The limits that a user may set, if not just the usual one.
 
 
-class Reproduction(NamedTuple):
-    results: Results
-    claims: list[Claim]
-    page: Path
+def by_dataset(groups: Groups) -> dict[str, Groups]:
+    """Regroups the records of methods that are labelled "AGENT on DATASET"."""
+    found: dict[str, dict[str, list[Record]]] = {}
+    for label, records in groups.items():
+        agent, _, dataset = label.partition(" on ")
+        found.setdefault(dataset, {})[agent] = records
+    return dict(found)
 
 
 def _load(name: str) -> Experiment:
     module = checks.one_of("the experiment", name, EXPERIMENTS).replace("-", "_")
     experiment: Experiment = importlib.import_module(
-        f"nas_benchmarks.experiments.{module}"
+        f"{__package__}.experiments.{module}"
     ).EXPERIMENT
     return experiment
+
+
+def _methods(plan: Plan) -> dict[str, Method]:
+    experiment, given = _load(plan.experiment or ""), plan.env_kwargs
+    if callable(experiment.methods):
+        return experiment.methods(given)
+    if fixed := sorted(given.keys() & set(experiment.varied)):
+        raise ArgumentError(f"{plan.experiment} varies {fixed[0]} itself, so it cannot be set")
+    return {
+        label: replace(method, env_kwargs=method.env_kwargs | given)
+        for label, method in experiment.methods.items()
+    }
+
+
+def arms_of(plan: Plan) -> list[Arm]:
+    specs, arms, shorten = {}, [], _load(plan.experiment or "").shorten
+    for label, method in _methods(plan).items():
+        key = repr((method.env_id, method.env_kwargs))
+        if key not in specs:
+            specs[key] = environment(method.env_id, method.env_kwargs)
+        agent, rules = make_agent(method.agent, **method.settings), plan.rules | method.rules
+        arms.append(Arm(label, agent, specs[key], rules, shorten=shorten))
+    return arms
 
 
 def reproduce(
@@ -68,68 +102,74 @@ def reproduce(
     quick: bool = False,
     seeds: int | Iterable[int] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
-    workers: int = 1,
+    queries: int | None = None,
+    proposals: int | None = None,
+    cost: float | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    parallel: int = 1,
+    ray: str | None = None,
+    cpus: float | None = None,
+    gpus: float = 0,
     out: Folder | None = None,
     progress: bool = False,
-) -> Reproduction:
-    """Run the experiment, and write its records, figure and report to `out`."""
-    experiment, env_kwargs = _load(name), dict(env_kwargs or {})
-    if fixed := sorted(env_kwargs.keys() & set(experiment.varied)):
-        raise ArgumentError(f"{name} varies {fixed[0]} itself, so it cannot be set")
+) -> Results:
+    """Run the experiment, and write its run, figure and report to `out`."""
+    experiment = _load(name)
+    budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+    usual = [key for key in BUDGETS if key in experiment.rules]
+    checks.known_keys(f"the budget of {name}", budget, experiment.budgets or usual)
+    rules = experiment.rules | {"keep": experiment.keep}
+    for changes in (experiment.quick_rules if quick else {}, budget):
+        if changes:  # A budget replaces the one before it, whole.
+            rules = {key: value for key, value in rules.items() if key not in BUDGETS} | changes
     if out is None:
         stem = f"{name}-quick" if quick else name
         folders = (Path("runs", f"{stem}-{k}" if k > 1 else stem) for k in itertools.count(1))
         out = next(folder for folder in folders if not folder.exists())
-    if seeds is None:
-        seeds = QUICK_SEEDS if quick else experiment.seeds
-    rules = experiment.rules | (experiment.quick_rules if quick else {}) | {"keep": experiment.keep}
-    arms = [
-        Arm(
-            label,
-            make_agent(method.agent, **method.settings),
-            method.env_id,
-            method.env_kwargs | env_kwargs,
-            rules | method.rules,
-            experiment.shorten,
-        )
-        for label, method in experiment.methods.items()
-    ]
-    results = run_study(arms, seeds, workers, out, progress)
-    marker = {"format": FORMAT, "name": name, "quick": quick}
-    Path(out, MARKER).expanduser().write_text(json.dumps(marker))
-    analysis = _analyse(name, quick, results)
-    return Reproduction(results, analysis.claims, write_page(results, out, analysis))
+    plan = Plan(
+        seed_list((QUICK_SEEDS if quick else experiment.seeds) if seeds is None else seeds),
+        rules,
+        (experiment.quick_kwargs if quick else {}) | dict(env_kwargs or {}),
+        Compute(workers, parallel, ray, cpus, gpus),
+        experiment=name,
+        quick=quick,
+    )
+    return start(plan, partial(arms_of, plan), out, progress)
 
 
-def _analyse(name: str, quick: bool, results: Results) -> Analysis:
-    experiment = _load(name)
-    if missing := [label for label in experiment.methods if label not in results.records]:
-        raise DataError(f"this run of {name} lacks the records of {missing[0]}")
-    groups = {label: results.records[label] for label in experiment.methods}
-    results.records = groups | results.records
-    title = EXPERIMENTS[name] + (" (a smoke run: its verdicts mean nothing)" if quick else "")
-    figure, claims = experiment.draw(groups), experiment.judge(groups)
-    return Analysis(title, experiment.caption, figure, claims, experiment.varied)
+def write_report(results: Results, out: Folder, plan: Plan | None) -> Results:
+    """An experiment's figure and claims join the page once every method has finished."""
+    analysis = None
+    if plan and plan.experiment:
+        experiment, labels = _load(plan.experiment), _methods(plan)
+        groups = {label: results.records.get(label, []) for label in labels}
+        if all(sum(bool(r.stop) for r in rs) == len(plan.seeds) for rs in groups.values()):
+            results.claims = experiment.judge(groups)
+            smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""
+            analysis = Analysis(
+                EXPERIMENTS[plan.experiment] + smoke,
+                experiment.caption,
+                experiment.draw(groups),
+                results.claims,
+                experiment.varied,
+                experiment.tables(groups) if experiment.tables else {},
+            )
+            results.tables = analysis.tables
+    results.page = write_page(results, out, analysis)
+    return results
 
 
-def report(*paths: Folder, out: Folder | None = None) -> Path:
-    """Write a page on the saved runs, and return its path."""
-    results, analysis = load_results(*paths), None
+def report(*paths: Folder, out: Folder | None = None) -> Results:
+    """Load the saved runs, finished or not, and write their `page`."""
+    results, plan = load_results(*paths), None
     only = Path(paths[0]).expanduser() if len(paths) == 1 else None
-    if only and (only / MARKER).exists():
-        try:
-            marker = json.loads((only / MARKER).read_bytes())
-            name, quick = marker["name"], marker["quick"]
-            if marker["format"] != FORMAT:
-                raise ValueError(
-                    f"it has format {marker['format']}, and this nas-gym reads {FORMAT}"
-                )
-        except (ValueError, KeyError, TypeError) as error:
-            raise DataError(f"cannot read {only / MARKER}: {error}") from None
-        analysis = _analyse(name, quick, results)
+    if only and (only / NAME).exists():
+        with Run(only) as run:
+            plan = stored_plan(run)
     if out is None:
         out = only if only and only.is_dir() else Path("runs", "report")
-    return write_page(results, out, analysis)
+    return write_report(results, out, plan)
 
 
 def run_as_script(path: str) -> None:

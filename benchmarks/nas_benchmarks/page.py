@@ -1,7 +1,6 @@
 """One self-contained HTML page, with its pictures as PNG and its numbers as CSV beside it."""
 
 import base64
-import csv
 import io
 import math
 import warnings
@@ -17,9 +16,12 @@ from PIL import Image
 
 from nas_benchmarks import plots, stats, summary
 from nas_benchmarks.claims import Claim
-from nas_benchmarks.study import Folder, Results
+from nas_benchmarks.results import Folder, Results
+from nas_benchmarks.spreadsheet import write_csv
 from nas_gym.record import Record, writable_folder
 from nas_gym.task import task_class
+
+Tables = dict[str, list[dict[str, str]]]  # Rows, by the table's title.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Analysis:
     figure: Figure
     claims: list[Claim]
     varied: tuple[str, ...]
+    tables: Tables
 
 
 def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
@@ -38,8 +41,13 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
     summaries = summary.summarise(results)
     has_test = any(not math.isnan(s.test.value) for s in summaries)
     columns = ["score", "test"] if has_test else ["score"]
-    _write_tables(folder, groups, summaries, columns)
-    figures = _figures(groups, columns) | ({"figure": analysis.figure} if analysis else {})
+    # Scores on different data sets share no axis, so an experiment over several has only its own.
+    apart = analysis is not None and "dataset" in analysis.varied
+    # A text search tests only its chosen model, which gives a final test score but no curve.
+    curved = columns[: 1 + all(r.tested_throughout for rs in groups.values() for r in rs)]
+    _write_tables(folder, groups, summaries, curved)
+    figures = {} if apart else _figures(groups, curved, columns)
+    figures |= {"figure": analysis.figure} if analysis else {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The page's own text shows such names in full.
         for name, figure in figures.items():
@@ -48,8 +56,13 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
         rows = ([c.text, c.measure, *c.estimate, c.verdict] for c in analysis.claims)
         header = ["claim", "measure", "value", "low", "high", "verdict"]
         _write_csv(folder / "claims.csv", header, rows)
+        for number, table in enumerate(analysis.tables.values(), 1):
+            values = (list(row.values()) for row in table)
+            _write_csv(folder / f"table-{number}.csv", list(table[0]), values)
 
-    finals = {agent: stats.finals(records, columns[-1]) for agent, records in groups.items()}
+    finals = {
+        a: rs[0].sign * stats.finals(rs, columns[-1]) for a, rs in groups.items() if not apart
+    }
     beats = {
         a: [None if a == b else stats.probability_of_beating(finals[a], finals[b]) for b in finals]
         for a in finals
@@ -75,15 +88,17 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
     return folder / "report.html"
 
 
-def _figures(groups: plots.Groups, columns: list[str]) -> dict[str, Figure]:
-    curves, axes = plots.panels(len(columns), 2)
-    pairs = [(column, axis) for column in columns for axis in ("cost", "queries")]
+def _figures(groups: plots.Groups, curved: list[str], columns: list[str]) -> dict[str, Figure]:
+    curves, axes = plots.panels(len(curved), 2)
+    pairs = [(column, axis) for column in curved for axis in ("cost", "queries")]
     for ax, (column, axis) in zip(axes, pairs, strict=True):
         plots.draw_best(ax, groups, column, axis, 0.95)
-    final, axes = plots.panels(1, len(columns) + 1)
+    known = all(records[0].optimum is not None for records in groups.values())
+    final, axes = plots.panels(1, len(columns) + known)
     for ax, column in zip(axes, columns, strict=False):
         plots.draw_final(ax, groups, column)
-    plots.draw_best(axes[-1], groups, "regret", "queries", 0.95)
+    if known:
+        plots.draw_best(axes[-1], groups, "regret", "queries", 0.95)
     return {"curves": curves, "final": final}
 
 
@@ -128,17 +143,9 @@ def _write_tables(
     _write_csv(folder / "curves.csv", ["agent", "of", "axis", "x", "mean", "low", "high"], points)
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # A spreadsheet would run it as a formula.
-    return "" if isinstance(value, float) and math.isnan(value) else value
-
-
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows(map(_cell, row) for row in rows)
+        write_csv(file, header, rows)
 
 
 def _data_url(png: bytes) -> str:
@@ -147,7 +154,8 @@ def _data_url(png: bytes) -> str:
 
 def _drawn(record: Record) -> str:
     png = io.BytesIO()
-    Image.fromarray(task_class(record.protocol["task"]).draw(record.choices or [])).save(png, "png")
+    task = task_class(record.protocol["task"])
+    Image.fromarray(task.draw(record.choices or [], record.protocol)).save(png, "png")
     return _data_url(png.getvalue())
 
 

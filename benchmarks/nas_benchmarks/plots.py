@@ -57,7 +57,9 @@ def curves(groups: Groups, column: str, axis: str, grid: Floats) -> dict[str, Fl
         records = [record for record in records if record.score is not None] or records
         found[label] = stats.best_so_far(records, column.replace("regret", "score"), axis, grid)
         if column == "regret":
-            found[label] = stats.finals(records, "optimum")[:, None] - found[label]
+            found[label] = records[0].sign * (
+                stats.finals(records, "optimum")[:, None] - found[label]
+            )
     return found
 
 
@@ -81,9 +83,11 @@ def draw_best(
     ax.set(xlabel=axis_name(groups, axis), ylabel=f"{_NAMES[column]} of the best so far")
     ax.set_xscale("log" if log else "linear")
     later = np.array([rows.mean(0)[len(grid) // 4 :] for rows in values.values()])
-    if log and column != "regret" and np.nanmax(later, initial=0) > np.nanmin(later, initial=1):
+    low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)
+    if log and column != "regret" and high > low:
         # The first few samples are far worse than the rest, and would squash the differences.
-        ax.set_ylim(bottom=np.nanmin(later) - 0.1 * (np.nanmax(later) - np.nanmin(later)))
+        minimised, margin = next(iter(groups.values()))[0].sign < 0, 0.1 * (high - low)
+        ax.set_ylim(None if minimised else low - margin, high + margin if minimised else None)
     if column == "regret" and (later > 0).any():
         ax.set_yscale("log", nonpositive="mask")
 

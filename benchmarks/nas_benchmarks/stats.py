@@ -55,6 +55,15 @@ def mean(values: ArrayLike, level: float = 0.95) -> Estimate:
     return _bootstrap([_present(values)], np.mean, level)
 
 
+def resampled(statistic: Callable[[NDArray[np.intp]], float], count: int) -> Estimate:
+    """For any statistic of paired values. It is given the places of a sample of them."""
+
+    def along(places: NDArray[Any], axis: int) -> Any:
+        return np.apply_along_axis(statistic, axis, places)
+
+    return _bootstrap([np.arange(count)], along, 0.95)  # type: ignore[list-item]
+
+
 def share(flags: ArrayLike, level: float = 0.95) -> Estimate:
     """Wilson's interval, which unlike a bootstrap has a width when all the flags agree."""
     count, total = int(np.count_nonzero(flags)), np.size(flags)

@@ -1,118 +1,88 @@
-"""Run searches, and hold their results."""
+"""Start searches, and resume them."""
 
-import itertools
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nas_agents import Agent, make_agent
-from nas_benchmarks.batches import Arm
-from nas_benchmarks.workers import run_arms
-from nas_gym import ENV_IDS, ArgumentError, checks
+from nas_agents import Agent, import_name, make_agent
+from nas_benchmarks.arms import Arm, as_json, environment
+from nas_benchmarks.plan import Compute, Plan, seed_list
+from nas_benchmarks.results import Folder, Results
+from nas_benchmarks.schedule import Schedule
+from nas_benchmarks.store import Run
+from nas_gym import ArgumentError, DataError, Objective, checks
 from nas_gym.record import SUFFIX, writable_folder
-from nas_gym.wrappers import Record, load_records, save_records
+from nas_gym.search import checked_budget
+from nas_gym.wrappers import Record
 
-MAX_SEEDS = 100_000
-Folder = str | os.PathLike[str]
-
-
-@dataclass
-class Results:
-    """For each agent, a record per seed."""
-
-    records: dict[str, list[Record]]
-    search_seconds: dict[str, float] = field(default_factory=dict)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        columns = ("seed", "score", "test", "choices", "queries", "proposals", "cost", "stop")
-        agents = {
-            label: {column: [getattr(record, column) for record in records] for column in columns}
-            | {
-                "search_seconds": self.search_seconds.get(label),
-                "settings": records[0].settings,
-                "protocol": records[0].protocol,
-            }
-            for label, records in self.records.items()
-        }
-        return {"agents": agents}
+Agents = Sequence[str | Agent] | Mapping[str, str | Agent]
 
 
-def load_results(*paths: Folder) -> Results:
-    """The records under the paths. Those of one name that differ in protocol or settings, or that
-    come from different paths with the same seed, are kept apart under numbered names."""
-    groups: dict[str, list[Record]] = {}
-    for path in dict.fromkeys(Path(path).expanduser().resolve() for path in paths):
-        earlier = {label: {record.seed for record in group} for label, group in groups.items()}
-        for record in load_records(path):
-            label, copy = record.agent, 1
-            while label in groups and (
-                (groups[label][0].protocol, groups[label][0].settings)
-                != (record.protocol, record.settings)
-                or record.seed in earlier.get(label, ())
-            ):
-                copy += 1
-                label = f"{record.agent} ({copy})"
-            groups.setdefault(label, []).append(record)
-    return Results(groups)
-
-
-def seed_list(seeds: int | Iterable[int]) -> list[int]:
-    """A count stands for the seeds from 0."""
-    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
-        return list(range(checks.integer("seeds", seeds, 1, MAX_SEEDS)))
-    listed = list(itertools.islice(seeds, MAX_SEEDS + 1))
-    if not 1 <= len(set(listed)) == len(listed) <= MAX_SEEDS:
-        checks.refuse("seeds", f"from 1 to {MAX_SEEDS:,} distinct integers", seeds)
-    return [checks.integer("seed", seed, 0, checks.MAX_SEED) for seed in listed]
-
-
-def run_study(
-    arms: Sequence[Arm],
-    seeds: int | Iterable[int],
-    workers: int,
-    out: Folder | None,
-    progress: bool,
-) -> Results:
-    """Run every arm on every seed. Each arm's records are saved as soon as it has finished."""
-    seeds = seed_list(seeds)
-    if out is not None and any(Path(out).expanduser().glob(f"*{SUFFIX}")):
-        raise ArgumentError(f"out must be a folder without results, but {out} holds another run")
-    for arm in arms:
-        arm.searches_at_once()  # A mistake is refused before the folder is made.
-    folder = None if out is None else writable_folder(out)
-    results = Results({arm.label: [] for arm in arms})
-    for label, records, seconds in run_arms(arms, seeds, workers, progress):
-        results.records[label], results.search_seconds[label] = records, seconds
-        if folder:
-            save_records(records, folder)
-    return results
-
-
-def _labelled(agents: Sequence[str | Agent] | Mapping[str, str | Agent]) -> dict[str, Agent]:
-    if isinstance(agents, str | Agent) or not agents:
-        checks.refuse("agents", "a non-empty list, or a dictionary by label", agents)
-    if isinstance(agents, Mapping):
-        pairs = list(agents.items())
-    else:
-        pairs = [(a if isinstance(a, str) else a.name or type(a).__name__, a) for a in agents]
+def _labelled(agents: Agents) -> dict[str, Agent]:
+    listed = list(agents.values() if isinstance(agents, Mapping) else agents or ())
+    if isinstance(agents, str) or not listed or not all(isinstance(a, str | Agent) for a in listed):
+        checks.refuse("agents", "names or Agents, in a list or in a dictionary by label", agents)
+    names = (a if isinstance(a, str) else a.name or type(a).__name__ for a in listed)
     labelled: dict[str, Agent] = {}
-    for label, agent in pairs:
-        if label in labelled:
+    for label, agent in zip(agents if isinstance(agents, Mapping) else names, listed, strict=True):
+        if checks.text("each label", label) in labelled:
             raise ArgumentError(f"agents lists {label} twice")
         labelled[label] = make_agent(agent) if isinstance(agent, str) else agent
     return labelled
 
 
-def checked_env_id(env_id: str) -> str:
-    return checks.one_of("the environment", str(env_id).removeprefix("nas_gym:"), ENV_IDS)
+def _arms(plan: Plan, env: str | Objective, agents: dict[str, Agent]) -> list[Arm]:
+    spec = environment(env, plan.env_kwargs)
+    return [Arm(label, agent, spec, plan.rules, plan.simulate) for label, agent in agents.items()]
+
+
+def _blank_records(arms: list[Arm], compute: Compute) -> list[Record]:
+    if (compute.parallel or 1) > 1 and not arms[0].trained:
+        raise ArgumentError("parallel is for trained tasks; on a lookup task, use simulate")
+    if compute.parallel is None and (compute.workers or 1) > 1 and not arms[0].trained:
+        print("One search of a lookup task needs no workers; see --simulate.", file=sys.stderr)
+    return [arm.blank_record() for arm in arms]
+
+
+def _reported(results: Results, plan: Plan, folder: Path) -> Results:
+    from nas_benchmarks.experiment import write_report
+
+    return write_report(results, folder, plan)
+
+
+def start(
+    plan: Plan, build: Callable[[], list[Arm]], out: Folder | None, progress: bool
+) -> Results:
+    """The plan is stored before the data loads, so that even an early kill can be resumed."""
+    if out is None:
+        arms = build()
+        _blank_records(arms, plan.compute)
+        return Schedule(arms, plan.seeds, plan.compute, None).run(progress)
+    existed = isinstance(out, str | Path) and Path(out).expanduser().exists()
+    folder, stored = writable_folder(out), as_json(dataclasses.asdict(plan))
+    with Run(folder, write=True, create=True) as run:
+        if run.started:
+            raise ArgumentError(f"{out} holds another run: resume it, or choose another folder")
+        try:
+            if any(folder.glob(f"*{SUFFIX}")) or (folder / "model").exists():
+                raise ArgumentError(f"{out} holds another run's results: choose another folder")
+            run.set_plan(stored, [])
+            arms = build()
+            run.set_plan(stored, _blank_records(arms, plan.compute))
+        except Exception:
+            run.discard()
+            if not existed:
+                folder.rmdir()
+            raise
+        return _reported(Schedule(arms, plan.seeds, plan.compute, run).run(progress), plan, folder)
 
 
 def compare(
-    env_id: str,
-    agents: Sequence[str | Agent] | Mapping[str, str | Agent],
+    env: str | Objective,
+    agents: Agents,
     *,
     seeds: int | Iterable[int] = 20,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -122,27 +92,145 @@ def compare(
     minutes: float | None = None,
     patience: int = 2000,
     keep: str = "improvements",
-    workers: int = 1,
+    workers: int | None = None,
+    parallel: int | None = 1,
+    simulate: int | None = None,
+    ray: str | None = None,
+    cpus: float | None = None,
+    gpus: float = 0,
     out: Folder | None = None,
     progress: bool = False,
 ) -> Results:
-    """Run each agent on each seed under one budget. With `out`, save the records and a report."""
-    rules = {"queries": queries, "proposals": proposals, "cost": cost, "minutes": minutes}
-    rules |= {"patience": patience, "keep": keep}  # type: ignore[dict-item]
-    arms = [
-        Arm(label, agent, checked_env_id(env_id), dict(env_kwargs or {}), rules)
-        for label, agent in _labelled(agents).items()
-    ]
-    results = run_study(arms, seeds, workers, out, progress)
-    if out is not None:
-        from nas_benchmarks.page import write_page
+    """Run each agent on each seed under one budget. With `out`, save the run and a report."""
+    labelled = _labelled(agents)
+    budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+    plan = Plan(
+        seed_list(seeds),
+        {**budget, "patience": patience, "keep": keep},
+        dict(env_kwargs or {}),
+        Compute(workers, parallel, ray, cpus, gpus),
+        simulate,
+        env.import_name() if isinstance(env, Objective) else env,
+        {label: import_name(agent) for label, agent in labelled.items()},
+    )
+    return start(plan, lambda: _arms(plan, env, labelled), out, progress)
 
-        write_page(results, out)
-    return results
 
+def search(env: str | Objective, agent: str | Agent, *, seed: int = 0, **options: Any) -> Record:
+    """One search, with a trial on each worker and every evaluation recorded.
 
-def search(env_id: str, agent: str | Agent, *, seed: int = 0, **options: Any) -> Record:
-    """One search, with every evaluation recorded. Takes the options of `compare`."""
-    results = compare(env_id, [agent], seeds=[seed], **{"keep": "evaluations", **options})
-    ((record,),) = results.records.values()
+    Takes the options of `compare`.
+    """
+    options = {"keep": "evaluations", "parallel": None, **options}
+    ((record,),) = compare(env, [agent], seeds=[seed], **options).records.values()
     return record
+
+
+def resume(
+    out: Folder,
+    *,
+    queries: int | None = None,
+    proposals: int | None = None,
+    cost: float | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    task: Objective | None = None,
+    agents: Agents | None = None,
+    progress: bool = False,
+) -> Results:
+    """Carry on with the run in a folder, under its own budget or a larger one.
+
+    `ray=""` leaves the cluster. `env_kwargs` says where data has moved. `task` and `agents` are
+    for objects that cannot be imported by name.
+    """
+    folder = Path(out).expanduser().absolute()
+    larger = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+    moved = {key: _from_here(value) for key, value in (env_kwargs or {}).items()}
+    with Run(folder, write=True) as run, contextlib.ExitStack() as stack:
+        plan, earlier = stored_plan(run), run.blanks()
+        compute = plan.compute
+        if ray is not None:
+            compute = dataclasses.replace(compute, ray=ray or None, gpus=compute.gpus * bool(ray))
+        if workers is not None:
+            compute = dataclasses.replace(compute, workers=workers)
+        rules = plan.rules | _extended(earlier, larger)
+        plan = dataclasses.replace(
+            plan, rules=rules, env_kwargs=plan.env_kwargs | moved, compute=compute
+        )
+        for place in (Path.cwd(), Path(plan.folder)):  # Where my_module may be.
+            sys.path.append(str(place))
+            stack.callback(sys.path.remove, str(place))
+        if Path(plan.folder).is_dir():
+            stack.enter_context(contextlib.chdir(plan.folder))
+        arms = _rebuilt(plan, task, agents)
+        blanks = _blank_records(arms, compute)
+        _refuse_changes(folder, earlier, blanks)
+        run.set_plan(as_json(dataclasses.asdict(plan)), blanks)
+        return _reported(Schedule(arms, plan.seeds, compute, run).run(progress), plan, folder)
+
+
+def stored_plan(run: Run) -> Plan:
+    stored = run.plan()
+    try:
+        return Plan(**stored | {"compute": Compute(**stored["compute"])})
+    except (TypeError, KeyError) as error:
+        raise DataError(f"the plan of the run in {run.folder} is damaged: {error}") from None
+
+
+def _from_here(value: Any) -> Any:
+    is_path = isinstance(value, str | Path) and Path(value).exists()
+    return str(Path(value).absolute()) if is_path else value
+
+
+def _extended(earlier: dict[str, Record], larger: dict[str, float]) -> dict[str, float]:
+    """Limits may only rise: a lower or a new one could cut off finished evaluations."""
+    budget: dict[str, float] = {}
+    for blank in earlier.values():
+        budget = blank.protocol["budget"]
+        for name, limit in larger.items():
+            if limit < budget.get(name, float("inf")):
+                has = ", ".join(f"{key}={value:g}" for key, value in budget.items())
+                raise ArgumentError(f"resume can only raise this run's budget, which is {has}")
+    return budget | larger if larger else {}
+
+
+def _rebuilt(plan: Plan, task: Objective | None, agents: Agents | None) -> list[Arm]:
+    if plan.experiment:
+        from nas_benchmarks.experiment import arms_of
+
+        return arms_of(plan)
+    env = task or plan.env
+    if env is None or (agents is None and not all(name for name, _ in plan.agents.values())):
+        missing = "task" if env is None else "agents"
+        raise ArgumentError(
+            f"this run's {missing} cannot be imported by name: from Python, call "
+            f"nas_benchmarks.resume(DIR, {missing}=...)"
+        )
+    if agents is None:
+        agents = {k: make_agent(name or "", **given) for k, (name, given) in plan.agents.items()}
+    return _arms(plan, env, _labelled(agents))
+
+
+def _refuse_changes(folder: Path, earlier: dict[str, Record], blanks: list[Record]) -> None:
+    if not earlier:
+        return
+    if list(earlier) != [blank.agent for blank in blanks]:
+        raise ArgumentError(f"cannot resume {folder}: its agents are {', '.join(earlier)}")
+    notices = {}
+    for blank in blanks:
+        was = earlier[blank.agent]
+        before, now = was.protocol | was.settings, as_json(blank.protocol | blank.settings)
+        for key in before:
+            if before[key] == now.get(key) or key == "budget":
+                continue
+            if key not in ("version", "code"):
+                what = "the data" if key == "checksum" else key
+                raise ArgumentError(
+                    f"cannot resume {folder}: {what} has changed, from {before[key]!s:.200} to "
+                    f"{now.get(key)!s:.200}"
+                )
+            notices[key] = "nas-gym's version" if key == "version" else "the objective's code"
+    for what in notices.values():
+        print(f"Warning: {what} has changed; earlier results are kept.", file=sys.stderr)

@@ -8,7 +8,7 @@ import numpy as np
 from tabulate import tabulate
 
 from nas_benchmarks import stats
-from nas_benchmarks.study import Results
+from nas_benchmarks.results import Results
 from nas_gym.record import Record
 from nas_gym.task import task_class
 
@@ -30,19 +30,19 @@ class Summary:
 def summarise(results: Results, level: float = 0.95) -> list[Summary]:
     summaries = []
     for agent, records in results.records.items():
-        scores = stats.finals(records, "score")
+        scores, sign = stats.finals(records, "score"), records[0].sign
         found = not np.isnan(scores).all()
         summary = Summary(
             agent,
             len(records),
             score=stats.mean(scores, level),
             test=stats.mean(stats.finals(records, "test"), level),
-            regret=stats.mean(stats.finals(records, "optimum") - scores, level),
+            regret=stats.mean(sign * (stats.finals(records, "optimum") - scores) + 0.0, level),
             queries=float(stats.finals(records, "queries").mean()),
             proposals=float(stats.finals(records, "proposals").mean()),
             cost=float(stats.finals(records, "cost").mean()),
             stuck=float(np.mean([record.stop == "stuck" for record in records])),
-            best=records[int(np.nanargmax(scores))] if found else None,
+            best=records[int(np.nanargmax(sign * scores))] if found else None,
         )
         summaries.append(summary)
     return summaries
@@ -77,16 +77,18 @@ def protocols(results: Results) -> dict[str, dict[str, str]]:
 def as_text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_text, value))}]"
     if isinstance(value, float) and math.isfinite(value):
         return f"{value:.12g}"
     return "none" if value is None else str(value)
 
 
-def warnings(results: Results, varied: tuple[str, ...] = ()) -> list[str]:
+def warnings(results: Results, varied: tuple[str, ...] = (), differences: bool = True) -> list[str]:
     """What a reader must know before comparing. `varied` names differences that are the point."""
     found = []
     for key, values in protocols(results).items():
-        if len(set(values.values())) > 1 and key not in varied:
+        if differences and len(set(values.values())) > 1 and key not in varied:
             listed = "; ".join(f"{agent}: {value}" for agent, value in values.items())
             found.append(f"These runs follow different protocols. They differ in {key} ({listed}).")
     for agent, records in results.records.items():
@@ -96,15 +98,21 @@ def warnings(results: Results, varied: tuple[str, ...] = ()) -> list[str]:
                 "and are left out of its means."
             )
         if early := sum(record.stop not in ("budget", "stuck") for record in records):
-            found.append(f"{early} of {len(records)} searches by {agent} ended with budget left.")
+            found.append(f"{early} of {len(records)} searches by {agent} have budget left.")
+        faults = [notes["fault"] for record in records for notes in record.trials.values()]
+        if failed := list(filter(None, faults)):
+            found.append(
+                f"{len(failed)} of {len(faults)} trials by {agent} failed. The last: {failed[-1]}"
+            )
     return found
 
 
 def data_notes(results: Results) -> list[str]:
     """Which data file the results come from."""
     each = (records[0].protocol for records in results.records.values())
+    kinds = {True: "an official file, ", False: "NOT an official file, ", None: ""}
     notes = (
-        f"Data: {'an official file' if p.get('official') else 'NOT an official file'}, "
+        f"Data: {p['dataset'] + ', ' if 'dataset' in p else kinds[p.get('official')]}"
         f"SHA-256 {p['checksum']}"
         for p in each
         if "checksum" in p
@@ -113,7 +121,19 @@ def data_notes(results: Results) -> list[str]:
 
 
 def describe(record: Record) -> str:
-    return task_class(record.protocol["task"]).describe(record.choices or [])
+    return task_class(record.protocol["task"]).describe(record.choices or [], record.protocol)
+
+
+def findings(results: Results) -> str:
+    """An experiment's tables and claims."""
+    parts = [
+        f"{title}\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}"
+        for title, rows in results.tables.items()
+    ]
+    if claims := results.to_dict().get("claims"):
+        widths = [40, 34, None, None]
+        parts.append(tabulate(claims, "keys", maxcolwidths=widths, disable_numparse=True))
+    return "\n\n".join([*parts, "\n".join(data_notes(results))]).rstrip()
 
 
 def as_table(results: Results) -> str:
@@ -127,7 +147,7 @@ def as_table(results: Results) -> str:
     budgets = dict.fromkeys(protocols(results).get("budget", {}).values())
     lines += [f"Budget: {' or '.join(budgets)}", *data_notes(results)]
     if found := [(s.best.score or 0.0, s.agent, s.best) for s in summaries if s.best]:
-        score, agent, best = max(found, key=lambda entry: entry[0])
+        score, agent, best = max(found, key=lambda entry: entry[2].sign * entry[0])
         test = "" if best.test is None else f", test {best.test:.4f}"
         title = f"Best architecture ({agent}, seed {best.seed}): validation {score:.4f}{test}"
         lines += ["", title, describe(best)]

@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import os
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from nas_gym.arrays import flush, save_array
 from nas_gym.errors import DataError
 from nas_gym.jit import Array
 from nas_gym.nb101.cell import CELLS, EDGES, INNER, OPERATIONS, VERTICES, encode, pack
@@ -74,7 +74,7 @@ def convert(source: Path, folder: Path) -> str:
         try:
             with (folder / "metrics.bin").open("wb") as metrics:
                 records, hashes = _read(source, numbering, metrics)
-                flushed = pool.submit(_flush, metrics)
+                flushed = pool.submit(flush, metrics)
                 _write(source, folder, records, hashes, *numbering.result())
                 flushed.result()
             return digest.result().hexdigest()
@@ -136,11 +136,11 @@ def _write(
     row_of = np.full(CELLS, -1, np.int32)
     row_of[present] = np.arange(len(present))
 
-    _save(folder, "shapes", shapes)
-    _save(folder, "cells", row_of[numbers])
-    _save(folder, "hashes", hashes)
-    _save(folder, "encodings", _unpack(records["mask"][first], records["operations"][first]))
-    _save(folder, "parameters", records["parameters"][first])
+    save_array(folder, "shapes", shapes)
+    save_array(folder, "cells", row_of[numbers])
+    save_array(folder, "hashes", hashes)
+    save_array(folder, "encodings", _unpack(records["mask"][first], records["operations"][first]))
+    save_array(folder, "parameters", records["parameters"][first])
     rows = row_of[records["cell"]]
     budgets = np.unique(records["epochs"]).tolist()
     for epochs in budgets:
@@ -153,28 +153,16 @@ def _write(
             )
         index = selected[np.argsort(rows[selected], kind="stable")].reshape(len(hashes), -1)
         final = records["final"][index]
-        _save(folder, f"records-{epochs}", index)
-        _save(folder, f"runs-{epochs}", final[:, :, :2])
-        _save(folder, f"mean-{epochs}", final[:, :, :2].mean(1, keepdims=True))
-        _save(folder, f"test-{epochs}", final[:, :, 2].mean(1))
+        save_array(folder, f"records-{epochs}", index)
+        save_array(folder, f"runs-{epochs}", final[:, :, :2])
+        save_array(folder, f"mean-{epochs}", final[:, :, :2].mean(1, keepdims=True))
+        save_array(folder, f"test-{epochs}", final[:, :, 2].mean(1))
     with (folder / "table.json").open("wb") as file:
         file.write(json.dumps({"epochs": budgets, "records": len(rows)}).encode())
-        _flush(file)
+        flush(file)
 
 
 def _unpack(masks: Array, operations: Array) -> Array:
     kinds = len(OPERATIONS)
     edges = [(masks >> k & 1).astype(np.uint8) for k in range(len(EDGES))]
     return np.stack(edges + [operations // kinds**k % kinds for k in range(INNER)], 1)
-
-
-def _save(folder: Path, name: str, array: Array) -> None:
-    with (folder / f"{name}.npy").open("wb") as file:
-        np.save(file, np.ascontiguousarray(array))
-        _flush(file)
-
-
-def _flush(file: BinaryIO) -> None:
-    """Reach the disk before the folder is published, so that a power cut cannot hollow it."""
-    file.flush()
-    os.fsync(file.fileno())

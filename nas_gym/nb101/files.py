@@ -11,21 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym import checks
+from nas_gym.arrays import Mapped
 from nas_gym.downloads import Download
 from nas_gym.errors import DataError
 from nas_gym.nb101.layout import METRICS, tables_folder
+from nas_gym.tabular import existing_file
 
-_BASE_URL = "https://storage.googleapis.com/nasbench/"
+_BASE_URL = "https://storage.googleapis.com/nasbench"
 OFFICIAL = {
     "nb101": Download(
-        _BASE_URL,
+        f"{_BASE_URL}/nasbench_only108.tfrecord",
         "nasbench_only108.tfrecord",
         "522,767,376 bytes",
         "4c39c3936e36a85269881d659e44e61a245babcb72cb374eacacf75d0e5f4fd1",
     ),
     "nb101-full": Download(
-        _BASE_URL,
+        f"{_BASE_URL}/nasbench_full.tfrecord",
         "nasbench_full.tfrecord",
         "1.95 GB",
         "3d64db8180fb1b0207212f9032205064312b6907a3bbc81eabea10db2f5c7e9c",
@@ -34,24 +35,21 @@ OFFICIAL = {
 OFFICIAL_EPOCHS = (4, 12, 36, 108)
 
 
-class Arrays:
-    """The memory-mapped arrays of a converted table. Processes that open one share its memory."""
+class Arrays(Mapped):
+    """The arrays of a converted table."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
         summary = json.loads((folder / "table.json").read_bytes())
         self.epochs = tuple(summary["epochs"])
         names = ["shapes", "cells", "hashes", "encodings", "parameters"]
         names += [f"{n}-{e}" for n in ("records", "runs", "mean", "test") for e in self.epochs]
-        self._arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names}
+        super().__init__(folder, names)
         shape = (summary["records"], len(METRICS))
         self._arrays["metrics"] = np.memmap(folder / "metrics.bin", np.float64, "r", shape=shape)
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return np.asarray(self._arrays[name])  # Numba dispatches slowly on the memmap subclass.
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Arrays, (self.folder,)
+    def contents(self) -> dict[str, NDArray[Any]]:
+        unused = ("metrics", "records", "hashes", "parameters")  # By a search.
+        return {k: v for k, v in super().contents().items() if not k.startswith(unused)}
 
 
 def converted(checksum: str) -> Arrays | None:
@@ -65,18 +63,13 @@ def open_official(full: bool) -> Arrays:
     """The official table. The full file also serves where only 108 epochs are needed."""
     files = [OFFICIAL["nb101-full"]] if full else list(OFFICIAL.values())
     for file in files:
-        if arrays := converted(file.sha256):
+        if arrays := converted(str(file.checksum)):
             return arrays
     return open_file(next((file for file in files if file.path.exists()), files[0]).fetch())
 
 
 def open_file(data: str | os.PathLike[str]) -> Arrays:
-    if not isinstance(data, str | os.PathLike):
-        checks.refuse("data", "the path of a .tfrecord file", data)
-    source = Path(data).expanduser()
-    if not source.is_file():
-        fault = "is a folder" if source.is_dir() else "does not exist"
-        raise DataError(f"data must be a .tfrecord file, but {source} {fault}")
+    source = existing_file("data", data)
     # Checksumming half a gigabyte on every start would be slow, so a note remembers the checksum
     # for as long as the file is untouched.
     stat = source.stat()

@@ -34,7 +34,7 @@ class NASBench101:
     def __init__(self, data: str | os.PathLike[str] | None = None, *, full: bool = False) -> None:
         self.arrays = open_official(full) if data is None else open_file(data)
         self.checksum = self.arrays.folder.name
-        self.official = any(self.checksum == file.sha256 for file in OFFICIAL.values())
+        self.official = any(self.checksum == file.checksum for file in OFFICIAL.values())
         self.epochs: tuple[int, ...] = self.arrays.epochs
 
     def __len__(self) -> int:

@@ -1,6 +1,7 @@
 """NAS-Bench-101 as a search space and a task."""
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,20 +12,21 @@ from nas_gym.jit import Array, kernel
 from nas_gym.nb101 import rendering
 from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS
 from nas_gym.nb101.files import OFFICIAL_EPOCHS, Arrays
+from nas_gym.nb101.structure import structure
 from nas_gym.nb101.table import NASBench101
-from nas_gym.space import INVALID, Space
-from nas_gym.streams import below
-from nas_gym.task import Task
+from nas_gym.space import INVALID, Space, draw_rows
+from nas_gym.task import LookupTask, look_up
 
 _EDGE_COUNT, _KINDS = len(EDGES), len(OPERATIONS)
+_CHOICES: dict[str, Sequence[Any]] = {f"edge_{i}_{j}": (0, 1) for i, j in EDGES}
+_CHOICES |= {f"op_{v + 1}": OPERATIONS for v in range(INNER)}
 
 
 class CellSpace(Space):
     """The cells of one file. A cell's key is its row; a cell that the file lacks is invalid."""
 
     def __init__(self, arrays: Arrays, sampler: str) -> None:
-        edges: dict[str, Any] = {f"edge_{i}_{j}": (0, 1) for i, j in EDGES}
-        super().__init__(edges | {f"op_{v + 1}": OPERATIONS for v in range(INNER)})
+        super().__init__(_CHOICES)
         self._arguments = (arrays, sampler)
         self._shapes, self._cells = arrays["shapes"], arrays["cells"]
         self._encodings = arrays["encodings"] if sampler == "cells" else None
@@ -36,18 +38,24 @@ class CellSpace(Space):
         if self._encodings is None:
             super().sample(streams, rows, choices)
         else:
-            _sample_cells(self._encodings, streams, rows, choices)
+            draw_rows(self._encodings, streams, rows, choices)
+
+    def canonical(self, choices: Array) -> Array:
+        encodings: Array = self._arguments[0]["encodings"][self.keys(choices)].astype(np.int64)
+        return encodings
+
+    def features(self, choices: Array) -> list[Array]:
+        return structure(self.canonical(choices))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CellSpace, self._arguments
 
 
-class CellTask(Task):
+class CellTask(LookupTask):
+    name = "nb101"
     default_reward = "log"
     default_budget = {"cost": 5e6}  # noqa: RUF012
     cost_unit = "simulated training seconds"
-    describe = staticmethod(rendering.describe)
-    draw = staticmethod(rendering.draw)
 
     def __init__(
         self,
@@ -73,6 +81,8 @@ class CellTask(Task):
             "noise": noise,
             "sampler": sampler,
         }
+        self.optimum = float(self._outcomes[:, :, 0].max())
+        self.mean_cost = float(self._outcomes[:, :, 1].mean())
 
     @cached_property
     def _outcomes(self) -> Array:
@@ -82,21 +92,23 @@ class CellTask(Task):
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        _look_up(self._outcomes, keys, streams, score, cost)
+        look_up(self._outcomes, keys, streams, score, cost)
 
     def test(self, choices: Array) -> Array:
-        keys = np.zeros(len(choices), np.int64)
-        self.space.identify(choices, np.ones(len(choices), np.bool_), keys)
-        tests: Array = self._arrays[f"test-{self.protocol['epochs']}"][keys]
+        tests: Array = self._arrays[f"test-{self.protocol['epochs']}"][self.space.keys(choices)]
         return tests
 
-    @cached_property
-    def optimum(self) -> float:
-        return float(self._outcomes[:, :, 0].max())
+    @classmethod
+    def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+        return _CHOICES
 
-    @cached_property
-    def mean_cost(self) -> float:
-        return float(self._outcomes[:, :, 1].mean())
+    @classmethod
+    def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
+        return rendering.describe(choices)
+
+    @classmethod
+    def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
+        return rendering.draw(choices)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_outcomes"}
@@ -118,22 +130,3 @@ def _identify(shapes: Array, cells: Array, choices: Array, rows: Array, keys: Ar
         if rows[row]:
             shape = shapes[keys[row] >> 8]
             keys[row] = cells[shape, keys[row] & 255] if shape >= 0 else INVALID
-
-
-@kernel
-def _sample_cells(encodings: Array, streams: Array, rows: Array, choices: Array) -> None:
-    for row in range(len(rows)):
-        if rows[row]:
-            cell = below(streams, row, len(encodings))
-            for c in range(_EDGE_COUNT + INNER):
-                choices[row, c] = encodings[cell, c]
-
-
-@kernel
-def _look_up(outcomes: Array, keys: Array, streams: Array, score: Array, cost: Array) -> None:
-    runs = outcomes.shape[1]
-    for row in range(len(keys)):
-        if keys[row] != INVALID:
-            run = below(streams, row, runs) if runs > 1 else 0
-            score[row] = outcomes[keys[row], run, 0]
-            cost[row] = outcomes[keys[row], run, 1]

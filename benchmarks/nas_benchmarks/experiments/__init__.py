@@ -1,4 +1,4 @@
-"""The papers' experiments. Each has a module of its name, which `python -m` runs."""
+"""The experiments. Each has a module of its name, which `python -m` runs."""
 
 EXPERIMENTS = {
     "reductions-fig2": "Reductions paper, Figure 2: Bandit and Editor against the baselines",
@@ -9,8 +9,14 @@ EXPERIMENTS = {
     "reductions-rewards": "Reductions paper, A.2: reward maps",
     "reductions-fresh": "Reductions paper, A.4: evolution with and without fresh samples",
     "reductions-readings": "Reductions paper: Editor under other readings of what it leaves unsaid",
+    "reductions-samples": "Reductions paper: Figure 2b, counting cached proposals as samples",
     "evo-nas-fig2": "Evo-NAS paper, Figure 2: REINFORCE against PQT",
     "evo-nas-fig3": "Evo-NAS paper, Figure 3: the agents on learning to count",
     "evo-nas-lengths": "Evo-NAS paper: the ranking for n = 10, 20 and 50",
     "evo-nas-readings": "Evo-NAS paper: the agents under other readings of what it leaves unsaid",
+    "evo-nas-fig4": "Evo-NAS paper, Figures 4 and 7, Tables 2 and 5: the agents on text",
+    "evo-nas-fig5": "Evo-NAS paper, Figure 5: rewards during long text searches",
+    "evo-nas-fig6": "Evo-NAS paper, Figure 6: accuracy and ROC-AUC as rewards",
+    "evo-nas-trainers": "Evo-NAS paper, 5.2: PQT against REINFORCE on text",
+    "leaderboard": "Every agent on every lookup benchmark",
 }

@@ -1,0 +1,88 @@
+"""Evo-NAS paper, Figures 4 and 7, and Tables 2 and 5: three agents on the text data sets."""
+
+import math
+
+from matplotlib.figure import Figure
+
+from nas_benchmarks import plots, stats
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import by_dataset, run_as_script
+from nas_benchmarks.experiments import text as paper
+from nas_benchmarks.page import Tables
+from nas_benchmarks.plots import Groups
+from nas_benchmarks.stats import Floats
+
+# For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.
+PUBLISHED = {
+    "20newsgroups": ("95.45 / 95.31 / 95.67", "136 / 175 / 174"),
+    "brown": ("66.29 / 66.79 / 66.82", "109 / 119 / 116"),
+    "complaints": ("55.08 / 54.43 / 56.63", "122 / 150 / 142"),
+    "mcdonalds": ("71.14 / 71.00 / 71.90", "213 / 258 / 359"),
+    "news_aggregator": ("99.03 / 99.01 / 99.03", "304 / 342 / 291"),
+    "reuters": ("92.36 / 92.68 / 92.89", "160 / 194 / 201"),
+    "sms_spam": ("99.76 / 99.75 / 99.82", "390 / 410 / 617"),
+}
+MEASURES = (
+    ("test ROC-AUC (%)", "test", 100, "Figure 4", "Table 2"),
+    ("trials", "queries", 1, "Figure 7", "Table 5"),
+)
+
+
+def finals(groups: Groups, column: str, scale: float) -> dict[str, Floats]:
+    return {agent: scale * stats.finals(records, column) for agent, records in groups.items()}
+
+
+def draw(groups: Groups) -> Figure:
+    each = by_dataset(groups)
+    figure, axes = plots.panels(len(MEASURES), len(each), width=3.8)
+    panels = ((measure, *entry) for measure in MEASURES for entry in each.items())
+    for ax, ((what, column, scale, name, _), dataset, runs) in zip(axes, panels, strict=True):
+        paper.draw_runs(ax, finals(runs, column, scale), f"{name}: {dataset}", what)
+    return figure
+
+
+def tables(groups: Groups) -> Tables:
+    def cell(runs: Floats) -> str:
+        error = f" ± {2 * runs.std(ddof=1) / math.sqrt(len(runs)):.2f}" if len(runs) > 1 else ""
+        return f"{runs.mean():.2f}{error}"
+
+    return {
+        f"{name}: {what}, ± 2 standard errors": [
+            {"data set": dataset}
+            | {agent: cell(values) for agent, values in finals(runs, column, scale).items()}
+            | {"in the paper": PUBLISHED.get(dataset, ("-", "-"))[place]}
+            for dataset, runs in by_dataset(groups).items()
+        ]
+        for place, (what, column, scale, _, name) in enumerate(MEASURES)
+    }
+
+
+def judge(groups: Groups) -> list[Claim]:
+    claims = []
+    for dataset, runs in by_dataset(groups).items():
+        test, trials = finals(runs, "test", 100), finals(runs, "queries", 1)
+        for other in ("Neural", "Evolutionary"):
+            gap = stats.difference(test["Evo-NAS"], test[other])
+            measure = f"test ROC-AUC on {dataset}, Evo-NAS less {other}"
+            claims.append(Claim("Evo-NAS finds the best models", measure, gap))
+        for other in ("Evolutionary", "Evo-NAS"):
+            if list(runs[other][0].protocol["budget"]) in (["minutes"], ["cost"]):
+                gap = stats.difference(trials[other], trials["Neural"])
+                measure = f"trials on {dataset}, {other} less Neural"
+                claims.append(Claim("Evolution favours fast models", measure, gap))
+    return claims
+
+
+EXPERIMENT = paper.experiment(
+    paper.methods(paper.AGENTS),
+    draw,
+    judge,
+    "An empty circle per search; their mean is filled, with one standard deviation. The paper's "
+    "split, embeddings and averaging of ROC-AUC differ or are unknown, so its figures are context.",
+    seeds=10,
+    tables=tables,
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,72 @@
+"""Evo-NAS paper, Figure 6: validation against test, for accuracy and for ROC-AUC.
+
+Each model is a search of one random trial, and so the chosen one, whose test scores may be read.
+"""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nas_benchmarks import plots, stats
+from nas_benchmarks.claims import Claim
+from nas_benchmarks.experiment import by_dataset, run_as_script
+from nas_benchmarks.experiments import text as paper
+from nas_benchmarks.plots import Groups
+from nas_benchmarks.stats import Floats
+
+
+def pairs(groups: Groups) -> dict[str, Floats]:
+    """For each metric, its validation and test values, a column per model."""
+    records = [record for record in groups["Random"] if record.test is not None]
+    notes = [
+        record.trials[int(record.history["proposals"][record.improving()[-1]])]
+        for record in records
+    ]
+    return {
+        "accuracy": np.array([[n[key] for n in notes] for key in ("accuracy", "test_accuracy")]),
+        "ROC-AUC": np.array([stats.finals(records, key) for key in ("score", "test")]),
+    }
+
+
+def correlation(values: Floats) -> float:
+    spread = values.std(1).prod() if values.size else 0
+    return 100 * float(np.corrcoef(values)[0, 1]) if spread else 0.0
+
+
+def draw(groups: Groups) -> Figure:
+    each = by_dataset(groups)
+    figure, axes = plots.panels(len(each), 2)
+    panels = ((name, *entry) for name, runs in each.items() for entry in pairs(runs).items())
+    for ax, (dataset, metric, values) in zip(axes, panels, strict=True):
+        ax.scatter(*values)
+        ax.set_title(f"{dataset}: correlation {correlation(values):.2f}%", parse_math=False)
+        ax.set(xlabel=f"validation {metric}", ylabel=f"test {metric}")
+    return figure
+
+
+def judge(groups: Groups) -> list[Claim]:
+    def claim(dataset: str, runs: Groups) -> Claim:
+        right, area = pairs(runs).values()
+        gap = stats.resampled(
+            lambda models: correlation(area[:, models]) - correlation(right[:, models]),
+            area.shape[1],
+        )
+        measure = f"correlation (%) of validation and test on {dataset}, ROC-AUC less accuracy"
+        return Claim("ROC-AUC is the less noisy reward", measure, gap)
+
+    return [claim(*entry) for entry in by_dataset(groups).items()]
+
+
+EXPERIMENT = paper.experiment(
+    paper.methods({"Random": "random"}, ("complaints",)),
+    draw,
+    judge,
+    "A point per random model.",
+    seeds=30,
+    rules={"queries": 1},
+    quick_rules={},
+    budgets=("queries",),
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,88 @@
+"""Every agent on every lookup benchmark, at equal numbers of distinct queries."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nas_agents import AGENTS
+from nas_benchmarks import plots, stats
+from nas_benchmarks.experiment import Experiment, Method, by_dataset, run_as_script
+from nas_benchmarks.page import Tables
+from nas_benchmarks.plots import Groups
+from nas_gym import checks
+from nas_gym.graph import DATASETS
+
+QUERIES = (50, 100, 150)
+_COLUMNS = {"score": "validation", "test": "test"}
+
+
+def benchmarks(arguments: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
+    """NAS-Bench-101 from `data`, NAS-Bench-Graph, and each file of `tables`.
+
+    Such a file has the columns validation, test and seconds; the others are its choices.
+    """
+    checks.known_keys("the leaderboard", arguments, ("data", "tables", "agents"))
+    found = {"NAS-Bench-101": ("NB101Bandit-v0", {"data": arguments.get("data")})}
+    for file in filter(None, str(arguments.get("tables", "")).split(",")):
+        name = Path(file).name.partition(".")[0]
+        found[name] = "NASTable-v0", {"data": file, **_COLUMNS, "cost": "seconds"}
+    return found | {f"graph {name}": ("NBGraph-v0", {"dataset": name}) for name in DATASETS}
+
+
+def methods(arguments: dict[str, Any]) -> dict[str, Method]:
+    return {
+        f"{agent} on {name}": Method(env_id, agent, env_kwargs=env_kwargs)
+        for name, (env_id, env_kwargs) in benchmarks(arguments).items()
+        for agent in str(arguments.get("agents", ",".join(AGENTS))).split(",")
+    }
+
+
+def draw(groups: Groups) -> Figure:
+    each = by_dataset(groups)
+    figure, axes = plots.panels(math.ceil(len(each) / 3), 3, width=4.6)
+    for ax, (name, runs) in zip(axes, each.items(), strict=False):
+        plots.draw_best(ax, runs, "regret", "queries", 0.95, log=False)
+        ax.set_title(name, parse_math=False)
+    for ax in axes[len(each) :]:
+        ax.set_axis_off()
+    return figure
+
+
+def tables(groups: Groups) -> Tables:
+    def cell(runs: Groups, agent: str, column: str, queries: int) -> str:
+        values = plots.curves({agent: runs[agent]}, column, "queries", np.array([queries]))[agent]
+        estimate = stats.mean(100 * (values if column == "regret" else 1 - values)[:, 0])
+        return f"{estimate.value:.2f} ± {(estimate.high - estimate.low) / 2:.2f}"
+
+    budget = next(iter(groups.values()))[0].protocol["budget"]["queries"]
+    return {
+        f"{what} at {queries} queries, in points": [
+            {"benchmark": name} | {agent: cell(runs, agent, column, queries) for agent in runs}
+            for name, runs in by_dataset(groups).items()
+        ]
+        for what, column in (("Validation regret", "regret"), ("Test error", "test"))
+        for queries in sorted({min(q, budget) for q in QUERIES} | {budget})
+    }
+
+
+EXPERIMENT = Experiment(
+    methods,
+    draw,
+    lambda _: [],
+    "Means over seeds, with 95% intervals. Every agent has its defaults, in the bandit reduction.",
+    seeds=200,
+    rules={"queries": QUERIES[-1]},
+    quick_rules={"queries": 10},
+    varied=(
+        *("task", "dataset", "checksum", "official", "epochs", "noise", "sampler", "reward"),
+        *("package", "score", "test", "cost", "choices", "minimise"),
+    ),
+    tables=tables,
+)
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,61 @@
+"""What a run was asked to do, as its folder remembers it."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nas_gym import ArgumentError, checks
+
+MAX_SEEDS, MAX_WORKERS = 100_000, 4096
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where a run's searches and trials go."""
+
+    workers: int | None = None  # By default 1, or on a cluster as many as it has room for.
+    parallel: int | None = 1  # Trials at once in each search; None for one per worker.
+    ray: str | None = None
+    cpus: float | None = None  # For each worker.
+    gpus: float = 0
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            most = MAX_WORKERS if self.ray else 256
+            checks.integer("workers", self.workers, int(bool(self.ray)), most)
+        if self.parallel is not None:
+            checks.integer("parallel", self.parallel, 1, MAX_WORKERS)
+        if self.ray is not None:
+            checks.text("ray", self.ray)
+        if self.cpus is not None:
+            checks.positive("cpus", self.cpus)
+        if checks.number("gpus", self.gpus) and not self.ray:
+            raise ArgumentError("gpus is for a Ray cluster; local workers see every GPU")
+
+
+@dataclass(frozen=True)
+class Plan:
+    seeds: list[int]
+    rules: dict[str, Any]  # For `wrap_search`.
+    env_kwargs: dict[str, Any]
+    compute: Compute
+    simulate: int | None = None
+    # Either an environment and agents, by the names that import them (None if there is none)...
+    env: str | None = None
+    agents: dict[str, tuple[str | None, dict[str, Any]]] = field(default_factory=dict)
+    # ...or one of the papers' experiments.
+    experiment: str | None = None
+    quick: bool = False
+    folder: str = field(default_factory=lambda: str(Path.cwd()))  # For relative paths and imports.
+
+
+def seed_list(seeds: int | Iterable[int]) -> list[int]:
+    """A count stands for the seeds from 0."""
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+        return list(range(checks.integer("seeds", seeds, 1, MAX_SEEDS)))
+    listed = list(itertools.islice(seeds, MAX_SEEDS + 1))
+    if not 1 <= len(set(listed)) == len(listed) <= MAX_SEEDS:
+        checks.refuse("seeds", f"from 1 to {MAX_SEEDS:,} distinct integers", seeds)
+    return [checks.integer("seed", seed, 0, checks.MAX_SEED) for seed in listed]

@@ -1,0 +1,82 @@
+"""What runs inside a worker. It imports little, so that thirty start quickly."""
+
+import contextlib
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+_progress: list[Callable[[float], None]] = []
+
+
+def report_progress(share: float) -> None:
+    """For a job to call."""
+    for post in _progress:
+        post(share)
+
+
+class Host:
+    """Loads a function, and runs it on each argument sent. Messages come only from our driver."""
+
+    def answer(self, kind: str, payload: bytes) -> tuple[str, Any]:
+        try:
+            if kind == "load":
+                self._function = pickle.loads(payload)
+            return "done", self._function(pickle.loads(payload)) if kind == "run" else None
+        except Exception as error:
+            error.add_note("In a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+            try:
+                return "error", pickle.loads(cloudpickle.dumps(error))
+            except Exception:
+                return "error", RuntimeError("".join(traceback.format_exception(error)))
+
+
+def _die_with_driver(lifeline: int) -> None:
+    """When the driver's end of the pipe closes, Linux kills this whole process group.
+
+    That works even while a trial is stuck in native code, and takes the trial's children too.
+    """
+    import fcntl
+    import signal
+
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _listen(source: BinaryIO, messages: "queue.SimpleQueue[Any]") -> None:
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(source))
+    os._exit(0)  # The driver is gone.
+
+
+def main() -> None:
+    """Standard input and output are the pipes to the driver."""
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # What a job prints must not mix with results.
+    sys.stdout = sys.stderr
+    if len(sys.argv) > 1:
+        _die_with_driver(int(sys.argv[1]))
+    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(source, messages), daemon=True).start()
+
+    def post(kind: str, value: Any) -> None:
+        try:
+            sink.write(cloudpickle.dumps((kind, value)))
+            sink.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+    _progress.append(lambda share: post("progress", share))
+    host = Host()
+    post("done", None)
+    while True:
+        post(*host.answer(*messages.get()))

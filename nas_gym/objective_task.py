@@ -1,0 +1,47 @@
+"""An `Objective` as a task."""
+
+import json
+import pkgutil
+import re
+from typing import Any
+
+from nas_gym import checks
+from nas_gym.errors import ArgumentError
+from nas_gym.objective import Objective
+from nas_gym.space import Space
+from nas_gym.task import TrainedTask
+
+
+class ObjectiveTask(TrainedTask):
+    name = "objective"
+    default_budget = {"queries": 50}  # noqa: RUF012
+    cost_unit = "the objective's unit"
+
+    def __init__(self, objective: str | Objective = "", time_limit: float | None = None) -> None:
+        found: object = objective
+        if isinstance(objective, str):
+            try:
+                found = pkgutil.resolve_name(objective)
+            except Exception as error:  # Whatever the user's module raises as it loads.
+                cause = f"{type(error).__name__}: {error}"
+                raise ArgumentError(f"cannot load the task {objective}: {cause}") from error
+        if not isinstance(found, Objective):
+            checks.refuse(f"the task {objective}", "a nas_gym.Objective", found)
+        self.trainer, self.space, self.minimise = found, Space(found.choices), found.minimise
+        self.time_limit = (
+            found.time_limit if time_limit is None else checks.positive("time_limit", time_limit)
+        )
+        listed = {name: list(map(_storable, values)) for name, values in found.choices.items()}
+        self.protocol = {
+            "choices": listed,
+            "minimise": self.minimise,
+            "code": found.code_checksum(),
+        }
+
+
+def _storable(value: Any) -> Any:
+    """The value as JSON gives it back, or else a name that is the same in every process."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError):
+        return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))

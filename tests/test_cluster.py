@@ -1,0 +1,109 @@
+"""Trials and seeds on a real Ray cluster."""
+
+import json
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import objectives
+import pytest
+from conftest import nas_gym_process, wait_until
+
+from nas_benchmarks import compare, load_results, search
+from nas_gym.text import Classifier
+
+# This module has left the disk by the time that any trial runs.
+MINE = """
+import os, time, ray, nas_gym
+os.remove(__file__)
+
+def score(x):
+    node = ray.get_runtime_context().get_node_id()
+    with open({log!r}, "a") as file:
+        file.write(f"start {{x}} {{node}} {{len(ray.get_gpu_ids())}}\\n")
+    time.sleep({pause})
+    return x
+
+task = nas_gym.Objective({{"x": range(40)}}, score)
+"""
+
+
+def on_ray(line, folder=None):
+    with nas_gym_process(f"{line} --json", cwd=folder, stdout=subprocess.PIPE) as driver:
+        printed = driver.stdout.read()
+        assert driver.wait() == 0
+    return json.loads(printed)["agents"]
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps Ray on 127.0.0.1.
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    command = [sys.executable, Path(__file__).with_name("two_nodes.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        line = next(line for line in process.stdout if line.startswith("address"))
+        yield process, *line.split()[1:]
+
+
+def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
+    cluster, calls, data, arguments, tmp_path
+):
+    """One test, since a cluster is slow to start."""
+    process, address, second_node = cluster
+    assert address.startswith("127.0.0.1:")
+    line = f"compare NB101Bandit-v0 --set data={data} --agents evolution --seeds 6 --queries 150"
+    here = compare("NB101Bandit-v0", ["evolution"], seeds=6, queries=150, env_kwargs={"data": data})
+    there = on_ray(f"{line} --ray {address}")["evolution"]
+    assert there["choices"] == [record.choices for record in here.records["evolution"]]
+
+    sets = " ".join(f"--set {k}={v}" for k, v in arguments("TextClsWideDeep-v0").items())
+    line = f"search TextClsWideDeep-v0 {sets} --agent random --queries 3 --out {tmp_path}/text"
+    found = on_ray(f"{line} --ray {address}")["random"]
+    assert [Classifier(tmp_path / "text").validation] == found["score"]
+
+    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), pause=0))
+    on_ray(f"search mine:task --agent random --queries 2 --ray {address} --gpus 1", tmp_path)
+    assert {call[2:] for call in objectives.calls()} == {(second_node, "1")}
+
+    calls.unlink()
+    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), pause=1))
+    line = f"search mine:task --agent random --queries 8 --ray {address} --out run"
+    with nas_gym_process(line, cwd=tmp_path) as driver:
+        wait_until(lambda: any(call[2] == second_node for call in objectives.calls()))
+        print(file=process.stdin, flush=True)
+        assert driver.wait() == 0
+    frame = load_results(tmp_path / "run").to_frame()
+    assert (len(frame), frame["valid"].all()) == (8, True)
+    assert len(objectives.calls()) == 9  # The trial on the lost node ran again.
+
+
+def test_what_is_sent_to_a_node_needs_none_of_this_disk(arguments, tmp_path, monkeypatch):
+    from nas_benchmarks.arms import environment
+    from nas_benchmarks.cluster import _pack
+    from nas_gym.outcome import Trial
+
+    monkeypatch.setenv("NAS_GYM_HOME", str(tmp_path / "home"))
+    cell, text = (
+        environment(env_id, arguments(env_id)).kwargs["task"]
+        for env_id in ("NB101Bandit-v0", "TextClsWideDeep-v0")
+    )
+    trial = Trial([0] * 21, seed=0)
+    sent, expected = _pack((cell, text.attempt)), text.attempt(trial)
+    shutil.rmtree(os.environ["NAS_GYM_HOME"])
+    arrived, attempt = pickle.loads(sent)
+    assert (attempt(trial).score, attempt(trial).model) == (expected.score, expected.model)
+    assert search("NB101Bandit-v0", "bayes", queries=9, env_kwargs={"task": arrived}).test > 0
+
+
+def test_a_dead_address_is_refused_at_once(cli):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        shown = cli(f"compare CountSeq-v0 --agents random --ray {address}", status=1)
+    assert f"cannot reach a Ray cluster at {address}" in shown.err

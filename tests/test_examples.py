@@ -1,0 +1,47 @@
+"""The examples, and the Python in the README and the docs."""
+
+import re
+import runpy
+import shutil
+import sys
+
+import pytest
+import samples
+from conftest import ROOT
+
+PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PRINTS = {
+    "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
+    "maskable_ppo": r"budget: validation 0\.\d+",
+    "own_agent": r"HillClimber +0\.\d+\nrandom +0\.\d+\nevolution +0\.\d+",
+    "tune_mlp": r"validation accuracy 0\.9\d+ after 12 trainings",
+}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+def test_an_example_runs(path, data, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(path), data])
+    runpy.run_path(str(path), run_name="__main__")
+    assert re.search(PRINTS[path.stem], capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
+)
+def test_the_code_of_a_page_runs(page, data, arguments, tmp_path, monkeypatch):
+    """Small files stand in for those that the pages name."""
+    monkeypatch.chdir(tmp_path)
+    text = arguments("TextClsWideDeep-v0")
+    shutil.copy(data, "nasbench.tfrecord")
+    shutil.copy(text["dataset"], "reviews.csv")
+    shutil.copytree(text["embeddings"], "my-model")
+    samples.write_csv(tmp_path / "results.csv", samples.results_table())
+    code = "\n".join(BLOCK.findall(page.read_text("utf-8")))
+    exec(compile(code, str(page), "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target

@@ -1,0 +1,220 @@
+"""The text task's space, model, optimisers and saved result."""
+
+import csv
+import io
+import json
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import samples
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from nas_benchmarks import resume, search
+from nas_gym import DataError
+from nas_gym.outcome import Trial
+from nas_gym.text import Classifier, load_examples, training
+from nas_gym.text.auc import roc_auc
+from nas_gym.text.examples import TEST, VALIDATION
+from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam
+from nas_gym.text.space import CHOICES, TextSpace
+from nas_gym.text.task import TextTask
+
+ENV = "TextClsWideDeep-v0"
+ALL_ON = {"layers": 1, "optimizer": "lazy_adam", "deep_rate": 0.01, "wide_rate": 0.1}
+
+
+def choices(**values):
+    values = ALL_ON | values
+    return [listed.index(values.get(name, listed[0])) for name, listed in CHOICES.items()]
+
+
+@pytest.fixture(scope="module")
+def settings(arguments):
+    return arguments(ENV) | {"sample_scale": 0.01}
+
+
+@pytest.fixture(scope="module")
+def task(settings):
+    return TextTask(**settings)
+
+
+def test_each_of_the_21_choices_changes_what_is_learnt(settings):
+    trainer = TextTask(**settings | {"sample_scale": 0.005, "early_stopping": False}).trainer
+    usual = trainer(Trial(choices(), 0)).model
+    assert (len(CHOICES), trainer(Trial(choices(), 0)).model) == (21, usual)
+    for place, name in enumerate(CHOICES):
+        changed = choices()
+        changed[place] = (changed[place] + 1 + ("activation" in name)) % len(CHOICES[name])
+        assert trainer(Trial(changed, 0)).model not in (usual, None), name
+
+
+@given(st.tuples(*(st.integers(0, len(v) - 1) for v in CHOICES.values())), st.integers(0, 20))
+def test_only_inactive_choices_leave_the_key_alone(first, place):
+    second = list(first)
+    second[place] = (first[place] + 1) % len(list(CHOICES.values())[place])
+    inactive = (
+        [*range(3, 9)] * first[2] + [*range(10, 14)] * (not first[9]) + [15] * (not first[14])
+    )
+    keys = TextSpace().keys(np.array([first, second]))
+    assert (keys[0] == keys[1]) == (place in inactive)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 4)), max_size=20))
+def test_roc_auc_is_scikit_learns_and_skips_one_sided_classes(pairs):
+    truth, scores = map(np.array, zip((True, 1), (False, 2), *pairs, strict=True))
+    targets = np.stack([truth, np.zeros_like(truth)], 1)
+    assert roc_auc(targets, np.stack([scores] * 2, 1)) == pytest.approx(
+        roc_auc_score(truth, scores)
+    )
+
+
+def test_the_convolution_and_its_gradient_are_pytorchs(task):
+    corpus, rows = task.trainer.corpus, np.arange(20)
+    picked = choices(conv_batch_norm=False, conv_activation="tanh", conv_max_ngram=3)
+    model = training._Learner(corpus, picked, False, np.random.default_rng(0)).model
+    starts, ids = corpus["tokenizer-opening-starts"], corpus["tokenizer-opening-ids"]
+    texts = [torch.tensor(corpus["table-50"][ids[starts[k] : starts[k + 1]]]).T for k in rows]
+    kernels = [model.tensors[f"conv{n}.kernel"] for n in (2, 3)]
+    filters = [kernel.view(50, -1, 32).permute(2, 0, 1) for kernel in kernels]
+    plain = [torch.cat([torch.conv1d(text, each).amax(1) for each in filters]) for text in texts]
+    ours, theirs = model._convolution(rows, None), torch.tanh(4 * torch.stack(plain))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.square().sum(), kernels) for x in (ours, theirs))
+    )
+
+
+@pytest.mark.parametrize("kind", ["adagrad", "adam", "ftrl"])
+def test_sparse_updates_are_pytorchs_and_leave_other_rows_alone(kind):
+    ours, theirs = torch.zeros(5, 3), torch.zeros(5, 3, requires_grad=True)
+    if kind == "adam":
+        mine, reference = LazyAdam(ours, 0.1), torch.optim.SparseAdam([theirs], 0.1)
+    else:  # Without L1, FTRL-Proximal takes Adagrad's steps.
+        mine = Adagrad(ours, 0.1) if kind == "adagrad" else FTRL(ours, 0.1, 0.0)
+        reference = torch.optim.Adagrad([theirs], 0.1, initial_accumulator_value=1.0)
+    generator = torch.Generator().manual_seed(0)
+    for rows in ([0, 1], [1, 3], [0, 3], [1, 2]):
+        index, gradient = torch.tensor(rows), torch.randn(2, 3, generator=generator)
+        mine.step(gradient.clone(), index)
+        dense = torch.zeros(5, 3).index_copy(0, index, gradient)
+        theirs.grad = dense.to_sparse(1) if kind == "adam" else dense
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach())
+    assert not ours[4].any()
+
+
+def test_l1_holds_weak_weights_at_zero():
+    weights = torch.zeros(1, 2)
+    FTRL(weights, 0.1, 0.01).step(torch.tensor([[0.005, 1.0]]), torch.tensor([0]))
+    assert weights[0, 0] == 0 > weights[0, 1]
+
+
+def test_training_stops_early_unless_told_not_to(settings):
+    trial = Trial(choices(convolution=False, fine_tune=False), 0)
+    early, full = (
+        TextTask(**settings | {"sample_scale": 0.128, "early_stopping": flag}).trainer(trial)
+        for flag in (True, False)
+    )
+    assert (early.cost < 6400, full.cost, early.score > 0.8) == (True, 12_800, True)
+
+
+def test_a_diverged_or_timed_out_trial_gets_the_floor_and_the_search_goes_on(settings, monkeypatch):
+    step = training._Learner.step
+
+    def poisoned(learner, rows):
+        if learner.model.config["convolution"]:
+            learner._flat.fill_(torch.inf)
+        return step(learner, rows)
+
+    monkeypatch.setattr(training._Learner, "step", poisoned)
+    record = search(ENV, "random", queries=6, env_kwargs=settings, workers=0)
+    diverged = record.history["choices"][:, 2] == 0
+    assert [notes["fault"] == "diverged" for notes in record.trials.values()] == diverged.tolist()
+    assert ((record.history["score"] == 0) == diverged).all()
+    assert 0 < diverged.sum() < 6
+
+    env = gym.make(ENV, time_limit=1e-9, **settings)
+    env.reset(seed=0)
+    _, reward, _, _, info = env.step(choices(convolution=False))
+    assert (reward, info["valid"], info["cost"]) == (0, True, 128)
+
+
+@pytest.mark.parametrize("embedding", CHOICES["embedding"])
+def test_a_saved_model_stands_alone_and_has_the_reported_scores(
+    settings, embedding, tmp_path, monkeypatch
+):
+    from nas_gym.wrappers import wrap_search
+
+    env = wrap_search(gym.make(ENV, **settings))
+    env.reset(seed=0)
+    env.step(choices(embedding=embedding, hidden_norm="batch"))
+    env.step(choices(deep_rate=0.001, wide_rate=0.001, optimizer="adagrad", layers=5))
+    record, examples = env.search.record(), load_examples(settings["dataset"])
+    assert np.isnan(record.history["test"]).tolist() == [False, True]
+    env.search.save_model(tmp_path / "model")
+    monkeypatch.setenv("NAS_GYM_HOME", str(tmp_path / "empty"))
+    classifier = Classifier(tmp_path)
+    found = classifier.probabilities(examples.texts)
+    for part, reported in ((VALIDATION, record.score), (TEST, record.test)):
+        rows = examples.parts == part
+        assert roc_auc(examples.targets[rows], found[rows]) == pytest.approx(reported, abs=1e-9)
+    assert (classifier.validation, classifier.test) == (record.score, record.test)
+    assert len(classifier.predict(["", "\ud800", "unseen words", "moon " * 10**5])) == 4
+
+
+def test_search_resume_and_predict_from_the_command_line(cli, settings, tmp_path):
+    topics = {"sport": "goal team", "food": "oven dough", "=space": "moon rocket"}
+    rows = [("", "rare"), ("match " * 10**5, "sport")]
+    rows += [(f"{topics[a]} {topics[b]}", f"{a}|{b}") for a in topics for b in topics] * 9
+    path = samples.write_csv(tmp_path / "own.csv", [("body", "tags"), *rows])
+    own = {"dataset": path, "text_column": "body", "label_column": "tags", "label_separator": "|"}
+    sets = " ".join(f"--set '{key}={value}'" for key, value in (settings | own).items())
+    cli(f"search {ENV} {sets} --agent evo-nas --queries 4 --out {tmp_path}/run")
+    (record,) = resume(tmp_path / "run", queries=7, workers=0).records["evo-nas"]
+    whole = search(ENV, "evo-nas", queries=7, env_kwargs=settings | own, workers=0)
+    assert (record.history["score"].tolist(), record.test) == (
+        whole.history["score"].tolist(),
+        whole.test,
+    )
+    assert record.settings["top"] == 5
+
+    new = samples.write_csv(tmp_path / "new.csv", [("Body",), ("=goal team oven dough",)])
+    header, row = csv.reader(io.StringIO(cli(f"predict {tmp_path}/run {new}").out))
+    assert (header[2], row[0]) == ("p(=space)", "'=goal team oven dough")
+    (tmp_path / "new.txt").write_text("moon rocket moon rocket\r\n")
+    assert json.loads(cli(f"predict {tmp_path}/run {tmp_path}/new.txt --json").out)["labels"] == [
+        ["=space"]
+    ]
+
+    shutil.copy(new, tmp_path / "run/model/model.safetensors")
+    assert "cannot read the model" in cli(f"predict {tmp_path}/run {new}", status=1).err
+    assert "holds no saved model" in cli(f"predict {tmp_path} {new}", status=1).err
+
+
+def test_a_folder_that_is_no_model_is_explained(settings, tmp_path):
+    with pytest.raises(DataError, match="cannot load embeddings="):
+        TextTask(**settings | {"embeddings": tmp_path})
+
+
+def test_the_default_embeddings_know_words_that_training_never_saw(reference, settings, tmp_path):
+    """Downloads the default model, so it runs only beside the reference data."""
+    real = {"dataset": settings["dataset"], "sample_scale": 0.05}
+    task = TextTask(**real)
+    widths = [task.trainer.corpus[f"table-{width}"].shape for width in (50, 128, 250)]
+    assert widths == [(30_522, 50), (30_522, 128), (30_522, 250)]
+    picked = choices(embedding="encoder", convolution=False, fine_tune=False, layers=0)
+    task.save_model(picked, task.trainer(Trial(picked, 0)), tmp_path / "model")
+    texts = ["football tournament", "cooking bread", "astronaut spacecraft"]
+    assert Classifier(tmp_path).predict(texts) == ["NA", "None", "007"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_trials_use_the_gpu(task):
+    torch.cuda.reset_peak_memory_stats()
+    assert task.trainer(Trial(choices(), 0)).score > 0.7
+    assert torch.cuda.max_memory_allocated() > 0
