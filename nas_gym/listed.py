@@ -34,7 +34,7 @@ class ListedTask(LookupTask):
     default_budget = {"queries": 100}  # noqa: RUF012
 
     def list_runs(self, owners: Array, results: Array, noise: str = "mean") -> None:
-        """`results` has a score, a cost and a test score for each run of the architecture `owners`."""
+        """`results` has a score, a cost and a test score per run; `owners` has its architecture."""
         counts = np.bincount(owners)
         means = np.stack([np.bincount(owners, column) / counts for column in results.T], 1)
         self._tests = means[:, 2]

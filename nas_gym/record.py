@@ -20,7 +20,7 @@ from nas_gym.outcome import Outcome
 
 FORMAT = 1
 SUFFIX = ".records.jsonl"
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     "proposals": np.int64,
     "queries": np.int64,
     "cost": np.float64,
@@ -148,7 +148,8 @@ def from_line(line: str) -> Record:
     if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
         raise ValueError("a column of its history has the wrong shape")
     trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
-    return Record(**values | {"history": history, "trials": trials})
+    values |= {"history": history, "trials": trials}
+    return Record(**values)
 
 
 def writable_folder(folder: str | os.PathLike[str]) -> Path:

@@ -145,12 +145,16 @@ class Search:
         """How long the search has run. Its clock starts when it is first read."""
         if self._started is None:
             self._started = clock() - self._totals[:, ledger.SECONDS].max()
-            self._seeds = self._seeds or self._episodes.seeds
+            self.fix_seeds()
         return clock() - self._started if self._held is None else self._held
 
     def hold_clock(self, seconds: float | None) -> None:
         """Stop the clock at a time, to replay or simulate a search; with None, let it run on."""
         self._started, self._held = clock() - self.seconds(), seconds
+
+    def fix_seeds(self) -> None:
+        """Take the environment's present seeds as the search's. The first proposal does so too."""
+        self._seeds = self._seeds or self._episodes.seeds
 
     def seed(self, row: int) -> int:
         """The seed that a row's search started with, whatever later resets passed."""

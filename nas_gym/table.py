@@ -14,7 +14,7 @@ from nas_gym.jit import Array
 from nas_gym.listed import ListedSpace, ListedTask
 from nas_gym.objective import MAX_CHOICES, MAX_VALUES
 from nas_gym.space import hashes_of
-from nas_gym.tabular import Table, existing_file, read_table
+from nas_gym.tabular import Table, existing_file, read_table, warn_of_lookalikes
 
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
 
@@ -122,6 +122,9 @@ def _categories(table: Table, name: str) -> tuple[list[str | float], Array]:
     if not coded and all(abs(number) < 2**53 for number in numbers.values()):
         meaning = {cell: int(x) if x.is_integer() else x for cell, x in numbers.items()}
     values = sorted(set(meaning.values()))
+    warn_of_lookalikes(table.source, values)
+    if cells[-1].strip().lower() in ("total", "average") and cells.count(cells[-1]) == 1:
+        raise table.complain(name, len(cells) - 1, "looks like a summary: remove that row")
     places = {value: place for place, value in enumerate(values)}
     place_of = {cell: places[value] for cell, value in meaning.items()}
     return values, np.fromiter(map(place_of.__getitem__, cells), np.int64, len(cells))
@@ -139,7 +142,8 @@ def _refuse_strays(table: Table, sizes: dict[str, int], encodings: Array) -> Non
         share, an_id = density(names), any(sizes[name] == len(encodings) > 4 for name in names)
         return share < (0.51 if an_id else SPARSEST)
 
-    kept, strays = list(sizes), []
+    kept = list(sizes)
+    strays: list[str] = []
     while sparse(kept) and len(strays) < 8:
         suspects = sorted(kept, key=sizes.__getitem__)[::-1][:8]
         strays.append(max(suspects, key=lambda name: density([k for k in kept if k != name])))

@@ -8,6 +8,8 @@ import json
 import math
 import os
 import reprlib
+import sys
+import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -49,6 +51,16 @@ def _folded(name: str) -> str:
     return name.strip().casefold()
 
 
+def warn_of_lookalikes(source: object, values: Iterable[object]) -> None:
+    """Labels or values that are kept apart, though one may be a slip for the other."""
+    seen: dict[str, str] = {}
+    for value in map(str, values):
+        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        if first != value:
+            print(f"Warning: {source} has both {first!r} and {value!r}", file=sys.stderr)
+            return
+
+
 def existing_file(argument: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         checks.refuse(argument, "the path of a file", value)
@@ -68,17 +80,17 @@ def read_text(path: Path, encoding: str) -> str:
             raise DataError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB")
         text = content.decode(encoding)
     except UnicodeError:
-        text = "\0"
+        text = None
     except (LookupError, TypeError):
         checks.refuse("encoding", "the name of a text encoding, such as 'cp1252'", encoding)
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"cannot read {path}: {error}") from None
-    if "\0" in text[:1000]:
+    if text is None or text.count("\0", 0, 100) > 10:  # UTF-16 can pass for UTF-8.
         raise DataError(
             f"{path} is not text in the encoding {encoding}: save it as UTF-8 CSV, or set encoding "
             "(such as cp1252 or utf-16)"
         )
-    return text.removeprefix("\ufeff")
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
 
 def _chunks(file: Any) -> Iterable[bytes]:
@@ -133,7 +145,7 @@ def _json_lines(source: str, text: str) -> Table:
             except (ValueError, RecursionError):
                 rows[number] = None  # type: ignore[assignment]
             if not isinstance(rows[number], dict):
-                raise DataError(f"{source}, line {number}, is not one whole JSON object")
+                raise DataError(f"{source}, line {number}, is not JSON Lines: one object per line")
     names = dict.fromkeys(name for row in rows.values() for name in row)
     if len(names) > 1000:
         raise DataError(f"{source} has over 1,000 different keys")

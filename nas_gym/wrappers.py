@@ -82,7 +82,7 @@ class _Searching:
         self.env.close(**arguments)
 
 
-class VectorSearch(_Searching, VectorWrapper[Any, Any, Any]):  # type: ignore[misc]
+class VectorSearch(_Searching, VectorWrapper[Any, Any, Any]):
     """What each wrapper below becomes around a vector environment."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], shared: bool = False) -> None:

@@ -3,16 +3,17 @@
 import json
 import os
 import pickle
+import secrets
 import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import objectives
 import pytest
-from conftest import nas_gym_process, wait_until
 
+import objectives
+from conftest import nas_gym_process, wait_until
 from nas_benchmarks import compare, load_results, search
 from nas_gym.text import Classifier
 
@@ -43,7 +44,8 @@ def on_ray(line, folder=None):
 def cluster(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps Ray on 127.0.0.1.
-    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     command = [sys.executable, Path(__file__).with_name("two_nodes.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:

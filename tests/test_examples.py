@@ -6,10 +6,11 @@ import shutil
 import sys
 
 import pytest
+
 import samples
 from conftest import ROOT
 
-PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",

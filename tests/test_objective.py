@@ -2,11 +2,11 @@
 
 import gymnasium as gym
 import numpy as np
-import objectives
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
+import objectives
 from nas_agents import AGENTS, make_agent
 from nas_benchmarks import compare, search
 from nas_gym import ArgumentError, Objective, TrialError
@@ -85,8 +85,8 @@ def test_wrong_choices_are_named(choices, message):
     ids=str,
 )
 def test_ask_and_tell_take_results_in_any_order(name, settings):
-    count = 60 if name == "bayes" else 1200
-    searcher = make_agent(name, **settings).start({k: range(8) for k in "abcdef"}, seed=0)
+    count = {"bayes": 60, "pqt": 300}.get(name, 1200)
+    searcher = make_agent(name, **settings).start({k: range(8) for k in "abcdefghij"}, seed=0)
     rng, waiting, asked = np.random.default_rng(0), [], []
     while len(asked) < count:
         while len(waiting) < 5 and (proposal := searcher.ask()):
@@ -95,8 +95,8 @@ def test_ask_and_tell_take_results_in_any_order(name, settings):
         done = waiting.pop(rng.integers(len(waiting)))
         searcher.tell(done, None if rng.random() < 0.05 else sum(done.values.values()))
     assert len(set(asked)) == len(asked)
-    late = np.sum(asked[-count // 3 :], 1).mean()  # Uniform choices sum to 21.
-    assert (late > 22) == (name != "random")
+    late = np.sum(asked[-count // 3 :], 1).mean()  # Uniform choices sum to 35.
+    assert (late > 36.5) == (name != "random")
 
 
 def test_ask_ends_with_the_space_and_tell_checks_its_input():

@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
-import objectives
 import psutil
 import pytest
-from conftest import nas_gym_process, wait_until
 
+import objectives
+from conftest import nas_gym_process, wait_until
 from nas_benchmarks import compare, search
 from nas_benchmarks.processes import usable_cores
 from nas_gym import ArgumentError

@@ -9,11 +9,11 @@ import sqlite3
 from collections import Counter
 
 import numpy as np
-import objectives
 import pytest
+
+import objectives
 import samples
 from conftest import nas_gym_process, wait_until
-
 from nas_agents import Agent
 from nas_benchmarks import compare, load_results, resume, schedule, search, store
 from nas_gym import ArgumentError, DataError, Objective
@@ -49,7 +49,7 @@ def test_a_killed_search_carries_on_and_repeats_no_finished_trial(cli, tmp_path,
     line = f"search objectives:slow --agent evolution --queries 100 --workers {workers} --out {out}"
     for how in (signal.SIGKILL, signal.SIGINT):
         with nas_gym_process(line) as driver:
-            wait_until(lambda: stored(out) > len(finished) + 10)
+            wait_until(lambda known=finished: stored(out) > len(known) + 10)
             driver.send_signal(signal.SIGSTOP)
             assert "in use by another nas-gym process" in cli(f"resume {out}", status=1).err
             driver.send_signal(how)

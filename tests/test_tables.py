@@ -7,10 +7,10 @@ import nas_bench_graph
 import numpy as np
 import pandas as pd
 import pytest
-import samples
 from hypothesis import given
 from hypothesis import strategies as st
 
+import samples
 from nas_benchmarks import compare, search
 from nas_gym import DataError
 from nas_gym.graph import DATASETS
@@ -106,6 +106,7 @@ def test_it_can_minimise(clean, reward, tmp_path):
         ([["My results"], HEADER, *ROWS], "header on line 2"),
         ([["op", "accuracy"], ["a", 1]], "no column 'score': set score to one of 'op', 'accuracy'"),
         ([HEADER, [*ROWS[0], "extra"]], "line 2, has 7 fields"),
+        ([HEADER, *ROWS, ["Total", 912, 1, 11, 6, 456]], "'Total' in 'op' looks like a summary"),
         ([HEADER], "has no rows"),
         ([], "is empty"),
     ],
@@ -113,6 +114,11 @@ def test_it_can_minimise(clean, reward, tmp_path):
 def test_a_bad_table_gets_a_message_with_the_cause(tmp_path, rows, message):
     with pytest.raises(DataError, match=message):
         everything(samples.write_csv(tmp_path / "bad.csv", rows))
+
+
+def test_values_that_differ_only_in_case_get_a_warning(tmp_path, capsys):
+    everything(samples.write_csv(tmp_path / "a.csv", [HEADER, *ROWS, ["Conv", *ROWS[0][1:]]]))
+    assert "both 'Conv' and 'conv'" in capsys.readouterr().err
 
 
 def test_listed_choices_leave_other_columns_out(clean, tmp_path):

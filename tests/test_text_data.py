@@ -8,10 +8,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-import samples
 from hypothesis import given
 from hypothesis import strategies as st
 
+import samples
 from nas_gym import DataError, NASGymError
 from nas_gym.text import load_examples
 from nas_gym.text.datasets import DATASETS

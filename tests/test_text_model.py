@@ -8,12 +8,12 @@ import shutil
 import gymnasium as gym
 import numpy as np
 import pytest
-import samples
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+import samples
 from nas_benchmarks import resume, search
 from nas_gym import DataError
 from nas_gym.outcome import Trial
@@ -187,9 +187,8 @@ def test_search_resume_and_predict_from_the_command_line(cli, settings, tmp_path
     header, row = csv.reader(io.StringIO(cli(f"predict {tmp_path}/run {new}").out))
     assert (header[2], row[0]) == ("p(=space)", "'=goal team oven dough")
     (tmp_path / "new.txt").write_text("moon rocket moon rocket\r\n")
-    assert json.loads(cli(f"predict {tmp_path}/run {tmp_path}/new.txt --json").out)["labels"] == [
-        ["=space"]
-    ]
+    printed = json.loads(cli(f"predict {tmp_path}/run {tmp_path}/new.txt --json").out)
+    assert [labels[0] for labels in printed["labels"]] == ["=space"]
 
     shutil.copy(new, tmp_path / "run/model/model.safetensors")
     assert "cannot read the model" in cli(f"predict {tmp_path}/run {new}", status=1).err

@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+
 import samples
 
 pytestmark = pytest.mark.skipif(not find_spec("tensorflow_hub"), reason="needs the tfhub extra")

@@ -17,17 +17,10 @@ from nas_gym.jit import Array
 from nas_gym.space import INVALID, Space
 
 MAX_VALUES = 10_000
-K = dict(
-    warp="normal",
-    acq="ei",
-    beta=1.0,
-    parents=10,
-    uniform=0.2,
-    carry=50,
-    clip=0.25,
-    power=2.0,
-    more=0.4,
-)
+PARENTS = 10  # The best architectures whose changes are candidates.
+RUNNERS_UP = 50  # Candidates that are carried over to the next proposal.
+UNIFORM = 0.2  # The share of candidates that are uniform samples.
+FURTHER = 0.4  # The chance that a changed candidate is changed again.
 
 
 class Bayes(ProposingAgent):
@@ -40,11 +33,13 @@ class Bayes(ProposingAgent):
         initial: int = 6  # Uniform samples before the model is used.
         candidates: int = 400  # Scored by the model for each proposal.
         memory: int = 200  # The model sees this many results at most: the best and the latest.
+        exploration: float = 2.0  # Multiplies the model's uncertainty.
 
         def __post_init__(self) -> None:
             checks.integer("initial", self.initial, 2, 100_000)
             checks.integer("candidates", self.candidates, 10, 10_000)
             checks.integer("memory", self.memory, 10, 2000)
+            checks.positive("exploration", self.exploration)
 
     def searches_at_once(self, env: Any) -> int:
         return 8
@@ -108,7 +103,7 @@ class _Optimiser:
         features, order = self._encode(candidates), np.arange(len(candidates))
         if modelled:
             order = np.argsort(-self._promise(features), kind="stable")
-            self._runners_up = candidates[order[1 : K["carry"]]]
+            self._runners_up = candidates[order[1:RUNNERS_UP]]
         key = self._space.keys(candidates[order[:1]]).item()
         self._seen.add(key)
         self._pending[key] = features[order[0]]
@@ -134,60 +129,40 @@ class _Optimiser:
     def _candidates(self, count: int) -> Array:
         """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
         rng, sizes = self._rng, self._space.sizes
-        best = self._choices[np.argsort(-self._rewards, kind="stable")[: K["parents"]]]
-        parents = np.concatenate([best[:3], best, self._runners_up[: K["parents"]]])
-        uniform = self._uniform(int(K["uniform"] * count))
+        best = self._choices[np.argsort(-self._rewards, kind="stable")[:PARENTS]]
+        parents = np.concatenate([best[:3], best, self._runners_up[:PARENTS]])
+        uniform = self._uniform(int(UNIFORM * count))
         children = parents[rng.integers(len(parents), size=count - len(uniform))]
         rows = np.arange(len(children))
         while len(rows):
             c = rng.integers(len(sizes), size=len(rows))
             turn = 1 + (rng.random(len(rows)) * (sizes[c] - 1)).astype(int)
             children[rows, c] = (children[rows, c] + turn) % sizes[c]
-            rows = rows[rng.random(len(rows)) < K["more"]]
+            rows = rows[rng.random(len(rows)) < FURTHER]
         return np.concatenate([uniform, children, self._runners_up])
 
     def _promise(self, features: Array) -> Array:
         """Expected improvement. What is still being scored is believed to get the model's mean."""
-        model, x, y = self._model, self._features, _warped(self._rewards)
+        model, x, y = self._model, self._features, _normal_scores(self._rewards)
         model.condition(x, y)
         if self._pending:
             waiting = np.array(list(self._pending.values())[-self._settings.memory :])
             believed = model.predict(waiting)[0]
             model.improve()
-            x, y = np.vstack([x, waiting]), np.append(y, believed)
-            model.condition(x, y)
+            model.condition(np.vstack([x, waiting]), np.append(y, believed))
         mean, deviation = model.predict(features)
+        deviation *= self._settings.exploration
+        z = (mean - model.fitted().max()) / deviation
         if not self._pending:
             model.improve()
-        if K["acq"] == "ucb":
-            return mean + K["beta"] * deviation
-        deviation = deviation * K["beta"]
-        z = (
-            mean - (y.max() if K["acq"] == "ei" else model.predict(x[np.argsort(-y)[:5]])[0].max())
-        ) / deviation
-        gain: Array = deviation * (
-            z * special.ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        )
+        density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        gain: Array = deviation * (z * special.ndtr(z) + density)
         return gain
 
 
-def _warped(rewards: Array) -> Array:
+def _normal_scores(rewards: Array) -> Array:
+    """Normal quantiles of the ranks, so that neither the scale nor a few disasters matter."""
     ordered = np.sort(rewards)
-    share = (
-        (ordered.searchsorted(rewards) + ordered.searchsorted(rewards, "right")) / 2 / len(rewards)
-    )
-    if K["warp"] == "normal":
-        y = special.ndtri(share)
-    elif K["warp"] == "exp":
-        y = -np.log(1 - share)
-    elif K["warp"] == "rank":
-        y = share ** K["power"]
-    elif K["warp"] == "clip":
-        y = np.maximum(rewards, ordered[int(K["clip"] * len(ordered))])
-    elif K["warp"] == "log":
-        gap = ordered[-1] - rewards
-        y = -np.log(gap + K["power"] * np.median(gap) + 1e-12)
-    elif K["warp"] == "inv":
-        gap = ordered[-1] - rewards
-        y = 1 / (gap + K["power"] * np.median(gap) + 1e-12)
-    return (y - y.mean()) / (y.std() + 1e-12)
+    ranks = (ordered.searchsorted(rewards) + ordered.searchsorted(rewards, "right")) / 2
+    scores: Array = special.ndtri(ranks / len(rewards))
+    return scores

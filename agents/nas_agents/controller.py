@@ -166,7 +166,7 @@ def _resample(
     for row in range(len(rows)):
         if rows[row]:
             draws = (choices[row], redraw[row], offsets, streams, row)
-            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)  # type: ignore
+            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)
 
 
 @simd_kernel
@@ -204,7 +204,7 @@ def _imitate(
         for example in range(counts[row]):
             choices = examples[row, example]
             draws = (choices, nothing, offsets, streams, row)
-            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)  # type: ignore
+            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)
             clear(d_input)
             clear(d_memory)
             for c in range(len(choices) - 1, -1, -1):

@@ -8,7 +8,11 @@ import numpy as np
 from nas_gym.jit import Array
 from nas_gym.space import Space
 
-K = dict(choices=1.0, counts=0.5, structure=1.0, plain=0.2, ordered=0.8)
+# Prior weights in the kernel. All the choices share CHOICES, or if the space has structural
+# features, those share it and the choices share BESIDE_STRUCTURE.
+CHOICES, BESIDE_STRUCTURE = 0.4, 0.08
+RANK = 0.8  # The part of a numeric choice's weight that goes to its rank.
+COUNTS = 0.5  # The weight of a family's counts, as a share of its choices' weights.
 
 
 class Encoding:
@@ -21,7 +25,7 @@ class Encoding:
     def __init__(self, space: Space, sample: Array) -> None:
         self._space = space
         self._ranks = {
-            c: np.argsort(np.argsort(values)) / len(values)
+            c: np.array(values).argsort().argsort() / len(values)
             for c, values in enumerate(space.values)
             if len(values) > 2 and all(isinstance(value, Real) for value in values)
         }
@@ -32,20 +36,22 @@ class Encoding:
         structure = [group.shape[1] for group in space.features(sample[:1])]
 
         length, ranked = len(space.sizes), list(self._ranks)
-        each = np.full(length, (K["plain"] if structure else K["choices"]) / length)
-        ranks = K["ordered"] * each[ranked]
+        each = np.full(length, (BESIDE_STRUCTURE if structure else CHOICES) / length)
+        ranks = RANK * each[ranked]
         each[ranked] -= ranks
-        counts = [K["counts"] * each[members].sum() for members in self._families]
-        shares = [K["structure"] / len(structure) for _ in structure]
+        counts = [COUNTS * each[members].sum() for members in self._families]
+        shares = [CHOICES / len(structure) for _ in structure]
         self.priors = np.array([*each, *ranks, *counts, *shares])
         tallies = [space.sizes[members[0]] for members in self._families]
         self.widths = np.array([*space.sizes, *[1] * len(ranked), *tallies, *structure])
 
-        self._centre, self._scale = np.float32(0), np.float32(1)
+        self._centre: Array = np.zeros(1, np.float32)
+        self._scale: Array = np.ones(1, np.float32)
         raw = self(sample)
         spread = 2 * np.add.reduceat(raw.var(0), np.cumsum(self.widths) - self.widths)
         self._centre = raw.mean(0)
         self._scale = np.repeat(np.where(spread > 1e-9, spread, 1) ** -0.5, self.widths)
+        self._scale = self._scale.astype(np.float32)
 
     def __call__(self, choices: Array) -> Array:
         space = self._space

@@ -8,7 +8,10 @@ from scipy.linalg import lapack
 
 from nas_gym.jit import Array
 
-K = dict(spread=1.0, noise=0.03, noise_spread=1.0, constant=1.0, step=0.3)
+NOISE = 0.1  # Its prior median, as a share of the signal's variance.
+CONSTANT = 1.0
+# Standard deviations of the priors on the logarithms.
+WEIGHT_SPREAD, NOISE_SPREAD = 0.6, 1.0
 
 
 class GaussianProcess:
@@ -19,10 +22,10 @@ class GaussianProcess:
 
     def __init__(self, widths: Array, priors: Array) -> None:
         self._starts, self._widths = np.cumsum(widths) - widths, widths
-        self._prior = np.log([*priors, K["noise"]])
-        self._precision = np.array([K["spread"]] * len(priors) + [K["noise_spread"]]) ** -2.0
+        self._prior = np.log([*priors, NOISE])
+        self._precision = np.array([WEIGHT_SPREAD] * len(priors) + [NOISE_SPREAD]) ** -2.0
         self._logs = self._prior.copy()
-        self._steps, self._signs = np.full(len(self._prior), K["step"]), np.zeros(len(self._prior))
+        self._steps, self._signs = np.full(len(self._prior), 0.3), np.zeros(len(self._prior))
 
     def _scaled(self, x: Array) -> Array:
         scaled: Array = x * np.repeat(np.exp(self._logs[:-1] / 2), self._widths).astype(np.float32)
@@ -31,7 +34,7 @@ class GaussianProcess:
     def condition(self, x: Array, y: Array) -> None:
         self._x, self._y = self._scaled(x), y
         self._similar = _similarity(self._x, self._x).astype(float)
-        covariance = self._similar + K["constant"]
+        covariance = self._similar + CONSTANT
         covariance.flat[:: len(y) + 1] += np.exp(self._logs[-1]) + 1e-4
         factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         self._whiten: Array = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
@@ -40,7 +43,7 @@ class GaussianProcess:
         self._variance = white @ white / len(y) + 1e-12  # The scale's maximum-likelihood value.
 
     def improve(self) -> None:
-        """One Rprop step up the posterior of the weights. Call `condition` before and after."""
+        """One Rprop step up the weights' posterior. What `condition` computed is then stale."""
         slopes = np.outer(self._alpha, self._alpha / self._variance) - self._whiten.T @ self._whiten
         pull = (slopes * self._similar).astype(np.float32)
         # Sum over pairs of pull * squared difference, per column, without forming the differences.
@@ -53,11 +56,16 @@ class GaussianProcess:
         self._logs += signs * self._steps
         self._signs = signs
 
+    def fitted(self) -> Array:
+        """The mean at each of the points conditioned on."""
+        means: Array = self._y - np.exp(self._logs[-1]) * self._alpha
+        return means
+
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of the noiseless value at each row."""
-        cross = _similarity(self._scaled(x), self._x) + np.float32(K["constant"])
+        cross = _similarity(self._scaled(x), self._x) + np.float32(CONSTANT)
         white = cross @ self._whiten.T.astype(np.float32)
-        variance = 1 + K["constant"] - np.einsum("ij,ij->i", white, white)
+        variance = 1 + CONSTANT - np.einsum("ij,ij->i", white, white)
         return cross @ self._alpha, np.sqrt(self._variance * variance.clip(1e-6))
 
 

@@ -21,7 +21,7 @@ class PPO(VectorAgent):
     @dataclass(frozen=True)
     class Settings:
         learning_rate: float = 3e-3
-        entropy: float = 0.0
+        entropy: float = 0.02
         episodes: int = 32  # Run side by side; each update follows about one episode of each.
         epochs: int = 4
         hidden: int = 64  # Units in each of the two layers.

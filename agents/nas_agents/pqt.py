@@ -61,7 +61,7 @@ class QueueTrainer(Proposer):
         self._streams = seed_streams(seeds, "queue")
         self._counts = np.zeros(rows, np.int64)
         # In order of arrival, the architectures and their rewards; then their places, best first.
-        self._store = [
+        self._store: list[Array] = [
             np.zeros((rows, 64, length), np.int16),
             np.zeros((rows, 64)),
             np.zeros((rows, 64), np.int32),

@@ -18,7 +18,7 @@ def exp(x: np.float32) -> np.float32:
     series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
     series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
     two_to_the_power = np.int32((np.int32(power) + 127) << 23).view(f32)
-    return series * two_to_the_power if x > f32(-60) else f32(0)  # type: ignore[no-any-return]
+    return series * two_to_the_power if x > f32(-60) else f32(0)
 
 
 @simd_inner

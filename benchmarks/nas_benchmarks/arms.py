@@ -76,7 +76,7 @@ class Arm:
 
     def wrap(self, env: Any, shared: bool = False) -> Any:
         every_trial = self.trained and self.rules["keep"] == "improvements"
-        rules = self.rules | ({"keep": "evaluations"} if every_trial else {})
+        rules: dict[str, Any] = self.rules | ({"keep": "evaluations"} if every_trial else {})
         return wrap_search(env, shared=shared, **rules)
 
     def blank_record(self) -> Record:

@@ -46,6 +46,7 @@ def _open(arm: Arm, seeds: list[int], on_progress: OnProgress) -> Any:
         wrapped = arm.wrap(env)
         wrapped.action_space.seed(seeds[0])
     wrapped.reset(seed=seeds if len(seeds) > 1 else seeds[0])
+    wrapped.search.fix_seeds()
     wrapped.search.on_progress = on_progress
     return wrapped
 

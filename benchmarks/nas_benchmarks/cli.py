@@ -232,7 +232,9 @@ def resume(folder: str, sets: list[str], as_json: bool, **options: Any) -> None:
 def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None:
     """Run one experiment, draw its figure, and judge its claims."""
     options = _on_every_core(options) | {"env_kwargs": _pairs("--set", sets)}
-    _show(nas_benchmarks.reproduce(name, progress=True, **options), as_json)
+    with _users_code():
+        results = nas_benchmarks.reproduce(name, progress=True, **options)
+    _show(results, as_json)
 
 
 @cli.command()

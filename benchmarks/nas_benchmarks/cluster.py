@@ -38,11 +38,8 @@ def cluster_pool(address: str, workers: int | None, cpus: float, gpus: float) ->
             _connect(address)
             stack.callback(ray.shutdown)
         needs = {name: amount for name, amount in (("CPU", cpus), ("GPU", gpus)) if amount}
-        room = sum(
-            min(int(node["Resources"].get(name, 0) / amount) for name, amount in needs.items())
-            for node in ray.nodes()  # type: ignore[no-untyped-call]
-            if node["Alive"]
-        )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        room = int(sum([min(has.get(k, 0) / needs[k] + 1e-9 for k in needs) // 1 for has in nodes]))
         if not room:
             raise ArgumentError(f"no node of the cluster has cpus={cpus:g} and gpus={gpus:g}")
         actors = ray.remote(Host).options(

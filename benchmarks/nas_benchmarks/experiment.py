@@ -86,13 +86,15 @@ def _methods(plan: Plan) -> dict[str, Method]:
 
 
 def arms_of(plan: Plan) -> list[Arm]:
-    specs, arms, shorten = {}, [], _load(plan.experiment or "").shorten
+    specs, arms, experiment = {}, [], _load(plan.experiment or "")
     for label, method in _methods(plan).items():
         key = repr((method.env_id, method.env_kwargs))
         if key not in specs:
             specs[key] = environment(method.env_id, method.env_kwargs)
         agent, rules = make_agent(method.agent, **method.settings), plan.rules | method.rules
-        arms.append(Arm(label, agent, specs[key], rules, shorten=shorten))
+        if any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS):
+            rules |= plan.rules  # A budget that the user set holds for every method.
+        arms.append(Arm(label, agent, specs[key], rules, shorten=experiment.shorten))
     return arms
 
 

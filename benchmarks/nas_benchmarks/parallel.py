@@ -63,7 +63,7 @@ class ChargedSearcher(Searcher):
             if self._space.keys(np.array([choices])).item() in self._pending:
                 return list(choices)
         proposal = self.ask()
-        return proposal and proposal.choices
+        return proposal.choices if proposal else None
 
     def trial(self, choices: list[int]) -> Trial:
         return self.episodes.trial(
@@ -108,7 +108,7 @@ def _outcome(result: Outcome | Lost) -> Outcome:
 def drive(
     waiting: Iterator[tuple[ChargedSearcher, OnProgress]], pool: Pool, parallel: int
 ) -> Iterator[ChargedSearcher]:
-    """Run as many searches as the pool holds, with `parallel` trials each. Yields those that end."""
+    """Run as many searches as the pool holds, with `parallel` trials each. Yields ended ones."""
     live: dict[ChargedSearcher, tuple[set[tuple[int, ...]], OnProgress]] = {}
     while True:
         for searcher, show in itertools.islice(waiting, max(1, pool.size // parallel) - len(live)):

@@ -12,7 +12,7 @@ def predict(
 ) -> dict[str, Any]:
     """The model's `classes`, and its `labels` and `probabilities` for each of the file's `texts`.
 
-    The file is a table, by default with the text column of training, or a .txt with a text per line.
+    The file is a table, by default with training's text column, or a .txt with a text per line.
     """
     from nas_gym.text import Classifier
 

@@ -43,7 +43,7 @@ class _Process:
             stdout=subprocess.PIPE,
             env=os.environ | variables,
             pass_fds=lifeline[:1],
-            start_new_session=True,  # Ctrl-C is for the driver alone.
+            process_group=None if sys.platform == "win32" else 0,  # Ctrl-C is for the driver alone.
         )
         for end in lifeline[:1]:
             os.close(end)

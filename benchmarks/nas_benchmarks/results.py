@@ -1,5 +1,6 @@
 """The records of a study, fresh or loaded from folders."""
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,21 +61,20 @@ class Results:
         frames = []
         for label, records in self.records.items():
             named = task_class(records[0].protocol["task"]).choices_of(records[0].protocol)
-            history = {
-                key: np.concatenate(
-                    [r.history[key] for r in records if len(r.history[key])] or [[]]
-                )
-                for key in records[0].history
-            }
+            filled = [r.history for r in records if len(r.history["valid"])] or [records[0].history]
+            history = {key: np.concatenate([each[key] for each in filled]) for key in filled[0]}
             choices = history.pop("choices").reshape(-1, len(named))
             seeds = [record.seed for record in records for _ in record.history["valid"]]
             notes = [r.trials.get(k, {}) for r in records for k in r.history["proposals"].tolist()]
             frame = pandas.DataFrame({"agent": label, "seed": seeds, **history})
             columns = {
-                f"choice_{name}" if name in (*frame, "fault") else name: [values[k] for k in places]
+                f"choice_{name}"
+                if name in (*frame, "fault", *itertools.chain(*notes[:1]))
+                else name: [values[k] for k in places]
                 for (name, values), places in zip(named.items(), choices.T, strict=True)
             }
-            frames.append(pandas.concat([frame, *map(pandas.DataFrame, (notes, columns))], axis=1))
+            parts = [frame, pandas.DataFrame(notes), pandas.DataFrame(columns)]
+            frames.append(pandas.concat(parts, axis=1))
         return pandas.concat(frames, ignore_index=True)
 
 

@@ -69,6 +69,7 @@ class Schedule:
             "{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
         )
         options = {"disable": not progress, "bar_format": layout, "initial": self._done()}
+        options["miniters"] = 0
         with progress_bar("Searching", total, **options) as self._bar:
             if self._done() < total:
                 self._train() if self._arms[0].trained else self._look_up()
@@ -85,9 +86,9 @@ class Schedule:
 
     def _show(self, key: Hashable, seeds: int, share: float) -> None:
         self._shares[key] = seeds * share
-        reached = min(self._done() + sum(self._shares.values()), self._bar.total)
-        self._bar.update(max(0, reached - self._bar.n))
-        self._bar.n = max(reached, min(self._bar.n, self._bar.total))  # Rounding must not pile up.
+        total = len(self._arms) * len(self._seeds)
+        self._bar.n = min(self._done() + sum(self._shares.values()), total)
+        self._bar.update(0)
 
     def _store(self, key: Hashable, batch: _Batch) -> None:
         label = batch.records[0].agent

@@ -174,7 +174,8 @@ def resume(
 def stored_plan(run: Run) -> Plan:
     stored = run.plan()
     try:
-        return Plan(**stored | {"compute": Compute(**stored["compute"])})
+        stored["compute"] = Compute(**stored["compute"])
+        return Plan(**stored)
     except (TypeError, KeyError) as error:
         raise DataError(f"the plan of the run in {run.folder} is damaged: {error}") from None
 

@@ -19,6 +19,8 @@ PARTS = {
     "steps": "steps:rows",
     "searches": "searches:rows",
     "scaling": "scaling:rows",
+    "bayes": "searches:bayes",
+    "long": "long_searches:rows",
     "figure": "scaling:figure",
 }
 

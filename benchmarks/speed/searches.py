@@ -7,13 +7,14 @@ from typing import Any
 import eager
 import peers
 from measure import Row, faster, one_core
+from samplers import TPE
 
 from nas_benchmarks import compare
 
 
-def per_proposal(env_id: str, agent: str, seeds: int, **options: Any) -> float:
-    results = compare(env_id, [agent], seeds=seeds, **options)
-    return results.search_seconds[agent] / sum(r.proposals for r in results.records[agent])
+def per_proposal(env_id: str, agent: Any, seeds: int, **options: Any) -> float:
+    results = compare(env_id, {"it": agent}, seeds=seeds, **options)
+    return results.search_seconds["it"] / sum(r.proposals for r in results.records["it"])
 
 
 def rows(data: str) -> Iterator[Row]:
@@ -41,3 +42,11 @@ def rows(data: str) -> Iterator[Row]:
         ours = per_proposal("CountSeq-v0", "evo-nas", 20, proposals=1000)
         theirs = mean([before, eager.evo_nas()])
         yield faster("Evo-NAS with PQT, per trial, 20 seeds", ours, "PyTorch", theirs, "5x")
+
+
+def bayes(data: str) -> Iterator[Row]:
+    with one_core():
+        for env_id, arguments in (("NB101Bandit-v0", {"data": data}), ("NBGraph-v0", {})):
+            options: dict[str, Any] = {"queries": 150, "env_kwargs": arguments}
+            ours, theirs = (per_proposal(env_id, a, 8, **options) for a in ("bayes", TPE()))
+            yield faster(f"bayes, per proposal to 150 queries, {env_id}", ours, "TPE", theirs, "1x")

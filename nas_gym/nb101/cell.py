@@ -42,7 +42,8 @@ def prune(masks: NDArray[np.int32]) -> NDArray[np.int32]:
 def is_valid(pruned: NDArray[np.int32]) -> NDArray[np.bool_]:
     """Whether each pruned mask has a path, and no more edges than allowed."""
     edges = sum((pruned >> k) & 1 for k in range(len(EDGES)))
-    return np.logical_and(pruned != 0, edges <= MAX_EDGES)
+    valid: NDArray[np.bool_] = (pruned != 0) & (edges <= MAX_EDGES)
+    return valid
 
 
 def pack(choices: ArrayLike) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

@@ -8,34 +8,9 @@ from nas_gym.jit import Array, kernel
 from nas_gym.nb101.cell import EDGES, VERTICES
 
 # Where each group starts. An operation takes one of 3 places, and a pair of them one of 9.
-(
-    _OPERATIONS,
-    _FIRST,
-    _LAST,
-    _ALONE,
-    _PAIRS,
-    _TWOS,
-    _LENGTHS,
-    _SKIP,
-    _DEPTH,
-    _FAN_OUT,
-    _FAN_IN,
-    _WEIGHTS,
-    _END,
-) = np.cumsum([0, 3, 3, 3, 3, 9, 9, 5, 1, 1, 1, 1, 1]).tolist()
-_STARTS = [
-    _FIRST,
-    _LAST,
-    _ALONE,
-    _PAIRS,
-    _TWOS,
-    _LENGTHS,
-    _SKIP,
-    _DEPTH,
-    _FAN_OUT,
-    _FAN_IN,
-    _WEIGHTS,
-]
+_STARTS = np.cumsum([0, 3, 3, 3, 3, 9, 9, 5, 1, 1, 1, 1, 1]).tolist()
+_OPERATIONS, _FIRST, _LAST, _ALONE, _PAIRS, _TWOS, _LENGTHS = _STARTS[:7]
+_SKIP, _DEPTH, _FAN_OUT, _FAN_IN, _WEIGHTS, _END = _STARTS[7:]
 _OUTPUT, _EDGE_COUNT = VERTICES - 1, len(EDGES)
 
 
@@ -45,12 +20,12 @@ def structure(pruned: Array) -> list[Array]:
     depth, the input's and the output's degree, and the logarithm of the weights' number."""
     out = np.zeros((len(pruned), _END), np.float32)
     _measure(pruned, np.zeros((VERTICES, VERTICES)), np.zeros((VERTICES, VERTICES + 1)), out)
-    return np.split(out, _STARTS, 1)
+    return np.split(out, _STARTS[1:-1], 1)
 
 
 @kernel
 def _measure(cells: Array, edge: Array, work: Array, out: Array) -> None:
-    """`work[v, k]` counts the paths from v to the output past k more vertices; last, its channels."""
+    """`work[v, k]` counts paths from v to the output past k more vertices; last, its channels."""
     for row in range(len(cells)):
         k = 0
         for i in range(VERTICES):

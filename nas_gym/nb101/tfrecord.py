@@ -2,7 +2,7 @@
 
 A record is: length (u64), its masked CRC32C, payload, its masked CRC32C. A payload is the JSON list
 `[hash, epochs, adjacency, operations, metrics]`, where `metrics` is a protocol buffer in base64.
-The reader is compiled because Python's own JSON and base64 calls take too long on a million records.
+The reader is compiled because Python's JSON and base64 calls take too long on a million records.
 """
 
 import string
@@ -118,7 +118,7 @@ def _base64_table() -> Array:
 def _little_endian(data: Array) -> int:
     value = 0
     for k in range(len(data)):
-        value |= np.int64(data[k]) << 8 * k
+        value |= np.int64(data[k]) << 8 * k  # type: ignore[assignment]
     return value
 
 

@@ -61,7 +61,7 @@ def _derive(name: str, folder: Path) -> None:
         options = tfhub.derive(name.partition(":")[2], folder)
     else:
         options = _from_hugging_face(name, folder)
-    # Of the encoder's weights alone: the tables are computed, so machines differ in their last bits.
+    # Of the encoder's weights alone: the tables are computed, and their last bits vary by machine.
     weights = [*folder.rglob("*.safetensors"), *folder.glob("tfhub/variables/*.data*")]
     sources = sorted([*weights, *folder.glob("tokenizer*.json")])
     stored = {"options": list(map(vars, options)), "checksum": digest(*map(file_digest, sources))}

@@ -1,6 +1,7 @@
 """Labelled texts, split into training, validation and test rows."""
 
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from nas_gym.arrays import digest
 from nas_gym.errors import DataError
-from nas_gym.tabular import Table, read_table
+from nas_gym.tabular import Table, read_table, warn_of_lookalikes
 
 TRAIN, VALIDATION, TEST = range(3)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
@@ -31,7 +32,7 @@ class Examples:
 
 def clean(text: str) -> str:
     """The same for every way of saving a text."""
-    return " ".join(text.encode(errors="replace").decode().split())
+    return " ".join(unicodedata.normalize("NFC", text).encode(errors="replace").decode().split())
 
 
 def text_cells(table: Table, wanted: str) -> Sequence[str]:
@@ -95,6 +96,7 @@ def examples_of(
         raise DataError(f"every text in {source} is empty. Is text_column the right one?")
 
     classes = {label: place for place, label in enumerate(sorted(counts))}
+    warn_of_lookalikes(source, classes)
     targets = np.zeros((len(kept), len(classes)), np.bool_)
     for row, each in enumerate(labels):
         for label in each:

@@ -98,7 +98,7 @@ def deep_features(
         opening = np.arange(len(ids)) - np.repeat(starts[:-1], np.diff(starts)) < SEQUENCE
         yield f"{stream}-opening-starts", np.cumsum([0, *np.minimum(np.diff(starts), SEQUENCE)])
         yield f"{stream}-opening-ids", ids[opening]
-        matrix = sparse.csr_array(tuple(bag.values())[::-1], (len(texts), size))  # type: ignore[arg-type]
+        matrix = sparse.csr_array(tuple(bag.values())[::-1], (len(texts), size))
         for option in sharing:
             if option.encoder:
                 yield pooled_name(option), encode(folder, option, texts)

@@ -197,7 +197,10 @@ class Model:
         with torch.no_grad():
             parts = [self.logits(rows[k : k + 256]) for k in range(0, len(rows), 256)]
         logits = torch.cat(parts).cpu().double()
-        return (logits.sigmoid() if multi_label else logits.softmax(1)).numpy()
+        found: NDArray[np.float64] = (
+            logits.sigmoid() if multi_label else logits.softmax(1)
+        ).numpy()
+        return found
 
 
 def initial_values(

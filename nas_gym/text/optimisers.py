@@ -9,7 +9,9 @@ from torch import Tensor
 
 from nas_gym.text.model import lazy_zeros
 
-INITIAL_ACCUMULATOR = 1.0  # For Adagrad and FTRL. With TensorFlow's 0.1, their first steps overshoot.
+INITIAL_ACCUMULATOR = (
+    1.0  # For Adagrad and FTRL. With TensorFlow's 0.1, their first steps overshoot.
+)
 
 
 class Optimiser(ABC):

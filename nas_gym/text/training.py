@@ -164,7 +164,7 @@ class _Learner:
         """Returns whether the loss was finite."""
         model = self.model
         model.rng = self._rng
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             logits = model.logits(rows)
             targets = torch.from_numpy(self._targets[rows]).to(logits)
             if self._multi_label:

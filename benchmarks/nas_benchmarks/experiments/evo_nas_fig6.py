@@ -29,7 +29,7 @@ def pairs(groups: Groups) -> dict[str, Floats]:
 
 def correlation(values: Floats) -> float:
     spread = values.std(1).prod() if values.size else 0
-    return 100 * float(np.corrcoef(values)[0, 1]) if spread else 0.0
+    return 100 * float(np.cov(values, bias=True)[0, 1] / spread) if spread else 0.0
 
 
 def draw(groups: Groups) -> Figure:

@@ -1,6 +1,7 @@
 """Every agent on every lookup benchmark, at equal numbers of distinct queries."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,27 @@ from nas_benchmarks.plots import Groups
 from nas_gym import checks
 from nas_gym.graph import DATASETS
 
-QUERIES = (50, 100, 150)
-_COLUMNS = {"score": "validation", "test": "test"}
 
-
-def benchmarks(arguments: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
-    """NAS-Bench-101 from `data`, NAS-Bench-Graph, and each file of `tables`.
+def benchmarks(arguments: dict[str, Any]) -> dict[str, Method]:
+    """NAS-Bench-101 from `data` (or not, with data=skip), each file of `tables`, and NAS-Bench-Graph.
 
     Such a file has the columns validation, test and seconds; the others are its choices.
     """
     checks.known_keys("the leaderboard", arguments, ("data", "tables", "agents"))
-    found = {"NAS-Bench-101": ("NB101Bandit-v0", {"data": arguments.get("data")})}
+    found = {}
+    if (data := arguments.get("data")) != "skip":
+        found["NAS-Bench-101"] = Method("NB101Bandit-v0", "", {}, {"data": data}, {"queries": 150})
     for file in filter(None, str(arguments.get("tables", "")).split(",")):
+        columns = {"score": "validation", "test": "test", "cost": "seconds"}
         name = Path(file).name.partition(".")[0]
-        found[name] = "NASTable-v0", {"data": file, **_COLUMNS, "cost": "seconds"}
-    return found | {f"graph {name}": ("NBGraph-v0", {"dataset": name}) for name in DATASETS}
+        found[name] = Method("NASTable-v0", "", {}, {"data": file, **columns})
+    return found | {name: Method("NBGraph-v0", "", {}, {"dataset": name}) for name in DATASETS}
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
     return {
-        f"{agent} on {name}": Method(env_id, agent, env_kwargs=env_kwargs)
-        for name, (env_id, env_kwargs) in benchmarks(arguments).items()
+        f"{agent} on {name}": replace(method, agent=agent)
+        for name, method in benchmarks(arguments).items()
         for agent in str(arguments.get("agents", ",".join(AGENTS))).split(",")
     }
 
@@ -57,15 +58,15 @@ def tables(groups: Groups) -> Tables:
         estimate = stats.mean(100 * (values if column == "regret" else 1 - values)[:, 0])
         return f"{estimate.value:.2f} ± {(estimate.high - estimate.low) / 2:.2f}"
 
-    budget = next(iter(groups.values()))[0].protocol["budget"]["queries"]
-    return {
-        f"{what} at {queries} queries, in points": [
-            {"benchmark": name} | {agent: cell(runs, agent, column, queries) for agent in runs}
-            for name, runs in by_dataset(groups).items()
-        ]
-        for what, column in (("Validation regret", "regret"), ("Test error", "test"))
-        for queries in sorted({min(q, budget) for q in QUERIES} | {budget})
-    }
+    found: Tables = {}
+    for what, column in (("Validation regret", "regret"), ("Test error", "test")):
+        for name, runs in by_dataset(groups).items():
+            budget = next(iter(runs.values()))[0].protocol["budget"]["queries"]
+            for queries in sorted({min(50, budget), min(100, budget), budget}):
+                row = {agent: cell(runs, agent, column, queries) for agent in runs}
+                title = f"{what} at {queries} queries, in points"
+                found.setdefault(title, []).append({"benchmark": name} | row)
+    return found
 
 
 EXPERIMENT = Experiment(
@@ -74,11 +75,11 @@ EXPERIMENT = Experiment(
     lambda _: [],
     "Means over seeds, with 95% intervals. Every agent has its defaults, in the bandit reduction.",
     seeds=200,
-    rules={"queries": QUERIES[-1]},
+    rules={"queries": 100},
     quick_rules={"queries": 10},
     varied=(
         *("task", "dataset", "checksum", "official", "epochs", "noise", "sampler", "reward"),
-        *("package", "score", "test", "cost", "choices", "minimise"),
+        *("package", "score", "test", "cost", "choices", "minimise", "budget"),
     ),
     tables=tables,
 )

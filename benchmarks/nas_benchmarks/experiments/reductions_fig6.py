@@ -81,7 +81,7 @@ EXPERIMENT = paper.experiment(
     judge=judge,
     caption=(
         "Top: the last 16 adjacency matrices of the first seed, green if valid and red if not. "
-        "Bottom: edge probabilities over the last 16 of every seed. Bands are one standard deviation."
+        "Bottom: edge probabilities over the last 16 of every seed. Bands: one standard deviation."
     ),
     varied=("sampler",),
     keep="proposals",
