@@ -149,7 +149,9 @@ def test_changed_data_or_settings_are_refused_and_moved_data_is_not(cli, tmp_pat
     samples.write_csv(tmp_path / "table.csv", rows)
     line = "search NASTable-v0 --set data=table.csv --set choices=op,width,rate --agent random"
     cli(f"{line} --queries 3 --out run")
+    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
     assert "holds another run" in cli(f"{line} --out run", status=1).err
+    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
     cli("resume ../run --queries 4")

@@ -170,10 +170,6 @@ def test_structural_features_count_what_they_say(data):
     groups = cells.features(
         encode(matrix, ["input", "conv3x3-bn-relu", "maxpool3x3", "output"])[None]
     )
-    assert [group[0].tolist() for group in groups[:4]] == [
-        [1, 0, 1],
-        [1, 0, 1],
-        [0, 0, 1],
-        [0, 0, 1],
-    ]
-    assert [group[0].tolist() for group in groups[6:11]] == [[1, 1, 0, 0, 0], [1], [2], [2], [1]]
+    assert [group[0].tolist() for group in groups[:3]] == [[1, 0, 1], [1, 0, 1], [0, 0, 1]]
+    assert [group.item() for group in groups[3:7]] == [1, 2, 2, 1]
+    assert np.flatnonzero(groups[-1]).tolist() == [0, 1 + 2, 4 + 2]

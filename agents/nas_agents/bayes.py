@@ -20,7 +20,6 @@ MAX_VALUES = 10_000
 PARENTS = 10  # The best architectures whose changes are candidates.
 RUNNERS_UP = 50  # Candidates that are carried over to the next proposal.
 UNIFORM = 0.2  # The share of candidates that are uniform samples.
-FURTHER = 0.4  # The chance that a changed candidate is changed again.
 
 
 class Bayes(ProposingAgent):
@@ -81,7 +80,7 @@ class _Optimiser:
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
         self._choices, self._runners_up = sample[:0], sample[:0]
         self._features, self._rewards = self._encode(sample[:1])[:0], np.zeros(0)
-        self._told = 0
+        self._told = self._idle = 0
 
     def _uniform(self, count: int) -> Array:
         choices = np.zeros((count, len(self._space.sizes)), np.int64)
@@ -94,12 +93,15 @@ class _Optimiser:
         return unseen
 
     def ask(self) -> Array:
-        count = self._settings.candidates
+        count, self._idle = self._settings.candidates, self._idle - 1
+        if self._idle > 0:
+            guess: Array = self._uniform(1)[0]
+            return guess
         modelled = self._told >= self._settings.initial and len(set(self._rewards)) > 1
         candidates = self._unseen(self._candidates(count) if modelled else self._uniform(8))
         if not len(candidates) and not len(candidates := self._unseen(self._uniform(count))):
-            first: Array = self._uniform(1)[0]  # Next to nothing is left: a repeat, most likely.
-            return first
+            self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
+            return self.ask()
         features, order = self._encode(candidates), np.arange(len(candidates))
         if modelled:
             order = np.argsort(-self._promise(features), kind="stable")
@@ -134,11 +136,11 @@ class _Optimiser:
         uniform = self._uniform(int(UNIFORM * count))
         children = parents[rng.integers(len(parents), size=count - len(uniform))]
         rows = np.arange(len(children))
-        while len(rows):
+        while len(rows):  # A changed child may be changed again: more often if it is long.
             c = rng.integers(len(sizes), size=len(rows))
             turn = 1 + (rng.random(len(rows)) * (sizes[c] - 1)).astype(int)
             children[rows, c] = (children[rows, c] + turn) % sizes[c]
-            rows = rows[rng.random(len(rows)) < FURTHER]
+            rows = rows[rng.random(len(rows)) < max(0.4, 1 - 8 / len(sizes))]
         return np.concatenate([uniform, children, self._runners_up])
 
     def _promise(self, features: Array) -> Array:

@@ -129,6 +129,9 @@ class Pool:
         job = slot.job
         if slot not in self._slots:
             return
+        if kind == "error" and slot.stage == "loading":
+            cause = f"{type(value).__name__}: {value}"
+            raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
         if kind == "error":
             raise value
         if kind == "died":

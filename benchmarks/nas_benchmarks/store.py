@@ -45,6 +45,7 @@ class Run:
     def __init__(self, folder: Path, *, write: bool = False, create: bool = False) -> None:
         self.folder, self._path = folder, folder / NAME
         self._spare, self._lock = folder / "run.spare", FileLock(folder / "run.lock")
+        self._writing = False
         if not create and not self._path.exists():
             fault = f"holds no run ({NAME})" if folder.exists() else "does not exist"
             raise DataError(f"{folder} {fault}")
@@ -54,8 +55,6 @@ class Run:
                     stack.enter_context(self._lock.acquire(blocking=False))
                 except Timeout:
                     raise DataError(f"{folder} is in use by another nas-gym process") from None
-                stack.callback(self._spare.unlink, missing_ok=True)
-                self._spare.write_bytes(b"\1" * _SPARE_BYTES)
             self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None)
             stack.callback(self._db.close)
             (self._format,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -63,10 +62,7 @@ class Run:
                 raise DataError(
                     f"{self._path} has format {self._format}, and this nas-gym reads {FORMAT}"
                 )
-            if write:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                stack.callback(self._fold_in_log)
-            else:
+            if not write:
                 self._db.execute("BEGIN")  # One snapshot for every read.
             self._closing = stack.pop_all()
 
@@ -134,6 +130,13 @@ class Run:
 
     def set_plan(self, plan: dict[str, Any], blanks: list[Record]) -> None:
         schema = () if self.started else (*_SCHEMA, f"PRAGMA user_version = {FORMAT}")
+        if not self._writing:  # Until here, a run that is refused has not been touched.
+            with self._explained():
+                self._closing.callback(self._fold_in_log)
+                self._closing.callback(self._spare.unlink, missing_ok=True)
+                self._spare.write_bytes(b"\1" * _SPARE_BYTES)
+                self._db.execute("PRAGMA journal_mode = WAL")
+            self._writing = True
         self._write(
             *((statement,) for statement in (*schema, "DELETE FROM plan", "DELETE FROM arms")),
             ("INSERT INTO plan VALUES (?)", json.dumps(plan)),

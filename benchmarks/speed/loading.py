@@ -1,14 +1,18 @@
 """Importing the package, converting a NAS-Bench-101 file, and opening it again."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median
 from typing import Any
 
+import gymnasium
 from measure import Row
 
 _IMPORT = """
@@ -49,3 +53,11 @@ def rows(data: str) -> Iterator[Row]:
         seconds, _, private = _python(_OPEN, data, **fresh)
         later = f"{seconds:.3f} s, {private:.1f} MB unshared"
         yield Row("A later open, in a new process", later, target="0.1 s")
+
+        table = Path(home, "table.csv")
+        combinations = enumerate(itertools.product(range(10), repeat=6))
+        lines = (f"{','.join(f'op{k}' for k in row)},{n % 997 / 997}\n" for n, row in combinations)
+        table.write_text("a,b,c,d,e,f,score\n" + "".join(lines))
+        start = time.perf_counter()
+        gymnasium.make("nas_gym:NASTable-v0", data=table)
+        yield Row("NASTable-v0 on a million rows of CSV", f"{time.perf_counter() - start:.1f} s")

@@ -44,7 +44,7 @@ class Embeddings:
         if not isinstance(source, str | os.PathLike) or not str(source):
             checks.refuse("embeddings", "a Hugging Face model's name, a folder or 'tfhub'", source)
         name = os.fspath(source)
-        parts = [Path(part).expanduser() for part in name.removeprefix("tfhub:").split(",")]
+        parts = [Path(part).expanduser() for part in name.removeprefix("tfhub:").split(",") if part]
         files = sorted(file for part in parts if part.is_dir() for file in part.rglob("*"))
         stamps = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
         folder = text_cache() / f"embeddings-{digest(name, stamps)[:32]}"

@@ -26,7 +26,11 @@ def judge(groups: Groups) -> list[Claim]:
         ("PQT beats REINFORCE", "Neural PQT", "Neural REINFORCE"),
         ("PQT beats REINFORCE", "Evo-NAS PQT", "Evo-NAS REINFORCE"),
     ]
+    early = "Evolution leads the neural agent at first"
     return [
+        paper.ahead(groups, early, f"Evolutionary n={n}", f"Neural PQT n={n}", paper.EARLY)
+        for n in LENGTHS
+    ] + [
         paper.ahead(groups, text, f"{a} n={n}", f"{b} n={n}")
         for text, a, b in pairs
         for n in LENGTHS

@@ -27,6 +27,7 @@ def draw(groups: Groups) -> Figure:
 
 
 def judge(groups: Groups) -> list[Claim]:
+    early = "Evolution leads the neural agent at first"
     pairs = [
         ("PQT beats REINFORCE", "Neural PQT", "Neural REINFORCE"),
         ("Evo-NAS beats the neural agent", "Evo-NAS PQT", "Neural PQT"),
@@ -34,6 +35,9 @@ def judge(groups: Groups) -> list[Claim]:
     return [
         paper.ahead(groups, text, f"{a}, {reading}", f"{b}, {reading}")
         for text, a, b in pairs
+        for reading in READINGS
+    ] + [
+        paper.ahead(groups, early, "Evolutionary", f"Neural PQT, {reading}", paper.EARLY)
         for reading in READINGS
     ]
 
@@ -43,7 +47,8 @@ EXPERIMENT = paper.experiment(
         f"{label}, {reading}": paper.method(label, N, **settings)
         for reading, each in READINGS.items()
         for label, settings in zip(LEARNERS, each, strict=True)
-    },
+    }
+    | {"Evolutionary": paper.method("Evolutionary", N)},
     draw,
     judge,
     varied=("n",),

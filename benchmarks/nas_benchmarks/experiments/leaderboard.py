@@ -18,7 +18,7 @@ from nas_gym.graph import DATASETS
 
 
 def benchmarks(arguments: dict[str, Any]) -> dict[str, Method]:
-    """NAS-Bench-101 from `data` (or not, with data=skip), each file of `tables`, and NAS-Bench-Graph.
+    """NAS-Bench-101 from `data` (unless data=skip), each of `tables`, and NAS-Bench-Graph.
 
     Such a file has the columns validation, test and seconds; the others are its choices.
     """

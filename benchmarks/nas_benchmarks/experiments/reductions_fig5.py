@@ -20,6 +20,8 @@ def judge(groups: Groups) -> list[Claim]:
 EXPERIMENT = paper.experiment(
     {"EVAL": paper.editor(horizon=256, stop_action=True), **FIXED},
     judge=judge,
+    # Beyond this, EVAL's long episodes mostly end in cached cells, and a study takes hours.
+    rules={"cost": 2e6},
     varied=paper.REDUCTION,
 )
 

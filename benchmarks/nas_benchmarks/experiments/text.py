@@ -13,6 +13,8 @@ from nas_benchmarks.stats import Floats
 from nas_gym.text.datasets import DATASETS
 
 AGENTS = {"Neural": "pqt", "Evolutionary": "evolution", "Evo-NAS": "evo-nas"}
+# The two whose files may be missing come first, before any long encoding.
+ALL = sorted(DATASETS, key=lambda name: name not in ("complaints", "mcdonalds"))
 
 experiment = partial(
     Experiment,
@@ -25,7 +27,7 @@ experiment = partial(
 
 
 def methods(
-    agents: Mapping[str, str], datasets: Sequence[str] = tuple(DATASETS)
+    agents: Mapping[str, str], datasets: Sequence[str] = ALL
 ) -> Callable[[dict[str, Any]], dict[str, Method]]:
     """Every agent on every data set: the paper's, or those that the user lists as dataset=A,B."""
 
