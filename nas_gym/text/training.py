@@ -24,7 +24,7 @@ from nas_gym.text.space import active_values
 
 ADAGRAD_BATCH = 128
 PATIENCE = 3  # Checks in a row without progress.
-PROGRESS = 0.03  # The share of the remaining error, 1 - ROC-AUC, that progress must remove.
+PROGRESS = 0.1  # The share of the remaining error, 1 - ROC-AUC, that progress must remove.
 CHECKED_ROWS = 4000  # Of the validation rows, at most, in a check. The reward uses them all.
 
 
