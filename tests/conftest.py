@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import threading
@@ -138,6 +139,8 @@ def nas_gym_process(line, **options):
     """A nas-gym command in a process of its own, which can import this folder's modules."""
     command = [sys.executable, "-P", "-m", "nas_benchmarks", *shlex.split(line)]
     variables = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    # A test run in the background would otherwise hand down that Ctrl-C is ignored.
+    options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, env=variables, **options) as process:
         try:
             yield process

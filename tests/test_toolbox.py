@@ -119,7 +119,9 @@ def test_a_video_is_recorded(data, tmp_path):
     assert video.stat().st_size > 2000
 
 
+# Both are Minari's own: about authors left unnamed, and a folder that it leaves to the collector.
 @pytest.mark.filterwarnings("ignore:.*is set to None:UserWarning")
+@pytest.mark.filterwarnings("ignore:Implicitly cleaning up:ResourceWarning")
 @pytest.mark.parametrize("reduction", ["bandit", "editor"])
 def test_minari_collects_a_search(reduction, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))

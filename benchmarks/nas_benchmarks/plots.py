@@ -88,8 +88,9 @@ def draw_best(
         # The first few samples are far worse than the rest, and would squash the differences.
         minimised, margin = next(iter(groups.values()))[0].sign < 0, 0.1 * (high - low)
         ax.set_ylim(None if minimised else low - margin, high + margin if minimised else None)
-    if column == "regret" and (later > 0).any():
-        ax.set_yscale("log", nonpositive="mask")
+    if column == "regret" and high > 0:  # Logarithmic, but with room for a regret of 0.
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(high) - 1), linscale=0.5)
+        ax.set_ylim(bottom=max(0, low / 2))
 
 
 def axis_name(groups: Groups, axis: str) -> str:

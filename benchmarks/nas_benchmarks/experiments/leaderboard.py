@@ -47,6 +47,8 @@ def draw(groups: Groups) -> Figure:
     for ax, (name, runs) in zip(axes, each.items(), strict=False):
         plots.draw_best(ax, runs, "regret", "queries", 0.95, log=False)
         ax.set_title(name, parse_math=False)
+        if (legend := ax.get_legend()) and ax is not axes[0]:
+            legend.remove()
     for ax in axes[len(each) :]:
         ax.set_axis_off()
     return figure
