@@ -19,8 +19,7 @@ class ListedSpace(Space):
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         hash_encodings(choices, rows, keys)
-        places = self._hashes.searchsorted(keys).clip(max=len(self._hashes) - 1)
-        keys[:] = np.where(self._hashes[places] == keys, self._owners[places], INVALID)
+        _find_owners(self._hashes, self._owners, keys)
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
         draw_rows(self.encodings, streams, rows, choices)
@@ -65,6 +64,23 @@ class ListedTask(LookupTask):
     def test(self, choices: Array) -> Array:
         tests: Array = self._tests[self.space.keys(choices)]
         return tests
+
+
+@kernel
+def _find_owners(hashes: Array, owners: Array, keys: Array) -> None:
+    """Replace each encoding's hash with its architecture's number."""
+    for row in range(len(keys)):
+        if keys[row] != INVALID:
+            # Hashes are uniform, so each guess from the gap lands much nearer than the last.
+            place = 0
+            for _ in range(3):
+                place += int((keys[row] - hashes[place]) * 2.0**-63 * len(hashes))
+                place = max(0, min(place, len(hashes) - 1))
+            while place > 0 and hashes[place] > keys[row]:
+                place -= 1
+            while place < len(hashes) - 1 and hashes[place] < keys[row]:
+                place += 1
+            keys[row] = owners[place] if hashes[place] == keys[row] else INVALID
 
 
 @kernel

@@ -190,14 +190,14 @@ def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
 
     header = [name.strip() for name in rows[0]]
     width = len(header)
-    for number, row in zip(numbers, rows, strict=True):
+    for place, row in enumerate(rows):
         if len(row) != width:
             if "".join(row[width:]).strip():
                 raise DataError(
-                    f"{source}, line {number}, has {len(row)} fields, and the header {width}: "
+                    f"{source}, line {numbers[place]}, has {len(row)} fields, and the header {width}: "
                     f"a value with {delimiter!r} in it needs quotation marks"
                 )
-            row[:] = [*row, *[""] * width][:width]
+            rows[place] = (*row, *[""] * width)[:width]
     columns: dict[str, Sequence[Any]] = {}
     for place, name in enumerate(header):
         values = [row[place] for row in itertools.islice(rows, 1, None)]
@@ -210,16 +210,16 @@ def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
 
 def _rows(
     source: str, lines: list[str], delimiter: str, quoting: Any
-) -> tuple[list[int], list[list[str]]]:
+) -> tuple[list[int], list[tuple[str, ...]]]:
     """The rows that are neither blank nor a repeat of the header, and their first lines."""
     reader = csv.reader(
         lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
     )
     numbers: list[int] = []
-    rows: list[list[str]] = []
+    rows: list[tuple[str, ...]] = []  # Unlike lists, these cost the garbage collector nothing.
     start = 1
     try:
-        for row in reader:
+        for row in map(tuple, reader):
             if "".join(row).strip() and not (rows and row == rows[0]):
                 numbers.append(start)
                 rows.append(row)

@@ -8,9 +8,8 @@ from typing import Any
 import gymnasium as gym
 from measure import Row, one_core
 
-import nas_gym
-
 BATCH = 1024
+ENV_IDS = ["CountSeq-v0", "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0", "NBGraph-v0"]
 
 
 def _single(env_id: str, **arguments: Any) -> Callable[[], float]:
@@ -51,8 +50,8 @@ def rows(data: str) -> Iterator[Row]:
     kinds = (("gym.make", _single, "at most 2"), (f"make_vec of {BATCH}", _vector, "at most 0.02"))
     with one_core():
         for kind, timer, target in kinds:
-            for env_id in nas_gym.ENV_IDS:
-                ours = timer(env_id, **({"data": data} if "NB101" in env_id else {}))
+            for env_id in ENV_IDS:
+                ours = timer(f"nas_gym:{env_id}", **({"data": data} if "NB101" in env_id else {}))
                 # Taken in turns, so that a change in the machine's speed reaches both.
                 pairs = [(ours(), cartpole()) for _ in range(8)][1:]
                 mine, theirs = (median(times) for times in zip(*pairs, strict=True))
