@@ -25,7 +25,7 @@ def listing(values: Mapping[str, Any]) -> NDArray[Any]:
     pen = ImageDraw.Draw(image)
     columns = -(-len(values) // 14)
     per_column, width = -(-len(values) // columns), (SIZE[0] - 16) / columns
-    letters = font(max(6, 18 - 2 * columns))
+    letters = font(max(6, 20 - 4 * columns))
     for place, (name, value) in enumerate(values.items()):
         column, row = divmod(place, per_column)
         x, y = 8 + width * (column + 0.62), 12 + row * min(30, (SIZE[1] - 16) / per_column)

@@ -213,7 +213,7 @@ def compare(env: str, agents: str, **options: Any) -> None:
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Where data has moved to.")
 @_json
 def resume(folder: str, sets: list[str], as_json: bool, **options: Any) -> None:
-    """Carry on with an interrupted run, or extend one to a larger budget."""
+    """Carry on with an interrupted run, or extend its budget."""
     with _users_code():
         moved = _pairs("--set", sets)
         results = nas_benchmarks.resume(folder, env_kwargs=moved, progress=True, **options)
@@ -242,11 +242,11 @@ def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None
 @click.option("--out", metavar="DIR", help="Default: the one DIR given, or else runs/report.")
 @_json
 def report(folders: list[str], out: str | None, as_json: bool) -> None:
-    """Put runs, finished or not, side by side in a table and an HTML page."""
+    """Report on runs, finished or not, in a table and a page."""
     _show(nas_benchmarks.report(*folders, out=out), as_json)
 
 
-@cli.command()
+@cli.command(short_help="Label new text with a saved model.")
 @click.argument("folder", metavar="DIR")
 @click.argument("file")
 @click.option("--text-column", help="Default: the one that the model was trained on.")
@@ -285,7 +285,7 @@ def data(source: str | None, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else "\n".join(f"{k:<17}{v}" for k, v in facts.items()))
 
 
-@cli.command("list")
+@cli.command("list", short_help="List environments, agents and experiments.")
 @_json
 def list_all(as_json: bool) -> None:
     """List the environments, the agents with their settings, and the experiments."""
