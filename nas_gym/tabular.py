@@ -194,8 +194,8 @@ def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
         if len(row) != width:
             if "".join(row[width:]).strip():
                 raise DataError(
-                    f"{source}, line {numbers[place]}, has {len(row)} fields, and the header {width}: "
-                    f"a value with {delimiter!r} in it needs quotation marks"
+                    f"{source}, line {numbers[place]}, has {len(row)} fields, and the header "
+                    f"{width}: a value with {delimiter!r} in it needs quotation marks"
                 )
             rows[place] = (*row, *[""] * width)[:width]
     columns: dict[str, Sequence[Any]] = {}

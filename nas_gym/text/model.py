@@ -4,6 +4,7 @@ The pretrained table is never copied: fine-tuning learns a *correction* to the r
 in the training texts. A step reads only its batch's rows of that and of the wide tower.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -197,10 +198,7 @@ class Model:
         with torch.no_grad():
             parts = [self.logits(rows[k : k + 256]) for k in range(0, len(rows), 256)]
         logits = torch.cat(parts).cpu().double()
-        found: NDArray[np.float64] = (
-            logits.sigmoid() if multi_label else logits.softmax(1)
-        ).numpy()
-        return found
+        return (logits.sigmoid() if multi_label else logits.softmax(1)).numpy()
 
 
 def initial_values(
@@ -209,7 +207,8 @@ def initial_values(
     """The dense tensors, given the widths of the option's pooled vectors and of its table."""
 
     def kernel(shape: tuple[int, int], inputs: int, outputs: int) -> NDArray[Any]:
-        return rng.uniform(-1, 1, shape) * (6 / (inputs + outputs)) ** 0.5  # Glorot's.
+        limit = math.sqrt(6 / (inputs + outputs))  # Glorot's.
+        return rng.uniform(-1, 1, shape) * limit
 
     def norm(name: str, kind: str, width: int) -> Iterator[tuple[str, NDArray[Any]]]:
         parts = {"none": 0, "layer": 2, "batch": 4}[kind]
