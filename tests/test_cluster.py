@@ -26,7 +26,9 @@ def score(x):
     node = ray.get_runtime_context().get_node_id()
     with open({log!r}, "a") as file:
         file.write(f"start {{x}} {{node}} {{len(ray.get_gpu_ids())}}\\n")
-    time.sleep({pause})
+    # Trials on the doomed node never end, and the others wait until it has one.
+    while {doomed!r} and (node == {doomed!r} or {doomed!r} not in open({log!r}).read()):
+        time.sleep(0.1)
     return x
 
 task = nas_gym.Objective({{"x": range(40)}}, score)
@@ -69,12 +71,12 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
     found = on_ray(f"{line} --ray {address}")["random"]
     assert [Classifier(tmp_path / "text").validation] == found["score"]
 
-    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), pause=0))
+    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=""))
     on_ray(f"search mine:task --agent random --queries 2 --ray {address} --gpus 1", tmp_path)
     assert {call[2:] for call in objectives.calls()} == {(second_node, "1")}
 
     calls.unlink()
-    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), pause=1))
+    (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=second_node))
     line = f"search mine:task --agent random --queries 8 --ray {address} --out run"
     with nas_gym_process(line, cwd=tmp_path) as driver:
         wait_until(lambda: any(call[2] == second_node for call in objectives.calls()))
