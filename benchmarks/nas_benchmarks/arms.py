@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -79,6 +80,7 @@ class Arm:
         rules: dict[str, Any] = self.rules | ({"keep": "evaluations"} if every_trial else {})
         return wrap_search(env, shared=shared, **rules)
 
+    @cached_property
     def blank_record(self) -> Record:
         """That of a search yet to start. Also refuses, before anything runs, an arm that cannot."""
         env = self.wrap(gymnasium.make(self.spec))
@@ -100,7 +102,7 @@ class Arm:
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
         """The wrapper's records, with all that the wrapper does not know."""
-        blank = self.blank_record()
+        blank = self.blank_record
         known = {"agent": self.label, "settings": blank.settings}
         known["protocol"] = blank.protocol | protocol
         labelled = [
@@ -112,7 +114,7 @@ class Arm:
     def searches_at_once(self) -> int:
         if self.simulate:
             return 16
-        budget = self.blank_record().protocol["budget"]
+        budget = self.blank_record.protocol["budget"]
         if not isinstance(self.agent, VectorAgent) or "minutes" in budget:
             return 1  # Searches in a batch would share their minutes.
         size = self.agent.searches_at_once(gymnasium.make(self.spec))

@@ -54,25 +54,22 @@ class Schedule:
         self._earlier: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
         self._shares: dict[Hashable, float] = {}  # Of the searches under way, in seeds.
-        self._best_saved = -math.inf
+        self._total = len(arms) * len(seeds)
+        self._best_saved = -math.inf  # Under this budget or an earlier one.
         for arm in arms:
-            budget = arm.blank_record().protocol["budget"]
+            budget = arm.blank_record.protocol["budget"]
             for record, seconds in run.finished(arm.label) if run else ():
+                self._best_saved = max(self._best_saved, record.score or -math.inf)
                 if record.protocol["budget"] == budget:
                     self._records[arm.label][record.seed] = record
                     self._earlier[arm.label] += seconds
-                    self._best_saved = max(self._best_saved, record.score or -math.inf)
 
     def run(self, progress: bool) -> Results:
-        total, layout = (
-            len(self._arms) * len(self._seeds),
-            "{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
-        )
-        options = {"disable": not progress, "bar_format": layout, "initial": self._done()}
-        options["miniters"] = 0
-        with progress_bar("Searching", total, **options) as self._bar:
-            if self._done() < total:
-                self._train() if self._arms[0].trained else self._look_up()
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        options = {"disable": not progress, "bar_format": layout, "miniters": 0}
+        with progress_bar("Searching", self._total, initial=self._done(), **options) as self._bar:
+            if self._done() < self._total:
+                self._search()
         records = {k: [found[seed] for seed in self._seeds] for k, found in self._records.items()}
         # An arm's time is that of the worker that spent longest on it.
         seconds = {k: self._earlier[k] + max(self._seconds[k].values(), default=0) for k in records}
@@ -86,8 +83,7 @@ class Schedule:
 
     def _show(self, key: Hashable, seeds: int, share: float) -> None:
         self._shares[key] = seeds * share
-        total = len(self._arms) * len(self._seeds)
-        self._bar.n = min(self._done() + sum(self._shares.values()), total)
+        self._bar.n = min(self._done() + sum(self._shares.values()), self._total)
         self._bar.update(0)
 
     def _store(self, key: Hashable, batch: _Batch) -> None:
@@ -117,21 +113,27 @@ class Schedule:
             for k in range(count):
                 yield arm, seeds[k * len(seeds) // count : (k + 1) * len(seeds) // count]
 
-    def _look_up(self) -> None:
-        alone = len(self._arms) == len(self._seeds) == 1
-        if not self._compute.ray and (alone or (self._compute.workers or 1) == 1):
-            for key, (arm, seeds) in enumerate(list(self._batches(1))):
-                show = partial(self._show, key, len(seeds))
-                whole = arm.rules["keep"] != "improvements" and not (arm.simulate or arm.shorten)
-                if self._run and alone and whole:
-                    self._run.sync_every_write(False)  # A lookup is far quicker than the disk.
-                    search = run_journaled(
-                        arm, seeds[0], show, Journal(self._run, arm, seeds[0]), None
-                    )
-                    self._finish(key, arm, seeds[0], search)
-                else:
-                    self._store(key, _search_batch(arm, seeds, show))
-            return
+    def _search(self) -> None:
+        if self._arms[0].trained:
+            self._train()
+        elif self._compute.ray or (self._total > 1 and (self._compute.workers or 1) > 1):
+            self._look_up_in_workers()
+        else:
+            self._look_up_here()
+
+    def _look_up_here(self) -> None:
+        """A lone search that keeps its whole history is journaled, so it can resume midway."""
+        for key, (arm, seeds) in enumerate(list(self._batches(1))):
+            show = partial(self._show, key, len(seeds))
+            whole = arm.rules["keep"] != "improvements" and not (arm.simulate or arm.shorten)
+            if self._run and self._total == 1 and whole:
+                self._run.sync_every_write(False)  # A lookup is far quicker than the disk.
+                search = run_journaled(arm, seeds[0], show, Journal(self._run, arm, seeds[0]), None)
+                self._finish(key, arm, seeds[0], search)
+            else:
+                self._store(key, _search_batch(arm, seeds, show))
+
+    def _look_up_in_workers(self) -> None:
         with self._pool() as pool:
             batches = dict(enumerate(self._batches(pool.size)))
             functions = {arm.label: partial(_search_batch, arm) for arm in self._arms}
@@ -172,7 +174,7 @@ class Schedule:
                     self._finish(key, arm, seed, search)
 
     def _show_trials(self, key: Hashable, search: Search, share: float) -> None:
-        if len(self._arms) == len(self._seeds) == 1:
+        if self._total == 1:
             best = "" if search.best is None else f", best {search.best:.4f}"
             self._bar.set_postfix_str(f"{search.queries} trials{best}", refresh=False)
         self._show(key, 1, share)
@@ -184,7 +186,7 @@ class Schedule:
             raise TrialError(f"all {len(record.trials)} trials failed. The last: {fault}")
         # The model is saved first: a search counts as finished only once all of it is on disk.
         one_task = all(other.task is arm.task for other in self._arms)
-        if self._run and one_task and search.has_model and (record.score or 0) > self._best_saved:
+        if self._run and one_task and search.has_model and (record.score or 0) >= self._best_saved:
             search.save_model(self._run.folder / "model")
             self._best_saved = record.score or 0
         self._store(key, _Batch([record], record.seconds, None))

@@ -44,7 +44,7 @@ def _blank_records(arms: list[Arm], compute: Compute) -> list[Record]:
         raise ArgumentError("parallel is for trained tasks; on a lookup task, use simulate")
     if compute.parallel is None and (compute.workers or 1) > 1 and not arms[0].trained:
         print("One search of a lookup task needs no workers; see --simulate.", file=sys.stderr)
-    return [arm.blank_record() for arm in arms]
+    return [arm.blank_record for arm in arms]
 
 
 def _reported(results: Results, plan: Plan, folder: Path) -> Results:
