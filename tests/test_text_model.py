@@ -11,15 +11,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import samples
-from nas_benchmarks import resume, search
+from nas_benchmarks import compare, resume, search
 from nas_gym import DataError
 from nas_gym.outcome import Trial
+from nas_gym.search import Search
 from nas_gym.text import Classifier, load_examples, training
 from nas_gym.text.auc import roc_auc
+from nas_gym.text.calibration import calibration
 from nas_gym.text.examples import TEST, VALIDATION
+from nas_gym.text.model import _SparseProduct
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam
 from nas_gym.text.space import CHOICES, TextSpace
 from nas_gym.text.task import TextTask
@@ -108,6 +112,34 @@ def test_sparse_updates_are_pytorchs_and_leave_other_rows_alone(kind):
     assert not ours[4].any()
 
 
+def test_the_sparse_product_and_its_gradient_are_the_dense_ones():
+    matrix = sparse.csr_array(np.array([[0, 2, 0, 1], [0, 0, 0, 0], [3, 1, 0, 0]], np.float32))
+    vectors = torch.randn(4, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    both = _SparseProduct.apply(matrix, vectors), torch.tensor(matrix.toarray()) @ vectors
+    torch.testing.assert_close(*both)
+    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), vectors) for x in both))
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_calibration_recovers_logits_that_were_shrunk_and_shifted(multi_label):
+    rng = np.random.default_rng(0)
+    true = rng.normal(0, 2, (3000, 3)) + np.array([1, 0, -1])
+    noisy = true + (rng.logistic if multi_label else rng.gumbel)(size=true.shape)
+    targets = noisy > 0 if multi_label else noisy == noisy.max(1, keepdims=True)
+    timid = torch.tensor(true / 100 + [0, 0.5, 0])
+    scale, shift = calibration(timid, targets, multi_label)
+    error = (scale * timid + shift).numpy() - true
+    assert scale == pytest.approx(100, rel=0.1)
+    assert np.abs(error if multi_label else np.diff(error)).mean() < 0.15
+
+
+def test_a_model_that_has_barely_learnt_still_labels_well(task):
+    slowest = choices(optimizer="adagrad", deep_rate=0.001, wide_rate=0.001, convolution=False)
+    corpus = task.trainer.corpus
+    commonest = corpus["targets"][corpus["parts"] == VALIDATION].mean(0).max()
+    assert task.trainer(Trial(slowest, 0)).details["accuracy"] > commonest + 0.2
+
+
 def test_l1_holds_weak_weights_at_zero():
     weights = torch.zeros(1, 2)
     FTRL(weights, 0.1, 0.01).step(torch.tensor([[0.005, 1.0]]), torch.tensor([0]))
@@ -193,6 +225,15 @@ def test_search_resume_and_predict_from_the_command_line(cli, settings, tmp_path
     shutil.copy(new, tmp_path / "run/model/model.safetensors")
     assert "cannot read the model" in cli(f"predict {tmp_path}/run {new}", status=1).err
     assert "holds no saved model" in cli(f"predict {tmp_path} {new}", status=1).err
+
+
+def test_extending_a_study_never_saves_a_worse_model(settings, tmp_path, monkeypatch):
+    options = {"env_kwargs": settings, "workers": 0, "out": tmp_path}
+    first = compare(ENV, ["random"], seeds=5, queries=1, **options).records["random"]
+    saved, best = [], max(record.score for record in first)
+    monkeypatch.setattr(Search, "save_model", lambda search, _: saved.append(search.best))
+    later = resume(tmp_path, queries=2, workers=0).records["random"]
+    assert later[0].score < best <= min(saved)
 
 
 def test_a_folder_that_is_no_model_is_explained(settings, tmp_path):

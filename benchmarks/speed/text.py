@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import nas_benchmarks
 from nas_gym.text import Classifier, load_examples
-from nas_gym.text.auc import roc_auc
+from nas_gym.text.auc import accuracy, roc_auc
 from nas_gym.text.examples import TEST, TRAIN, VALIDATION, Examples
 
 ENV = "TextClsWideDeep-v0"
@@ -85,19 +85,20 @@ def search(data: str, datasets: list[str], out: Path, minutes: float, workers: i
         ((record,),) = nas_benchmarks.resume(folder).records.values()
         examples = load_examples(dataset, data)
         rows = np.flatnonzero(examples.parts == TEST)
-        targets, (_, theirs) = examples.targets[rows], tf_idf(examples)
+        targets, (validation, theirs) = examples.targets[rows], tf_idf(examples)
         ours = Classifier(folder).probabilities([examples.texts[row] for row in rows])
         samples = np.random.default_rng(0).integers(len(rows), size=(200, len(rows)))
         gaps = [roc_auc(targets[s], ours[s]) - roc_auc(targets[s], theirs[s]) for s in samples]
         low, high = 100 * np.percentile(gaps, [2.5, 97.5])
         cpu = sum(notes.get("cpu_time", 0) for notes in record.trials.values()) / 60
-        print(
-            f"{dataset}: {record.queries} trials in {cpu:.1f} CPU minutes; test ROC-AUC "
-            f"{100 * (record.test or 0):.2f} (from the saved model: "
-            f"{100 * roc_auc(targets, ours):.2f}); TF-IDF {100 * roc_auc(targets, theirs):.2f}; "
-            f"difference [{low:.2f}, {high:.2f}]",
-            flush=True,
-        )
+        print(f"{dataset}: {record.queries} trials in {cpu:.1f} CPU minutes")
+        both = {"Evo-NAS": (record.score or 0, ours), "TF-IDF": (validation, theirs)}
+        for name, (score, found) in both.items():
+            print(
+                f"  {name}: validation {100 * score:.2f}, test {100 * roc_auc(targets, found):.2f},"
+                f" test accuracy {100 * accuracy(targets, found):.1f}"
+            )
+        print(f"  difference in test ROC-AUC: [{low:.2f}, {high:.2f}]", flush=True)
 
 
 if __name__ == "__main__":

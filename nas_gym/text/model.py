@@ -7,11 +7,13 @@ in the training texts. A step reads only its batch's rows of that and of the wid
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
@@ -74,6 +76,30 @@ def _renumber(ids: NDArray[Any], size: int) -> tuple[NDArray[Any], NDArray[Any]]
     return distinct, places[ids]
 
 
+class _SparseProduct(torch.autograd.Function):
+    """`embedding_bag`, with a gradient that is the same product, transposed: PyTorch's own sorts
+    the batch's tokens, and takes several times as long."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Any, dense: Tensor) -> Tensor:
+        context.matrix = matrix
+        return _SparseProduct.product(matrix, dense)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, _SparseProduct.product(context.matrix.T.tocsr(), gradient.contiguous())
+
+    @staticmethod
+    def product(matrix: Any, dense: Tensor) -> Tensor:
+        ids, offsets, weights = (
+            torch.from_numpy(part).to(dense.device)
+            for part in (matrix.indices, matrix.indptr[:-1], matrix.data)
+        )
+        return functional.embedding_bag(
+            ids, dense.detach(), offsets, mode="sum", per_sample_weights=weights
+        )
+
+
 class Model:
     """`tensors` has all that a trial learns. While training, `rng` is set, and `touched` collects
     the rows that a pass reads of each sparse tensor, as leaves of the graph."""
@@ -119,11 +145,9 @@ class Model:
         """The tokens of the batch, and the weighted sum per text of a vector for each of them."""
         places, counts = _spans(self.features[f"{name}-starts"], rows)
         tokens, local = _renumber(self.features[f"{name}-ids"][places], size)
-        ids, offsets = self._tensor(local), self._tensor(counts.cumsum() - counts)
-        weights = self._tensor(self.features[f"{name}-weights"][places])
-        return tokens, lambda vectors: functional.embedding_bag(
-            ids, vectors, offsets, mode="sum", per_sample_weights=weights
-        )
+        weights, starts = self.features[f"{name}-weights"][places], np.append(0, counts.cumsum())
+        matrix = sparse.csr_array((weights, local, starts), (len(rows), len(tokens)))
+        return tokens, partial(_SparseProduct.apply, matrix)
 
     def _rows(self, name: str, places: NDArray[Any]) -> Tensor:
         index = self._tensor(places)
@@ -193,12 +217,29 @@ class Model:
         x = _ACTIVATIONS[config["conv_activation"]](self._normalised(x, "conv"))
         return self._dropout(x, config["conv_dropout"])
 
-    def probabilities(self, rows: NDArray[Any], multi_label: bool) -> NDArray[np.float64]:
-        """In double precision, so that confident answers seldom round to a tie."""
+    def answers(self, rows: NDArray[Any]) -> Tensor:
+        """Logits in double precision, so that confident probabilities seldom round to a tie."""
         with torch.no_grad():
             parts = [self.logits(rows[k : k + 256]) for k in range(0, len(rows), 256)]
-        logits = torch.cat(parts).cpu().double()
+        return torch.cat(parts).cpu().double()
+
+    def probabilities(self, rows: NDArray[Any], multi_label: bool) -> NDArray[np.float64]:
+        logits = self.answers(rows)
         return (logits.sigmoid() if multi_label else logits.softmax(1)).numpy()
+
+    def rescale(self, scale: float, shift: Tensor) -> None:
+        """Change the weights so that the logits become `scale * logits + shift`."""
+        with torch.no_grad():
+            for name in ("wide", "output.kernel", "output.bias"):
+                self.tensors[name].mul_(scale)
+            self.tensors["output.bias"].add_(shift.to(self.tensors["output.bias"]))
+
+
+def loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
+    """Cross-entropy, summed over the rows."""
+    if multi_label:
+        return functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+    return functional.cross_entropy(logits, targets, reduction="sum")
 
 
 def initial_values(

@@ -11,14 +11,22 @@ import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from torch.nn import functional
 
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.text.auc import accuracy, roc_auc
+from nas_gym.text.calibration import calibration
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.examples import TEST, TRAIN, VALIDATION
 from nas_gym.text.features import pooled_name, stream_name
-from nas_gym.text.model import Model, Tensors, best_device, initial_values, lazy_zeros, small_steps
+from nas_gym.text.model import (
+    Model,
+    Tensors,
+    best_device,
+    initial_values,
+    lazy_zeros,
+    loss,
+    small_steps,
+)
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam, Optimiser
 from nas_gym.text.space import active_values
 
@@ -69,6 +77,8 @@ class Trainer:
                     break
 
         learner.go_back()
+        logits, targets = learner.model.answers(checked), self.corpus["targets"][checked]
+        learner.model.rescale(*calibration(logits, targets, self.multi_label))
         score, right = self._measure(learner.model, self._rows(VALIDATION))
         if math.isnan(score):
             return Outcome(fault="diverged", cost=step * size)
@@ -166,16 +176,14 @@ class _Learner:
         model.rng = self._rng
         with torch.enable_grad():
             logits = model.logits(rows)
-            targets = torch.from_numpy(self._targets[rows]).to(logits)
-            if self._multi_label:
-                loss = functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-            else:
-                loss = functional.cross_entropy(logits, targets, reduction="sum")
+            total = loss(
+                logits, torch.from_numpy(self._targets[rows]).to(logits), self._multi_label
+            )
         model.rng = None
-        if not math.isfinite(loss.item()):
+        if not math.isfinite(total.item()):
             return False
         leaves = [leaf for _, leaf in model.touched.values()]
-        gradients = torch.autograd.grad(loss, leaves + [model.tensors[k] for k in self._dense])
+        gradients = torch.autograd.grad(total, leaves + [model.tensors[k] for k in self._dense])
         for (name, (index, _)), gradient in zip(model.touched.items(), gradients, strict=False):
             self._sparse[name].step(gradient, index)
             self._changed[name][index] = True
