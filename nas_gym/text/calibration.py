@@ -32,8 +32,8 @@ def calibration(logits: Tensor, targets: Array, multi_label: bool) -> tuple[floa
         total = loss(centre + x[0].exp() * spread + x[1:], wanted, multi_label) + x @ x / 2
         return total.item(), torch.autograd.grad(total, x)[0].numpy()
 
-    bounds: list[tuple[float | None, float | None]] = [(-10, 10)] + [(None, None)] * len(centre)
-    start, options = np.zeros(len(bounds)), {"maxiter": 30}
-    found = optimize.minimize(cost, start, jac=True, bounds=bounds, options=options).x
+    bounds = [(-10, 10)] + [(None, None)] * len(centre)
+    start = np.zeros(len(bounds))
+    found = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 30}).x
     scale = stretch * math.exp(found[0])
     return scale, (1 - scale) * centre + torch.from_numpy(found[1:])
