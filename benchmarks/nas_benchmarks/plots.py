@@ -63,10 +63,14 @@ def curves(groups: Groups, column: str, axis: str, grid: Floats) -> dict[str, Fl
     return found
 
 
+def _band(rows: Floats, level: float | None) -> tuple[Floats, Floats]:
+    return (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
+
+
 def draw_bands(ax: Axes, grid: Floats, values: Mapping[str, Floats], level: float | None) -> None:
     """Each mean, within its interval, or within one standard deviation if `level` is None."""
     for rows, style in zip(values.values(), styles(), strict=False):
-        middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
+        middle, half = _band(rows, level)
         ax.plot(grid, middle, **style)
         ax.fill_between(grid, middle - half, middle + half, color=style["color"], alpha=0.15, lw=0)
     legend(ax, values)
@@ -85,12 +89,15 @@ def draw_best(
     later = np.array([rows.mean(0)[len(grid) // 4 :] for rows in values.values()])
     low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)
     if log and column != "regret" and high > low:
-        # The first few samples are far worse than the rest, and would squash the differences.
-        minimised, margin = next(iter(groups.values()))[0].sign < 0, 0.1 * (high - low)
-        ax.set_ylim(None if minimised else low - margin, high + margin if minimised else None)
+        # The first few samples are poor and scattered, and would squash the differences.
+        ends = [_band(rows[:, -1:], level)[1] for rows in values.values()]
+        margin = 0.1 * (high - low) + np.nan_to_num(ends).max()  # One seed has no interval.
+        ax.set_ylim(low - margin, high + margin)
     if column == "regret" and high > 0:  # Logarithmic, but with room for a regret of 0.
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(high) - 1), linscale=0.5)
         ax.set_ylim(bottom=max(0, low / 2))
+        ax.yaxis.get_major_locator().set_params(subs=(1, 2, 5))  # type: ignore[call-arg]
+        ax.yaxis.set_major_formatter("{x:g}")
 
 
 def axis_name(groups: Groups, axis: str) -> str:
