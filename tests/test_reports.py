@@ -38,6 +38,7 @@ def test_a_bootstrap_interval_has_the_textbook_width():
         (-0.1, 0.5, "inconclusive"),
         (1.1, 2, "does not hold"),
         (-2, -1, "does not hold"),
+        (0, 0, "inconclusive"),
         (math.nan, math.nan, "inconclusive"),
     ],
 )

@@ -17,6 +17,8 @@ class Claim:
     @property
     def verdict(self) -> str:
         """A claim holds if the whole interval is in its range, and fails if none of it is."""
+        if self.estimate.low == self.estimate.high == self.above:
+            return "inconclusive"  # Such as two agents that stopped before either had learnt.
         if self.above < self.estimate.low and self.estimate.high < self.below:
             return "holds"
         if self.estimate.high <= self.above or self.below <= self.estimate.low:

@@ -57,7 +57,10 @@ def main(context: click.Context, data: str) -> None:
 @click.option("--count", default=40)
 @click.pass_obj
 def trials(data: str, datasets: list[str], count: int) -> None:
-    """Random trials in one worker. List the largest set last: memory is the peak so far."""
+    """Random trials in one worker. List the largest set last: memory is the peak so far.
+
+    If the texts are not yet encoded, that peak includes the process that encodes them.
+    """
     for dataset in datasets:
         arguments = {"dataset": dataset, "data": data}
         record = nas_benchmarks.search(ENV, "random", queries=count, env_kwargs=arguments)
