@@ -67,6 +67,7 @@ class Schedule:
     def run(self, progress: bool) -> Results:
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         options = {"disable": not progress, "bar_format": layout, "miniters": 0}
+        options["smoothing"] = 0  # Searches advance unevenly, so estimate from the whole run.
         with progress_bar("Searching", self._total, initial=self._done(), **options) as self._bar:
             if self._done() < self._total:
                 self._search()
