@@ -1,5 +1,6 @@
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -125,6 +126,17 @@ def arguments(data, common):
         },
     }
     return lambda env_id: by_task[gym.spec(env_id).kwargs["task"]]()
+
+
+@pytest.fixture
+def named_files(data, arguments, tmp_path, monkeypatch):
+    """In the current folder, small files stand in for those that the docs name."""
+    monkeypatch.chdir(tmp_path)
+    text = arguments("TextClsWideDeep-v0")
+    shutil.copy(data, "nasbench.tfrecord")
+    shutil.copy(text["dataset"], "reviews.csv")
+    shutil.copytree(text["embeddings"], "my-model")
+    samples.write_csv(tmp_path / "results.csv", samples.results_table())
 
 
 @pytest.fixture

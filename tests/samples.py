@@ -31,7 +31,7 @@ def write_csv(path, rows, encoding="utf-8", **dialect):
     return path
 
 
-def write_pretrained(folder):
+def write_pretrained(folder, hidden=256):
     """A BERT of one small layer, with seeded random weights."""
     import tokenizers
     import torch
@@ -41,7 +41,7 @@ def write_pretrained(folder):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "[UNK]"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
-    sizes = {"hidden_size": 256, "num_attention_heads": 2, "intermediate_size": 16}
+    sizes = {"hidden_size": hidden, "num_attention_heads": 2, "intermediate_size": 16}
     config = transformers.BertConfig(vocab_size=len(vocabulary), num_hidden_layers=1, **sizes)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

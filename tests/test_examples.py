@@ -2,12 +2,10 @@
 
 import re
 import runpy
-import shutil
 import sys
 
 import pytest
 
-import samples
 from conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -30,14 +28,8 @@ def test_an_example_runs(path, data, monkeypatch, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
 )
-def test_the_code_of_a_page_runs(page, data, arguments, tmp_path, monkeypatch):
-    """Small files stand in for those that the pages name."""
-    monkeypatch.chdir(tmp_path)
-    text = arguments("TextClsWideDeep-v0")
-    shutil.copy(data, "nasbench.tfrecord")
-    shutil.copy(text["dataset"], "reviews.csv")
-    shutil.copytree(text["embeddings"], "my-model")
-    samples.write_csv(tmp_path / "results.csv", samples.results_table())
+@pytest.mark.usefixtures("named_files")
+def test_the_code_of_a_page_runs(page):
     code = "\n".join(BLOCK.findall(page.read_text("utf-8")))
     exec(compile(code, str(page), "exec"), {"__name__": "__main__"})
 
