@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.task import Task
 from nas_gym.view import RENDER_MODES, View, as_actions
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from nas_gym import __version__, checks
 from nas_gym.errors import ArgumentError
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import seed_streams
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.reductions import BAD_ACTION, REDUCTIONS, Editor
+from nas_gym.search.trials import Failures, Runner, trial_seed
 from nas_gym.space import INVALID, Space
-from nas_gym.streams import seed_streams
 from nas_gym.task import LookupTask, Task, TrainedTask, task_class
-from nas_gym.trials import Failures, Runner, trial_seed
 
 if TYPE_CHECKING:
-    from nas_gym.search import Search
+    from nas_gym.search.rules import Search
 
 REWARDS = ("raw", "log", "cube")
 _LOG, _CUBE = REWARDS.index("log"), REWARDS.index("cube")

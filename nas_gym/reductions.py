@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.jit import Array, inner, kernel
+from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.space import Space
 
 MAX_HORIZON = 4096

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from nas_gym.errors import ArgumentError, MissingExtraError
-from nas_gym.search import Search
+from nas_gym.search.rules import Search
 from nas_gym.vector_env import NASVectorEnv
 from nas_gym.wrappers import find_search, wrap_search
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nas_gym.jit import Array, kernel
-from nas_gym.streams import below, mix
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import below, mix
 
 INVALID = -1
 

@@ -10,19 +10,19 @@ from typing import Any, ClassVar, Self
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import below
 from nas_gym.outcome import Attempt, Outcome, Trial
-from nas_gym.pictures import listing
 from nas_gym.space import INVALID, Space
-from nas_gym.streams import below
+from nas_gym.tasks.pictures import listing
 
 _TASKS = {
-    "count": "nas_gym.count:CountTask",
+    "count": "nas_gym.tasks.count:CountTask",
     "nb101": "nas_gym.nb101.task:CellTask",
-    "graph": "nas_gym.graph:GraphTask",
-    "table": "nas_gym.table:TableTask",
+    "graph": "nas_gym.tasks.graph:GraphTask",
+    "table": "nas_gym.tasks.table:TableTask",
     "text": "nas_gym.text.task:TextTask",
-    "objective": "nas_gym.objective_task:ObjectiveTask",
+    "objective": "nas_gym.tasks.objective:ObjectiveTask",
 }
 
 
@@ -117,5 +117,6 @@ def look_up(outcomes: Array, keys: Array, streams: Array, score: Array, cost: Ar
 
 
 def task_class(name: str) -> type[Task]:
-    found: type[Task] = pkgutil.resolve_name(_TASKS[checks.one_of("task", name, _TASKS)])
+    path = name if ":" in name else _TASKS[checks.one_of("task", name, _TASKS)]
+    found: type[Task] = pkgutil.resolve_name(path)
     return found

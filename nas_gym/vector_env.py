@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from nas_gym import checks
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.task import Task
 from nas_gym.view import RENDER_MODES, View, as_actions
 

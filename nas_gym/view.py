@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.task import Task
 
 RENDER_MODES = ["ansi", "rgb_array"]

@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.distributions import Categorical
 
-from nas_agents.controller import EMBEDDING, Controller, ControllerSettings
-from nas_agents.learning import Baseline, LearningSettings
-from nas_agents.logits import LogitPolicy
-from nas_agents.step_policy import StepPolicy
+from nas_agents.parts.controller import EMBEDDING, Controller, ControllerSettings
+from nas_agents.parts.learning import Baseline, LearningSettings
+from nas_agents.parts.logits import LogitPolicy
+from nas_agents.parts.step_policy import StepPolicy
 from nas_gym.space import Space
 
 SPACE = Space({"a": range(3), "b": range(2), "c": range(5), "d": range(4)})

@@ -10,7 +10,7 @@ import pytest
 import objectives
 from conftest import nas_gym_process, wait_until
 from nas_benchmarks import compare, search
-from nas_benchmarks.processes import usable_cores
+from nas_benchmarks.workers.processes import usable_cores
 from nas_gym import ArgumentError
 
 pytestmark = pytest.mark.usefixtures("calls")

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nas_benchmarks import compare, report, reproduce, stats
-from nas_benchmarks.claims import Claim
+from nas_benchmarks import compare, report, reproduce
 from nas_benchmarks.experiments import EXPERIMENTS
+from nas_benchmarks.reporting import stats
+from nas_benchmarks.reporting.claims import Claim
 
 small_lists = st.lists(st.integers(0, 5), min_size=1, max_size=9)
 

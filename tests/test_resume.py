@@ -15,7 +15,9 @@ import objectives
 import samples
 from conftest import nas_gym_process, wait_until
 from nas_agents import Agent
-from nas_benchmarks import compare, load_results, resume, schedule, search, store
+from nas_benchmarks import compare, load_results, resume, search
+from nas_benchmarks.runs import store
+from nas_benchmarks.study import schedule
 from nas_gym import ArgumentError, DataError, Objective
 
 pytestmark = pytest.mark.usefixtures("calls")

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import samples
 from nas_benchmarks import compare, search
 from nas_gym import DataError
-from nas_gym.graph import DATASETS
-from nas_gym.tabular import read_table
+from nas_gym.data.tabular import read_table
+from nas_gym.tasks.graph import DATASETS
 
 HEADER, *ROWS = samples.results_table()
 COLUMNS = {"test": "test", "cost": "seconds"}

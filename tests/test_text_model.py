@@ -18,7 +18,7 @@ import samples
 from nas_benchmarks import compare, resume, search
 from nas_gym import DataError
 from nas_gym.outcome import Trial
-from nas_gym.search import Search
+from nas_gym.search.rules import Search
 from nas_gym.text import Classifier, load_examples, training
 from nas_gym.text.auc import roc_auc
 from nas_gym.text.calibration import calibration

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from nas_agents.encoding import Encoding
-from nas_agents.gaussian_process import GaussianProcess
+from nas_agents.parts.encoding import Encoding
+from nas_agents.parts.gaussian_process import GaussianProcess
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import ArgumentError, checks
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
 MAX_VALUES = 10_000

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import base_of
-from nas_agents.controller import Controller, controllers_that_fit
-from nas_agents.learning import Baseline
-from nas_agents.population import (
+from nas_agents.parts.controller import Controller, controllers_that_fit
+from nas_agents.parts.learning import Baseline
+from nas_agents.parts.population import (
     Population,
     PopulationSettings,
     flag_for_resampling,
@@ -19,7 +19,7 @@ from nas_agents.pqt import ON_TEXT, QueueSettings, QueueTrainer
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.reinforce import PolicyGradientTrainer
 from nas_gym import checks
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import base_of
-from nas_agents.population import (
+from nas_agents.parts.population import (
     Population,
     PopulationSettings,
     flag_for_resampling,
@@ -15,9 +15,9 @@ from nas_agents.population import (
 )
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import below
 from nas_gym.space import Space
-from nas_gym.streams import below
 
 
 class Evolution(ProposingAgent):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space
-from nas_gym.streams import below, seed_streams
 
 
 class LocalSearch(ProposingAgent):

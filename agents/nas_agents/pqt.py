@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import base_of
-from nas_agents.controller import Controller, ControllerSettings, controllers_that_fit
+from nas_agents.parts.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space
-from nas_gym.streams import below, seed_streams
 
 ON_TEXT = {"learning_rate": 1e-4, "entropy": 0.1, "top": 5}  # Evo-NAS paper, Figure 4.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nas_agents.base import Envs, VectorAgent, base_of
 from nas_gym import ArgumentError, checks
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.objective import checked_choices
 from nas_gym.space import INVALID, Space
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import Agent, Envs, base_of
-from nas_agents.controller import Controller, ControllerSettings, controllers_that_fit
-from nas_agents.learning import Baseline, searches_that_fit
-from nas_agents.logits import LogitPolicy
+from nas_agents.parts.controller import Controller, ControllerSettings, controllers_that_fit
+from nas_agents.parts.learning import Baseline, searches_that_fit
+from nas_agents.parts.logits import LogitPolicy
+from nas_agents.parts.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.step_policy import StepPolicy, size_of
 from nas_gym import ArgumentError, checks
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
 BANDIT_POLICIES = ("independent", "latent", "rnn")

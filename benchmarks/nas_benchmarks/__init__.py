@@ -4,10 +4,10 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nas_benchmarks.experiment import report, reproduce
+    from nas_benchmarks.experiments.experiment import report, reproduce
     from nas_benchmarks.prediction import predict
-    from nas_benchmarks.results import Results, load_results
-    from nas_benchmarks.study import compare, resume, search
+    from nas_benchmarks.runs.results import Results, load_results
+    from nas_benchmarks.study.calls import compare, resume, search
 
 __all__ = [
     "Results",
@@ -20,9 +20,9 @@ __all__ = [
     "search",
 ]
 _MODULES = {
-    **dict.fromkeys(("report", "reproduce"), "experiment"),
-    **dict.fromkeys(("Results", "load_results"), "results"),
-    **dict.fromkeys(("compare", "resume", "search"), "study"),
+    **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
+    **dict.fromkeys(("Results", "load_results"), "runs.results"),
+    **dict.fromkeys(("compare", "resume", "search"), "study.calls"),
     "predict": "prediction",
 }
 

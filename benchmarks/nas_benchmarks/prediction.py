@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from nas_benchmarks.results import Folder
-from nas_gym.tabular import existing_file, read_table, read_text
+from nas_benchmarks.runs.results import Folder
+from nas_gym.data.tabular import existing_file, read_table, read_text
 from nas_gym.text.examples import clean, text_cells
 
 

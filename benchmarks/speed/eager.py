@@ -8,8 +8,8 @@ from peers import SIZES, Score
 from torch import nn
 from torch.distributions import Categorical
 
-from nas_agents.controller import EMBEDDING
 from nas_agents.evo_nas import EvoNAS
+from nas_agents.parts.controller import EMBEDDING
 
 
 def editor_reinforce(score: Score, episodes: int = 300, horizon: int = 12) -> float:

@@ -92,7 +92,7 @@ def _kills(folder: Path) -> Iterator[Row]:
 
 
 def _started(run: Path) -> bool:
-    from nas_benchmarks.store import NAME, Run
+    from nas_benchmarks.runs.store import NAME, Run
 
     if not (run / NAME).exists():
         return False

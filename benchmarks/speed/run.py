@@ -11,7 +11,7 @@ import platform
 import click
 from tabulate import tabulate
 
-from nas_benchmarks.processes import usable_cores
+from nas_benchmarks.workers.processes import usable_cores
 from nas_gym.nb101 import NASBench101
 
 PARTS = {

@@ -10,14 +10,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from nas_gym.arrays import flush, save_array
+from nas_gym.data.arrays import flush, save_array
+from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.nb101.cell import CELLS, EDGES, INNER, OPERATIONS, VERTICES, encode, pack
 from nas_gym.nb101.isomorphism import number_cells
 from nas_gym.nb101.layout import METRICS
 from nas_gym.nb101.tfrecord import read_batches
-from nas_gym.progress import progress_bar
 
 _MISPLACED = 1 << len(EDGES)
 _FINAL = [

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.arrays import Mapped
-from nas_gym.downloads import Download
+from nas_gym.data.arrays import Mapped
+from nas_gym.data.downloads import Download
+from nas_gym.data.tabular import existing_file
 from nas_gym.errors import DataError
 from nas_gym.nb101.layout import METRICS, tables_folder
-from nas_gym.tabular import existing_file
 
 _BASE_URL = "https://storage.googleapis.com/nasbench"
 OFFICIAL = {

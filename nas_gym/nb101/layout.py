@@ -17,7 +17,7 @@
 
 from pathlib import Path
 
-from nas_gym.downloads import home
+from nas_gym.data.downloads import home
 
 FORMAT = 1
 METRICS = (

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
 from nas_gym.nb101.cell import EDGES, VERTICES
 
 # Where each group starts. Paths are counted by their operations, in base 3: the edge from input

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.jit import Array, kernel
+from nas_gym.kernels.jit import Array, kernel
 from nas_gym.nb101 import rendering
 from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS
 from nas_gym.nb101.files import OFFICIAL_EPOCHS, Arrays

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from nas_gym.errors import DataError
-from nas_gym.jit import Array, inner, kernel
+from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.nb101.layout import METRICS
 
 MAX_PAYLOAD = 1 << 16

@@ -11,7 +11,7 @@ import torch
 from scipy import optimize
 from torch import Tensor
 
-from nas_gym.jit import Array
+from nas_gym.kernels.jit import Array
 from nas_gym.text.model import loss
 
 

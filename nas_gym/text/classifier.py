@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from nas_gym import checks
-from nas_gym.arrays import publish
+from nas_gym.data.arrays import publish
 from nas_gym.errors import DataError
 from nas_gym.text import features
 from nas_gym.text.corpus import Corpus

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.arrays import Mapped, built_once, digest, save_array
+from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, text_cache
 from nas_gym.text.examples import TRAIN, Examples

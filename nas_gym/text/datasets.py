@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nas_gym import checks
-from nas_gym.downloads import Download
+from nas_gym.data.downloads import Download
+from nas_gym.data.tabular import delimited
 from nas_gym.errors import DataError
-from nas_gym.tabular import delimited
 
 Rows = Iterator[tuple[str, list[str]]]  # A text and its labels.
 _NLTK = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora"

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym import checks
-from nas_gym.arrays import built_once, digest, file_digest, save_array
-from nas_gym.downloads import home
+from nas_gym.data.arrays import built_once, digest, file_digest, save_array
+from nas_gym.data.downloads import home
+from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
-from nas_gym.progress import progress_bar
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTHS = (50, 128, 250)

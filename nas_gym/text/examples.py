@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.arrays import digest
+from nas_gym.data.arrays import digest
+from nas_gym.data.tabular import Table, read_table, warn_of_lookalikes
 from nas_gym.errors import DataError
-from nas_gym.tabular import Table, read_table, warn_of_lookalikes
 
 TRAIN, VALIDATION, TEST = range(3)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500

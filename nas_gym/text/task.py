@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.arrays import digest
+from nas_gym.data.arrays import digest
+from nas_gym.data.tabular import existing_file
 from nas_gym.errors import ArgumentError, require_extra
 from nas_gym.outcome import Outcome
-from nas_gym.tabular import existing_file
 from nas_gym.task import TrainedTask
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.datasets import DATASETS

@@ -6,10 +6,10 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import Experiment, Method
-from nas_benchmarks.plots import Groups
+from nas_benchmarks.experiments.experiment import Experiment, Method
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
 
 LEVEL = 0.7  # The paper's bands. Claims are judged at 95% all the same.
 EARLY = 1000  # Trials.

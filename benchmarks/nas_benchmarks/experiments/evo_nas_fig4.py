@@ -4,13 +4,13 @@ import math
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import by_dataset, run_as_script
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.page import Tables
-from nas_benchmarks.plots import Groups
-from nas_benchmarks.stats import Floats
+from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.page import Tables
+from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.stats import Floats
 
 # For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.
 PUBLISHED = {

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import by_dataset, run_as_script
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.plots import Groups
-from nas_benchmarks.stats import Floats
+from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.stats import Floats
 
 
 def averages(groups: Groups) -> tuple[int, dict[str, Floats]]:

@@ -6,12 +6,12 @@ Each model is a search of one random trial, and so the chosen one, whose test sc
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import by_dataset, run_as_script
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.plots import Groups
-from nas_benchmarks.stats import Floats
+from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.stats import Floats
 
 
 def pairs(groups: Groups) -> dict[str, Floats]:

@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nas_agents import AGENTS
-from nas_benchmarks import plots, stats
-from nas_benchmarks.experiment import Experiment, Method, by_dataset, run_as_script
-from nas_benchmarks.page import Tables
-from nas_benchmarks.plots import Groups
+from nas_benchmarks.experiments.experiment import Experiment, Method, by_dataset, run_as_script
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.page import Tables
+from nas_benchmarks.reporting.plots import Groups
 from nas_gym import checks
-from nas_gym.graph import DATASETS
+from nas_gym.tasks.graph import DATASETS
 
 
 def benchmarks(arguments: dict[str, Any]) -> dict[str, Method]:

@@ -6,11 +6,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import Experiment, Method
-from nas_benchmarks.plots import Groups
-from nas_benchmarks.stats import Floats
+from nas_benchmarks.experiments.experiment import Experiment, Method
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.stats import Floats
 
 BANDIT, EDITOR, TREE = "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0"
 REDUCTION = ("reduction", "horizon", "start", "stop_action")

@@ -1,9 +1,9 @@
 """Reductions paper, Figure 4: Tree, and Editor from a zero or a random start."""
 
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import Method, run_as_script
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.plots import Groups
+from nas_benchmarks.experiments.experiment import Method, run_as_script
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
 
 FIXED, RANDOM = ("Tree", "Editor zero"), "Editor random"
 

@@ -1,9 +1,9 @@
 """Reductions paper, Figure 5: an EVAL action against episodes of fixed length."""
 
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import run_as_script
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
 
 FIXED = {f"H={horizon}": paper.editor(horizon=horizon) for horizon in (7, 12, 21)}
 

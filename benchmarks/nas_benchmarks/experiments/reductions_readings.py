@@ -1,9 +1,9 @@
 """The random-start Editor, changing one at a time each thing that the reductions paper omits."""
 
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import Method, run_as_script
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.plots import Groups
+from nas_benchmarks.experiments.experiment import Method, run_as_script
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
 
 ADAM = {"optimizer": "adam"}
 METHODS = {

@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks import plots, stats
-from nas_benchmarks.claims import Claim
-from nas_benchmarks.experiment import Method, run_as_script
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.plots import Groups
-from nas_benchmarks.stats import Floats
-from nas_gym.record import Record
+from nas_benchmarks.experiments.experiment import Method, run_as_script
+from nas_benchmarks.reporting import plots, stats
+from nas_benchmarks.reporting.claims import Claim
+from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.stats import Floats
+from nas_gym.search.record import Record
 
 LAST = 200
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from nas_benchmarks import plots
-from nas_benchmarks.experiment import Experiment, Method
-from nas_benchmarks.stats import Floats
+from nas_benchmarks.experiments.experiment import Experiment, Method
+from nas_benchmarks.reporting import plots
+from nas_benchmarks.reporting.stats import Floats
 from nas_gym.text.datasets import DATASETS
 
 AGENTS = {"Neural": "pqt", "Evolutionary": "evolution", "Evo-NAS": "evo-nas"}

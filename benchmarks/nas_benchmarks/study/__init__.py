@@ -1,0 +1,1 @@
+"""Running agents on tasks: arms, their two drivers, and the schedule."""

@@ -1,0 +1,113 @@
+"""Workers as actors on an existing Ray cluster (the ray extra). No disk is shared with them."""
+
+import io
+import logging
+import site
+import socket
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import ModuleType
+from typing import Any
+from urllib.parse import urlsplit
+
+import cloudpickle
+
+from nas_benchmarks.workers.pool import Pool, Post
+from nas_benchmarks.workers.processes import THREAD_VARIABLES
+from nas_benchmarks.workers.worker import Host
+from nas_gym import ArgumentError, NASGymError
+from nas_gym.data.arrays import Mapped
+from nas_gym.errors import MissingExtraError
+
+try:
+    import ray
+except ModuleNotFoundError as error:
+    raise MissingExtraError("--ray", extra="ray") from error
+
+PATIENCE = 300  # Seconds that a search waits when the cluster has no room for even one worker.
+
+
+@contextmanager
+def cluster_pool(address: str, workers: int | None, cpus: float, gpus: float) -> Iterator[Pool]:
+    """By default, as many workers as the cluster has room for."""
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            _connect(address)
+            stack.callback(ray.shutdown)
+        needs = {name: amount for name, amount in (("CPU", cpus), ("GPU", gpus)) if amount}
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        room = int(sum([min(has.get(k, 0) / needs[k] + 1e-9 for k in needs) // 1 for has in nodes]))
+        if not room:
+            raise ArgumentError(f"no node of the cluster has cpus={cpus:g} and gpus={gpus:g}")
+        actors = ray.remote(Host).options(
+            num_cpus=cpus,
+            num_gpus=gpus,
+            scheduling_strategy="SPREAD",
+            runtime_env={"env_vars": dict.fromkeys(THREAD_VARIABLES, str(max(1, int(cpus))))},
+        )
+        yield stack.enter_context(Pool(workers or room, partial(_Actor, actors), _pack, PATIENCE))
+
+
+def _connect(address: str) -> None:
+    try:
+        if address != "auto":  # Ray itself would try a dead address for many minutes.
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            if not parts.hostname or not parts.port:
+                raise ValueError("the address must be auto, HOST:PORT or ray://HOST:PORT")
+            socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise NASGymError(f"cannot reach a Ray cluster at {address}: {cause}") from None
+
+
+class _Actor:
+    def __init__(self, actors: Any, post: Post) -> None:
+        self._actor, self._post = actors.remote(), post
+        self.send("start", b"")
+
+    def send(self, kind: str, payload: bytes) -> None:
+        self._actor.answer.remote(kind, payload).future().add_done_callback(self._report)
+
+    def kill(self) -> None:
+        ray.kill(self._actor)
+
+    def _report(self, future: Future[tuple[str, Any]]) -> None:
+        if error := future.exception():
+            cause = " ".join(str(error).split())[:300]
+            self._post("died", f"the Ray worker was lost ({type(error).__name__}: {cause})")
+        else:
+            self._post(*future.result())
+
+
+class _WithData(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: object) -> Any:
+        if isinstance(item, Mapped):
+            return dict, (item.contents(),)
+        return super().reducer_override(item)
+
+
+def _own_modules() -> list[ModuleType]:
+    """The user's own, which unlike installed packages may not be on the nodes."""
+    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+    ours = ("nas_gym", "nas_agents", "nas_benchmarks", "__main__")
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name == module.__name__ and name.split(".")[0] not in ours
+        if (path := vars(module).get("__file__") or "").endswith(".py")
+        if not path.startswith(installed) and "-packages" not in path
+    ]
+
+
+def _pack(function: object) -> bytes:
+    """A pickle that holds the data and the user's code themselves, not their paths and names."""
+    with ExitStack() as stack, io.BytesIO() as file:
+        for module in _own_modules():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        _WithData(file).dump(function)
+        return file.getvalue()

@@ -1,0 +1,87 @@
+"""Workers as processes on this machine."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from functools import partial
+
+from nas_benchmarks.workers.pool import Pool, Post
+
+THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT"),
+)
+# Unlike multiprocessing, this never runs the user's script again, which so needs no main guard.
+_PROGRAM = "from nas_benchmarks.workers.worker import main; main()"
+
+
+def usable_cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return count or 1
+
+
+def local_pool(workers: int, cpus: float | None) -> Pool:
+    """With no workers, jobs run in this process."""
+    if not workers:
+        return Pool(1)
+    threads = max(1, int(cpus or usable_cores() // workers))
+    return Pool(workers, partial(_Process, threads))
+
+
+class _Process:
+    def __init__(self, threads: int, post: Post) -> None:
+        variables = dict.fromkeys(THREAD_VARIABLES, str(threads))
+        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        lifeline = os.pipe() if sys.platform == "linux" else ()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, *map(str, lifeline[:1])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | variables,
+            pass_fds=lifeline[:1],
+            process_group=None if sys.platform == "win32" else 0,  # Ctrl-C is for the driver alone.
+        )
+        for end in lifeline[:1]:
+            os.close(end)
+        self._threads = [
+            threading.Thread(target=self._listen, args=(post,), daemon=True),
+            threading.Thread(target=self._bury, args=lifeline[1:], daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def send(self, kind: str, payload: bytes) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # If it has died, the listener says so.
+            pickle.dump((kind, payload), self._process.stdin)
+            self._process.stdin.flush()
+
+    def kill(self) -> None:
+        assert self._process.stdin
+        self._process.kill()
+        self._threads[1].join()
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+
+    def _listen(self, post: Post) -> None:
+        assert self._process.stdout
+        with self._process.stdout as source, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                post(*pickle.load(source))
+        status = self._process.wait()
+        cause = f"exited with status {status}" if status >= 0 else f"got signal {-status}"
+        hint = ", as it does when memory runs out" if status == -9 else ""
+        post("died", f"the worker {cause}{hint}")
+
+    def _bury(self, *lifeline: int) -> None:
+        """Once the worker is gone, so are the processes that its jobs started."""
+        self._process.wait()
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        for end in lifeline:
+            os.close(end)

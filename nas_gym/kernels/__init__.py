@@ -1,0 +1,1 @@
+"""Numba helpers and random streams."""

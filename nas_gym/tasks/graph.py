@@ -1,0 +1,137 @@
+"""NAS-Bench-Graph (Qin et al., 2022), through its makers' package."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import nas_bench_graph
+import numpy as np
+from PIL import Image, ImageDraw
+
+from nas_gym import checks
+from nas_gym.data.arrays import Mapped, built_once, digest, save_array
+from nas_gym.data.downloads import home
+from nas_gym.kernels.jit import Array
+from nas_gym.tasks.listed import ListedSpace, ListedTask
+from nas_gym.tasks.pictures import INK, PALETTE, SIZE, font
+
+DATASETS = (
+    *("cora", "citeseer", "pubmed", "cs", "physics"),
+    *("photo", "computers", "arxiv", "proteins"),
+)
+NODES = 4
+
+
+def _choices(dataset: str) -> dict[str, Sequence[Any]]:
+    """Node 1 reads the input, which is 0. Each later node reads the input or an earlier node."""
+    package = nas_bench_graph
+    operations = package.gnn_list_proteins if dataset == "proteins" else package.gnn_list
+    links = {f"input_{node}": range(node) for node in range(2, NODES + 1)}
+    return {**links, **{f"op_{node}": tuple(operations) for node in range(1, NODES + 1)}}
+
+
+def _graph(values: Sequence[Any]) -> tuple[list[int], list[str]]:
+    """What each node reads, and its operation."""
+    return [0, *values[: NODES - 1]], list(values[NODES - 1 :])
+
+
+@cache
+def _official_hashes(choices: tuple[Sequence[Any], ...]) -> Array:
+    """For every encoding in order, the key under which the package's rules file it."""
+    graphs = map(_graph, itertools.product(*choices))
+    return np.array([nas_bench_graph.Arch(*graph).valid_hash() for graph in graphs])
+
+
+class GraphSpace(ListedSpace):
+    def features(self, choices: Array) -> list[Array]:
+        """Counts, with skips left out: of operations; of each at each depth, and at the output;
+        of each pair in a row; and of the outputs at each depth."""
+        choices, kinds, rows = self.canonical(choices), self.sizes[-1], np.arange(len(choices))
+        skip = self.values[-1].index("skip")
+        depth, last = np.zeros((2, NODES + 1, len(rows)), np.int64)
+        last[0] = skip
+        placed = np.zeros((len(rows), NODES + 1, kinds))
+        pairs, ends = np.zeros((len(rows), kinds, kinds)), np.zeros((len(rows), kinds))
+        depths = np.zeros((len(rows), NODES + 1))
+        for node in range(1, NODES + 1):
+            source = choices[:, node - 2] if node > 1 else np.zeros(len(rows), np.int64)
+            operation = choices[:, NODES - 2 + node]
+            real, leaf = operation != skip, (choices[:, : NODES - 1] != node).all(1)
+            depth[node] = depth[source, rows] + real
+            last[node] = np.where(real, operation, last[source, rows])
+            placed[rows, depth[node], operation] += real
+            pairs[rows, last[source, rows], operation] += real
+            ends[rows, last[node]] += leaf
+            depths[rows, depth[node]] += leaf
+        groups = (placed.sum(1), placed, ends, pairs, np.hstack([depths, placed.sum(2)]))
+        return [group.reshape(len(rows), -1) for group in groups]
+
+
+class GraphTask(ListedTask):
+    name = "graph"
+    cost_unit = "evaluations"  # The package holds no training times.
+
+    def __init__(self, dataset: str = "cora") -> None:
+        choices = _choices(checks.one_of("dataset", dataset, DATASETS))
+        release = version("nas-bench-graph")
+
+        def fill(folder: Any) -> None:
+            bench = nas_bench_graph.light_read(dataset)  # A file of the package itself.
+            hashes, listed = _official_hashes(tuple(choices.values())), sorted(bench)
+            known = np.isin(hashes, listed)  # The graph of four skips is not.
+            encodings = np.indices(tuple(map(len, choices.values()))).reshape(len(choices), -1).T
+            used, owners = np.unique(hashes[known], return_inverse=True)
+            results = [[bench[key]["valid_perf"], 1, bench[key]["perf"]] for key in used.tolist()]
+            save_array(folder, "encodings", encodings[known].astype(np.int8))
+            save_array(folder, "owners", owners.astype(np.int32))
+            save_array(folder, "results", np.array(results))
+
+        arrays = Mapped(built_once(home() / "graph-format-1" / f"{dataset}-{release}", fill))
+        self.space = space = GraphSpace(choices)
+        space.list_encodings(arrays["encodings"].astype(np.int64), arrays["owners"])
+        self.list_runs(np.arange(len(arrays["results"])), arrays["results"])
+        checksum = digest(arrays["results"].tobytes().hex())
+        self.protocol = {"dataset": dataset, "checksum": checksum, "package": release}
+
+    @classmethod
+    def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
+        return _choices(protocol["dataset"])
+
+    @classmethod
+    def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
+        links, operations = _graph(list(cls.shown(choices, protocol).values()))
+        names = ["input", *(f"x{node}" for node in range(1, NODES + 1))]
+        lines = [f"{names[k + 1]} = {operations[k]}({names[links[k]]})" for k in range(NODES)]
+        leaves = [names[node] for node in range(1, NODES + 1) if node not in links]
+        return "\n".join([*lines, f"output reads {', '.join(leaves)}"])
+
+    @classmethod
+    def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
+        """A tree from the input, whose leaves all feed the output."""
+        links, operations = _graph(list(cls.shown(choices, protocol).values()))
+        depths, leaves = [0], [node for node in range(1, NODES + 1) if node not in links]
+        for link in links:
+            depths.append(depths[link] + 1)
+
+        def below(node: int) -> list[int]:
+            children = [k + 1 for k, link in enumerate(links) if link == node]
+            return [leaf for child in children for leaf in below(child)] or [node]
+
+        def place(node: int, depth: int) -> tuple[float, float]:
+            height = np.mean([below(0).index(leaf) + 0.5 for leaf in below(node)]) / len(leaves)
+            return 40 + depth * (SIZE[0] - 80) / (max(depths) + 1), SIZE[1] * float(height)
+
+        spots = [*map(place, range(NODES + 1), depths), place(0, max(depths) + 1)]
+        image = Image.new("RGB", SIZE, "white")
+        pen = ImageDraw.Draw(image)
+        for node, link in enumerate(links, 1):
+            pen.line([spots[link], spots[node]], INK, 2)
+        for leaf in leaves:
+            pen.line([spots[leaf], place(leaf, max(depths)), spots[-1]], INK, 2)
+        for (x, y), label in zip(spots, ["input", *operations, "output"], strict=True):
+            fill = "white" if label in ("input", "output", "skip") else PALETTE[0]
+            pen.rounded_rectangle((x - 30, y - 17, x + 30, y + 17), 8, fill, INK)
+            pen.text((x, y), label, INK, font(14), "mm")
+        return np.array(image)
