@@ -49,7 +49,8 @@ class Download:
         if os.environ.get("NAS_GYM_OFFLINE", "") not in ("", "0"):
             raise DataError(f"{self.name} is not here, and NAS_GYM_OFFLINE is set.\n{by_hand}")
 
-        import pooch
+        from http.client import HTTPException
+
         from filelock import FileLock
 
         scratch = home() / f"{self.name}.partial"
@@ -59,13 +60,12 @@ class Download:
                 if not self.path.exists():
                     print(f"Downloading {self.url} ({self.size})", file=sys.stderr)
                     try:
-                        download = pooch.HTTPDownloader(progressbar=True, chunk_size=2**18)
-                        download(self.url, str(scratch), None)
+                        _copy(self.url, scratch)
                         self._check(scratch)
                         scratch.replace(self.path)
                     finally:
                         scratch.unlink(missing_ok=True)
-        except (OSError, zipfile.BadZipFile) as error:  # `requests` raises OSErrors too.
+        except (OSError, ValueError, HTTPException, zipfile.BadZipFile) as error:
             raise DataError(f"could not download {self.name}: {error}\n{by_hand}") from None
         return self.path
 
@@ -79,3 +79,23 @@ class Download:
         with source.open("rb") as file:
             if hashlib.file_digest(file, algorithm or "sha256").hexdigest() != expected:
                 raise OSError("what arrived has the wrong checksum")
+
+
+def _copy(url: str, path: Path) -> None:
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen
+
+    from nas_gym.data.progress import progress_bar
+
+    try:
+        source = urlopen(Request(url, headers={"User-Agent": "nas-gym"}), timeout=30)
+    except HTTPError as error:
+        error.close()  # It holds the connection.
+        raise
+    with source, path.open("wb") as file:
+        size = int(source.headers.get("Content-Length", 0))
+        with progress_bar("", size, unit="B", unit_scale=True) as bar:
+            while block := source.read(2**18):
+                bar.update(file.write(block))
+        if file.tell() < size:
+            raise OSError(f"the connection ended after {file.tell():,} of {size:,} bytes")
