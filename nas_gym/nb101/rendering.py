@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 
 from nas_gym.nb101.cell import EDGES, OPERATIONS, VERTICES, cell_hash, decode, fault, live_edges
 from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
@@ -42,6 +41,8 @@ def describe(choices: Sequence[int]) -> str:
 
 def draw(choices: Sequence[int]) -> NDArray[Any]:
     """Vertices in a row from input to output, joined by arcs. Pruned parts are grey."""
+    from PIL import Image, ImageDraw
+
     graph = _Graph(choices)
     scale = 2  # Drawn large and reduced, for smooth curves.
     image = Image.new("RGB", (scale * SIZE[0], scale * SIZE[1]), "white")

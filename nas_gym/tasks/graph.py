@@ -8,7 +8,6 @@ from typing import Any
 
 import nas_bench_graph
 import numpy as np
-from PIL import Image, ImageDraw
 
 from nas_gym import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
@@ -110,6 +109,8 @@ class GraphTask(ListedTask):
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
         """A tree from the input, whose leaves all feed the output."""
+        from PIL import Image, ImageDraw
+
         links, operations = _graph(list(cls.shown(choices, protocol).values()))
         depths, leaves = [0], [node for node in range(1, NODES + 1) if node not in links]
         for link in links:

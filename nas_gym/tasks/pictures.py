@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+
+if TYPE_CHECKING:
+    from PIL import ImageFont
 
 SIZE = (512, 320)  # Multiples of 16, which video encoders want.
 INK = "#222222"
@@ -15,12 +17,16 @@ PALETTE = ("#56b4e9", "#e69f00", "#4cc2a0")
 
 
 @cache
-def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int) -> "ImageFont.FreeTypeFont | ImageFont.ImageFont":
+    from PIL import ImageFont
+
     return ImageFont.load_default(size)
 
 
 def listing(values: Mapping[str, Any]) -> NDArray[Any]:
     """Names and values, in as many columns as they need."""
+    from PIL import Image, ImageDraw
+
     image = Image.new("RGB", SIZE, "white")
     pen = ImageDraw.Draw(image)
     columns = -(-len(values) // 14)
