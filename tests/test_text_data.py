@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 
 import samples
 from nas_gym import DataError, NASGymError
+from nas_gym.data.arrays import digest
 from nas_gym.text import load_examples
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.examples import TRAIN, examples_of
+from nas_gym.text.labels import Labels
 
 HEADER, ROWS = ("text", "label"), samples.labelled_texts(60)
 
@@ -68,16 +70,52 @@ def test_several_labels_an_own_split_and_dropped_rows(tmp_path, capsys):
 
 @given(st.lists(st.integers(1, 40), min_size=0, max_size=6), st.integers(0, 99))
 def test_the_split_is_seeded_stratified_and_80_10_10(counts, seed):
-    rows = [
-        ("x", [str(label)]) for label, count in enumerate([30, 30, *counts]) for _ in range(count)
-    ]
-    examples, again, other = (examples_of("file", rows, None, s) for s in (seed, seed, seed + 1))
+    rows = [[str(label)] for label, count in enumerate([30, 30, *counts]) for _ in range(count)]
+    found = list(map(str, range(len(rows)))), Labels(rows), None
+    examples, again, other = (examples_of("file", *found, s) for s in (seed, seed, seed + 1))
     assert examples.parts.tolist() == again.parts.tolist() != other.parts.tolist()
     train, validation, test = np.bincount(examples.parts)
     assert (train, test - validation) in ((len(rows) * 8 // 10, 0), (len(rows) * 8 // 10, 1))
     trained, total = examples.targets[examples.parts == TRAIN].sum(0), examples.targets.sum(0)
     assert trained.all()
     assert (abs(trained - 0.8 * total) <= 2).all()
+
+
+@given(st.lists(st.integers(1, 9), min_size=40, max_size=60), st.integers(0, 99), st.booleans())
+def test_copies_stay_together_and_a_very_common_text_trains(copies, seed, own_test_rows):
+    numbers = [k for k, count in enumerate([300, *copies]) for _ in range(count)]
+    texts = [f"text  {k}" if row % 2 else f"Text {k}" for row, k in enumerate(numbers)]
+    given = [2 * (k in (1, 2)) for k in numbers] if own_test_rows else None
+    examples = examples_of("file", texts, Labels([[str(k % 2)] for k in numbers]), given, seed)
+    placed = set(zip(numbers, examples.parts.tolist(), strict=True))
+    assert len(placed) == 1 + len(copies)
+    assert (0, TRAIN) in placed
+    assert 0.07 < np.mean([part == 1 for _, part in placed]) < 0.13
+
+
+def test_copies_conflicts_and_leaks_are_counted(tmp_path, capsys):
+    parts = ["train", "train", "dev", "test"]
+    rows = [(text, label, parts[k % 4]) for k, (text, label) in enumerate(ROWS)]
+    rows += [(*ROWS[0], "dev"), (*ROWS[0], "test"), (*ROWS[2], "test"), (ROWS[1][0], "z", "train")]
+    path = samples.write_csv(tmp_path / "a.csv", [(*HEADER, "part"), *rows])
+    examples = load_examples(path)
+    said = capsys.readouterr().err
+    assert "4 of 64 rows are copies" in said
+    assert "conflicting labels: 1. Copies stay together" in said
+    assert "Warning" not in said
+    assert "Too rare to score in the test rows: 'z'" in examples.summary()
+    load_examples(path, split_column="part")
+    said = capsys.readouterr().err
+    assert "1 validation rows are copies of a training text, and 2 test rows" in said
+    assert "stay together" not in said
+
+
+def test_the_released_split_is_kept_for_old_runs_and_for_files_without_copies(reference, capsys):
+    old = load_examples("sms_spam", reference / "data/text", group_copies=False)
+    assert digest(old.parts.tolist())[:16] == "00b9212749dc99de"
+    assert "leaks" in capsys.readouterr().err
+    brown = [load_examples("brown", reference / "data/text", group_copies=g) for g in (True, False)]
+    assert facts(brown[0]) == facts(brown[1])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from nas_gym import checks
 from nas_gym.data.arrays import publish
 from nas_gym.errors import DataError
 from nas_gym.text import features
+from nas_gym.text.assessment import predicted
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.embeddings import Option
 from nas_gym.text.examples import clean
@@ -57,6 +58,7 @@ class Classifier:
                 raise ValueError(f"it has format {stored['format']}; this nas-gym reads {FORMAT}")
             self.classes: list[str] = stored["classes"]
             self.multi_label: bool = stored["multi_label"]
+            self._at_least_one: bool = stored.get("at_least_one", True)
             self.text_column: str = stored["text_column"]
             self.validation: float = stored["validation"]
             self.test: float | None = stored["test"]
@@ -86,10 +88,12 @@ class Classifier:
 
     def labels(self, probabilities: NDArray[np.float64]) -> list[Any]:
         """The likeliest class of each row. If rows have several labels, a list: that one, and any
-        other with a probability over one half."""
+        other with a probability over one half. If some training rows had no class, the likeliest
+        too must be over one half."""
         if not self.multi_label:
             return [self.classes[k] for k in probabilities.argmax(1)]
-        ranked = (np.argsort(-row)[: max(1, (row > 0.5).sum())] for row in probabilities)
+        counts = predicted(probabilities, True, self._at_least_one).sum(1)
+        ranked = (np.argsort(-row)[:n] for row, n in zip(probabilities, counts, strict=True))
         return [[self.classes[k] for k in top] for top in ranked]
 
     def predict(self, texts: Iterable[str]) -> list[Any]:

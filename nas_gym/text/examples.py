@@ -1,24 +1,30 @@
 """Labelled texts, split into training, validation and test rows."""
 
+import re
 import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import digest
-from nas_gym.data.tabular import Table, read_table, warn_of_lookalikes
+from nas_gym.data.tabular import Table, read_table, read_text, warn_of_lookalikes
 from nas_gym.errors import DataError
+from nas_gym.text.auc import scorable
+from nas_gym.text.labels import Labels, joined, like_scores, read_labels
+from nas_gym.text.splitting import TEST as TEST
+from nas_gym.text.splitting import TRAIN as TRAIN
+from nas_gym.text.splitting import VALIDATION as VALIDATION
+from nas_gym.text.splitting import copy_groups, split, tell_of_copies
 
-TRAIN, VALIDATION, TEST = range(3)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
 _PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 _PARTS |= dict.fromkeys(("validation", "valid", "val", "dev"), VALIDATION)
+_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,38 @@ class Examples:
     targets: NDArray[np.bool_]  # A row per text, and a column per class.
     parts: NDArray[np.int8]  # TRAIN, VALIDATION or TEST.
     checksum: str  # Of the texts and labels, so the same for any format of the file.
+    groups: NDArray[np.int64]  # Equal for the copies of a text.
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether any row has several classes, or none."""
+        return bool((self.targets.sum(1) != 1).any())
+
+    def summary(self) -> str:
+        """The rows, classes and split, and the classes that a score must leave out."""
+        counts = self.targets.sum(0)
+        sizes = np.bincount(self.parts, minlength=3)
+        commonest = [
+            f"{self.classes[k]!r} {counts[k]:,}" for k in np.argsort(-counts, kind="stable")
+        ]
+        lines = [
+            f"{len(self.texts):,} rows and {len(counts)} classes, "
+            f"{'any number' if self.multi_label else 'one'} per row: {_some(commonest)}",
+            "Split: {:,} training, {:,} validation and {:,} test rows".format(*sizes),
+        ]
+        for part, name in ((VALIDATION, "validation"), (TEST, "test")):
+            left_out = np.flatnonzero(~scorable(self.targets[self.parts == part]))
+            if sizes[part] and len(left_out):
+                rare = _some([repr(self.classes[k]) for k in left_out])
+                lines.append(f"Too rare to score in the {name} rows: {rare}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Examples: {len(self.texts):,} texts, {len(self.classes)} classes>"
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10} more" if len(items) > 10 else "")
 
 
 def clean(text: str) -> str:
@@ -43,98 +81,103 @@ def text_cells(table: Table, wanted: str) -> Sequence[str]:
     return table.columns[name]
 
 
+def _table(path: Path, wanted: list[str], encoding: str) -> Table:
+    """A table, or fastText's lines as one with the columns text and label."""
+    try:
+        table = read_table(path, wanted, encoding)
+        table.name(wanted[0], "text_column")
+    except DataError as error:
+        if path.suffix.lower() in (".parquet", ".pq", ".xlsx", ".xls", ".ods", ".numbers"):
+            raise
+        lines = enumerate(re.split(r"\r\n?|\n", read_text(path, encoding)), 1)
+        filled = {number: line for number, line in lines if line.strip()}
+        labels = [_FASTTEXT.findall(line) for line in filled.values()]
+        if not labels or not labels[0]:
+            raise
+        if any(re.search('[,;"]', label) for label in labels[0]):
+            raise DataError(
+                f"{error}\nIn fastText's format, white space must follow each __label__NAME"
+            ) from None
+        texts = [_FASTTEXT.sub("", line) for line in filled.values()]
+        return Table(str(path), {"text": texts, "label": labels}, list(filled))
+    return table
+
+
 def read_file(
     path: Path,
+    *,
     text_column: str,
-    label_column: str,
+    label_column: str | Sequence[str],
     label_separator: str | None,
     split_column: str | None,
     encoding: str,
-) -> tuple[list[tuple[str, list[str]]], list[int] | None]:
-    """The rows of a user's file, and the part that it puts each in."""
-    table = read_table(path, [text_column, label_column], encoding)
-    texts, name = text_cells(table, text_column), table.name(label_column, "label_column")
-    if table.columns[name] is texts:
-        raise DataError(f"text_column and label_column are both {name!r}")
-    labels = [
-        cell if isinstance(cell, list) else cell.split(label_separator or "\0")
-        for cell in table.columns[name]
-    ]
-    rows = list(zip(texts, labels, strict=True))
+    legacy_reading: bool,
+) -> tuple[Sequence[str], Labels, list[int] | None]:
+    """The texts of a user's file, their labels, and the part that the file puts each in."""
+    wanted = label_column.split(",") if isinstance(label_column, str) else label_column
+    table = _table(path, [text_column, *wanted], encoding)
+    texts = text_cells(table, text_column)
+    if text_column.strip().casefold() in (name.strip().casefold() for name in wanted):
+        raise DataError(f"text_column and label_column are both {text_column!r}")
+    labels = read_labels(table, label_column, label_separator, legacy_reading)
     if split_column is None:
-        return rows, None
+        return texts, labels, None
     name = table.name(split_column, "split_column")
     parts = [_PARTS.get(str(cell).strip().lower(), -1) for cell in table.columns[name]]
     if -1 in parts:
         raise table.complain(name, parts.index(-1), "is not train, validation or test")
-    return rows, parts
+    return texts, labels, parts
 
 
 def examples_of(
-    source: Path, rows: list[tuple[str, list[str]]], parts: list[int] | None, seed: int
+    source: Path,
+    texts: Sequence[str],
+    found: Labels,
+    parts: list[int] | None,
+    seed: int,
+    group_copies: bool = True,
 ) -> Examples:
-    labels = [sorted({clean(label) for label in each} - {""}) for _, each in rows]
-    kept = [row for row, each in enumerate(labels) if each]
-    if dropped := len(rows) - len(kept):
-        print(f"{source}: dropped {dropped:,} of {len(rows):,} rows: no label", file=sys.stderr)
-    texts, labels = [clean(rows[row][0]) for row in kept], [labels[row] for row in kept]
+    labels = [sorted({clean(label) for label in each or ()} - {""}) for each in found.rows]
+    kept = [k for k, each in enumerate(found.rows) if labels[k] or (found.classes and each == [])]
+    if dropped := len(texts) - len(kept):
+        print(f"{source}: dropped {dropped:,} of {len(texts):,} rows: no label", file=sys.stderr)
+    texts, labels = [clean(texts[row]) for row in kept], [labels[row] for row in kept]
     counts = Counter(label for each in labels for label in each)
-    if not MIN_ROWS <= len(kept) <= MAX_ROWS:
-        amount = "few" if len(kept) < MIN_ROWS else "many"
-        raise DataError(
-            f"{source} has too {amount} labelled rows, {len(kept):,}: it needs from {MIN_ROWS} "
-            f"to {MAX_ROWS:,}"
-        )
-    if len(counts) == 1:
-        raise DataError(f"{source} has a single class, {next(iter(counts))!r}: it needs two")
-    if len(counts) > MAX_CLASSES or max(counts.values()) == 1:
-        raise DataError(
-            f"{source} has {len(counts):,} classes in {len(kept):,} rows; the limit is "
-            f"{MAX_CLASSES}, and some must repeat. Is label_column the right one?"
-        )
+    names = list(map(clean, found.classes)) if found.classes else sorted(counts)
+    _check_counts(source, len(kept), names, counts)
     if not any(texts):
         raise DataError(f"every text in {source} is empty. Is text_column the right one?")
 
-    classes = {label: place for place, label in enumerate(sorted(counts))}
+    classes = {label: place for place, label in enumerate(names)}
     warn_of_lookalikes(source, classes)
     targets = np.zeros((len(kept), len(classes)), np.bool_)
     for row, each in enumerate(labels):
         for label in each:
             targets[row, classes[label]] = True
-    split = _split(targets, None if parts is None else np.array(parts, np.int8)[kept], seed)
+    groups, given = copy_groups(texts), None if parts is None else np.array(parts, np.int8)[kept]
+    divided = split(targets, groups if group_copies else np.arange(len(kept)), given, seed)
+    tell_of_copies(source, groups, targets, divided)
     for part, name in enumerate(("training", "validation", "test")):
-        inside = targets[split == part]
-        if not (inside.any(0) & ~inside.all(0)).any() and (part != TEST or len(inside)):
+        inside = targets[divided == part]
+        if not scorable(inside).any() and (part != TEST or len(inside)):
             raise DataError(
                 f"the {len(inside)} {name} rows of {source} hold fewer than two classes, so "
-                "ROC-AUC is undefined: it has too few rows of its rarer classes"
+                "ROC-AUC is undefined: it has too few different texts of its rarer classes"
             )
-    return Examples(texts, list(classes), targets, split, digest(texts, labels))
+    return Examples(texts, names, targets, divided, digest(texts, labels), groups)
 
 
-def _split(targets: NDArray[Any], given: NDArray[Any] | None, seed: int) -> NDArray[np.int8]:
-    """80/10/10. A split that is given stays, but lends a tenth of its training rows if it must."""
-    if given is not None and (given == VALIDATION).any():
-        return given
-    parts = np.zeros(len(targets), np.int8) if given is None else given
-    free = np.flatnonzero(parts == TRAIN)
-    free = free[_stratified_order(targets[free], seed)]
-    if given is None:
-        train = len(free) * 8 // 10
-        parts[free[train:]] = VALIDATION
-        parts[free[train + (len(free) - train) // 2 :]] = TEST
-    else:
-        parts[free[len(free) * 9 // 10 :]] = VALIDATION
-    return parts
-
-
-def _stratified_order(targets: NDArray[Any], seed: int) -> NDArray[np.intp]:
-    """A random order in which each class is spread evenly. A row counts for its rarest class."""
-    by_rarity = np.argsort(targets.sum(0), kind="stable")
-    shuffled = np.random.default_rng(seed).permutation(len(targets))
-    group = targets[:, by_rarity].argmax(1)[shuffled]
-    position = np.zeros(len(targets))
-    for label in np.unique(group):
-        members = np.flatnonzero(group == label)
-        position[members] = (np.arange(len(members)) + 0.5) / len(members)
-    return shuffled[np.argsort(position, kind="stable")]
+def _check_counts(source: Path, rows: int, classes: list[str], counts: Counter[str]) -> None:
+    if not MIN_ROWS <= rows <= MAX_ROWS:
+        raise DataError(
+            f"{source} has too {'few' if rows < MIN_ROWS else 'many'} labelled rows, {rows:,}: it "
+            f"needs from {MIN_ROWS} to {MAX_ROWS:,}"
+        )
+    if len(classes) == 1:
+        raise DataError(f"{source} has a single class, {classes[0]!r}: it needs two")
+    if len(classes) > MAX_CLASSES or max(counts.values(), default=0) <= 1:
+        cause = "The labels look like scores, not classes" if like_scores(classes) else ""
+        raise DataError(
+            f"{source} has {len(classes):,} classes in {rows:,} rows; the limit is {MAX_CLASSES}, "
+            f"and some must repeat. {cause or joined(classes) or 'Is label_column the right one?'}"
+        )

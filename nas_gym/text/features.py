@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,16 @@ Named = dict[str, NDArray[Any]]
 
 class Features(Protocol):
     def __getitem__(self, name: str, /) -> NDArray[Any]: ...
+
+
+class Bag(NamedTuple):
+    starts: NDArray[Any]
+    ids: NDArray[Any]
+    weights: NDArray[Any]
+
+
+def bag_of(features: Features, name: str) -> Bag:
+    return Bag(*(features[f"{name}-{part}"] for part in Bag._fields))
 
 
 def _ragged(lists: Iterable[Iterable[int]]) -> tuple[NDArray[Any], NDArray[Any]]:

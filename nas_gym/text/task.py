@@ -1,10 +1,12 @@
 """Architecture search for text classification (Evo-NAS paper, 5.2)."""
 
+import hashlib
 import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,16 @@ from nas_gym import checks
 from nas_gym.data.arrays import digest
 from nas_gym.data.tabular import existing_file
 from nas_gym.errors import ArgumentError, require_extra
+from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome
 from nas_gym.task import TrainedTask
+from nas_gym.text.assessment import assess
+from nas_gym.text.baseline import tf_idf
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.embeddings import DEFAULT, Embeddings
-from nas_gym.text.examples import Examples, examples_of, read_file
+from nas_gym.text.examples import TEST, Examples, examples_of, read_file
+from nas_gym.text.labels import Labels, warn_of_odd_classes
 from nas_gym.text.space import CHOICES, TextSpace, active_values
 
 PathName = str | os.PathLike[str]
@@ -30,37 +36,54 @@ def load_examples(
     data: PathName | None = None,
     *,
     text_column: str = "text",
-    label_column: str = "label",
+    label_column: str | Sequence[str] = "label",
     label_separator: str | None = None,
     split_column: str | None = None,
     split_seed: int = 0,
     encoding: str = "utf-8",
+    group_copies: bool = True,
+    legacy_reading: bool = False,
 ) -> Examples:
     """The texts, labels and split that the environment uses under the same arguments."""
     checks.integer("split_seed", split_seed, 0, checks.MAX_SEED)
-    columns = (
-        checks.text("text_column", text_column),
-        checks.text("label_column", label_column),
-        None if label_separator is None else checks.text("label_separator", label_separator),
-        None if split_column is None else checks.text("split_column", split_column),
-    )
+    group_copies = checks.flag("group_copies", group_copies)
+    checks.text("text_column", text_column)
+    listed = isinstance(label_column, list | tuple) and len(label_column)
+    for name in label_column if listed else [label_column]:
+        checks.text("label_column", name)
+    for argument, value in (("label_separator", label_separator), ("split_column", split_column)):
+        if value is not None:
+            checks.text(argument, value)
     if not isinstance(dataset, str) or dataset not in DATASETS:
         if not isinstance(dataset, str | os.PathLike) or not Path(dataset).expanduser().exists():
             raise ArgumentError(
                 f"dataset must be a file or one of {', '.join(DATASETS)}; {dataset} is neither"
             )
         path = existing_file("dataset", dataset)
-        return examples_of(path, *read_file(path, *columns, encoding), split_seed)
-    if columns != ("text", "label", None, None):
+        found = read_file(
+            path,
+            text_column=text_column,
+            label_column=label_column,
+            label_separator=label_separator,
+            split_column=split_column,
+            encoding=encoding,
+            legacy_reading=checks.flag("legacy_reading", legacy_reading),
+        )
+        examples = examples_of(path, *found, split_seed, group_copies)
+        warn_of_odd_classes(path, examples.classes)
+        return examples
+    if (text_column, label_column, label_separator, split_column) != ("text", "label", None, None):
         raise ArgumentError(f"{dataset} has fixed columns: to read your own file, set dataset=FILE")
     named = DATASETS[dataset]
     path = named.file(data)
-    examples = examples_of(path, named.rows(path), None, split_seed)
+    rows = named.rows(path)
+    texts, labels = [text for text, _ in rows], Labels([each for _, each in rows])
+    examples = examples_of(path, texts, labels, None, split_seed, group_copies)
     if examples.targets.shape != named.shape:
-        found, paper = (
+        ours, paper = (
             f"{r:,} rows and {c} classes" for r, c in (examples.targets.shape, named.shape)
         )
-        print(f"{path} has {found}; the paper's {dataset} has {paper}", file=sys.stderr)
+        print(f"{path} has {ours}; the paper's {dataset} has {paper}", file=sys.stderr)
     return examples
 
 
@@ -69,13 +92,14 @@ class TextTask(TrainedTask):
     default_budget = {"minutes": 15}  # noqa: RUF012
     cost_unit = "training samples"
     floor = 0.0
+    format_1_arguments = {"group_copies": False, "legacy_reading": True}  # noqa: RUF012
 
     def __init__(
         self,
         dataset: PathName = "sms_spam",
         data: PathName | None = None,
         text_column: str = "text",
-        label_column: str = "label",
+        label_column: str | Sequence[str] = "label",
         label_separator: str | None = None,
         split_column: str | None = None,
         split_seed: int = 0,
@@ -84,6 +108,8 @@ class TextTask(TrainedTask):
         sample_scale: float = 1.0,
         early_stopping: bool = True,
         time_limit: float | None = None,
+        group_copies: bool = True,
+        legacy_reading: bool = False,
     ) -> None:
         sample_scale = checks.positive("sample_scale", sample_scale)
         checks.number("sample_scale", sample_scale, 0, 1000)
@@ -100,18 +126,24 @@ class TextTask(TrainedTask):
             split_column=split_column,
             split_seed=split_seed,
             encoding=encoding,
+            group_copies=group_copies,
+            legacy_reading=legacy_reading,
         )
+        print(f"{Path(dataset).name}: {examples.summary()}", file=sys.stderr)
         from nas_gym.text.training import Trainer
 
         pretrained = Embeddings(embeddings)
-        multi_label = bool(examples.targets.sum(1).max() > 1)
+        multi_label = examples.multi_label
         corpus = Corpus(examples, pretrained)
         self.trainer: Trainer = Trainer(corpus, multi_label, sample_scale, early_stopping, limit)
         self.time_limit = limit + 60  # A trial stops itself; this is for one that cannot.
         self.space = TextSpace()
-        self._facts = {
+        self._test_groups = examples.groups[examples.parts == TEST]
+        self._reports: dict[bytes, dict[str, Any] | None] = {}  # Of chosen models, by their hash.
+        self._facts: dict[str, Any] = {
             "classes": examples.classes,
             "multi_label": multi_label,
+            "at_least_one": bool(examples.targets.any(1).all()),
             "text_column": text_column,
         }
         self.protocol = {
@@ -123,13 +155,38 @@ class TextTask(TrainedTask):
             "sample_scale": sample_scale,
             "early_stopping": early_stopping,
             "time_limit": limit,
-        }
+        } | ({"group_copies": True} if group_copies else {})
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         assert chosen.model is not None
-        test, right = self.trainer.test(choices, chosen.model)
-        details = {} if math.isnan(test) else {"test_accuracy": right}
-        return replace(chosen, test=test, details=chosen.details | details)
+        key = hashlib.sha256(repr(choices).encode() + chosen.model).digest()
+        if key not in self._reports:
+            self._reports[key] = self._assess(choices, chosen.model)
+        if not (report := self._reports[key]):
+            return chosen
+        details = {"test_accuracy": report["accuracy"], "test_report": report}
+        return replace(chosen, test=report["roc_auc"], details=chosen.details | details)
+
+    def _assess(self, choices: list[int], weights: bytes) -> dict[str, Any] | None:
+        corpus = self.trainer.corpus
+        if not len(self._test_groups):
+            return None
+        probabilities = self.trainer.test(choices, weights)
+        if not np.isfinite(probabilities).all():
+            return None
+        return assess(
+            self._facts["classes"],
+            corpus["targets"][corpus["parts"] == TEST],
+            self._test_groups,
+            probabilities,
+            self._baseline,
+            self._facts["multi_label"],
+            self._facts["at_least_one"],
+        )
+
+    @cached_property
+    def _baseline(self) -> tuple[float, Array]:
+        return tf_idf(self.trainer.corpus, self.trainer.multi_label)
 
     def save_model(self, choices: list[int], chosen: Outcome, folder: Path) -> None:
         from nas_gym.text.classifier import save_classifier

@@ -103,13 +103,11 @@ class Trainer:
         return roc_auc(targets, scores), accuracy(targets, scores)
 
     @small_steps()
-    def test(self, choices: list[int], weights: bytes) -> tuple[float, float]:
-        """Test ROC-AUC and accuracy, of the very weights that a trial returned."""
-        if not len(rows := self._rows(TEST)):
-            return math.nan, math.nan
+    def test(self, choices: list[int], weights: bytes) -> NDArray[np.float64]:
+        """The probabilities of the test rows, by the very weights that a trial returned."""
         tensors = {k: v.to(best_device()) for k, v in safetensors.torch.load(weights).items()}
         model = Model(active_values(choices), self.corpus.options[choices[0]], self.corpus, tensors)
-        return self._measure(model, rows)
+        return model.probabilities(self._rows(TEST), self.multi_label)
 
 
 def _batches(rows: NDArray[Any], size: int, rng: np.random.Generator) -> Iterator[NDArray[Any]]:

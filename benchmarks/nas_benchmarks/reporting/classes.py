@@ -1,0 +1,122 @@
+"""A text search's winner on the test rows, as tables: beside TF-IDF, by class, and confusions."""
+
+from typing import Any, NamedTuple
+
+from nas_gym.search.record import Record
+
+_WIDEST = 25  # With more classes than this, the commonest confusions stand in for the matrix.
+
+
+class Section(NamedTuple):
+    title: str
+    rows: list[dict[str, str]]
+    note: str
+
+
+def test_report(record: Record) -> dict[str, Any] | None:
+    """What the task stored of its chosen model, if anything."""
+    return next((n["test_report"] for n in record.trials.values() if "test_report" in n), None)
+
+
+def headline(record: Record) -> str:
+    """For the terminal. Empty if the record has no test report."""
+    if not (report := test_report(record)):
+        return ""
+    return (
+        f"Test ROC-AUC {_score(report)}; TF-IDF with logistic regression has "
+        f"{_score(report['tf_idf'])}.\n{_verdict(report)} {_left_out(report)}"
+    ).strip()
+
+
+def sections(record: Record) -> list[Section]:
+    """For the page. Empty if the record has no test report."""
+    if not (report := test_report(record)):
+        return []
+    baseline = report["tf_idf"]
+    models = (
+        (f"{record.agent}, seed {record.seed}", record.score, report),
+        ("TF-IDF with logistic regression", baseline["validation"], baseline),
+    )
+    scores = [
+        {
+            "Model": name,
+            "Validation ROC-AUC": f"{validation:.4f}",
+            "Test ROC-AUC [95% interval]": _score(found),
+            "Test accuracy": _share(found["accuracy"]),
+        }
+        for name, validation, found in models
+    ]
+    by_class = [
+        {
+            "Class": name,
+            "Test rows": f"{report['count'][k]:,}",
+            "Precision": _share(report["precision"][k]),
+            "Recall": _share(report["recall"][k]),
+            "TF-IDF's precision": _share(baseline["precision"][k]),
+            "TF-IDF's recall": _share(baseline["recall"][k]),
+        }
+        for k, name in enumerate(report["classes"])
+    ]
+    return [
+        Section(
+            "The best model beside TF-IDF",
+            scores,
+            f"{_verdict(report)} Both have the same split. The intervals show the chance in "
+            f"drawing {report['rows']:,} test rows. The search picked its model by validation "
+            "score, which is therefore too good.",
+        ),
+        Section(
+            "By class",
+            by_class,
+            "Precision is the share of the rows given a class that truly have it. Recall is the "
+            f"share of a class's rows that were given it. {_left_out(report)}".strip(),
+        ),
+        _confusions(report),
+    ]
+
+
+def _confusions(report: dict[str, Any]) -> Section:
+    pairs = list(zip(report["classes"], report["confusion"], strict=True))
+    if report["multi_label"]:
+        names = ("Rightly not given", "Wrongly given", "Missed", "Rightly given")
+        rows = [
+            {"Class": name} | {k: f"{n:,}" for k, n in zip(names, no + yes, strict=True)}
+            for name, (no, yes) in pairs
+        ]
+        return Section("Confusion matrix", rows, "Test rows. Each class is judged by itself.")
+    if len(pairs) <= _WIDEST:
+        rows = [
+            {"True class": name}
+            | {f"as {given}": f"{n:,}" for given, n in zip(report["classes"], counts, strict=True)}
+            for name, counts in pairs
+        ]
+        return Section("Confusion matrix", rows, "Test rows, by true class and the class given.")
+    mistakes = sorted(
+        (-count, name, given)
+        for name, counts in pairs
+        for given, count in zip(report["classes"], counts, strict=True)
+        if count and given != name
+    )
+    rows = [{"True class": a, "Given": b, "Test rows": f"{-n:,}"} for n, a, b in mistakes[:_WIDEST]]
+    note = f"The commonest {len(rows)} of {len(mistakes)} mistakes. --json has the whole matrix."
+    return Section("Confusion matrix", rows, note)
+
+
+def _score(found: dict[str, Any]) -> str:
+    return "{:.4f} [{:.4f}, {:.4f}]".format(found["roc_auc"], *found["interval"])
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1%}"
+
+
+def _verdict(report: dict[str, Any]) -> str:
+    low, high = report["difference_interval"]
+    side = "ahead of" if low > 0 else "behind" if high < 0 else "not clearly apart from"
+    gap = f"{report['difference']:+.4f} [{low:+.4f}, {high:+.4f}]"
+    return f"The model is {side} TF-IDF: the difference is {gap}."
+
+
+def _left_out(report: dict[str, Any]) -> str:
+    rare = ", ".join(report["too_rare"])
+    return f"Too rare to score, and left out of the test ROC-AUC: {rare}." if rare else ""
