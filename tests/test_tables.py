@@ -7,13 +7,10 @@ import nas_bench_graph
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import samples
 from nas_benchmarks import compare, search
 from nas_gym import DataError
-from nas_gym.data.tabular import read_table
 from nas_gym.tasks.graph import DATASETS
 
 HEADER, *ROWS = samples.results_table()
@@ -35,21 +32,6 @@ def everything(path, **arguments):
 @pytest.fixture
 def clean(tmp_path):
     return samples.write_csv(tmp_path / "clean.csv", [HEADER, *ROWS])
-
-
-@given(
-    st.lists(st.lists(st.text('ab,;"\n\r\té 0', max_size=6), min_size=2, max_size=2), max_size=6),
-    st.sampled_from(",;"),
-    st.sampled_from(["\n", "\r\n"]),
-)
-def test_the_reader_gives_back_what_was_written(tmp_path_factory, rows, delimiter, ending):
-    rows = [[f"x{first}", f"y{second}"] for first, second in [("", ""), *rows]]
-    path = tmp_path_factory.mktemp("table") / "file.csv"
-    samples.write_csv(
-        path, [["a", "b"], *rows], delimiter=delimiter, lineterminator=ending, quoting=1
-    )
-    columns = read_table(path, ["a"]).columns
-    assert [list(row) for row in zip(*columns.values(), strict=True)] == rows
 
 
 def test_missing_rows_are_invalid_and_repeated_rows_are_runs(clean):

@@ -1,4 +1,4 @@
-"""Users' tables: CSV, TSV, JSON Lines (each gzipped or not) and Parquet. Every cell stays text."""
+"""Users' tables: CSV, TSV, JSON (each gzipped or not) and Parquet. Every cell stays text."""
 
 import csv
 import gzip
@@ -11,26 +11,82 @@ import reprlib
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from nas_gym import checks
 from nas_gym.errors import DataError
 
 MAX_BYTES = 2 * 10**9
+UNNAMED = "unnamed column "
 _DELIMITERS = ",;\t|"
+_HEADER_ADVICE = "If its first line is data, add a line of column names above it."
+Lines: TypeAlias = Callable[[], Iterable[str]]  # Reads a file from its start.
+Rows: TypeAlias = Iterator[tuple[int, Sequence[Any]]]  # Each with its place in the file.
+
+
+class Column(Sequence[Any]):
+    """Strings, or lists of them where the format has lists. Missing is "".
+
+    Row k holds `stored[codes[k]]`, so a value that repeats is kept, and later parsed, only once.
+    """
+
+    def __init__(self, stored: Sequence[Any], codes: NDArray[Any]) -> None:
+        self._stored, self._codes = stored, codes
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        return list(map(_as_text, self._stored))
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._cells.__getitem__, self._codes.tolist())
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return list(map(self._cells.__getitem__, self._codes[row].tolist()))
+        return self._cells[self._codes[row]]
+
+    def written(self) -> Iterator[str]:
+        """Each value that the file holds as text, and not as a number or a list."""
+        return (value for value in self._stored if type(value) is str)
+
+    def distinct(self, rows: NDArray[Any] | slice = slice(None)) -> tuple[list[str], NDArray[Any]]:
+        """The texts in those rows, and the place of each row's among them."""
+        codes = self._codes[rows]
+        used = np.bincount(codes, minlength=len(self._stored)) > 0
+        stored = itertools.compress(self._stored, used.tolist())
+        texts = [value if type(value) is str else str(_as_text(value)) for value in stored]
+        return texts, (np.cumsum(used, dtype=np.int32) - 1)[codes]
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [str(item) for item in value if item is not None]
+    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
 
 
 @dataclass(frozen=True)
 class Table:
-    """`columns` holds strings, or lists of them where the format has lists. Missing is ""."""
-
     source: str
-    columns: dict[str, Sequence[Any]]
+    columns: dict[str, Column]
     lines: Sequence[int]  # Where each row is in the file.
-    decimal_comma: bool = False
+    delimiter: str = ""  # Empty for JSON and Parquet.
+
+    @property
+    def decimal_comma(self) -> bool:
+        """Whether a number could have a decimal comma without quotation marks."""
+        return self.delimiter not in ("", ",")
 
     def name(self, wanted: str, argument: str) -> str:
         """The column's name as the file spells it."""
@@ -38,13 +94,22 @@ class Table:
         if wanted not in self.columns and len(alike) != 1:
             raise DataError(
                 f"{self.source} has no column {wanted!r}: set {argument} to one of "
-                + ", ".join(map(reprlib.repr, itertools.islice(self.columns, 30)))
+                + ", ".join(map(_short.repr, itertools.islice(self.columns, 40)))
+                + (f"\n{_HEADER_ADVICE}" if self.delimiter and _like_data(self.columns) else "")
             )
         return wanted if wanted in self.columns else alike[0]
 
     def complain(self, name: str, row: int, fault: str) -> DataError:
         value = reprlib.repr(self.columns[name][row])
         return DataError(f"{self.source}, line {self.lines[row]}: {value} in {name!r} {fault}")
+
+
+_short = reprlib.Repr()
+_short.maxstring = 50
+
+
+def _like_data(names: Iterable[str]) -> bool:
+    return any(name.count(" ") > 2 or name.lstrip("-")[:1].isdigit() for name in names)
 
 
 def _folded(name: str) -> str:
@@ -71,159 +136,293 @@ def existing_file(argument: str, value: object) -> Path:
     return path
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_lines(path: Path, encoding: str, limit: float = math.inf) -> Iterator[str]:
+    """Each line with its ending. `limit` is on the size, since a gzip file can hold any amount."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_BYTES
-            content = b"" if too_large else b"".join(_chunks(file))
-        if too_large or len(content) > MAX_BYTES:
-            raise DataError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB")
-        text = content.decode(encoding)
+        with opener(path, "rt", encoding=checks.text("encoding", encoding), newline="") as file:
+            left = limit if path.stat().st_size <= limit else -1
+            line = file.readline(MAX_BYTES if left > 0 else 1).removeprefix("\ufeff")
+            if 4 * line.count("\0") > len(line):  # UTF-16 can pass for UTF-8.
+                raise UnicodeError
+            while (left := left - len(line)) >= 0 and line:
+                yield unicodedata.normalize("NFC", line)
+                line = file.readline(MAX_BYTES)
     except UnicodeError:
-        text = None
-    except (LookupError, TypeError):
-        checks.refuse("encoding", "the name of a text encoding, such as 'cp1252'", encoding)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {error}") from None
-    if text is None or text.count("\0", 0, 100) > 10:  # UTF-16 can pass for UTF-8.
         raise DataError(
             f"{path} is not text in the encoding {encoding}: save it as UTF-8 CSV, or set encoding "
             "(such as cp1252 or utf-16)"
-        )
-    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+        ) from None
+    except LookupError:
+        checks.refuse("encoding", "the name of a text encoding, such as 'cp1252'", encoding)
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {error}") from None
+    if left < 0:
+        raise DataError(f"{path} is over the limit of {limit / 1e9:g} GB")
 
 
-def _chunks(file: Any) -> Iterable[bytes]:
-    """Just past the limit at most, since a small gzip file can hold any amount."""
-    return itertools.islice(iter(lambda: file.read(2**24), b""), MAX_BYTES // 2**24 + 1)
+def read_text(path: Path, encoding: str) -> str:
+    return "".join(read_lines(path, encoding, MAX_BYTES))
 
 
-def read_table(path: Path, wanted: Iterable[str], encoding: str = "utf-8") -> Table:
-    """`wanted` names the columns that the caller will ask for, by which the header is known."""
+def read_table(
+    path: Path, wanted: Iterable[str], encoding: str = "utf-8", legacy: bool = False
+) -> Table:
+    """`wanted` names the columns that the caller will ask for, by which the header is known.
+
+    With `legacy`, quotation marks between tabs are read as they were for run folders of format 1.
+    """
+    (table,) = _read(path, wanted, encoding, None, legacy=legacy)
+    return _without_empty_columns(table)
+
+
+def read_chunks(
+    path: Path,
+    wanted: Iterable[str],
+    encoding: str = "utf-8",
+    rows: int = 2000,
+    keep_blank: bool = False,
+) -> Iterator[Table]:
+    """A file of any size, some rows at a time. `keep_blank` keeps blank rows and repeated headers.
+
+    Every chunk has the same columns, so those with neither name nor values are there too.
+    """
+    return _read(path, wanted, encoding, rows, keep_blank)
+
+
+def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
+    (table,) = _delimited(source, partial(io.StringIO, text, newline=""), wanted, None)
+    return _without_empty_columns(table)
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = {k: v for k, v in table.columns.items() if not k.startswith(UNNAMED) or any(v)}
+    return replace(table, columns=kept)
+
+
+def _read(
+    path: Path,
+    wanted: Iterable[str],
+    encoding: str,
+    size: int | None,
+    keep_blank: bool = False,
+    legacy: bool = False,
+) -> Iterator[Table]:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    lines = partial(read_lines, path, encoding, math.inf if size else MAX_BYTES)
     if kind in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a spreadsheet: save it as UTF-8 CSV")
     if kind in (".parquet", ".pq"):
-        table = _parquet(path)
+        tables = _parquet(path, size)
     elif kind in (".jsonl", ".ndjson", ".json"):
-        table = _json_lines(str(path), read_text(path, encoding))
+        tables = _json(str(path), lines, size)
     else:
-        table = delimited(str(path), read_text(path, encoding), wanted)
-    if not table.lines:
+        tables = _delimited(str(path), lines, wanted, size, keep_blank, legacy)
+    if (first := next(tables, None)) is None or not first.lines:
         raise DataError(f"{path} has no rows")
-    return table
+    yield first
+    yield from tables
 
 
-def _parquet(path: Path) -> Table:
+def _tables(empty: Table, names: Sequence[str], rows: Rows, size: int | None) -> Iterator[Table]:
+    """Tables of `size` rows each, or one of them all."""
+    for number in itertools.count() if size else [0]:
+        part, lines = itertools.islice(rows, size), array("q")
+        places: list[Any] = [defaultdict(itertools.count().__next__) for _ in names]
+        codes = [array("i") for _ in names]
+        while batch := list(itertools.islice(part, 256)):
+            numbers, cells = zip(*batch, strict=True)
+            lines.extend(numbers)
+            for known, column, values in zip(places, codes, zip(*cells, strict=True), strict=True):
+                column.extend(map(known.__getitem__, values))
+        if number and not lines:
+            return
+        columns = [Column(list(places.pop(0)), np.asarray(column)) for column in codes]
+        yield replace(empty, columns=dict(zip(names, columns, strict=True)), lines=lines)
+
+
+def _parquet(path: Path, size: int | None) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
+    def column_of(values: Any) -> Column:
+        values = values.combine_chunks() if hasattr(values, "chunks") else values
+        if pyarrow.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        try:
+            encoded = values.dictionary_encode("encode")
+        except pyarrow.ArrowNotImplementedError:  # Lists and records.
+            return Column(values.to_pylist(), np.arange(len(values)))
+        codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(values))
+        return Column(encoded.dictionary.to_pylist(), codes)
+
     try:
         with path.open("rb") as file:
-            stored = pyarrow.parquet.read_table(file)
+            stored, start = pyarrow.parquet.ParquetFile(file), 1
+            for part in stored.iter_batches(size) if size else [stored.read()]:
+                if not part.num_rows:
+                    continue
+                columns = {
+                    name: column_of(values)
+                    for name, values in zip(part.column_names, part.columns, strict=True)
+                    if not name.startswith("__index_level_")  # The row numbers that pandas leaves.
+                }
+                yield Table(str(path), columns, range(start, start := start + part.num_rows))
     except (OSError, pyarrow.ArrowException) as error:
         raise DataError(f"{path} is not a whole Parquet file: {error}") from None
-    columns: dict[str, Sequence[Any]] = {}
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        if not name.startswith("__index_level_"):  # The row numbers that pandas leaves.
-            columns[name] = [_as_text(value) for value in column.to_pylist()]
-    return Table(str(path), columns, range(1, stored.num_rows + 1))
 
 
-def _as_text(value: Any) -> Any:
-    if isinstance(value, list):
-        return [str(item) for item in value if item is not None]
-    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
+def _json(source: str, lines: Lines, size: int | None) -> Iterator[Table]:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(_as_text(value))
+        return str(value) if isinstance(value, dict) else value
 
-
-def _json_lines(source: str, text: str) -> Table:
-    rows: dict[int, Mapping[str, Any]] = {}
-    for number, line in enumerate(io.StringIO(text, newline=""), 1):
-        if line.strip():
-            try:
-                rows[number] = json.loads(line, parse_int=str, parse_float=str)
-            except (ValueError, RecursionError):
-                rows[number] = None  # type: ignore[assignment]
-            if not isinstance(rows[number], dict):
-                raise DataError(f"{source}, line {number}, is not JSON Lines: one object per line")
-    names = dict.fromkeys(name for row in rows.values() for name in row)
+    held = None if size else list(_json_objects(source, lines))
+    names = list({key: 0 for _, row in held or _json_objects(source, lines) for key in row})
     if len(names) > 1000:
         raise DataError(f"{source} has over 1,000 different keys")
-    columns = {name: [_as_text(row.get(name)) for row in rows.values()] for name in names}
-    return Table(source, dict(columns), list(rows))
+    objects = held or _json_objects(source, lines)
+    rows = ((number, [cell(row.get(name)) for name in names]) for number, row in objects)
+    return _tables(Table(source, {}, ()), names, rows, size)
 
 
-def _delimiter(source: str, lines: list[str], wanted: Iterable[str]) -> str:
-    """The one that splits the first line into the wanted names, or else into the most fields."""
-    names = set(map(_folded, wanted))
+def _json_objects(source: str, lines: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Those of JSON Lines, or of one array. Numbers stay as they are written."""
+    decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
+    shapes = "save a list of objects, or one object per line (JSON Lines), each object a row"
 
-    def fit(line: str, delimiter: str) -> tuple[int, int]:
+    def parsed(text: str) -> Any:
+        try:
+            return decode(text)
+        except (ValueError, RecursionError):
+            return None
+
+    filled = ((number, line) for number, line in enumerate(lines(), 1) if line.strip())
+    top = list(itertools.islice(filled, 2))
+    first = parsed(top[0][1]) if top else {}
+    if not isinstance(first, dict):
+        whole = parsed("".join(lines()))
+        if isinstance(whole, list) and all(isinstance(row, dict) for row in whole):
+            yield from enumerate(whole, 1)
+            return
+        if isinstance(whole, list | dict):
+            kind = "array of other things" if isinstance(whole, list) else "object, not JSON Lines"
+            raise DataError(f"{source} is one JSON {kind}: {shapes}")
+    elif len(top) == 1 and any(isinstance(value, list | dict) for value in first.values()):
+        raise DataError(f"{source} is one JSON object, not JSON Lines: {shapes}")
+    for number, line in itertools.chain(top, filled):
+        if not isinstance(row := parsed(line), dict):
+            raise DataError(f"{source}, line {number}, is not JSON Lines: {shapes}")
+        yield number, row
+
+
+def _delimited(
+    source: str,
+    lines: Lines,
+    wanted: Iterable[str],
+    size: int | None,
+    keep_blank: bool = False,
+    legacy: bool = False,
+) -> Iterator[Table]:
+    csv.field_size_limit(MAX_BYTES)
+    wanted = list(wanted)
+    delimiter, named = _delimiter(source, lines, wanted)
+    quoted = delimiter != "\t" or _quoted_between_tabs(source, lines, legacy)
+    rows = _rows(source, lines(), delimiter, quoted, keep_blank)
+    try:
+        header = [name.strip() or f"{UNNAMED}{k}" for k, name in enumerate(next(rows)[1], 1)]
+        if len(set(header)) < len(header):
+            twice = max(header, key=header.count)
+            raise DataError(f"{source} has two columns named {twice!r}")
+        yield from _tables(Table(source, {}, (), delimiter), header, rows, size)
+    except DataError:
+        if named or not wanted:
+            raise
+        raise DataError(f"{source} has no column {wanted[0]!r}. {_HEADER_ADVICE}") from None
+
+
+def _delimiter(source: str, lines: Lines, wanted: Iterable[str]) -> tuple[str, bool]:
+    """The one that splits the first line into the wanted names, and whether it has any of them.
+
+    Failing that, it is a tab in a .tsv file, and otherwise the one that gives the most fields.
+    """
+    names, tabs = set(map(_folded, wanted)), ".tsv" in Path(source.lower()).suffixes
+
+    def fit(line: str, delimiter: str) -> tuple[int, bool, int]:
         fields = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-        return len(names.intersection(map(_folded, fields))), len(fields)
+        found = len(names.intersection(map(_folded, fields)))
+        return found, tabs and delimiter == "\t" and (found > 0 or "\t" in line), len(fields)
 
-    filled = ((k, line) for k, line in enumerate(lines, 1) if line.strip(_DELIMITERS + ' "\r\n'))
+    filled = ((k, line) for k, line in enumerate(lines(), 1) if line.strip(_DELIMITERS + ' "\r\n'))
     top = list(itertools.islice(filled, 20))
     if not top:
         raise DataError(f"{source} is empty")
-    best = [max(_DELIMITERS, key=lambda d: fit(line, d)) for _, line in top]
+    best = [max(_DELIMITERS, key=partial(fit, line)) for _, line in top]
     found = [fit(line, delimiter)[0] for (_, line), delimiter in zip(top, best, strict=True)]
     if found[0] < len(names) == max(found):
         number = top[found.index(len(names))][0]
         raise DataError(f"{source} has its header on line {number}: remove the title above it")
-    return best[0]
+    return best[0], found[0] > 0
 
 
-def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
-    csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text, newline="").readlines()
-    delimiter = _delimiter(source, lines, wanted)
-    if delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
-        # Each line is a row. Programs write such files with no quoting, and spreadsheets with it.
-        try:
-            numbers, rows = _rows(source, lines, delimiter, csv.QUOTE_MINIMAL)
-        except DataError:
-            numbers, rows = [], []
-        if len(rows) != sum(bool(line.strip()) for line in lines):
-            numbers, rows = _rows(source, lines, delimiter, csv.QUOTE_NONE)
-    else:
-        numbers, rows = _rows(source, lines, delimiter, csv.QUOTE_MINIMAL)
-
-    header = [name.strip() for name in rows[0]]
-    width = len(header)
-    for place, row in enumerate(rows):
-        if len(row) != width:
-            if "".join(row[width:]).strip():
-                raise DataError(
-                    f"{source}, line {numbers[place]}, has {len(row)} fields, and the header "
-                    f"{width}: a value with {delimiter!r} in it needs quotation marks"
-                )
-            rows[place] = (*row, *[""] * width)[:width]
-    columns: dict[str, Sequence[Any]] = {}
-    for place, name in enumerate(header):
-        values = [row[place] for row in itertools.islice(rows, 1, None)]
-        if name in columns:
-            raise DataError(f"{source} has two columns named {name!r}")
-        if name or any(values):
-            columns[name or f"unnamed column {place + 1}"] = values
-    return Table(source, columns, numbers[1:], decimal_comma=delimiter != ",")
-
-
-def _rows(
-    source: str, lines: list[str], delimiter: str, quoting: Any
-) -> tuple[list[int], list[tuple[str, ...]]]:
-    """The rows that are neither blank nor a repeat of the header, and their first lines."""
-    reader = csv.reader(
+def _reader(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(
         lines, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
     )
-    numbers: list[int] = []
-    rows: list[tuple[str, ...]] = []  # Unlike lists, these cost the garbage collector nothing.
-    start = 1
+
+
+def _quoted_between_tabs(source: str, lines: Lines, legacy: bool) -> bool:
+    """Spreadsheets quote values between tabs, and programs seldom do.
+
+    Quotation marks are text if they would join lines that are each a whole row, or if they do not
+    balance in a file of such lines.
+    """
+    if not any('"' in line for line in lines()):
+        return True
+    header = next(line for line in lines() if line.strip())
+    least, most = header.rstrip().count("\t"), header.count("\t")
+
+    def whole(line: str) -> bool:
+        fits = least <= line.count("\t") and line.rstrip().count("\t") <= most
+        return fits or not line.strip()
+
+    if legacy and any(line.count("\t") != most for line in lines() if line.strip()):
+        return True
+    parsed, raw = itertools.tee(lines())
+    reader, end, joins, breaks = _reader(parsed, "\t"), 0, "", False
     try:
-        for row in map(tuple, reader):
-            if "".join(row).strip() and not (rows and row == rows[0]):
-                numbers.append(start)
-                rows.append(row)
+        for row in reader:
+            span, start = list(itertools.islice(raw, reader.line_num - end)), end + 1
+            if (end := reader.line_num) > start:
+                breaks |= not most or not all(map(whole, span))
+                if not joins and any("\t" in value for value in row):
+                    joins = f"lines {start} to {end}"
+    except csv.Error:
+        return not all(map(whole, lines()))
+    if joins and breaks:
+        print(f"Warning: {source}: quotation marks make one row of {joins}", file=sys.stderr)
+    return breaks or not joins
+
+
+def _rows(source: str, lines: Iterable[str], delimiter: str, quoted: bool, blank: bool) -> Rows:
+    """The header, then rows of its width. Only with `blank` may they be empty, or the header."""
+    reader, header, start = _reader(lines, delimiter, quoted), None, 1
+    try:
+        for row in reader:
+            if header is None:
+                if "".join(row).strip():
+                    yield start, (header := row)
+            elif blank or ("".join(row).strip() and row != header):
+                if len(row) != len(header):
+                    if "".join(row[len(header) :]).strip():
+                        raise DataError(
+                            f"{source}, line {start}, has {len(row)} fields, and the header "
+                            f"{len(header)}: a value with {delimiter!r} in it needs quotation marks"
+                        )
+                    row = (row + [""] * len(header))[: len(header)]
+                yield start, row
             start = reader.line_num + 1
     except csv.Error:
         raise DataError(f"{source}, line {start}, has an unbalanced quotation mark") from None
-    return numbers, rows
