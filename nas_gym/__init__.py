@@ -4,10 +4,20 @@ import gymnasium
 
 from nas_gym.errors import ArgumentError, DataError, NASGymError, TrialError
 from nas_gym.objective import Objective
+from nas_gym.ranges import Float, Int
 from nas_gym.tasks import ENVIRONMENTS
 
 __version__ = "0.1.0"
-__all__ = ["ENV_IDS", "ArgumentError", "DataError", "NASGymError", "Objective", "TrialError"]
+__all__ = [
+    "ENV_IDS",
+    "ArgumentError",
+    "DataError",
+    "Float",
+    "Int",
+    "NASGymError",
+    "Objective",
+    "TrialError",
+]
 
 ENV_IDS = tuple(ENVIRONMENTS)
 

@@ -12,21 +12,10 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from nas_gym import checks
+from nas_gym.choices import MAX_CHOICES as MAX_CHOICES
+from nas_gym.choices import MAX_VALUES as MAX_VALUES
+from nas_gym.choices import checked_choices
 from nas_gym.outcome import Outcome, Trial
-
-MAX_CHOICES, MAX_VALUES = 256, 4096
-
-
-def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, tuple[Any, ...]]:
-    if not isinstance(choices, Mapping) or not 1 <= len(choices) <= MAX_CHOICES:
-        checks.refuse("choices", f"a dictionary of 1 to {MAX_CHOICES} named lists", choices)
-    listed = {}
-    for name, values in choices.items():
-        ordered = hasattr(values, "__getitem__") and not isinstance(values, str | bytes | Mapping)
-        if not ordered or not 1 <= len(values) <= MAX_VALUES:  # type: ignore[arg-type]
-            checks.refuse(f"the choice {name!r}", f"a list of 1 to {MAX_VALUES:,} values", values)
-        listed[checks.text("each choice's name", name)] = tuple(map(checks.plain, values))
-    return listed
 
 
 class Objective:

@@ -1,35 +1,58 @@
-"""A search space: named categorical choices, and which assignments are the same architecture."""
+"""A search space: named choices, and which assignments are the same architecture."""
 
-from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from nas_gym.choices import Choices
+from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, mix
 
 INVALID = -1
+_REDRAWS = 50  # Of a sample that `allowed` rejects.
+_REMEMBERED = 200_000  # Answers of `allowed`, which may be slow to give them.
 
 
-class Space:
-    """A space in which every assignment of the choices is a distinct, valid architecture.
+class Space(Choices):
+    """Named choices, such as `Space({"depth": Int(1, 8), "norm": ["none", "batch"]})`.
+
+    `conditions` and `allowed` are as for an `Objective`. With `merge_repeats`, a value that is
+    listed twice is one value. For other rules of validity or sameness, override `identify`.
 
     Methods work on a batch: `choices` has a row per architecture, and `rows` flags those to handle.
     """
 
-    def __init__(self, choices: Mapping[str, Sequence[object]]) -> None:
-        self.names = tuple(choices)
-        self.values = tuple(tuple(values) for values in choices.values())
-        self.sizes = np.array([len(values) for values in self.values], np.int64)
-        # In a one-hot vector, choice c takes the places from offsets[c] up to offsets[c + 1].
-        self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
+    snaps: bool = False  # Whether proposals go through `snap`.
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         """Write a key per row, equal for equal architectures; INVALID if invalid or not flagged."""
-        hash_encodings(choices, rows, keys)
+        if self.plain:
+            hash_encodings(choices, rows, keys)
+            return
+        hash_encodings(np.maximum(self._merged(choices), 0), rows, keys)
+        if self._allowed is not None:
+            answers = self._answers
+            if len(answers) > _REMEMBERED:
+                answers.clear()
+            for row in np.flatnonzero(rows):
+                if (key := int(keys[row])) not in answers:
+                    answers[key] = self.allows(choices[row])
+                keys[row] = key if answers[key] else INVALID
+
+    @cached_property
+    def _answers(self) -> dict[int, bool]:
+        return {}
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
-        """Overwrite the flagged rows with uniform draws."""
+        """Overwrite the flagged rows with uniform draws. A draw may be invalid."""
         _sample_encodings(self.sizes, streams, rows, choices)
+        for _ in range(0 if self._allowed is None else _REDRAWS):
+            keys = np.empty(len(rows), np.int64)
+            self.identify(choices, rows, keys)
+            if not (rows := rows & (keys == INVALID)).any():
+                return
+            _sample_encodings(self.sizes, streams, rows, choices)
 
     def keys(self, choices: Array) -> Array:
         """The key of every row."""
@@ -37,9 +60,8 @@ class Space:
         self.identify(choices, np.ones(len(choices), np.bool_), keys)
         return keys
 
-    def canonical(self, choices: Array) -> Array:
-        """One encoding for each valid architecture, with -1 for a choice that has no effect."""
-        return choices
+    def snap(self, choices: Array, rows: Array) -> None:
+        """Overwrite the flagged rows with the architectures that answer them, if `snaps` is set."""
 
     def features(self, choices: Array) -> list[Array]:
         """Groups of numbers that describe the structure of valid architectures, a row for each.
@@ -47,6 +69,11 @@ class Space:
         They follow from the architecture alone, never from any score.
         """
         return []
+
+    def graph(self, choices: Array) -> dict[str, Array]:
+        """For `observation="graph"`: float32 arrays from 0 to 1, with a row for each architecture,
+        valid or not. NAS-Bench-101 gives "adjacency" and one-hot "operations"."""
+        raise ArgumentError("observation='graph' needs a space of graphs, such as NAS-Bench-101's")
 
 
 def hashes_of(encodings: Array) -> Array:

@@ -11,8 +11,8 @@ import numpy as np
 
 from nas_agents.base import Envs, VectorAgent, base_of
 from nas_gym import ArgumentError, checks
+from nas_gym.choices import checked_choices
 from nas_gym.kernels.jit import Array
-from nas_gym.objective import checked_choices
 from nas_gym.space import INVALID, Space
 
 _DRAWS = 2000  # `ask` gives up after this many proposals that are nothing new...
