@@ -1,6 +1,8 @@
 """A trial of an architecture that is really trained, and how it ended."""
 
 import math
+import os
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -21,10 +23,12 @@ class Outcome:
     test: float = math.nan
     fault: str = ""
     details: dict[str, Any] = field(default_factory=dict)
-    model: bytes | None = None
+    model: bytes | None = field(default=None, repr=False)
+    metrics: dict[str, float] = field(default_factory=dict)  # NaN is missing.
+    fidelity: float | None = None  # How long it trained, if that was a choice.
 
     def notes(self) -> dict[str, Any]:
-        """What a record keeps of a trial, besides its scores."""
+        """What a record keeps of a trial, besides its scores and metrics."""
         return {"fault": self.fault, **self.details}
 
 
@@ -35,13 +39,30 @@ class Attempt:
     trainer: Callable[[Trial], Outcome]
 
     def __call__(self, trial: Trial) -> Outcome:
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall, cpu, process = time.perf_counter(), time.process_time(), os.getpid()
         try:
             outcome = self.trainer(trial)
         except (Exception, SystemExit) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
-            cause += f": {' '.join(str(error).split())[:500]}" if str(error) else ""
-            outcome = Outcome(fault=f"{cause} ({frame.filename}, line {frame.lineno})")
+            _end_if_forked(process, error)
+            outcome = failure(error)
+        _end_if_forked(process, SystemExit())
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         return replace(outcome, details={**outcome.details, "wall_time": wall, "cpu_time": cpu})
+
+
+def failure(error: BaseException) -> Outcome:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+    cause += f": {' '.join(str(error).split())[:500]}" if str(error) else ""
+    details = {"traceback": "".join(traceback.format_exception(error))[-8000:]}
+    return Outcome(fault=f"{cause} ({frame.filename}, line {frame.lineno})", details=details)
+
+
+def _end_if_forked(process: int, error: BaseException) -> None:
+    """A child that the trial forked must end here, or it would carry on as a second search."""
+    if os.getpid() != process:
+        code = error.code if isinstance(error, SystemExit) else 1
+        if not isinstance(error, SystemExit):
+            traceback.print_exception(error)
+        sys.stderr.flush()
+        os._exit(code if isinstance(code, int) else int(code is not None))

@@ -4,19 +4,21 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from nas_gym import checks
+from nas_gym.choices import INACTIVE
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.outcome import Attempt, Outcome, Trial
 from nas_gym.space import INVALID, Space
-from nas_gym.tasks.pictures import listing
 
-_TASKS = {
+# The short names that stored specs and records of format 1 hold.
+SHORT_NAMES = {
     "count": "nas_gym.tasks.count:CountTask",
     "nb101": "nas_gym.nb101.task:CellTask",
     "graph": "nas_gym.tasks.graph:GraphTask",
@@ -27,27 +29,46 @@ _TASKS = {
 
 
 class Task(ABC):
-    """A task never changes once built, so environments and their copies may share one."""
+    """Subclass `LookupTask` or `TrainedTask`, and set `space`. The rest has defaults.
 
-    name: ClassVar[str]
+    A task never changes once built, so environments and their copies may share one.
+    """
+
+    name: ClassVar[str]  # In results. By default, the class's.
     default_reward: ClassVar[str] = "raw"
-    default_budget: ClassVar[dict[str, float]]
-    cost_unit: ClassVar[str]
+    default_budget: ClassVar[dict[str, float]] = {"queries": 100}
+    cost_unit: ClassVar[str] = "evaluations"
+    preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
+    # Arguments under which the task behaves as it did when run folders had format 1.
+    format_1_arguments: ClassVar[dict[str, Any]] = {}
 
     space: Space
-    protocol: dict[str, Any]  # What must be equal for two results on this task to be comparable.
+    title: str = ""  # For reports, if the name and the protocol do not tell tasks apart.
+    # What must be equal for two results on this task to be comparable. JSON values only.
+    protocol: dict[str, Any] = {}  # noqa: RUF012
     optimum: float | None = None  # The best validation score there is, if known.
     mean_cost: float = 1.0  # Roughly what one evaluation costs.
     minimise: bool = False
     # The raw reward is how much better a score is than `zero`. The other maps divide it by `unit`.
     zero: float = 0.0
     unit: float = 1.0
+    # If above 0, rewards from 0 to `tail` are kept for scores that are worse than `zero`.
+    tail: float = 0.0
+    worst: float | None = None  # A score that no good result falls below. A failure earns as much.
     floor: float = math.nan  # What a failed trial scores. With NaN, agents see it as invalid.
+
+    def __init_subclass__(cls) -> None:
+        if not hasattr(cls, "name") or cls.name in [base.__name__ for base in cls.__mro__]:
+            cls.name = cls.__name__
 
     def __deepcopy__(self, _: object) -> Self:
         return self
 
+    def __repr__(self) -> str:
+        return f"<the task {self.name}>"
+
     # What follows needs only the protocol, so that a report can do without the task's data.
+    # Callers add the space's "choices" to the protocol.
 
     @classmethod
     def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
@@ -57,8 +78,9 @@ class Task(ABC):
 
     @classmethod
     def shown(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> dict[str, Any]:
+        """The value of each choice that has an effect."""
         pairs = zip(cls.choices_of(protocol).items(), choices, strict=True)
-        return {name: values[k] for (name, values), k in pairs}
+        return {name: values[k] for (name, values), k in pairs if k != INACTIVE}
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
@@ -70,20 +92,44 @@ class Task(ABC):
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
         """An architecture as an RGB picture."""
+        from nas_gym.tasks.pictures import listing  # Pillow is slow to import.
+
         return listing(cls.shown(choices, protocol))
+
+    @classmethod
+    def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str | None:
+        """An architecture as the benchmark's makers write it, if they have a way."""
+        return None
 
 
 class LookupTask(Task):
     """A task whose scores come at once, from a table or a formula, for a whole batch."""
 
+    metric_names: Sequence[str] = ()
+
     @abstractmethod
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        """Write the validation score and cost of each row whose key is not INVALID."""
+        """Write the validation score and cost of each row whose key is not INVALID.
+
+        A score of NaN is a failed result. `streams` has a random stream per row, for kernels.
+        """
 
     def test(self, choices: Array) -> Array | None:
         """Test scores of valid architectures, if the task has any. Only the record reads them."""
+        return None
+
+    def metrics(self, choices: Array) -> Array:
+        """Of valid architectures: a column for each of `metric_names`, with NaN where missing."""
+        return np.zeros((len(choices), 0))
+
+    def listing(self) -> tuple[Array, Array] | None:
+        """Every valid architecture, at full fidelity, and the best score that each can get.
+
+        The optimum within a limit, the range of each metric and the true front come from this.
+        Every search calls it once, so return arrays that are at hand.
+        """
         return None
 
 
@@ -93,15 +139,29 @@ class TrainedTask(Task):
     trainer: Callable[[Trial], Outcome]
     time_limit: float | None = None  # Seconds after which a worker's trial is killed.
 
-    @cached_property
+    _attempt: Attempt | None = None
+
+    @property
     def attempt(self) -> Attempt:
-        return Attempt(self.trainer)
+        """The same object for as long as the trainer is, so that workers are sent it once."""
+        if self._attempt is None or self._attempt.trainer is not self.trainer:
+            self._attempt = Attempt(self.trainer)
+        return self._attempt
+
+    def prepare(self, choices: list[int]) -> None:
+        """Called in the search's process before a trial that is not `ready`, with no trial running
+        and every clock stopped. It may replace `trainer`."""
+
+    def ready(self, choices: list[int]) -> bool:
+        """Whether the trial can start without `prepare`."""
+        return True
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         """The outcome of the chosen architecture, with its test score."""
         return chosen
 
     def save_model(self, choices: list[int], chosen: Outcome, folder: Path) -> None:
+        """Write the chosen model into the folder."""
         raise ArgumentError("this task keeps no model to save")
 
 
@@ -116,7 +176,16 @@ def look_up(outcomes: Array, keys: Array, streams: Array, score: Array, cost: Ar
             cost[row] = outcomes[keys[row], run, 1]
 
 
+def find_task(name: str) -> Any:
+    """What a short name, or "my_module:name", stands for."""
+    path = name if ":" in name else SHORT_NAMES[checks.one_of("task", name, SHORT_NAMES)]
+    try:
+        return pkgutil.resolve_name(path)
+    except Exception as error:  # Whatever the user's module raises as it loads.
+        cause = f"{type(error).__name__}: {error}"
+        raise ArgumentError(f"cannot load the task {name}: {cause}") from error
+
+
 def task_class(name: str) -> type[Task]:
-    path = name if ":" in name else _TASKS[checks.one_of("task", name, _TASKS)]
-    found: type[Task] = pkgutil.resolve_name(path)
+    found: type[Task] = find_task(name)
     return found

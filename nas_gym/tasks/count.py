@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from nas_gym import checks
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
-from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
 
 MAX_N = 256
 
@@ -47,6 +45,10 @@ class CountTask(LookupTask):
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
+        from PIL import Image, ImageDraw  # Slow to import.
+
+        from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
+
         image = Image.new("RGB", SIZE, "white")
         pen = ImageDraw.Draw(image)
         n, margin = len(choices), 36

@@ -1,13 +1,11 @@
 """An `Objective` as a task."""
 
-import json
 import pkgutil
-import re
-from typing import Any
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.objective import Objective
+from nas_gym.search.about import stored_name
 from nas_gym.space import Space
 from nas_gym.task import TrainedTask
 
@@ -31,17 +29,9 @@ class ObjectiveTask(TrainedTask):
         self.time_limit = (
             found.time_limit if time_limit is None else checks.positive("time_limit", time_limit)
         )
-        listed = {name: list(map(_storable, values)) for name, values in found.choices.items()}
+        listed = {name: list(map(stored_name, values)) for name, values in found.choices.items()}
         self.protocol = {
             "choices": listed,
             "minimise": self.minimise,
             "code": found.code_checksum(),
         }
-
-
-def _storable(value: Any) -> Any:
-    """The value as JSON gives it back, or else a name that is the same in every process."""
-    try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError):
-        return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
