@@ -14,7 +14,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
-from nas_gym.search.record import Record, load_records, save_records
+from nas_gym.search.record import Record
+from nas_gym.search.record_files import load_records, save_records
 from nas_gym.search.rules import Search
 from nas_gym.view import View
 

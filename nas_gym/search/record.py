@@ -1,35 +1,19 @@
-"""The record of one search, and its file format."""
+"""The record of one search."""
 
-import itertools
-import json
 import math
-import os
-import re
-import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym import checks
-from nas_gym.errors import DataError
+from nas_gym.goals import Floats, Goal, non_dominated
 from nas_gym.outcome import Outcome
+from nas_gym.search.about import About, about_format_1
 
-FORMAT = 1
-SUFFIX = ".records.jsonl"
-_COLUMNS: dict[str, Any] = {
-    "proposals": np.int64,
-    "queries": np.int64,
-    "cost": np.float64,
-    "seconds": np.float64,
-    "valid": np.bool_,
-    "score": np.float64,
-    "test": np.float64,
-    "choices": np.int16,
-}
+_parsed = lru_cache(Goal.parse)
 
 
 class Evaluation(NamedTuple):
@@ -43,12 +27,13 @@ class Evaluation(NamedTuple):
     outcome: Outcome
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """What one search spent and found.
 
     `history` has an entry per kept proposal: the running totals `proposals`, `queries`, `cost` and
     `seconds` after it, and its own `valid`, `score`, `test` (NaN if it has none) and `choices`.
+    `metrics` has, by name, an array with the same entries.
     `trials` has, by its `proposals`, each real trial's `fault` (empty if it succeeded) and times.
     """
 
@@ -64,21 +49,96 @@ class Record:
     seconds: float
     history: dict[str, NDArray[Any]]
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)
+    metrics: dict[str, Floats] = field(default_factory=dict)
+    about: About = field(default_factory=About)
+
+    def __post_init__(self) -> None:
+        if not self.about.choices:
+            object.__setattr__(
+                self, "about", about_format_1(self.protocol, self.history["choices"])
+            )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Record of {self.agent} on {self.protocol.get('task')}, seed {self.seed}: score "
+            f"{'None' if self.score is None else f'{self.score:.6g}'} after {self.queries} queries>"
+        )
 
     @property
     def sign(self) -> int:
         """-1 if lower scores are better, and otherwise 1."""
         return -1 if self.protocol.get("minimise") else 1
 
+    @property
+    def goal(self) -> Goal:
+        """The search's limits and objectives."""
+        return _parsed(self.protocol.get("limit"), self.protocol.get("objectives"))
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        """Their names, if there are several."""
+        return self.goal.objectives
+
+    def _goal_metrics(self) -> Floats:
+        missing = np.full(len(self.history["valid"]), math.nan)
+        columns = [self.metrics.get(name, missing) for name in self.goal.names]
+        return np.array(columns).reshape(len(columns), len(missing)).T
+
+    def eligible(self) -> NDArray[np.bool_]:
+        """Which entries were valid, within the limits, and at the highest fidelity so far."""
+        eligible: NDArray[np.bool_] = self.history["valid"]
+        if self.goal.limits:
+            eligible = eligible & self.goal.feasible(self._goal_metrics())
+        if self.about.fidelity and eligible.any():
+            levels = np.where(eligible, self._levels(), -1)
+            eligible = eligible & (levels == np.maximum.accumulate(levels))
+        return eligible
+
+    def _levels(self) -> NDArray[Any]:
+        if self.about.fidelity and len(self.history["valid"]):
+            return self.history["choices"][:, -1]
+        return np.zeros(len(self.history["valid"]), np.int16)
+
     def improving(self) -> NDArray[np.intp]:
-        """The places in the history that bettered the best validation score."""
-        scores = np.where(self.history["valid"], self.sign * self.history["score"], -math.inf)
+        """The places in the history at which the chosen architecture changed."""
+        eligible = self.eligible()
+        scores = np.where(eligible, self.sign * self.history["score"], -math.inf)
+        if self.about.fidelity:  # A higher fidelity outranks any score.
+            ranks = np.unique(scores, return_inverse=True)[1] + len(scores) * self._levels().astype(
+                int
+            )
+            scores = np.where(eligible, ranks, -math.inf)
         best_before = np.maximum.accumulate(np.concatenate([[-math.inf], scores]))[:-1]
         return np.flatnonzero(scores > best_before)
 
+    def vectors(self) -> Floats:
+        """The objectives of each entry of the history, negated where higher is better.
+
+        A row is NaN if it is invalid, over a limit, lacks a metric, or is not of the fidelity at
+        which the architecture was chosen.
+        """
+        goal, levels, eligible = self.goal, self._levels(), self.eligible()
+        vectors = goal.vectors(self.history["score"], self._goal_metrics())
+        eligible = eligible & (levels == levels[eligible].max(initial=0))
+        eligible &= np.isfinite(vectors).all(1)
+        return np.where(eligible[:, None], vectors * goal.signs(self.sign < 0), math.nan)
+
+    def front(self) -> NDArray[np.intp]:
+        """The places in the history of the results that no other beats on every objective."""
+        return non_dominated(self.vectors())
+
+    def nearest_miss(self) -> int | None:
+        """If no result met the limits, the place in the history of the one that came closest."""
+        excess = np.where(self.history["valid"], self.goal.excess(self._goal_metrics()), math.inf)
+        return int(excess.argmin()) if self.score is None and np.isfinite(excess).any() else None
+
     def select(self, places: NDArray[np.intp]) -> "Record":
         """The record with only those places of its history."""
-        return replace(self, history={key: column[places] for key, column in self.history.items()})
+        history, metrics = (
+            {key: column[places] for key, column in columns.items()}
+            for columns in (self.history, self.metrics)
+        )
+        return replace(self, history=history, metrics=metrics)
 
     @property
     def tested_throughout(self) -> bool:
@@ -91,7 +151,10 @@ class Record:
 
     @property
     def choices(self) -> list[int] | None:
-        """The chosen architecture: the first with the best validation score, if any was valid."""
+        """The chosen architecture: the first with the best validation score, if any was valid.
+
+        Only results within the limits count, and of those, only the highest fidelity reached.
+        """
         choices: list[int] | None = self._chosen("choices")
         return choices
 
@@ -107,103 +170,56 @@ class Record:
         test = self._chosen("test")
         return None if test is None or math.isnan(test) else float(test)
 
+    @property
+    def values(self) -> dict[str, Any] | None:
+        """The chosen architecture by name, as the objective was given it.
 
-def to_line(record: Record) -> str:
-    history = {key: values.tolist() for key, values in record.history.items()}
-    for key in ("score", "test"):
-        history[key] = [value if math.isfinite(value) else None for value in history[key]]
-    return json.dumps({"format": FORMAT, **vars(record), "history": history}) + "\n"
+        In a record from a file, a value that JSON cannot hold, such as a class, is its name.
+        """
+        if (choices := self.choices) is None:
+            return None
+        values = (self.about.space or self.about).values_of(choices)
+        return dict(list(values.items())[:-1]) if self.about.fidelity else values
 
+    @property
+    def fidelity(self) -> float | None:
+        """How long the chosen architecture was trained, if that was a choice."""
+        chosen = self.choices if self.about.fidelity else None
+        return None if chosen is None else self.about.choices["fidelity"][chosen[-1]]
 
-_KINDS: dict[str, Any] = {
-    "agent": str,
-    "settings": dict,
-    "seed": int | None,
-    "protocol": dict,
-    "optimum": int | float | None,
-    "stop": str,
-    "proposals": int,
-    "queries": int,
-    "cost": int | float,
-    "seconds": int | float,
-    "history": dict,
-    "trials": dict,
-}
+    def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
+        """Any architecture by name, as JSON can hold it, with None for an inactive choice."""
+        return self.about.values_of(choices)
 
+    def _show(self, how: str, choices: Sequence[int] | None) -> Any:
+        choices = self.choices if choices is None else choices
+        return None if choices is None else self.about.show(how, choices, self.protocol)
 
-def from_line(line: str) -> Record:
-    stored = json.loads(line)
-    if stored["format"] != FORMAT:
-        raise ValueError(f"it has format {stored['format']}, and this nas-gym reads {FORMAT}")
-    values = {field.name: stored[field.name] for field in fields(Record)}
-    for name, kind in _KINDS.items():
-        if not isinstance(values[name], kind):
-            raise ValueError(f"its {name} is of the wrong type")
-    if "task" not in values["protocol"]:
-        raise KeyError("task")
-    history = {key: np.array(stored["history"][key], kind) for key, kind in _COLUMNS.items()}
-    if len({len(column) for column in history.values()}) > 1:
-        raise ValueError("its history's columns differ in length")
-    flat = all(column.ndim == 1 for key, column in history.items() if key != "choices")
-    if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
-        raise ValueError("a column of its history has the wrong shape")
-    trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
-    values |= {"history": history, "trials": trials}
-    return Record(**values)
+    def describe(self, choices: Sequence[int] | None = None) -> str:
+        """The chosen architecture, or another, as text."""
+        return self._show("describe", choices) or ""
+
+    def draw(self, choices: Sequence[int] | None = None) -> Any:
+        """The chosen architecture, or another, as an RGB picture."""
+        return self._show("draw", choices)
+
+    @property
+    def notation(self) -> str | None:
+        """The chosen architecture as the benchmark's makers write it, if they have a way."""
+        notation: str | None = self._show("notation", None)
+        return notation
 
 
-def writable_folder(folder: str | os.PathLike[str]) -> Path:
-    """Create the folder and prove that it takes files, before a search spends anything."""
-    if not isinstance(folder, str | os.PathLike):
-        checks.refuse("out", "the path of a folder", folder)
-    path = Path(folder).expanduser().absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise DataError(f"cannot write to the folder {folder}: {error.strerror}") from None
-    return path
+def metric_columns(outcomes: Sequence[Outcome | None]) -> dict[str, Floats]:
+    """A record's `metrics`, from the outcome of each entry of its history."""
+    each = [outcome.metrics if outcome else {} for outcome in outcomes]
+    names = dict.fromkeys(name for metrics in each for name in metrics)
+    return {name: np.array([m.get(name, math.nan) for m in each], float) for name in names}
 
 
-def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> Path:
-    """Write the records to a new file in the folder, named after the agent. Never overwrites."""
-    folder = writable_folder(folder)
-    stem = re.sub(r"[^\w.-]+", "_", records[0].agent).lstrip(".")[:60]
-    for copy in itertools.count(1):
-        path = folder / f"{stem}{f'-{copy}' if copy > 1 else ''}{SUFFIX}"
-        try:
-            path.touch(exist_ok=False)  # Claims the name against other processes.
-            break
-        except FileExistsError:
-            continue
-    partial = path.with_suffix(".partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.writelines(map(to_line, records))
-    return partial.replace(path)
+def __getattr__(name: str) -> Any:
+    if name not in ("SUFFIX", "writable_folder"):
+        raise AttributeError(name)
+    from nas_gym.search import record_files
 
-
-def _read(path: Path) -> Iterable[Record]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not a record file: it is not UTF-8 text") from None
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                yield from_line(line)
-        except KeyError as error:
-            raise DataError(f"{path}, line {number}, is not a record: it lacks {error}") from None
-        except (ValueError, TypeError, OverflowError) as error:
-            raise DataError(f"{path}, line {number}, is not a record: {error}") from None
-
-
-def load_records(path: str | os.PathLike[str]) -> list[Record]:
-    """The records in a file, or in all the record files of a folder."""
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise DataError(f"{path} does not exist")
-    files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
-    records = [record for file in files for record in _read(file)]
-    if not records:
-        raise DataError(f"{path} holds no records (files named *{SUFFIX})")
-    return records
+    return getattr(record_files, name)

@@ -12,10 +12,13 @@ import numpy as np
 from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, clock
 from nas_gym.outcome import Outcome
 from nas_gym.search import cache, ledger
-from nas_gym.search.record import Evaluation, Record, save_records, writable_folder
+from nas_gym.search.about import about_task
+from nas_gym.search.record import Evaluation, Record
+from nas_gym.search.record_files import save_records, writable_folder
 from nas_gym.space import hash_encodings
 from nas_gym.task import LookupTask, TrainedTask
 
@@ -310,6 +313,7 @@ class Search:
                     "choices": choices,
                 },
                 trials={int(log[k, ledger.PROPOSALS]): o.notes() for k, o in outcomes.items()},
+                about=about_task(task, Goal())[0],
             )
             records.append(record)
         return records

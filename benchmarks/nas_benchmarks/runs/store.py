@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from nas_gym import DataError
 from nas_gym.outcome import Outcome
-from nas_gym.search.record import Evaluation, Record, from_line, to_line
+from nas_gym.search.record import Evaluation, Record
+from nas_gym.search.record_files import from_json, to_json
 from nas_gym.task import task_class
 
 NAME, FORMAT = "run.sqlite", 1
@@ -140,24 +141,29 @@ class Run:
         self._write(
             *((statement,) for statement in (*schema, "DELETE FROM plan", "DELETE FROM arms")),
             ("INSERT INTO plan VALUES (?)", json.dumps(plan)),
-            *(("INSERT INTO arms VALUES (?, ?)", blank.agent, to_line(blank)) for blank in blanks),
+            *(
+                ("INSERT INTO arms VALUES (?, ?)", blank.agent, json.dumps(to_json(blank)))
+                for blank in blanks
+            ),
         )
         self._format = FORMAT
 
     def blanks(self) -> dict[str, Record]:
         with self._explained():
             rows = self._read("SELECT label, record FROM arms ORDER BY rowid")
-            return {label: from_line(line) for label, line in rows}
+            return {label: from_json(json.loads(line)) for label, line in rows}
 
     def add_records(self, records: list[Record], seconds: float) -> None:
         insert, each = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", seconds / len(records)
-        self._write(*((insert, r.agent, str(r.seed), to_line(r), each) for r in records))
+        self._write(
+            *((insert, r.agent, str(r.seed), json.dumps(to_json(r)), each) for r in records)
+        )
 
     def finished(self, label: str) -> list[tuple[Record, float]]:
         """Each with its share of the time spent searching."""
         with self._explained():
             rows = self._read("SELECT record, search_seconds FROM records WHERE label = ?", label)
-            return [(from_line(line), seconds) for line, seconds in rows]
+            return [(from_json(json.loads(line)), seconds) for line, seconds in rows]
 
     def search_seconds(self, label: str) -> float:
         with self._explained():

@@ -14,7 +14,7 @@ from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm, as_json, environment
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError, DataError, Objective, checks
-from nas_gym.search.record import SUFFIX, writable_folder
+from nas_gym.search.record_files import SUFFIX, writable_folder
 from nas_gym.search.rules import checked_budget
 from nas_gym.wrappers import Record
 

@@ -1,0 +1,142 @@
+"""Record files: a record per line, as JSON."""
+
+import itertools
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas_gym import checks
+from nas_gym.errors import DataError
+from nas_gym.search.about import About
+from nas_gym.search.record import Record
+
+FORMAT = 2
+SUFFIX = ".records.jsonl"
+_COLUMNS: dict[str, Any] = {
+    "proposals": np.int64,
+    "queries": np.int64,
+    "cost": np.float64,
+    "seconds": np.float64,
+    "valid": np.bool_,
+    "score": np.float64,
+    "test": np.float64,
+    "choices": np.int16,
+}
+
+
+def to_json(record: Record) -> dict[str, Any]:
+    def listed(column: NDArray[Any]) -> Any:
+        return np.where(np.isfinite(column), column, None).tolist()  # type: ignore[call-overload]
+
+    history = {key: values.tolist() for key, values in record.history.items()}
+    history |= {key: listed(record.history[key]) for key in ("score", "test")}
+    metrics = {name: listed(column) for name, column in record.metrics.items()}
+    changed = {"history": history, "metrics": metrics, "about": record.about.stored()}
+    return {"format": FORMAT, **vars(record), **changed}
+
+
+_KINDS: dict[str, Any] = {
+    "agent": str,
+    "settings": dict,
+    "seed": int | None,
+    "protocol": dict,
+    "optimum": int | float | None,
+    "stop": str,
+    "proposals": int,
+    "queries": int,
+    "cost": int | float,
+    "seconds": int | float,
+    "history": dict,
+    "trials": dict,
+    "metrics": dict,
+    "about": dict,
+}
+
+
+def from_json(stored: dict[str, Any]) -> Record:
+    if stored["format"] == 1:  # `Record` fills in what the task's name tells.
+        stored = stored | {"metrics": {}, "about": {}}
+    elif stored["format"] != FORMAT:
+        raise ValueError(f"it has format {stored['format']}, and this nas-gym reads 1 to {FORMAT}")
+    values = {field.name: stored[field.name] for field in fields(Record)}
+    for name, kind in _KINDS.items():
+        if not isinstance(values[name], kind):
+            raise ValueError(f"its {name} is of the wrong type")
+    if "task" not in values["protocol"]:
+        raise KeyError("task")
+    history = {key: np.array(stored["history"][key], kind) for key, kind in _COLUMNS.items()}
+    metrics = {name: np.array(column, np.float64) for name, column in values["metrics"].items()}
+    if len({len(column) for column in [*history.values(), *metrics.values()]}) > 1:
+        raise ValueError("its history's columns differ in length")
+    flat = all(column.ndim == 1 for key, column in history.items() if key != "choices")
+    if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
+        raise ValueError("a column of its history has the wrong shape")
+    trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
+    values |= {"history": history, "trials": trials, "metrics": metrics}
+    values["about"] = About(**values["about"])
+    return Record(**values)
+
+
+def writable_folder(folder: str | os.PathLike[str]) -> Path:
+    """Create the folder and prove that it takes files, before a search spends anything."""
+    if not isinstance(folder, str | os.PathLike):
+        checks.refuse("out", "the path of a folder", folder)
+    path = Path(folder).expanduser().absolute()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise DataError(f"cannot write to the folder {folder}: {error.strerror}") from None
+    return path
+
+
+def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> Path:
+    """Write the records to a new file in the folder, named after the agent. Never overwrites."""
+    folder = writable_folder(folder)
+    stem = re.sub(r"[^\w.-]+", "_", records[0].agent).lstrip(".")[:60]
+    for copy in itertools.count(1):
+        path = folder / f"{stem}{f'-{copy}' if copy > 1 else ''}{SUFFIX}"
+        try:
+            path.touch(exist_ok=False)  # Claims the name against other processes.
+            break
+        except FileExistsError:
+            continue
+    partial = path.with_suffix(".partial")
+    with partial.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(to_json(record)) + "\n" for record in records)
+    return partial.replace(path)
+
+
+def _read(path: Path) -> Iterable[Record]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not a record file: it is not UTF-8 text") from None
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                yield from_json(json.loads(line))
+        except KeyError as error:
+            raise DataError(f"{path}, line {number}, is not a record: it lacks {error}") from None
+        except (ValueError, TypeError, OverflowError) as error:
+            raise DataError(f"{path}, line {number}, is not a record: {error}") from None
+
+
+def load_records(path: str | os.PathLike[str]) -> list[Record]:
+    """The records in a file, or in all the record files of a folder."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise DataError(f"{path} does not exist")
+    files = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
+    records = [record for file in files for record in _read(file)]
+    if not records:
+        raise DataError(f"{path} holds no records (files named *{SUFFIX})")
+    return records
