@@ -1,29 +1,22 @@
-"""Statistics, as plain functions of arrays with a value per seed. NaN is a missing value."""
+"""Statistics, as plain functions of arrays with a value per seed. NaN is a missing value.
+
+Intervals are Student's, which keep their level with three seeds, where a bootstrap's are far too
+narrow. A statistic that is not a mean is first written as one, with a term per seed. SciPy is
+imported late, since a single search needs none of it.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
-from nas_gym.search.record import Record
+from nas_benchmarks.estimates import Estimate
 
 Floats = NDArray[np.float64]
-RESAMPLES = 2000
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-    def text(self, scale: float = 1, digits: int = 4) -> str:
-        value, low, high = (f"{scale * x:.{digits}f}" for x in self)
-        if math.isnan(self.value):
-            return "-"
-        return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
+LEVEL, RESAMPLES = 0.95, 2000
 
 
 def _present(values: ArrayLike) -> Floats:
@@ -32,86 +25,217 @@ def _present(values: ArrayLike) -> Floats:
     return present
 
 
-def _bootstrap(samples: list[Floats], statistic: Callable[..., Any], level: float) -> Estimate:
-    """A percentile interval, over independent samples. It needs two values in each."""
-    sizes = [len(sample) for sample in samples]
-    value = float(statistic(*samples, axis=-1)) if min(sizes) else math.nan
-    if min(sizes) < 2:
-        return Estimate(value, math.nan, math.nan)
-    interval = stats.bootstrap(
-        samples,
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=max(1, 10**6 // max(sizes)),
-        vectorized=True,
-        confidence_level=level,
-        method="percentile",
-        rng=0,
-    ).confidence_interval
-    return Estimate(value, float(interval.low), float(interval.high))
+def _quantile(freedom: Any, level: float) -> Any:
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, (1 + level) / 2)
 
 
-def mean(values: ArrayLike, level: float = 0.95) -> Estimate:
-    return _bootstrap([_present(values)], np.mean, level)
+def _error(sample: Floats) -> float:
+    """The standard error of the mean: exactly 0 for equal values, and with no overflow."""
+    span = float(np.ptp(sample))
+    return span and span * float(((sample - sample[0]) / span).std(ddof=1)) / math.sqrt(len(sample))
 
 
-def resampled(statistic: Callable[[NDArray[np.intp]], float], count: int) -> Estimate:
-    """For any statistic of paired values. It is given the places of a sample of them."""
+def caution(sample: Floats) -> str:
+    """Why an interval of the sample's mean may miss its level, if there is a visible reason."""
+    n, most = len(sample), np.unique(sample, return_counts=True)[1].max()
+    if most == n or (2 * most > n and n - most < 10):
+        return "tied"
+    if n < 3:
+        return ""
+    scaled = (sample - sample.mean()) / np.ptp(sample)
+    skew = abs((scaled**3).mean() / scaled.std() ** 3) * math.sqrt(n * (n - 1)) / (n - 2)
+    # What one normal sample in twenty exceeds. The formula is out of reach of the smallest.
+    usual = 2 * math.sqrt(6 * n * (n - 1) / ((n - 2) * (n + 1) * (n + 3)))
+    unusual = skew > {3: 1.727, 4: 1.89}.get(n, usual)
+    return "skewed" if unusual and n < 25 * skew**2 else ""  # Cochran's rule for a large sample.
 
-    def along(places: NDArray[Any], axis: int) -> Any:
-        return np.apply_along_axis(statistic, axis, places)
 
-    return _bootstrap([np.arange(count)], along, 0.95)  # type: ignore[list-item]
+def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
+    sample = _present(values)
+    if len(sample) < 2:
+        return Estimate(float(sample[0]) if len(sample) else math.nan)
+    value = float(sample.mean() if np.ptp(sample) else sample[0])
+    half = float(_quantile(len(sample) - 1, level)) * _error(sample)
+    return Estimate(value, value - half, value + half, caution(sample))
 
 
-def share(flags: ArrayLike, level: float = 0.95) -> Estimate:
-    """Wilson's interval, which unlike a bootstrap has a width when all the flags agree."""
+def _welch(a: Floats, b: Floats) -> tuple[float, float]:
+    """The standard error of a difference of means, and its degrees of freedom."""
+    error = math.hypot(_error(a), _error(b))
+    shares = sum((_error(x) / error) ** 4 / (len(x) - 1) for x in (a, b)) if error else 1
+    return error, 1 / shares
+
+
+def difference(a: ArrayLike, b: ArrayLike, level: float = LEVEL) -> Estimate:
+    """The mean of a less that of b, with Welch's interval."""
+    first, second = _present(a), _present(b)
+    value = mean(first).value - mean(second).value
+    if min(len(first), len(second)) < 2:
+        return Estimate(value)
+    error, freedom = _welch(first, second)
+    half = float(_quantile(freedom, level)) * error
+    return Estimate(value, value - half, value + half, caution(first) or caution(second))
+
+
+def gain(a: ArrayLike, b: ArrayLike) -> Estimate:
+    """By how many percent the geometric mean of a exceeds that of b."""
+    logs = difference(np.log(a), np.log(b))
+    value, low, high = (100 * math.expm1(min(x, 700)) for x in logs)
+    return Estimate(value, low, high, logs.caution)
+
+
+def within(estimate: Estimate, low: float, high: float = math.inf) -> Estimate:
+    """Cuts the interval to the values that are possible."""
+    ends = np.clip([estimate.low, estimate.high], min(low, estimate.value), high).tolist()
+    return replace(estimate, low=ends[0], high=ends[1])
+
+
+def less(estimate: Estimate, amount: float) -> Estimate:
+    value, low, high = (x - amount for x in estimate)
+    return Estimate(value, low, high, estimate.caution)
+
+
+def spread_terms(samples: Floats) -> Floats:
+    """A term per row, whose mean is the standard deviation of all the values."""
+    squares, spread = ((samples - samples.mean()) ** 2).mean(1), samples.std()
+    terms: Floats = (spread + squares / spread) / 2 if spread else squares
+    return terms
+
+
+def tail_terms(values: Floats, share: float) -> Floats:
+    """A term per value, whose mean is that of the lowest share of them, however ties fall."""
+    edge = np.quantile(values, share, method="inverted_cdf")
+    terms: Floats = edge + np.minimum(values - edge, 0) / share
+    return terms
+
+
+def jackknife(statistic: Callable[[NDArray[np.intp]], float], count: int) -> Estimate:
+    """For a smooth statistic of paired values. It is given the places of those to use."""
+    places = np.arange(count)
+    if count < 3:
+        return Estimate(statistic(places))
+    without = np.array([statistic(np.delete(places, k)) for k in places])
+    return mean(statistic(places) + (count - 1) * (without.mean() - without))
+
+
+def share(flags: ArrayLike, level: float = LEVEL) -> Estimate:
+    """With Clopper and Pearson's interval, which never falls short of its level."""
+    from scipy.stats import binomtest
+
     count, total = int(np.count_nonzero(flags)), np.size(flags)
-    interval = stats.binomtest(count, total).proportion_ci(level, "wilson")
+    interval = binomtest(count, total).proportion_ci(level)
     return Estimate(count / total, float(interval.low), float(interval.high))
 
 
-def difference(
-    a: ArrayLike, b: ArrayLike, statistic: Callable[..., Any] = np.mean, level: float = 0.95
-) -> Estimate:
-    """The statistic of a less that of b."""
-
-    def gap(x: Floats, y: Floats, axis: int) -> Any:
-        return statistic(x, axis=axis) - statistic(y, axis=axis)
-
-    return _bootstrap([_present(a), _present(b)], gap, level)
+def band(curves: Floats, level: float) -> tuple[Floats, Floats]:
+    """The mean of curves (one per row), and the half-width of its interval."""
+    if len(curves) < 2:
+        return curves[0], np.full(curves.shape[1], math.nan)
+    error = curves.std(0, ddof=1) / math.sqrt(len(curves))
+    return curves.mean(0), _quantile(len(curves) - 1, level) * error
 
 
-def probability_of_beating(a: ArrayLike, b: ArrayLike) -> float:
-    """The chance that a run of a scores above a run of b. Ties count half; missing is worst."""
+def holm(p_values: Sequence[float]) -> Floats:
+    """The p-values, corrected for there being several."""
+    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    steps = np.sort(p_values) * np.arange(len(order), 0, -1)
+    corrected[order] = np.minimum(np.maximum.accumulate(steps), 1)
+    return corrected
+
+
+def as_good_as_best(samples: Mapping[str, ArrayLike]) -> set[str]:
+    """The sample with the highest mean, and all that Welch's test cannot tell from it.
+
+    The tests are corrected by Holm's method. It takes two samples of two values to mark any.
+    """
+    present = {name: x for name, values in samples.items() if len(x := _present(values))}
+    if sum(len(x) > 1 for x in present.values()) < 2:
+        return set()
+    from scipy.special import stdtr
+
+    def p_value(a: Floats, b: Floats) -> float:
+        if min(len(a), len(b)) < 2:
+            return 1
+        error, freedom = _welch(a, b)
+        if not error:  # Two constants: the chance that a shuffle parts them so.
+            return 1 if a[0] == b[0] else 2 / math.comb(len(a) + len(b), len(a))
+        return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / error))
+
+    top = max(present, key=lambda name: present[name].mean())
+    others = [name for name in present if name != top]
+    corrected = holm([p_value(present[top], present[name]) for name in others])
+    return {top} | {name for name, p in zip(others, corrected, strict=True) if p >= 1 - LEVEL}
+
+
+def _placements(a: ArrayLike, b: ArrayLike) -> Floats:
+    """For each of a, the share of b that it beats. Ties count half; missing is worst."""
     ours, theirs = (np.nan_to_num(np.asarray(x, float), nan=-math.inf) for x in (a, b))
     theirs.sort()
     ranks = np.searchsorted(theirs, ours, "left") + np.searchsorted(theirs, ours, "right")
-    return float(ranks.mean() / 2 / len(theirs))
+    return np.asarray(ranks / 2 / len(theirs))
 
 
-def band(curves: Floats, level: float) -> tuple[Floats, Floats]:
-    """The mean of curves (one per row), and the half-width of its t interval."""
-    if len(curves) < 2:
-        return curves[0], np.full(curves.shape[1], math.nan)
-    quantile = stats.t.ppf((1 + level) / 2, len(curves) - 1)
-    return curves.mean(0), quantile * curves.std(0, ddof=1) / math.sqrt(len(curves))
+def probability_of_beating(a: ArrayLike, b: ArrayLike) -> float:
+    """The chance that a run of a scores above a run of b."""
+    return float(_placements(a, b).mean())
 
 
-def finals(records: Sequence[Record], column: str) -> Floats:
-    return np.array([getattr(record, column) for record in records], float)
+# What follows takes arrays with a row per seed and a column per benchmark, as rliable does. One
+# seed draws the same architectures on benchmarks that share a space, so columns may be correlated.
 
 
-def latest(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
-    """For each record, the column of its last entry at or before each point of the grid."""
-    return np.array(
-        [
-            np.append(math.nan, r.history[column])[np.searchsorted(r.history[axis], grid, "right")]
-            for r in records
-        ]
+def probability_of_improvement(a: Floats, b: Floats) -> Estimate:
+    """`probability_of_beating`, averaged over benchmarks, with DeLong's standard error."""
+    ours, theirs = (
+        np.mean([_placements(x, y) for x, y in zip(first.T, second.T, strict=True)], 0)
+        for first, second in ((a, b), (b, a))
+    )
+    value, gap = float(ours.mean()), difference(ours, theirs)
+    half = (gap.high - gap.low) / 2
+    return within(Estimate(value, value - half, value + half, "" if half else "tied"), 0, 1)
+
+
+def interquartile_mean(values: Floats) -> Estimate:
+    """The mean of the middle half of all runs.
+
+    The interval is a stratified bootstrap's. That takes the benchmarks to be independent and the
+    seeds to be many, so it is widened to cover a t interval over seeds as well.
+    """
+    from scipy import stats
+
+    def statistic(*columns: Any, axis: int = -1) -> Any:
+        return stats.trim_mean(np.concatenate(columns, axis), 0.25, axis)
+
+    value = float(statistic(*values.T))
+    if len(values) < 2:
+        return Estimate(value)
+    ordered, cut = np.sort(values, None), values.size // 4
+    terms = values.clip(ordered[cut], ordered[-1 - cut]).mean(1) / (1 - 2 * cut / values.size)
+    half = float(_quantile(len(values) - 1, LEVEL)) * _error(terms)
+    low, high = stats.bootstrap(
+        list(values.T),
+        statistic,
+        n_resamples=RESAMPLES,
+        batch=max(1, 10**6 // values.size),
+        vectorized=True,
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return Estimate(
+        value, min(float(low), value - half), max(float(high), value + half), "" if half else "tied"
     )
 
 
-def best_so_far(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
-    """For each record, the score or test score of the architecture chosen by each point."""
-    return latest([r.select(r.improving()) for r in records], column, axis, grid)
+def signed_rank_test(a: Floats, b: Floats) -> float:
+    """The p-value of Wilcoxon's test, on a mean per benchmark."""
+    from scipy.stats import wilcoxon
+
+    gaps = (a - b)[a != b]
+    # With ties among few values, SciPy's own choice is to try every sign, which takes seconds.
+    return (
+        float(wilcoxon(gaps, method="exact" if len(gaps) < 14 else "auto").pvalue)
+        if len(gaps)
+        else 1.0
+    )

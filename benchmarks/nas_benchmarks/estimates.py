@@ -1,0 +1,136 @@
+"""A measured quantity with its interval, how it is printed, and a paper's claim about it."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+Tables = dict[str, list[dict[str, str]]]  # Rows, by the table's title.
+Says = Literal["better", "equal", "worse", "no better", "no worse"]
+
+
+def number(value: float | None, digits: int = 6) -> str:
+    """With that many significant digits, whatever its size."""
+    return "-" if value is None or math.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def digits_for(values: Iterable[float | None]) -> int:
+    """Six, or as many more as it takes to show that different values differ."""
+    distinct = {number(value, 13): value for value in values}.values()
+    return next(d for d in range(6, 14) if len({number(v, d) for v in distinct}) == len(distinct))
+
+
+def _down_to(value: float, place: int, scientific: bool) -> str:
+    """The value, with 10**place as its last digit."""
+    value = round(value, -place) + 0.0
+    if not scientific:
+        return f"{value:.{max(0, -place)}f}"
+    return f"{value:.{max(0, math.floor(math.log10(abs(value))) - place)}e}" if value else "0"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval, which is NaN if there is none. It unpacks as those three."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+    caution: str = ""  # "skewed" or "tied", if the sample is such that the interval may mislead.
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.value, self.low, self.high))
+
+    def text(self, digits: int = 6, brief: bool = False) -> str:
+        """With two digits of the interval's half-width, or `digits` of a value that has none.
+
+        A brief one gives only the longer arm of the interval.
+        """
+        arm = max(self.high - self.value, self.value - self.low)
+        note = f" ({self.caution})" if self.caution else ""
+        if not 0 < arm < math.inf:
+            return number(self.value, digits) + note
+        size = max(abs(self.low), abs(self.high))
+        place = math.floor(math.log10(max(min(arm, size / (1 if brief else 5)), size * 1e-13))) - 1
+        value, low, high, half = (_down_to(x, place, not 1e-3 <= size < 1e7) for x in (*self, arm))
+        return (f"{value} ± {half}" if brief else f"{value} [{low}, {high}]") + note
+
+
+class Best(str):
+    """A cell of a table that is the best of its kind, or cannot be told from the best."""
+
+
+def naming_the_best(rows: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+    """For formats without bold type: the rows, each with the names of its marked columns."""
+    marked = [", ".join(k for k, cell in row.items() if isinstance(cell, Best)) for row in rows]
+    pairs = zip(rows, marked, strict=True)
+    return [row | {"best": names} for row, names in pairs] if any(marked) else list(rows)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a paper `says` of a difference. A difference counts only beyond the `margin`."""
+
+    text: str
+    measure: str
+    estimate: Estimate
+    says: Says
+    margin: float
+    # Each reading of the paper that was picked for its result, with the claim under another one.
+    readings: "tuple[tuple[str, Claim], ...]" = ()
+
+    def __repr__(self) -> str:
+        return f"<Claim {self.text!r}, {self.measure}: {self.figure}, {self.verdict}>"
+
+    @property
+    def _possible(self) -> set[str]:
+        """Where the interval reaches. One with no width, as when all runs tie, tells nothing."""
+        low, high, margin = self.estimate.low, self.estimate.high, self.margin
+        reach = {
+            "better": high > margin,
+            "equal": low <= margin and high >= -margin,
+            "worse": low < -margin,
+        }
+        return {name for name, reached in reach.items() if reached or not low < high}
+
+    @property
+    def difference(self) -> str:
+        """Better, equal, worse or inconclusive."""
+        first, *others = self._possible
+        return "inconclusive" if others else first
+
+    @property
+    def verdict(self) -> str:
+        """It holds if the whole interval is where the paper says, and fails if none of it is."""
+        sides = {"no better": {"equal", "worse"}, "no worse": {"equal", "better"}}
+        said = sides.get(self.says, {self.says})
+        if self._possible <= said:
+            return "holds"
+        return "inconclusive" if self._possible & said else "does not hold"
+
+    @property
+    def figure(self) -> str:
+        return self.estimate.text()
+
+    @property
+    def depends_on(self) -> str:
+        return ". ".join(f"{text}: {c.figure}, {c.verdict}" for text, c in self.readings)
+
+    def unless(self, reading: str, other: "Claim") -> "Claim":
+        """This claim, with what it would be under another reading."""
+        return replace(self, readings=(*self.readings, (reading, other)))
+
+    def to_dict(self) -> dict[str, Any]:
+        effect, low, high = (x if math.isfinite(x) else None for x in self.estimate)
+        return {
+            "claim": self.text,
+            "measure": self.measure,
+            "value": self.figure,
+            "verdict": self.verdict,
+            "says": self.says,
+            "difference": self.difference,
+            "margin": self.margin,
+            "effect": effect,
+            "low": low,
+            "high": high,
+            "depends_on": self.depends_on,
+        }
