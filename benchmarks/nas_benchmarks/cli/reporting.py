@@ -40,7 +40,14 @@ def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None
 @click.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--out", metavar="DIR", help="Default: the one DIR given, or else runs/report.")
+@click.option(
+    "--tracebacks", is_flag=True, help="Also print a traceback for each cause of failure."
+)
 @json_option
-def report(folders: list[str], out: str | None, as_json: bool) -> None:
+def report(folders: list[str], out: str | None, tracebacks: bool, as_json: bool) -> None:
     """Report on runs, finished or not, in a table and a page."""
-    show(nas_benchmarks.report(*folders, out=out), as_json)
+    show(results := nas_benchmarks.report(*folders, out=out), as_json)
+    if tracebacks:
+        from nas_benchmarks.reporting import summary
+
+        click.echo(f"\n{summary.tracebacks(results)}", err=as_json)

@@ -1,162 +1,125 @@
-"""One self-contained HTML page, with its pictures as PNG and its numbers as CSV beside it."""
+"""One self-contained HTML page, with its figures, tables and numbers in files beside it."""
 
 import base64
 import io
-import math
-import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nas_benchmarks.reporting import plots, stats, summary
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.spreadsheet import write_csv
+from nas_benchmarks.estimates import Best, naming_the_best
+from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
+from nas_benchmarks.reporting.overview import Overview
+from nas_benchmarks.reporting.tables import Table
+from nas_benchmarks.runs.naming import as_text, numbered
 from nas_benchmarks.runs.results import Folder, Results
-from nas_gym.search.record import Record, writable_folder
-from nas_gym.task import task_class
+from nas_gym.search.record import Record
+from nas_gym.search.record_files import writable_folder
 
-Tables = dict[str, list[dict[str, str]]]  # Rows, by the table's title.
+_MOST_OPEN = 6  # With more benchmarks, each one's section is folded.
+_MOST_CAUSES = 20
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """What an experiment adds to the page."""
+    """What an experiment adds to the page, besides the claims and tables of its results."""
 
     title: str
     caption: str
-    figure: Figure
-    claims: list[Claim]
-    varied: tuple[str, ...]
-    tables: Tables
+    figures: Sequence[Figure]
 
 
-def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
-    folder, groups = writable_folder(out), results.records
-    summaries = summary.summarise(results)
-    has_test = any(not math.isnan(s.test.value) for s in summaries)
-    columns = ["score", "test"] if has_test else ["score"]
-    # Scores on different data sets share no axis, so an experiment over several has only its own.
-    apart = analysis is not None and "dataset" in analysis.varied
-    # A text search tests only its chosen model, which gives a final test score but no curve.
-    curved = columns[: 1 + all(r.tested_throughout for rs in groups.values() for r in rs)]
-    _write_tables(folder, groups, summaries, curved)
-    figures = {} if apart else _figures(groups, curved, columns)
-    figures |= {"figure": analysis.figure} if analysis else {}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The page's own text shows such names in full.
-        for name, figure in figures.items():
-            figure.savefig(folder / f"{name}.png", dpi=110)
-    if analysis:
-        rows = ([c.text, c.measure, *c.estimate, c.verdict] for c in analysis.claims)
-        header = ["claim", "measure", "value", "low", "high", "verdict"]
-        _write_csv(folder / "claims.csv", header, rows)
-        for number, table in enumerate(analysis.tables.values(), 1):
-            values = (list(row.values()) for row in table)
-            _write_csv(folder / f"table-{number}.csv", list(table[0]), values)
-
-    finals = {
-        a: rs[0].sign * stats.finals(rs, columns[-1]) for a, rs in groups.items() if not apart
-    }
-    beats = {
-        a: [None if a == b else stats.probability_of_beating(finals[a], finals[b]) for b in finals]
-        for a in finals
-    }
-    template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        analysis=analysis,
-        warnings=summary.warnings(results, analysis.varied if analysis else ()),
-        data_notes=summary.data_notes(results),
-        table=summary.table(summaries),
-        pictures={name: _data_url((folder / f"{name}.png").read_bytes()) for name in figures},
-        beats=beats,
-        judged_on="test" if has_test else "validation",
-        best=[(s.agent, s.best, _drawn(s.best)) for s in summaries if s.best],
-        describe=summary.describe,
-        protocols=summary.protocols(results),
-        runs=[
-            (agent, summary.as_text(records[0].settings), _seed_ranges(records))
-            for agent, records in groups.items()
-        ],
-    )
-    (folder / "report.html").write_text(page, "utf-8")
-    return folder / "report.html"
+class Block(NamedTuple):
+    kind: str  # The template has a macro of this name.
+    content: Any
+    title: str = ""
 
 
-def _figures(groups: plots.Groups, curved: list[str], columns: list[str]) -> dict[str, Figure]:
-    curves, axes = plots.panels(len(curved), 2)
-    pairs = [(column, axis) for column in curved for axis in ("cost", "queries")]
-    for ax, (column, axis) in zip(axes, pairs, strict=True):
-        plots.draw_best(ax, groups, column, axis, 0.95)
-    known = all(records[0].optimum is not None for records in groups.values())
-    final, axes = plots.panels(1, len(columns) + known)
-    for ax, column in zip(axes, columns, strict=False):
-        plots.draw_final(ax, groups, column)
-    if known:
-        plots.draw_best(axes[-1], groups, "regret", "queries", 0.95)
-    return {"curves": curves, "final": final}
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _write_tables(
-    folder: Path, groups: plots.Groups, summaries: list[summary.Summary], columns: list[str]
-) -> None:
-    estimates = [
-        f"{name}{end}" for name in ("score", "test", "regret") for end in ("", "_low", "_high")
+class _Files:
+    """Writes each figure and table as it joins the page, under a name of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True, parents=True)
+        self.folder, self._taken = folder, set[str]()
+
+    def path(self, name: str, kind: str) -> Path:
+        stems = (re.sub(r"\W+", "-", each).strip("-") for each in numbered(name.lower()[:60]))
+        stem = next(stem for stem in stems if stem and stem + kind not in self._taken)
+        self._taken.add(stem + kind)
+        return self.folder / stem
+
+    def table(self, table: Table) -> Block:
+        if table.rows:
+            path = self.path(table.name or table.title, "table").with_suffix(".tex")
+            path.write_text(table.latex(), "utf-8")
+        return Block("table", table)
+
+    def picture(self, name: str, figure: Figure, caption: str) -> tuple[str, str]:
+        plots.save(figure, stem := self.path(name, "figure"))
+        return _data_url("svg+xml", stem.with_suffix(".svg").read_bytes()), caption
+
+    def pictures(self, named: Mapping[str, figures.Plot]) -> Block:
+        return Block("pictures", [self.picture(k, p.figure(), p.caption) for k, p in named.items()])
+
+
+def _experiment(results: Results, analysis: Analysis, out: _Files) -> Iterator[Block]:
+    yield Block("pictures", [out.picture("figure", figure, "") for figure in analysis.figures])
+    yield Block("note", analysis.caption)
+    if results.claims:
+        yield out.table(summary.claims_table(results.claims))
+        columns = ("claim", "measure", "value", "low", "high", "verdict")
+        rows = [dict.fromkeys(columns) | claim.to_dict() for claim in results.claims]
+        for row in rows:
+            row["value"] = row.pop("effect")
+        frames.write_rows(out.folder / "claims.csv", rows)
+
+
+def _own_tables(results: Results, out: _Files) -> Iterator[Block]:
+    for k, (title, rows) in enumerate(results.tables.items(), 1):
+        frames.write_rows(out.folder / f"table-{k}.csv", naming_the_best(rows))
+        yield out.table(Table.of(title, rows, name=f"table-{k}", folded=len(rows) > 12))
+
+
+def _beats(benchmark: Benchmark) -> Table:
+    of = "test" if "test" in benchmark.finals and benchmark.sought == "score" else benchmark.sought
+    finals = {agent: benchmark.sign(of) * values for agent, values in benchmark.finals[of].items()}
+    rows = [
+        [
+            a,
+            *(
+                "" if a == b else f"{stats.probability_of_beating(x, finals[b]):.2f}"
+                for b in finals
+            ),
+        ]
+        for a, x in finals.items()
     ]
-    _write_csv(
-        folder / "summary.csv",
-        ["agent", "seeds", *estimates, "queries", "proposals", "cost", "stuck"],
-        (
-            [
-                s.agent,
-                s.seeds,
-                *s.score,
-                *s.test,
-                *s.regret,
-                s.queries,
-                s.proposals,
-                s.cost,
-                s.stuck,
-            ]
-            for s in summaries
-        ),
+    note = (
+        f"The chance that a run of the row's agent ends with a better {plots.NAMES[of]} than a run "
+        "of the column's. Ties count half."
     )
-    fields = ["seed", "score", "test", "queries", "proposals", "cost", "stop", "choices"]
-    _write_csv(
-        folder / "seeds.csv",
-        ["agent", *fields],
-        ([agent, *(getattr(r, f) for f in fields)] for agent, rs in groups.items() for r in rs),
-    )
-    points = []
-    for axis in ("cost", "queries"):
-        grid = plots.grid_for(groups, axis)
-        for column in columns:
-            for agent, rows in plots.curves(groups, column, axis, grid).items():
-                middle, half = stats.band(rows, 0.95)
-                along = zip(grid, middle, middle - half, middle + half, strict=True)
-                points += [[agent, column, axis, *point] for point in along]
-    _write_csv(folder / "curves.csv", ["agent", "of", "axis", "x", "mean", "low", "high"], points)
+    return Table("Probability of beating", ["", *finals], rows, note, "beats")
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        write_csv(file, header, rows)
+def _winners(benchmark: Benchmark, brief: bool) -> Block:
+    def drawn(record: Record) -> str:
+        Image.fromarray(record.draw()).save(png := io.BytesIO(), "png")
+        return _data_url("png", png.getvalue())
 
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-
-
-def _drawn(record: Record) -> str:
-    png = io.BytesIO()
-    task = task_class(record.protocol["task"])
-    Image.fromarray(task.draw(record.choices or [], record.protocol)).save(png, "png")
-    return _data_url(png.getvalue())
+    ranked = list(summary.winners(benchmark).items())
+    shown = [max(ranked, key=lambda item: summary.merit(item[1]))] if brief and ranked else ranked
+    cards = [(a, r, summary.scores_of(r), "" if brief else drawn(r)) for a, r in shown]
+    return Block("winners", cards, "Best architecture" + "s" * (len(cards) > 1))
 
 
 def _seed_ranges(records: list[Record]) -> str:
@@ -167,3 +130,98 @@ def _seed_ranges(records: list[Record]) -> str:
         else:
             spans.append([seed, seed])
     return ", ".join(str(a) if a == b else f"{a} to {b}" for a, b in spans) or "unknown"
+
+
+def _how_it_ran(benchmark: Benchmark) -> Iterator[Block]:
+    def shown(values: dict[str, str]) -> str:
+        same = len(set(values.values())) == 1
+        texts = [text if same else f"{agent}: {text}" for agent, text in values.items()]
+        return "\n".join(text[:2000] + "…" * (len(text) > 2000) for text in dict.fromkeys(texts))
+
+    protocol = [(key, shown(values)) for key, values in summary.protocols(benchmark).items()]
+    yield Block("facts", protocol, "Protocol")
+    agents = []
+    for agent, records in benchmark.groups.items():
+        each: dict[str, list[Record]] = {}
+        for record in records:
+            each.setdefault(as_text(record.settings), []).append(record)
+        agents += [(agent, f"Seeds {_seed_ranges(rs)}. {text}") for text, rs in each.items()]
+    yield Block("facts", agents, "Agents")
+
+
+def _benchmark(
+    benchmark: Benchmark, looks: plots.Styles, out: _Files, brief: bool
+) -> Iterator[Block]:
+    """A brief section, one of several, has only the figures that say most."""
+    yield out.table(summary.table(benchmark))
+    named = figures.of_benchmark(benchmark, looks)
+    if brief:
+        named = {k: plot for k, plot in named.items() if k in (next(iter(named)), "front")}
+    lone = len(benchmark.groups) == 1
+    searches = {} if brief else figures.of_searches(benchmark, looks)
+    if not (lone and searches):
+        yield out.pictures(named)
+    for agent, pictures in searches.items():
+        (record,) = benchmark.groups[agent]
+        whose = "" if lone else f": {agent}"
+        yield out.pictures(pictures | (named if lone else {}))._replace(title=f"Trials{whose}")
+        if "choices" not in " ".join(pictures):
+            needs = f"{trials.FEWEST_TRIALS} trials or more with different scores, all recorded"
+            yield Block("note", f"To tell which choices mattered takes {needs}.")
+        for table in (
+            trials.best_ten(record),
+            *[summary.front_table(record)] * bool(record.objectives),
+        ):
+            if table.rows:
+                yield out.table(replace(table, title=table.title + whose, name=table.title))
+    for agent, records in benchmark.groups.items():
+        if failures := trials.failures(records):
+            content = failures[:_MOST_CAUSES], sum(f.trials for f in failures[_MOST_CAUSES:])
+            yield Block("failures", content, "Failures" if lone else f"Failures: {agent}")
+    if not (lone or benchmark.one_seed or brief):
+        yield out.table(_beats(benchmark))
+    if found := summary.winners(benchmark):
+        yield _winners(benchmark, brief)
+        for title, rows, note in classes.sections(max(found.values(), key=summary.merit)):
+            header = list(rows[0]) if rows else []
+            yield out.table(Table(title, header, [list(row.values()) for row in rows], note))
+    yield from _how_it_ran(benchmark)
+
+
+def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
+    """Also gives the results their `overview`."""
+    top, benchmarks = _Files(writable_folder(out)), benchmarks_of(results)
+    looks, overview = figures.palette(benchmarks), Overview.of(benchmarks)
+    frames.write_csv_files(benchmarks, top.folder)
+    blocks = list(_experiment(results, analysis, top)) if analysis else []
+    if overview:
+        results.overview = overview.to_dict()
+        blocks += map(top.table, overview.summaries())
+        blocks.append(top.pictures(figures.of_overview(overview, looks)))
+        blocks += map(top.table, overview.details())
+    blocks += _own_tables(results, top)
+    warnings, sections = summary.warnings(results), []
+    if len(benchmarks) == 1:
+        blocks += _benchmark(benchmarks[0], looks, top, brief=False)
+    else:
+        folders = _Files(top.folder / "benchmarks")
+        for benchmark in benchmarks:
+            own = _Files(folders.path(benchmark.name, "folder"))
+            notes = [Block("note", note) for note in summary.data_notes([benchmark])]
+            sections.append((benchmark.name, notes + list(_benchmark(benchmark, looks, own, True))))
+    lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
+    usual = (
+        f"{next(iter(benchmarks[0].groups))} on {benchmarks[0].name}" if lone else "nas-gym report"
+    )
+    template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        title=analysis.title if analysis else usual,
+        notes=[n for n in summary.data_notes(benchmarks) if not sections or "NOT" in n],
+        warnings=warnings,
+        blocks=blocks,
+        sections=sections,
+        opened=len(sections) <= _MOST_OPEN,
+        is_best=lambda cell: isinstance(cell, Best),
+    )
+    (top.folder / "report.html").write_text(page, "utf-8")
+    return top.folder / "report.html"

@@ -1,117 +1,213 @@
-"""The panels that reports and the papers' figures are made of."""
+"""The panels that figures are made of. Each is as wide as one column of a paper."""
 
-import itertools
-from collections.abc import Iterator, Mapping
+import math
+import warnings
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import stats
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.benchmarks import TRAINED
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
-from nas_gym.search.record import Record
-from nas_gym.task import task_class
 
-Groups = Mapping[str, list[Record]]
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-_NAMES = {"score": "validation score", "test": "test score", "regret": "validation regret"}
-
-
-def styles() -> Iterator[dict[str, Any]]:
-    for dashes in itertools.cycle(("-", "--", ":")):
-        yield from ({"color": colour, "linestyle": dashes} for colour in _COLOURS)
-
-
-def panels(rows: int, columns: int, width: float = 5.2) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(width * columns, 0.75 * width * rows), layout="constrained")
-    axes: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
-    for ax in axes:
-        ax.grid(alpha=0.25)
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def legend(ax: Axes, labels: Mapping[str, object]) -> None:
-    drawn = ax.legend(ax.get_lines(), list(labels), fontsize=8)
-    for text in drawn.get_texts():
-        text.set_parse_math(False)  # An agent's name is text, even with dollar signs in it.
+Styles = Mapping[str, dict[str, Any]]
+WIDTH, FONT = 3.3, 8  # Inches and points.
+NAMES = {
+    "score": "validation score",
+    "test": "test score",
+    "regret": "validation regret",
+    "hypervolume": "hypervolume",
+    "gap": "gap to the true hypervolume",
+}
+# Okabe and Ito's colours and three of Tol's, for colour-blind readers, each with its usual agent.
+_COLOURS = {
+    "random": "#555555",
+    "bayes": "#0072b2",
+    "evolution": "#d55e00",
+    "reinforce": "#009e73",
+    "evo-nas": "#cc79a7",
+    "pqt": "#e69f00",
+    "local": "#56b4e9",
+    "ppo": "#999933",
+    "nsga2": "#882255",
+    "asha": "#332288",
+}
+_DASHES = ("-", "--", ":", "-.")
 
 
-def grid_for(groups: Groups, axis: str, points: int = 120) -> Floats:
-    """Log-spaced, from where the first agent has a result in every seed to where the last ends."""
-    starts = [
-        max((r.history[axis][r.history["valid"]][0] for r in rs if r.score is not None), default=1)
-        for rs in groups.values()
-    ]
-    end = max(getattr(record, axis) for records in groups.values() for record in records)
-    start = max(min(starts), 1e-9)
-    return np.geomspace(start, max(end, 2 * start), points)
+def styles(labels: Iterable[str]) -> Styles:
+    """An agent's colour follows from its name, unless another in the figure has taken it."""
+    usual, colours = list(_COLOURS), list(_COLOURS.values())
+    names = {label: label.removesuffix(TRAINED) for label in labels}
+    places: dict[str, int] = {}
+    for name in sorted(set(names.values()), key=lambda name: (name not in usual, name)):
+        wanted = usual.index(name) if name in usual else zlib.crc32(name.encode(errors="replace"))
+        count = len(colours)
+        tries = (
+            lap * count + (wanted + k) % count for lap in range(len(names)) for k in range(count)
+        )
+        places[name] = next(place for place in tries if place not in places.values())
+    each = {label: divmod(places[name], len(colours)) for label, name in names.items()}
+    return {
+        label: {"color": colours[k], "linestyle": _DASHES[(lap + (k > 5)) % len(_DASHES)]}
+        for label, (lap, k) in each.items()
+    }
 
 
-def curves(groups: Groups, column: str, axis: str, grid: Floats) -> dict[str, Floats]:
-    """Best-so-far curves, a row per seed that found anything."""
-    found = {}
-    for label, records in groups.items():
-        records = [record for record in records if record.score is not None] or records
-        found[label] = stats.best_so_far(records, column.replace("regret", "score"), axis, grid)
-        if column == "regret":
-            found[label] = records[0].sign * (
-                stats.finals(records, "optimum")[:, None] - found[label]
-            )
-    return found
+def plain(text: str) -> str:
+    """A user's text, short enough to fit, and never read as a formula."""
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return (text if len(text) <= 44 else f"{text[:24]}…{text[-19:]}").replace("$", r"\$")
 
 
-def _band(rows: Floats, level: float | None) -> tuple[Floats, Floats]:
-    return (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
+def panel(title: str = "", height: float = 2.4) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    ax = figure.add_subplot()
+    ax.grid(alpha=0.25, linewidth=0.6)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=FONT)
+    ax.ticklabel_format(useOffset=False, scilimits=(-3, 5))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_fontsize(FONT)
+        axis.get_offset_text().set_fontsize(FONT)
+    ax.set_title(plain(title), fontsize=FONT + 1)
+    return figure, ax
 
 
-def draw_bands(ax: Axes, grid: Floats, values: Mapping[str, Floats], level: float | None) -> None:
+def legend(ax: Axes, labels: Iterable[str]) -> None:
+    """For the panel's lines, in order. It goes underneath, and the figure grows to hold it."""
+    texts, figure = list(map(plain, labels)), ax.get_figure(root=True)
+    assert figure is not None
+    for line, text in zip(ax.get_lines(), texts, strict=False):
+        line.set_label(text)
+    columns = max(1, min(len(texts), 56 // (max(map(len, texts)) + 6)))
+    figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(texts) / columns))
+    spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderpad": 0}
+    figure.legend(
+        ax.get_lines()[: len(texts)],
+        texts,
+        loc="outside lower center",
+        ncols=columns,
+        fontsize=FONT - 1,
+        frameon=False,
+        **spacing,
+    )
+
+
+def _short(value: float, _: object = None) -> str:
+    return f"{value:g}".replace("e+0", "e").replace("e-0", "e-")
+
+
+def _plain_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(_short)
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def log_x(ax: Axes) -> None:
+    """If the axis spans enough for that to help."""
+    low, high = ax.dataLim.intervalx
+    if 0 < 15 * low < high:
+        ax.set_xscale("log")
+        if high < 150 * low:
+            ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        _plain_ticks(ax.xaxis)
+
+
+def log_y(ax: Axes, means: Floats) -> None:
+    """Logarithmic, but with room for a regret of 0."""
+    low, high = np.nanmin(means, initial=np.inf), np.nanmax(means, initial=0)
+    if high > 8 * low and high > 0:
+        least = np.min(means, where=means > 0, initial=high)
+        linear = 10 ** np.floor(np.log10(least if low > 0 else max(least, high / 300)))
+        ax.set_yscale("symlog", linthresh=linear, linscale=0.5)
+        ax.set_ylim(max(0, low / 1.5), 1.3 * high)
+        if high < 150 * max(low, linear):
+            ax.yaxis.get_major_locator().set_params(subs=(1, 3))  # type: ignore[call-arg]
+        _plain_ticks(ax.yaxis)
+    elif high > 0:
+        ax.set_ylim(0, 1.15 * high)
+
+
+def draw_bands(
+    ax: Axes,
+    grid: Floats,
+    values: Mapping[str, Floats],
+    level: float | None,
+    looks: Styles | None = None,
+) -> None:
     """Each mean, within its interval, or within one standard deviation if `level` is None."""
-    for rows, style in zip(values.values(), styles(), strict=False):
-        middle, half = _band(rows, level)
-        ax.plot(grid, middle, **style)
-        ax.fill_between(grid, middle - half, middle + half, color=style["color"], alpha=0.15, lw=0)
+    looks = looks or styles(values)
+    for label, rows in values.items():
+        middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
+        ax.plot(grid, middle, linewidth=1.2, **looks[label])
+        if len(rows) > 1:
+            colour = looks[label]["color"]
+            ax.fill_between(grid, middle - half, middle + half, color=colour, alpha=0.15, lw=0)
     legend(ax, values)
 
 
 def draw_best(
-    ax: Axes, groups: Groups, column: str, axis: str, level: float | None, log: bool = True
+    ax: Axes,
+    groups: Groups,
+    of: str,
+    axis: str,
+    level: float | None = stats.LEVEL,
+    log: bool = True,
+    looks: Styles | None = None,
 ) -> None:
-    grid = grid_for(groups, axis)
-    if not log:
-        grid = np.linspace(grid[0], grid[-1], 200)
-    values = curves(groups, column, axis, grid)
-    draw_bands(ax, grid, values, level)
-    ax.set(xlabel=axis_name(groups, axis), ylabel=f"{_NAMES[column]} of the best so far")
-    ax.set_xscale("log" if log else "linear")
-    later = np.array([rows.mean(0)[len(grid) // 4 :] for rows in values.values()])
+    grid = curves.grid_for(groups, axis, log=log)
+    values = {k: curves.that_found(x) for k, x in curves.curves(groups, of, axis, grid).items()}
+    draw_bands(ax, grid, values, level, looks)
+    chosen = " of the best so far" * (of in ("score", "test"))
+    ax.set(xlabel=axis_name(groups, axis), ylabel=NAMES[of] + chosen)
+    means = np.array([rows.mean(0) for rows in values.values()])
+    later = means[:, len(grid) // 4 :]
     low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)
-    if log and column != "regret" and high > low:
+    if log:
+        log_x(ax)
+    if of in ("regret", "gap"):
+        log_y(ax, means)
+    elif log and high > low:
         # The first few samples are poor and scattered, and would squash the differences.
-        ends = [_band(rows[:, -1:], level)[1] for rows in values.values()]
-        margin = 0.1 * (high - low) + np.nan_to_num(ends).max()  # One seed has no interval.
+        spread = max(np.nan_to_num(rows[:, -1].std()) for rows in values.values())
+        margin = 0.1 * (high - low) + spread
         ax.set_ylim(low - margin, high + margin)
-    if column == "regret" and high > 0:  # Logarithmic, but with room for a regret of 0.
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(high) - 1), linscale=0.5)
-        ax.set_ylim(bottom=max(0, low / 2))
-        ax.yaxis.get_major_locator().set_params(subs=(1, 2, 5))  # type: ignore[call-arg]
-        ax.yaxis.set_major_formatter("{x:g}")
 
 
 def axis_name(groups: Groups, axis: str) -> str:
-    if axis != "cost":
-        return axis
-    units = {task_class(records[0].protocol["task"]).cost_unit for records in groups.values()}
-    return f"cost ({' or '.join(sorted(units))})"
+    return plain(f"cost ({curves.first(groups).about.cost_unit})") if axis == "cost" else axis
 
 
-def draw_final(ax: Axes, groups: Groups, column: str) -> None:
-    """The cumulative distribution, over seeds, of the chosen architecture's score."""
-    for records, style in zip(groups.values(), styles(), strict=False):
-        values = np.sort(stats.finals(records, column))
-        shares = np.linspace(0, 1, len(values) + 1)
-        ax.step(np.append(values[0], values), shares, where="post", **style)
-    ax.set(xlabel=f"final {_NAMES[column]}", ylabel="share of seeds at or below")
-    legend(ax, groups)
+def draw_final(
+    ax: Axes, finals: Mapping[str, Floats], of: str, looks: Styles | None = None
+) -> None:
+    """The cumulative distribution, over seeds, of a final measure."""
+    looks = looks or styles(finals)
+    for label, values in finals.items():
+        ordered, shares = np.sort(values), np.linspace(0, 1, len(values) + 1)
+        ax.step(np.append(ordered[0], ordered), shares, where="post", linewidth=1.2, **looks[label])
+    ax.set(xlabel=f"final {NAMES[of]}", ylabel="share of seeds at or below")
+    ax.locator_params("x", nbins=4)
+    legend(ax, finals)
+
+
+def save(figure: Figure, stem: Path) -> None:
+    """As SVG and PDF, whose text stays text, and as PNG."""
+    settings: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": ""}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The page's own text shows such names in full.
+        if engine := figure.get_layout_engine():  # Once, and not twice for each format.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(f"{stem}.svg", dpi=200, metadata={"Date": None})
+        figure.savefig(f"{stem}.pdf", dpi=200, metadata={"CreationDate": None})
+        figure.savefig(f"{stem}.png", dpi=200, pil_kwargs={"compress_level": 1})

@@ -1,154 +1,252 @@
-"""Results in a few numbers per agent, and as text."""
+"""Results in a few numbers per agent, and as text. One search needs no heavy import."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from tabulate import tabulate
 
-from nas_benchmarks.reporting import stats
-from nas_benchmarks.runs.results import Results
+from nas_benchmarks.estimates import Claim, Estimate, number
+from nas_benchmarks.reporting import classes, curves, stats, trials
+from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.overview import Overview
+from nas_benchmarks.reporting.tables import Table, cells
+from nas_benchmarks.runs.naming import as_text, problem
+from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym.search.record import Record
-from nas_gym.task import task_class
+
+_HEADINGS = {"score": "validation", "gap": "hypervolume gap"}
+_LONGEST = 12  # Benchmarks, beyond which a terminal shows only the summaries.
 
 
-@dataclass(frozen=True)
-class Summary:
-    agent: str
-    seeds: int
-    score: stats.Estimate
-    test: stats.Estimate
-    regret: stats.Estimate  # The best validation score there is, less the one found.
-    queries: float
-    proposals: float
-    cost: float
-    stuck: float
-    best: Record | None  # The seed with the best validation score.
+def estimates(benchmark: Benchmark, of: str) -> dict[str, Estimate]:
+    """Each agent's mean of a measure, which is NaN if the benchmark lacks it."""
+    finals = benchmark.finals.get(of, dict.fromkeys(benchmark.groups, math.nan))
+    lowest = -math.inf if of in ("score", "test") else 0
+    return {a: stats.within(stats.mean(np.ravel(x)), lowest) for a, x in finals.items()}
 
 
-def summarise(results: Results, level: float = 0.95) -> list[Summary]:
-    summaries = []
-    for agent, records in results.records.items():
-        scores, sign = stats.finals(records, "score"), records[0].sign
-        found = not np.isnan(scores).all()
-        summary = Summary(
-            agent,
-            len(records),
-            score=stats.mean(scores, level),
-            test=stats.mean(stats.finals(records, "test"), level),
-            regret=stats.mean(sign * (stats.finals(records, "optimum") - scores) + 0.0, level),
-            queries=float(stats.finals(records, "queries").mean()),
-            proposals=float(stats.finals(records, "proposals").mean()),
-            cost=float(stats.finals(records, "cost").mean()),
-            stuck=float(np.mean([record.stop == "stuck" for record in records])),
-            best=records[int(np.nanargmax(sign * scores))] if found else None,
-        )
-        summaries.append(summary)
-    return summaries
+def spent(records: list[Record]) -> dict[str, float]:
+    means = {k: float(curves.finals(records, k).mean()) for k in ("queries", "proposals", "cost")}
+    return means | {"stuck": float(np.mean([record.stop == "stuck" for record in records]))}
 
 
-def table(summaries: list[Summary]) -> list[dict[str, str]]:
-    """The rows of the result table, without columns that are empty."""
+def table(benchmark: Benchmark, regret: bool = True) -> Table:
+    columns = {}
+    for of, finals in benchmark.finals.items():
+        if regret or of != "regret":
+            best = stats.as_good_as_best({a: benchmark.sign(of) * x for a, x in finals.items()})
+            columns[_HEADINGS.get(of, of)] = cells(estimates(benchmark, of), best)
+    rows = []
+    for agent, records in benchmark.groups.items():
+        used = spent(records)
+        row = {"agent": agent, "seeds": f"{len(records):,}"}
+        row |= {heading: column[agent] for heading, column in columns.items()}
+        if records[0].about.fidelity:
+            fidelity = stats.mean(curves.finals(records, "fidelity")).value
+            row |= {"fidelity": number(fidelity, 4), "cost": number(used["cost"])}
+        row |= {key: f"{used[key]:,.0f}" for key in ("queries", "proposals")}
+        rows.append(row | {"stuck": f"{used['stuck']:.0%}"})
+    notes = [] if benchmark.one_seed else ["Means over seeds, with 95% t intervals."]
+    if benchmark.first.objectives:
+        notes.append(curves.Box.around(benchmark.groups).explained(benchmark.first))
+    return Table.of("Results", rows, " ".join(notes), "summary")
+
+
+def claims_table(claims: list[Claim]) -> Table:
     rows = [
         {
-            "agent": s.agent,
-            "seeds": f"{s.seeds:,}",
-            "validation": s.score.text(),
-            "test": s.test.text(),
-            "regret": s.regret.text(),
-            "queries": f"{s.queries:,.0f}",
-            "proposals": f"{s.proposals:,.0f}",
-            "stuck": f"{s.stuck:.0%}",
+            "claim": claim.text,
+            "measure": claim.measure,
+            "effect": claim.figure,
+            "margin": number(claim.margin),
+            "paper": claim.says,
+            "found": claim.difference,
+            "verdict": claim.verdict,
+            "depends on": claim.depends_on or "-",
         }
-        for s in summaries
+        for claim in claims
     ]
-    kept = [column for column in rows[0] if any(row[column] != "-" for row in rows)]
-    return [{column: row[column] for column in kept} for row in rows]
+    note = (
+        "An effect is better or worse if its whole 95% interval is beyond the margin, and equal if "
+        "it is within. A claim holds if all of the interval is where the paper says, and does not "
+        "hold if none of it is."
+    )
+    return Table.of("Claims", rows, note)
 
 
-def protocols(results: Results) -> dict[str, dict[str, str]]:
+def protocols(benchmark: Benchmark) -> dict[str, dict[str, str]]:
     """For each item of the protocol, its value under each agent."""
-    each = {agent: records[0].protocol for agent, records in results.records.items()}
+    each = {agent: records[0].protocol for agent, records in benchmark.groups.items()}
     keys = dict.fromkeys(key for protocol in each.values() for key in protocol)
     return {key: {a: as_text(p.get(key)) for a, p in each.items()} for key in keys}
 
 
-def as_text(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return f"[{', '.join(map(as_text, value))}]"
-    if isinstance(value, float) and math.isfinite(value):
-        return f"{value:.12g}"
-    return "none" if value is None else str(value)
+def _different(key: str, values: dict[str, str]) -> str:
+    listed = "; ".join(f"{name}: {value:.200}" for name, value in values.items())
+    return f"These runs follow different protocols. They differ in {key} ({listed})."
 
 
-def warnings(results: Results, varied: tuple[str, ...] = (), differences: bool = True) -> list[str]:
-    """What a reader must know before comparing. `varied` names differences that are the point."""
-    found = []
-    for key, values in protocols(results).items():
-        if differences and len(set(values.values())) > 1 and key not in varied:
-            listed = "; ".join(f"{agent}: {value}" for agent, value in values.items())
-            found.append(f"These runs follow different protocols. They differ in {key} ({listed}).")
-    for agent, records in results.records.items():
-        if empty := sum(record.score is None for record in records):
-            found.append(
-                f"{empty} of {len(records)} searches by {agent} found no valid architecture, "
-                "and are left out of its means."
-            )
-        if early := sum(record.stop not in ("budget", "stuck") for record in records):
-            found.append(f"{early} of {len(records)} searches by {agent} have budget left.")
-        faults = [notes["fault"] for record in records for notes in record.trials.values()]
-        if failed := list(filter(None, faults)):
-            found.append(
-                f"{len(failed)} of {len(faults)} trials by {agent} failed. The last: {failed[-1]}"
-            )
+def _nearest_miss(records: list[Record]) -> str:
+    goal = records[0].goal
+    misses = [(r, place) for r in records if (place := r.nearest_miss()) is not None]
+    if not misses:
+        return ""
+    metrics = np.array([[r.metrics[name][place] for name in goal.names] for r, place in misses])
+    nearest = int(goal.excess(metrics).argmin())
+    record, place = misses[nearest]
+    values = record.values_of(record.history["choices"][place].tolist())
+    figures = dict(zip(goal.names, metrics[nearest], strict=True))
+    figures["validation"] = record.history["score"][place]
+    return (
+        f" The nearest miss has {', '.join(f'{k} {number(v)}' for k, v in figures.items())}: "
+        f"{', '.join(f'{k}={trials.value_text(v)}' for k, v in values.items() if v is not None)}."
+    )
+
+
+def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator[str]:
+    def some(count: int) -> str:
+        return f"{count} of {len(records)} searches by {label}"
+
+    if repeats:
+        yield (
+            f"{repeats} of {len(records) + repeats} records of {label} repeat another's seed and "
+            "evaluations. Each search counts once in the statistics."
+        )
+    if empty := [record for record in records if record.score is None]:
+        limit = records[0].protocol.get("limit")
+        what = f"nothing within the limit {limit}" if limit else "no valid architecture"
+        left = ", and are left out of its mean scores" * (len(empty) < len(records))
+        yield f"{some(len(empty))} found {what}{left}.{_nearest_miss(empty) if limit else ''}"
+    if early := sum(record.stop not in ("budget", "stuck") for record in records):
+        yield f"{some(early)} have budget left."
+    budgets = dict.fromkeys(as_text(record.protocol.get("budget")) for record in records)
+    if len(budgets) > 1:
+        yield f"The searches by {label} differ in budget ({'; '.join(budgets)}): resume the run."
+    if len({record.fidelity for record in records} - {None}) > 1:
+        yield f"The winners of {label} were trained for different times, and its means mix them."
+    faults = [notes["fault"] for record in records for notes in record.trials.values()]
+    if failed := list(filter(None, faults)):
+        yield f"{len(failed)} of {len(faults)} trials by {label} failed. The last: {failed[-1]}"
+
+
+def warnings_of(benchmark: Benchmark, varied: tuple[str, ...]) -> list[str]:
+    found = [
+        _different(key, {benchmark.labels[agent]: value for agent, value in values.items()})
+        for key, values in protocols(benchmark).items()
+        if len(set(values.values())) > 1 and key not in varied
+    ]
+    for agent, records in benchmark.groups.items():
+        label = benchmark.labels[agent]
+        found += _about_an_agent(label, records, benchmark.repeats[agent])
+        if agent.endswith(TRAINED):
+            found.append(f"{label} was trained on this data set, so its results flatter it.")
     return found
 
 
-def data_notes(results: Results) -> list[str]:
-    """Which data file the results come from."""
-    each = (records[0].protocol for records in results.records.values())
+def warnings_across(benchmarks: list[Benchmark], varied: tuple[str, ...]) -> list[str]:
+    """Runs that share a task but no agent were probably meant to be compared."""
+    problems = {", ".join(b.labels.values()): problem(b.first) for b in benchmarks}
+    if len({each["task"] for each in problems.values()}) > 1 or Overview.of(benchmarks):
+        return []
+    keys = dict.fromkeys(key for each in problems.values() for key in each if key not in varied)
+    texts = {key: {name: as_text(p.get(key)) for name, p in problems.items()} for key in keys}
+    return [
+        f"{_different(key, values)} So they are shown as separate benchmarks."
+        for key, values in texts.items()
+        if len(set(values.values())) > 1
+    ]
+
+
+def warnings(results: Results, **_: Any) -> list[str]:
+    """What a reader must know before comparing."""
+    benchmarks = benchmarks_of(results)
+    each = [warning for b in benchmarks for warning in warnings_of(b, results.varied)]
+    return warnings_across(benchmarks, results.varied) + each
+
+
+def data_notes(benchmarks: list[Benchmark]) -> list[str]:
+    """Which data files the results come from."""
     kinds = {True: "an official file, ", False: "NOT an official file, ", None: ""}
     notes = (
-        f"Data: {p['dataset'] + ', ' if 'dataset' in p else kinds[p.get('official')]}"
-        f"SHA-256 {p['checksum']}"
-        for p in each
+        f"Data: {f'{dataset}, ' if (dataset := p.get('dataset')) else ''}"
+        f"{kinds[p.get('official')]}SHA-256 {p['checksum']}"
+        for p in (benchmark.first.protocol for benchmark in benchmarks)
         if "checksum" in p
     )
     return list(dict.fromkeys(notes))
 
 
-def describe(record: Record) -> str:
-    return task_class(record.protocol["task"]).describe(record.choices or [], record.protocol)
+def winners(benchmark: Benchmark) -> dict[str, Record]:
+    """Each agent's search with the best validation score, at the highest fidelity reached."""
+    found = {a: [r for r in rs if r.score is not None] for a, rs in benchmark.groups.items()}
+    return {agent: max(records, key=merit) for agent, records in found.items() if records}
 
 
-def findings(results: Results) -> str:
-    """An experiment's tables and claims."""
-    parts = [
-        f"{title}\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}"
-        for title, rows in results.tables.items()
-    ]
-    if claims := results.to_dict().get("claims"):
-        widths = [40, 34, None, None]
-        parts.append(tabulate(claims, "keys", maxcolwidths=widths, disable_numparse=True))
-    return "\n\n".join([*parts, "\n".join(data_notes(results))]).rstrip()
+def merit(record: Record) -> tuple[float, float]:
+    return record.fidelity or 0, record.sign * (record.score or 0)
+
+
+def scores_of(record: Record) -> str:
+    """The chosen architecture's scores and metrics."""
+    figures = [("validation", record.score), ("test", record.test), ("fidelity", record.fidelity)]
+    figures += metrics_at(record, record.improving()[-1]).items()
+    return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)
+
+
+def front_table(record: Record) -> Table:
+    note = f"The results that no other beats on all of {', '.join(record.objectives)}."
+    return trials.results_table("The front", record, record.front(), note)
+
+
+def _one_benchmark(benchmark: Benchmark) -> str:
+    budgets = dict.fromkeys(protocols(benchmark).get("budget", {}).values())
+    lines = [table(benchmark, regret=False).text(), f"Budget: {' or '.join(budgets)}"]
+    lines += [f"Limit: {limit}"] if (limit := benchmark.first.protocol.get("limit")) else []
+    lines += data_notes([benchmark])
+    if found := winners(benchmark):
+        agent, best = max(found.items(), key=lambda item: merit(item[1]))
+        lines += ["", f"Best architecture ({agent}, seed {best.seed}): {scores_of(best)}"]
+        lines.append(described := best.describe())
+        lines += [
+            text
+            for text in (best.notation, classes.headline(best))
+            if text and text not in described
+        ]
+        if best.objectives and len(curves.every(benchmark.groups)) == 1:
+            lines += ["", front_table(best).text()]
+    return "\n".join(lines)
 
 
 def as_table(results: Results) -> str:
-    """The result table, and the best architecture found."""
-    summaries = summarise(results)
-    rows = [{k: v for k, v in row.items() if k != "regret"} for row in table(summaries)]
-    align = ["left"] + ["right"] * (len(rows[0]) - 1)
-    lines = [tabulate(rows, "keys", disable_numparse=True, colalign=align)]
-    if any(summary.seeds > 1 for summary in summaries):
-        lines.append("Means over seeds, with 95% bootstrap intervals.")
-    budgets = dict.fromkeys(protocols(results).get("budget", {}).values())
-    lines += [f"Budget: {' or '.join(budgets)}", *data_notes(results)]
-    if found := [(s.best.score or 0.0, s.agent, s.best) for s in summaries if s.best]:
-        score, agent, best = max(found, key=lambda entry: entry[2].sign * entry[0])
-        test = "" if best.test is None else f", test {best.test:.4f}"
-        title = f"Best architecture ({agent}, seed {best.seed}): validation {score:.4f}{test}"
-        lines += ["", title, describe(best)]
-    return "\n".join(lines)
+    """What a command prints: an experiment's findings, an overview, or the agents' results."""
+    benchmarks = benchmarks_of(results)
+    if len(benchmarks) == 1 and not (results.claims or results.tables):
+        return _one_benchmark(benchmarks[0])
+    overview, few = Overview.of(benchmarks), len(benchmarks) <= _LONGEST
+    tables = overview.summaries() if overview and not results.claims else []
+    if few or not overview:
+        tables += [Table.of(title, rows) for title, rows in results.tables.items()]
+    parts = [f"{each.title}\n{each.text()}" for each in tables]
+    if results.claims:
+        claims = claims_table(results.claims)
+        widths = [26 if k in ("claim", "measure", "depends on") else None for k in claims.header]
+        parts.append(claims.text(maxcolwidths=widths))
+    elif not results.tables and (few or not overview):
+        parts += [f"{b.name}\n{table(b, regret=False).text()}" for b in benchmarks]
+    unofficial = [b for b in benchmarks if b.first.protocol.get("official") is False]
+    return "\n\n".join([*parts, "\n".join(data_notes(benchmarks if few else unofficial))]).rstrip()
+
+
+findings = as_table
+
+
+def tracebacks(results: Results) -> str:
+    """One for each cause of failure."""
+    parts = [
+        f"{failure.trials} of the trials by {label} failed with {failure.cause}\n"
+        f"{failure.traceback.rstrip() or 'No traceback was kept.'}"
+        for label, records in results.records.items()
+        for failure in trials.failures(records)
+    ]
+    return "\n\n".join(parts) or "No trial failed."

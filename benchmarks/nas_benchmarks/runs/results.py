@@ -1,6 +1,5 @@
 """The records of a study, fresh or loaded from folders."""
 
-import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,35 +7,52 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nas_benchmarks.estimates import Claim, Tables, naming_the_best
+from nas_benchmarks.runs.naming import ON, by_benchmark, numbered
 from nas_benchmarks.runs.store import NAME, Run
-from nas_gym import DataError
-from nas_gym.search.record import SUFFIX
-from nas_gym.task import task_class
-from nas_gym.wrappers import Record, load_records
+from nas_gym import ArgumentError, DataError
+from nas_gym.search.record import Record
+from nas_gym.search.record_files import SUFFIX, load_records
 
 if TYPE_CHECKING:
     import pandas
 
-    from nas_benchmarks.reporting.claims import Claim
-
 Folder = str | os.PathLike[str]
+_NESTED = "test_report"  # The one note of a trial that fits no column.
 
 
-@dataclass
+@dataclass(repr=False)
 class Results:
-    """For each agent, a record per seed. An experiment adds `claims` and `tables`."""
+    """The searches of a study.
+
+    Attributes:
+        records: For each agent, a `Record` per seed. With several benchmarks, the labels are
+            "AGENT on BENCHMARK".
+        search_seconds: For each agent, wall time less start-up and compilation.
+        claims: An experiment's verdicts.
+        tables: An experiment's tables, as rows of text by title.
+        page: The report's page, if one was written.
+        overview: With several benchmarks and a page, the statistics across them.
+        varied: The items of the protocol in which an experiment's arms differ on purpose.
+    """
 
     records: dict[str, list[Record]]
     search_seconds: dict[str, float] = field(default_factory=dict)
-    claims: "list[Claim]" = field(default_factory=list)
-    tables: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    claims: list[Claim] = field(default_factory=list)
+    tables: Tables = field(default_factory=dict)
     page: Path | None = None
+    overview: dict[str, Any] = field(default_factory=dict)
+    varied: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        labels, count = list(self.records), sum(map(len, self.records.values()))
+        more = f" and {len(labels) - 4} more" if len(labels) > 4 else ""
+        return f"<Results of {count:,} search{'es' * (count != 1)}: {', '.join(labels[:4])}{more}>"
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        columns = ("seed", "score", "test", "choices", "queries", "proposals", "cost", "stop")
         agents = {
-            label: {column: [getattr(record, column) for record in records] for column in columns}
+            label: _per_seed(records)
             | {
                 "search_seconds": self.search_seconds.get(label),
                 "settings": records[0].settings,
@@ -44,75 +60,155 @@ class Results:
             }
             for label, records in self.records.items()
         }
-        claims = [
-            {"claim": c.text, "measure": c.measure, "value": c.figure, "verdict": c.verdict}
-            for c in self.claims
-        ]
-        added = {"claims": claims, "tables": self.tables}
+        added = {
+            "claims": [claim.to_dict() for claim in self.claims],
+            "tables": {title: naming_the_best(rows) for title, rows in self.tables.items()},
+            "overview": self.overview,
+        }
         return {"agents": agents} | {key: value for key, value in added.items() if value}
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A row per entry of each record's history, with its trial's notes and each choice's value.
+        """A row per entry of each record's history, with its notes, choices and metrics.
 
-        A choice that has the name of another column is prefixed with "choice_".
+        An inactive choice is empty. A choice or a metric that has the name of an earlier column
+        is prefixed with "choice_" or "metric_".
         """
         import pandas
 
+        every = [record for records in self.records.values() for record in records]
+        taken = {"agent", "seed", "fault", *every[0].history} - {"choices"}
+        taken |= {key for record in every for notes in record.trials.values() for key in notes}
+        choices = {name for records in self.records.values() for name in records[0].about.choices}
         frames = []
         for label, records in self.records.items():
-            named = task_class(records[0].protocol["task"]).choices_of(records[0].protocol)
-            filled = [r.history for r in records if len(r.history["valid"])] or [records[0].history]
-            history = {key: np.concatenate([each[key] for each in filled]) for key in filled[0]}
-            choices = history.pop("choices").reshape(-1, len(named))
-            seeds = [record.seed for record in records for _ in record.history["valid"]]
-            notes = [r.trials.get(k, {}) for r in records for k in r.history["proposals"].tolist()]
-            frame = pandas.DataFrame({"agent": label, "seed": seeds, **history})
-            columns = {
-                f"choice_{name}"
-                if name in (*frame, "fault", *itertools.chain(*notes[:1]))
-                else name: [values[k] for k in places]
-                for (name, values), places in zip(named.items(), choices.T, strict=True)
+            filled = [record for record in records if len(record.history["valid"])] or records[:1]
+            keys = [key for key in filled[0].history if key != "choices"]
+            history = {key: np.concatenate([r.history[key] for r in filled]) for key in keys}
+            seeds = [record.seed for record in filled for _ in record.history["valid"]]
+            notes = [r.trials.get(k, {}) for r in filled for k in r.history["proposals"].tolist()]
+            values = [r.values_of(row) for r in filled for row in r.history["choices"].tolist()]
+            columns: dict[str, Any] = {
+                f"choice_{name}" if name in taken else name: [row[name] for row in values]
+                for name in filled[0].about.choices
             }
-            parts = [frame, pandas.DataFrame(notes), pandas.DataFrame(columns)]
+            for name in dict.fromkeys(name for record in filled for name in record.metrics):
+                each = [r.metrics.get(name, r.history["cost"] * np.nan) for r in filled]
+                columns[f"metric_{name}" if name in taken | choices else name] = np.concatenate(
+                    each
+                )
+            parts = [
+                pandas.DataFrame({"agent": label, "seed": seeds, **history}),
+                pandas.DataFrame(notes).drop(columns=_NESTED, errors="ignore"),
+                pandas.DataFrame(columns),
+            ]
             frames.append(pandas.concat(parts, axis=1))
         return pandas.concat(frames, ignore_index=True)
 
 
-def _records_under(path: Path) -> tuple[list[Record], dict[str, float]]:
-    folder = path.parent if path.name == NAME else path
-    if not (folder / NAME).exists():
-        return load_records(path), {}
-    with Run(folder) as run:
-        blanks = run.blanks() if run.started else {}
-        records = [record for blank in blanks.values() for record in run.records(blank)]
-        seconds = {label: run.search_seconds(label) for label in blanks}
-    records += load_records(folder) if any(folder.glob(f"*{SUFFIX}")) else []
-    if not records:
-        raise DataError(f"the run in {folder} has no results yet")
-    return records, seconds
+def metrics_at(record: Record, place: int) -> dict[str, float | None]:
+    """The metrics of one entry of the history, with None for those that are missing."""
+    values = {name: float(column[place]) for name, column in record.metrics.items()}
+    return {name: value if np.isfinite(value) else None for name, value in values.items()}
+
+
+def _result(record: Record, place: int) -> dict[str, Any]:
+    choices = record.history["choices"][place].tolist()
+    return {
+        "choices": choices,
+        "values": record.values_of(choices),
+        "score": float(record.history["score"][place]),
+        "metrics": metrics_at(record, place),
+    }
+
+
+def _winner(record: Record) -> dict[str, Any]:
+    found: dict[str, Any] = dict.fromkeys(("values", "metrics", _NESTED))
+    for place in record.improving()[-1:]:
+        result = _result(record, place)
+        if record.about.fidelity:
+            del result["values"]["fidelity"]
+        notes = record.trials.get(int(record.history["proposals"][place]), {})
+        found = {key: result[key] for key in ("values", "metrics")} | {_NESTED: notes.get(_NESTED)}
+    miss = record.nearest_miss() if record.goal.limits else None
+    found["nearest_miss"] = None if miss is None else _result(record, miss)
+    return found | {"notation": record.notation, "fidelity": record.fidelity}
+
+
+def _per_seed(records: list[Record]) -> dict[str, list[Any]]:
+    keys = ("seed", "score", "test", "choices", "queries", "proposals", "cost", "stop")
+    columns = {key: [getattr(record, key) for record in records] for key in keys}
+    winners = list(map(_winner, records))
+    for key in winners[0]:
+        if key == "values" or any(winner[key] for winner in winners):
+            columns[key] = [winner[key] for winner in winners]
+    if records[0].objectives:
+        fronts = [[_result(record, place) for place in record.front()] for record in records]
+        columns["front"] = [[result["choices"] for result in front] for front in fronts]
+        columns["front_results"] = fronts
+    return columns
+
+
+@dataclass
+class _Arm:
+    records: list[Record]
+    seconds: float | None = None
+
+    def like(self, record: Record) -> bool:
+        first = self.records[0]
+        return all(
+            getattr(first, k) == getattr(record, k) for k in ("agent", "protocol", "settings")
+        )
+
+
+def _arms_under(path: Path) -> list[_Arm]:
+    """An arm of a run stays whole, even if a later version resumed it with other defaults."""
+    folder, arms = path.parent if path.name == NAME else path, []
+    if (folder / NAME).exists():
+        with Run(folder) as run:
+            for label, blank in (run.blanks() if run.started else {}).items():
+                if records := run.records(blank):
+                    arms.append(_Arm(records, run.search_seconds(label)))
+        loose = load_records(folder) if any(folder.glob(f"*{SUFFIX}")) else []
+        if not arms and not loose:
+            raise DataError(f"the run in {folder} has no results yet")
+    else:
+        loose = load_records(path)
+    for record in loose:
+        if (arm := next((arm for arm in arms if arm.like(record)), None)) is None:
+            arms.append(arm := _Arm([]))
+        arm.records.append(record)
+    return arms
 
 
 def load_results(*paths: Folder) -> Results:
-    """The records under the paths, even of a run under way.
+    """The records in run folders, finished or not, and in files or folders of records.
 
-    Those of one name that differ in protocol or settings, or that come from different paths with
-    the same seed, are kept apart under numbered names.
+    Records of one name that differ in protocol or settings, or that come from different paths with
+    the same seed, are kept apart under numbered names. Where a name occurs on several benchmarks,
+    every label becomes "AGENT on BENCHMARK".
     """
-    results = Results({})
-    groups = results.records
+    if not paths:
+        raise ArgumentError("give at least one folder or file of results")
+    arms: list[_Arm] = []
     for path in dict.fromkeys(Path(path).expanduser().resolve() for path in paths):
-        earlier = {label: {record.seed for record in group} for label, group in groups.items()}
-        records, seconds = _records_under(path)
-        for record in records:
-            label, copy = record.agent, 1
-            while label in groups and (
-                (groups[label][0].protocol, groups[label][0].settings)
-                != (record.protocol, record.settings)
-                or record.seed in earlier.get(label, ())
-            ):
-                copy += 1
-                label = f"{record.agent} ({copy})"
-            groups.setdefault(label, []).append(record)
-            if record.agent in seconds and label not in earlier:
-                results.search_seconds[label] = seconds[record.agent]
-    return results
+        earlier = list(arms)
+        for arm in _arms_under(path):
+            seeds = {record.seed for record in arm.records}
+            for other in earlier:
+                if other.like(arm.records[0]) and seeds.isdisjoint(r.seed for r in other.records):
+                    other.records += arm.records
+                    break
+            else:
+                arms.append(arm)
+    labels = dict(enumerate(arm.records[0].agent for arm in arms))
+    if len(set(labels.values())) < len(labels):
+        benchmarks = by_benchmark([arm.records[0] for arm in arms])
+        for benchmark, agents in benchmarks.items():
+            taken: set[str] = set()
+            for k, agent in agents.items():
+                taken.add(name := next(name for name in numbered(agent) if name not in taken))
+                labels[k] = f"{name}{ON}{benchmark}" if len(benchmarks) > 1 else name
+    return Results(
+        {labels[k]: arm.records for k, arm in enumerate(arms)},
+        {labels[k]: arm.seconds for k, arm in enumerate(arms) if arm.seconds is not None},
+    )

@@ -1,0 +1,69 @@
+"""Results sorted into benchmarks, with each search counted once."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from nas_benchmarks.reporting import curves
+from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.runs.naming import by_benchmark
+from nas_benchmarks.runs.results import Results
+from nas_gym import checks
+from nas_gym.search.record import Record
+
+TRAINED = " (trained on this)"
+
+
+@dataclass(repr=False)
+class Benchmark:
+    name: str
+    groups: dict[str, list[Record]] = field(default_factory=dict)  # By agent, as tables show it.
+    labels: dict[str, str] = field(default_factory=dict)  # Each one's key in the results.
+    repeats: dict[str, int] = field(default_factory=dict)  # Records that are not counted.
+
+    @property
+    def first(self) -> Record:
+        return curves.first(self.groups)
+
+    @property
+    def one_seed(self) -> bool:
+        return all(len(records) == 1 for records in self.groups.values())
+
+    @cached_property
+    def finals(self) -> dict[str, dict[str, Floats]]:
+        """For each measure there is, each agent's final values."""
+        return {of: curves.at_the_end(self.groups, of) for of in curves.measures(self.groups)}
+
+    def sign(self, of: str) -> int:
+        """1 if more of the measure is better, and otherwise -1."""
+        return {"regret": -1, "gap": -1, "hypervolume": 1}.get(of, self.first.sign)
+
+    @property
+    def sought(self) -> str:
+        """The measure that the searches tried to improve."""
+        return "hypervolume" if self.first.objectives else "score"
+
+
+def counted(records: list[Record]) -> list[Record]:
+    """Without those that repeat an earlier one's seed and evaluations."""
+    seen: dict[object, Record] = {}
+    for record in records:
+        made = (record.history[key].tobytes() for key in ("proposals", "choices", "score"))
+        search = (record.seed, record.proposals, record.queries, *made)
+        seen.setdefault(id(record) if record.seed is None else search, record)
+    return list(seen.values())
+
+
+def benchmarks_of(results: Results) -> list[Benchmark]:
+    if not isinstance(results, Results):
+        checks.refuse("results", "what compare, report or load_results returns", results)
+    labels, found = list(results.records), []
+    arms = [replace(results.records[label][0], agent=label) for label in labels]
+    for name, agents in by_benchmark(arms).items():
+        found.append(benchmark := Benchmark(name))
+        for place, agent in agents.items():
+            records = results.records[labels[place]]
+            agent = labels[place] if {agent, agent + TRAINED} & set(benchmark.groups) else agent
+            agent += TRAINED * any(record.settings.get("trained_on_this") for record in records)
+            benchmark.groups[agent], benchmark.labels[agent] = counted(records), labels[place]
+            benchmark.repeats[agent] = len(records) - len(benchmark.groups[agent])
+    return found

@@ -1,0 +1,157 @@
+"""What searches had found at each point of their budgets, as arrays with a row per seed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nas_benchmarks.estimates import number
+from nas_benchmarks.reporting.hypervolume import growing, hypervolume
+from nas_benchmarks.reporting.stats import Floats
+from nas_gym.search.record import Record
+
+Groups = Mapping[str, list[Record]]  # Each agent's searches of one benchmark.
+AXES = ("queries", "cost", "proposals", "seconds")
+
+
+def first(groups: Groups) -> Record:
+    return next(iter(groups.values()))[0]
+
+
+def every(groups: Groups) -> list[Record]:
+    return [record for records in groups.values() for record in records]
+
+
+def finals(records: Sequence[Record], column: str) -> Floats:
+    return np.array([getattr(record, column) for record in records], float)
+
+
+def latest(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
+    """For each record, the column of its last entry at or before each point of the grid."""
+    return np.array(
+        [
+            np.append(math.nan, r.history[column])[np.searchsorted(r.history[axis], grid, "right")]
+            for r in records
+        ]
+    )
+
+
+def best_so_far(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
+    """For each record, the score or test score of the architecture chosen by each point."""
+    rows = np.empty((len(records), np.size(grid)))
+    for row, record in zip(rows, records, strict=True):
+        places = record.improving()
+        reached = np.searchsorted(record.history[axis][places], grid, "right")
+        row[:] = np.append(math.nan, record.history[column][places])[reached]
+    return rows
+
+
+class Box(NamedTuple):
+    """For hypervolumes, each objective is scaled from 0 at `best` to 1 at `worst`."""
+
+    best: Floats
+    worst: Floats
+    listed: bool  # Whether these are the task's own ranges, and not those of the results.
+
+    @classmethod
+    def around(cls, groups: Groups) -> "Box":
+        record = first(groups)
+        if all(name in record.about.ranges for name in record.objectives):
+            ends = np.array([record.about.ranges[name] for name in record.objectives]).T
+            ends = ends * record.goal.signs(record.sign < 0)
+            return cls(ends.min(0), ends.max(0), True)
+        seen = np.concatenate([r.vectors()[r.front()] for r in every(groups)])
+        seen = seen if len(seen) else np.zeros((1, len(record.objectives)))
+        return cls(seen.min(0), seen.max(0), False)
+
+    @property
+    def reference(self) -> Floats:
+        """Beyond the worst result seen, or else the ends of the fronts would count for nothing."""
+        return np.full(len(self.best), 1 if self.listed else 1.1)
+
+    def scaled(self, vectors: ArrayLike) -> Floats:
+        span = self.worst - self.best
+        rows = np.reshape(vectors, (-1, len(span)))
+        return np.asarray((rows - self.best) / np.where(span > 0, span, 1), float)
+
+    def volume(self, vectors: ArrayLike) -> float:
+        return hypervolume(self.scaled(vectors), self.reference)
+
+    def volumes(self, records: Sequence[Record], axis: str, grid: ArrayLike) -> Floats:
+        counts = (np.searchsorted(record.history[axis], grid, "right") for record in records)
+        pairs = zip(records, counts, strict=True)
+        return np.array([growing(self.scaled(r.vectors()), self.reference, n) for r, n in pairs])
+
+    def explained(self, record: Record) -> str:
+        signs = record.goal.signs(record.sign < 0)
+        ends = zip(record.objectives, signs * self.best, signs * self.worst, strict=True)
+        return (
+            f"For hypervolumes, each objective is scaled from 0 (best) to 1 (worst) over "
+            f"{'the whole table' if self.listed else 'the fronts of these searches'}: "
+            f"{', '.join(f'{name} from {number(a)} to {number(b)}' for name, a, b in ends)}. "
+            f"The reference point is {self.reference[0]:g} in each."
+        )
+
+
+def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Floats]:
+    """Of "score", "test", "regret", "hypervolume", or its "gap" to that of the true front.
+
+    An entry is NaN while its search has no result, except that a hypervolume is then 0.
+    """
+    if of in ("hypervolume", "gap"):
+        box, true = Box.around(groups), first(groups).about.true_front
+        volumes = {label: box.volumes(records, axis, grid) for label, records in groups.items()}
+        most = math.nan if true is None else box.volume(true)
+        gaps = {label: (most - rows).round(12) for label, rows in volumes.items()}
+        return gaps if of == "gap" else volumes
+    found = {}
+    for label, records in groups.items():
+        found[label] = best_so_far(records, "score" if of == "regret" else of, axis, grid)
+        if of == "regret":
+            gaps_to_best = finals(records, "optimum")[:, None] - found[label]
+            found[label] = records[0].sign * gaps_to_best + 0.0
+    return found
+
+
+def at_the_end(groups: Groups, of: str) -> dict[str, Floats]:
+    return {label: rows[:, 0] for label, rows in curves(groups, of, "queries", [math.inf]).items()}
+
+
+def that_found(rows: Floats) -> Floats:
+    """Without the searches that never had a result, unless those are all."""
+    found = ~np.isnan(rows).all(1)
+    return rows[found] if found.any() else rows
+
+
+def measures(groups: Groups) -> list[str]:
+    """Those that `curves` has for these searches."""
+    records, one = every(groups), first(groups)
+    has = {
+        "score": True,
+        "test": any(record.test is not None for record in records),
+        "regret": all(record.optimum is not None for record in records),
+        "hypervolume": one.objectives,
+        "gap": one.objectives and one.about.true_front,
+    }
+    return [name for name, there in has.items() if there]
+
+
+def budget_axis(groups: Groups) -> str:
+    """What the budget is counted in."""
+    record = first(groups)
+    limits = {"seconds" if key == "minutes" else key for key in record.protocol.get("budget") or ()}
+    # Queries are no measure of work if they train for different times.
+    return "cost" if record.about.fidelity else next((k for k in AXES if k in limits), "queries")
+
+
+def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> Floats:
+    """From where the first agent has a result in every seed, to where the last search ends."""
+    starts = [
+        max((x for r in records for x in r.history[axis][r.improving()[:1]]), default=math.inf)
+        for records in groups.values()
+    ]
+    end = max(max(getattr(record, axis) for record in every(groups)), 1e-9)
+    start = min(max(min(starts), end * 1e-9), end / 2)
+    return (np.geomspace if log else np.linspace)(start, end, points)

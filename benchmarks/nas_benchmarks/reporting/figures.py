@@ -1,0 +1,204 @@
+"""The figures of a report, by name."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nas_benchmarks.reporting import curves, plots, stats, trials
+from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.overview import Overview
+from nas_benchmarks.reporting.plots import Styles
+from nas_benchmarks.runs.results import Results
+from nas_gym import ArgumentError, checks
+from nas_gym.search.record import Record
+
+_MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the vector figure.
+
+
+class Plot(NamedTuple):
+    caption: str
+    draw: Callable[[Axes], None]
+    title: str = ""
+
+    def figure(self) -> Figure:
+        figure, ax = plots.panel(self.title)
+        self.draw(ax)
+        return figure
+
+
+def palette(benchmarks: list[Benchmark]) -> Styles:
+    return plots.styles(agent for benchmark in benchmarks for agent in benchmark.groups)
+
+
+def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
+    history, places, bad = record.history, trials.evaluations(record), trials.failed(record)
+    timed = record.trials or "simulate" in record.protocol
+    axis = "seconds" if timed else curves.budget_axis({"": [record]})
+    x, score, best = history[axis], history["score"], record.improving()
+    good = places[~bad[places]]
+    within = trials.within_limits(record)[good]
+    kinds = {"trial": (good[within], colour), "over the limit": (good[~within], "#bbbbbb")}
+    many = len(places) > _MOST_MARKERS
+    labels = [label for label, (each, _) in kinds.items() if len(each)]
+    for each, ink in map(kinds.__getitem__, labels):
+        ax.plot(x[each], score[each], "o", color=ink, ms=3, alpha=0.6, mew=0, rasterized=many)
+    ends = np.append(best, best[-1:])
+    line = np.append(x[best], getattr(record, axis))[: len(ends)]
+    ax.step(line, score[ends], where="post", color="black", linewidth=1)
+    if len(failed := places[bad[places]]):
+        edge = np.full(len(failed), 0.03 if record.sign > 0 else 0.97)
+        ax.plot(x[failed], edge, "x", color="#cc3311", ms=4, transform=ax.get_xaxis_transform())
+        ax.margins(y=0.1)
+    if len(good) and 0 < 30 * score[good].min() < score[good].max():
+        plots.log_y(ax, score[good])
+    ax.set(xlabel=plots.axis_name({"": [record]}, axis), ylabel=plots.NAMES["score"])
+    plots.legend(ax, [*labels, "best so far", *["failed"] * bool(len(failed))])
+
+
+def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
+    top = dict(itertools.islice(found.shares.items(), 12))
+    ax.barh(range(len(top)), [100 * share for share in top.values()], color=colour, height=0.6)
+    ax.set_yticks(range(len(top)), [plots.plain(name[:24]) for name in top])
+    ax.set(xlabel="variance explained by it alone (%)", ylim=(max(len(top), 5) - 0.5, -0.5))
+    ax.set_xlim(0, max(10, ax.get_xlim()[1]))
+    ax.grid(False, axis="y")
+
+
+def of_search(record: Record, colour: str) -> dict[str, Plot]:
+    shown = "Every trial" if trials.is_whole(record) else "The trials that the record kept"
+    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour))}
+    if trials.is_whole(record) and (mattered := trials.importance(record)):
+        caption = (
+            f"Which choices mattered: how much worse the ranks of {mattered.trials:,} trials are "
+            f"predicted without each. All together explain {mattered.explained:.0%} of the variance"
+            f"{', which is too little to trust this' * (mattered.explained < 0.2)}. "
+            "Interactions between choices are not counted."
+        )
+        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour))
+    return found
+
+
+def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax: Axes) -> None:
+    record, volumes = benchmark.first, benchmark.finals["hypervolume"]
+    signs, labels = record.goal.signs(record.sign < 0), list(benchmark.groups)
+    # Only with two objectives is a front a staircase.
+    flat = {} if len(signs) == 2 else {"linestyle": "none"}
+
+    def draw(vectors: stats.Floats, **style: object) -> None:
+        y, x = (vectors[::-1] * signs)[:, pair].T
+        ax.step(x, y, "o", where="post", **(style | flat))  # type: ignore[arg-type]
+
+    for agent, records in benchmark.groups.items():
+        middle = records[np.argsort(volumes[agent])[(len(records) - 1) // 2]]
+        draw(middle.vectors()[middle.front()], ms=3, linewidth=1, **looks[agent])
+    if true := record.about.true_front:
+        draw(np.array(true), ms=1.5, color="black", linestyle=":", linewidth=0.8, zorder=3)
+    y, x = (plots.NAMES["score"] if (n := record.objectives[k]) == "score" else n for k in pair)
+    ax.set(xlabel=plots.plain(x), ylabel=plots.plain(y))
+    plots.legend(ax, labels + ["true front"] * bool(true))
+
+
+def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
+    """The first is the one that says most."""
+    groups, finals, axis = benchmark.groups, benchmark.finals, curves.budget_axis(benchmark.groups)
+    means = "" if benchmark.one_seed else " Means over seeds, with 95% intervals."
+    found = {}
+
+    def add(name: str, of: str, caption: str, axis: str = axis) -> None:
+        if of in finals:
+            draw = partial(plots.draw_best, groups=groups, of=of, axis=axis, looks=looks)
+            found[name] = Plot(caption + means, draw)
+
+    add("gap", "gap", "The hypervolume of the true front, less that of the results so far.")
+    add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
+    if objectives := benchmark.first.objectives:
+        whose = "" if benchmark.one_seed else " of each agent's median search, by hypervolume"
+        for k in range(1, len(objectives)):
+            draw = partial(_draw_fronts, benchmark, (0, k), looks)
+            found["front" if k == 1 else f"front-{k}"] = Plot(f"The front{whose}.", draw)
+    else:
+        add("regret", "regret", "The gap to the best validation score there is.")
+    add("curves", "score", "The best so far. A search that has stopped keeps its last value.")
+    records = curves.every(groups)
+    if not benchmark.one_seed and any(record.cost != record.queries for record in records):
+        other = "queries" if axis == "cost" else "cost"
+        add(f"curves-{other}", "score", f"The best so far, against {other}.", other)
+    # A text search tests only its chosen model, which gives a final test score but no curve.
+    if all(record.tested_throughout for record in records):
+        add("test", "test", "The test score of the architecture that validation chose.")
+    if not benchmark.one_seed:
+        of = "test" if "test" in finals and not objectives else benchmark.sought
+        draw_final = partial(plots.draw_final, finals=finals[of], of=of, looks=looks)
+        found["final"] = Plot("How the final results are spread over seeds.", draw_final)
+    return found
+
+
+def of_searches(benchmark: Benchmark, looks: Styles) -> dict[str, dict[str, Plot]]:
+    """With one seed each, the figures of each agent's search."""
+    if not benchmark.one_seed:
+        return {}
+    found = {}
+    for k, (agent, (record,)) in enumerate(benchmark.groups.items()):
+        end = f"-{k + 1}" if k else ""
+        each = of_search(record, looks[agent]["color"])
+        found[agent] = {name + end: plot for name, plot in each.items()}
+    return found
+
+
+def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
+    axis, grid = overview.axis
+    unmarked = {agent.removesuffix(TRAINED): look for agent, look in looks.items()}
+    looks = dict(zip(overview.regrets, map(unmarked.__getitem__, overview.agents), strict=True))
+
+    def regret(ax: Axes) -> None:
+        values = {agent: rows.mean(1) for agent, rows in overview.regrets.items()}
+        plots.draw_bands(ax, grid, values, stats.LEVEL, looks)
+        plots.log_y(ax, np.array([rows.mean(0) for rows in values.values()]))
+        ax.set(xlabel=axis, ylabel="mean normalised regret")
+
+    def ranks(ax: Axes) -> None:
+        plots.draw_bands(ax, grid, {a: x[None] for a, x in overview.ranks.items()}, None, looks)
+        ax.set(xlabel=axis, ylabel="mean rank (1 is best)")
+
+    def final(ax: Axes) -> None:
+        middles = overview.interquartile_means
+        for place, (agent, (value, low, high)) in enumerate(middles.items()):
+            ax.plot([low, high], [place] * 2, color=looks[agent]["color"], linewidth=2)
+            ax.plot(value, place, "o", color=looks[agent]["color"], ms=4)
+        ax.set_yticks(range(len(middles)), [plots.plain(agent)[:32] for agent in middles])
+        ax.set(xlabel="normalised regret (IQM)", ylim=(len(middles) - 0.5, -0.5))
+        ax.locator_params("x", nbins=4)
+
+    found = {
+        "curves": Plot("The mean over benchmarks, with 95% intervals over seeds.", regret),
+        "ranks": Plot("Agents are ranked on each benchmark by their mean regret.", ranks),
+        "final": Plot("The interquartile mean of all runs at the end, with 95% intervals.", final),
+    }
+    return {k: plot for k, plot in found.items() if k != "ranks" or len(overview.agents) > 1}
+
+
+def plot(results: Results, name: str = "curves", benchmark: str | None = None) -> Figure:
+    """One of a report's figures, as a Matplotlib figure to restyle and save.
+
+    Args:
+        results: What `compare`, `suite`, `report` or `load_results` returns.
+        name: That of the figure's file, such as "curves", "regret", "final" or "front".
+        benchmark: With several, the one to draw. By default, the overview of them all.
+    """
+    each = {found.name: found for found in benchmarks_of(results)}
+    looks = palette(list(each.values()))
+    if benchmark is not None or len(each) == 1:
+        chosen = each[checks.one_of("benchmark", benchmark or next(iter(each)), each)]
+        named = of_benchmark(chosen, looks)
+        for search in () if name in named else of_searches(chosen, looks).values():
+            named |= search
+    elif overview := Overview.of(list(each.values())):
+        named = of_overview(overview, looks)
+    else:
+        raise ArgumentError(f"no agent ran on every benchmark: name one of {', '.join(each)}")
+    return named[checks.one_of("name", name, named)].figure()

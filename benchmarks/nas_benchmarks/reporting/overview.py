@@ -1,0 +1,251 @@
+"""Agents compared across benchmarks, by their normalised regret."""
+
+import itertools
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nas_benchmarks.estimates import Estimate, number
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark
+from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.reporting.tables import Table, cells
+
+SHARES = np.linspace(0.02, 1, 50)  # Of the budget.
+
+
+class Scale(NamedTuple):
+    """Normalised regret is 0 at `best`, and 1 at `typical`."""
+
+    best: float
+    typical: float
+    best_is: str
+    typical_is: str
+
+    @classmethod
+    def of(cls, benchmark: Benchmark) -> "Scale":
+        """From the task where it tells, so that the scale does not depend on who was compared."""
+        groups, record, sign = benchmark.groups, benchmark.first, benchmark.sign(benchmark.sought)
+        records = [r for r in curves.every(groups) if r.score is not None]
+        if record.objectives:
+            box, true = curves.Box.around(groups), record.about.true_front
+            best, median = box.volume(true) if true else None, None
+            starts = [box.volume(r.vectors()[r.improving()[:1]]) for r in records]
+        else:
+            best, median = record.optimum, record.about.median
+            starts = [r.history["score"][r.improving()[0]] for r in records]
+        best_is = "best found" if best is None else "optimum"
+        if best is None:
+            ends = sign * np.concatenate(list(benchmark.finals[benchmark.sought].values()))
+            best = sign * float(np.nanmax(ends)) if records else 0.0
+        ordered = sorted(starts, key=lambda value: sign * value) or [best]
+        for typical, typical_is in (
+            (median, "median architecture"),
+            (np.median(ordered), "median first result"),
+            (ordered[0], "worst first result"),
+        ):
+            if typical is not None and sign * (best - typical) > 0:
+                return cls(best, float(typical), best_is, typical_is)
+        return cls(best, best - sign, best_is, "one unit from the best")
+
+    def regret(self, values: Floats) -> Floats:
+        return ((self.best - values) / (self.best - self.typical)).round(12) + 0.0
+
+
+class Pair(NamedTuple):
+    agent: str
+    other: str
+    probability: Estimate
+    wins: int
+    losses: int
+    p_value: float
+
+
+@dataclass(repr=False)
+class Overview:
+    benchmarks: list[Benchmark]
+    agents: list[str]
+    left_out: list[str]
+
+    @classmethod
+    def of(cls, benchmarks: list[Benchmark]) -> "Overview | None":
+        """Of the benchmarks that have every agent, or else of the agents that are on them all."""
+        each = [[agent.removesuffix(TRAINED) for agent in b.groups] for b in benchmarks]
+        agents = list(dict.fromkeys(itertools.chain(*each)))
+        full = [b for b in benchmarks if len(b.groups) == len(agents)]
+        if len(full) > 1:
+            return cls(full, agents, [b.name for b in benchmarks if len(b.groups) < len(agents)])
+        common = [agent for agent in agents if all(agent in names for names in each)]
+        others = [agent for agent in agents if agent not in common]
+        return cls(benchmarks, common, others) if common and len(benchmarks) > 1 else None
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """As tables show them."""
+        trained = {a: sum(a + TRAINED in b.groups for b in self.benchmarks) for a in self.agents}
+        return {a: f"{a} (trained on {n} of these)" if n else a for a, n in trained.items()}
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        return list(map(Scale.of, self.benchmarks))
+
+    @cached_property
+    def _budgets(self) -> list[tuple[str, float]]:
+        axes = [(b, curves.budget_axis(b.groups)) for b in self.benchmarks]
+        return [(axis, max(getattr(r, axis) for r in curves.every(b.groups))) for b, axis in axes]
+
+    @property
+    def axis(self) -> tuple[str, Floats]:
+        """The name and the points of the curves' axis."""
+        (axis, end), *others = set(self._budgets)
+        return ("share of the budget", SHARES) if others else (axis, SHARES * end)
+
+    @cached_property
+    def regrets(self) -> dict[str, Floats]:
+        """For each agent, by seed, benchmark and share of the budget.
+
+        A search with no result yet counts as the worst that has one, and at least as typical.
+        """
+        columns: dict[str, list[Floats]] = {agent: [] for agent in self.agents}
+        for b, scale, (axis, end) in zip(self.benchmarks, self.scales, self._budgets, strict=True):
+            ordered = {a: sorted(rs, key=lambda r: r.seed or 0) for a, rs in b.groups.items()}
+            found = curves.curves(ordered, b.sought, axis, SHARES * end * (1 + 1e-12))
+            scaled = {a.removesuffix(TRAINED): scale.regret(rows) for a, rows in found.items()}
+            worst = np.nanmax(np.concatenate(list(scaled.values())), 0, initial=1)
+            for agent, column in columns.items():
+                column.append(np.where(np.isnan(scaled[agent]), worst, scaled[agent]))
+        return {
+            self._names[agent]: np.stack([rows[: min(map(len, each))] for rows in each], 1)
+            for agent, each in columns.items()
+        }
+
+    @cached_property
+    def finals(self) -> dict[str, Floats]:
+        return {agent: rows[..., -1] for agent, rows in self.regrets.items()}
+
+    @cached_property
+    def ranks(self) -> dict[str, Floats]:
+        """By mean regret on each benchmark, averaged over benchmarks, along the budget."""
+        from scipy.stats import rankdata
+
+        means = np.round([rows.mean(0) for rows in self.regrets.values()], 12)
+        return dict(zip(self.regrets, rankdata(means, axis=0).mean(1), strict=True))
+
+    @cached_property
+    def interquartile_means(self) -> dict[str, Estimate]:
+        return {a: stats.within(stats.interquartile_mean(x), 0) for a, x in self.finals.items()}
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The better ranked agent comes first."""
+        finals, means = self.finals, {a: x.mean(0).round(12) for a, x in self.finals.items()}
+        pairs = list(itertools.combinations(sorted(finals, key=lambda a: self.ranks[a][-1]), 2))
+        p_values = stats.holm([stats.signed_rank_test(means[a], means[b]) for a, b in pairs])
+        return [
+            Pair(
+                a,
+                b,
+                stats.probability_of_improvement(-finals[a], -finals[b]),
+                int((means[a] < means[b]).sum()),
+                int((means[a] > means[b]).sum()),
+                float(p_value),
+            )
+            for (a, b), p_value in zip(pairs, p_values, strict=True)
+        ]
+
+    def _means(self, columns: Any = slice(None), brief: bool = False) -> dict[str, str]:
+        """Each seed's mean over those benchmarks is one sample."""
+        each = {agent: rows[:, columns].mean(1) for agent, rows in self.finals.items()}
+        best = stats.as_good_as_best({agent: -values for agent, values in each.items()})
+        return cells({a: stats.within(stats.mean(x), 0) for a, x in each.items()}, best, brief)
+
+    def summaries(self) -> list[Table]:
+        """Over all benchmarks, and over each family if there are several."""
+        means, middles = self._means(), cells(self.interquartile_means, set())
+        rows = [
+            {
+                "agent": agent,
+                "seeds": f"{len(values):,}",
+                "mean rank": f"{self.ranks[agent][-1]:.2f}" if len(self.agents) > 1 else "-",
+                "mean": means[agent],
+                "interquartile mean": middles[agent],
+            }
+            for agent, values in self.finals.items()
+        ]
+        note = "0 is the best there is or was found, and 1 a typical architecture. 95% intervals."
+        if self.left_out:
+            note += f" Left out, since not every agent ran everywhere: {', '.join(self.left_out)}."
+        sizes = {(a, len(records)) for b in self.benchmarks for a, records in b.groups.items()}
+        if len(sizes) > len(dict(sizes)):
+            note += " Where an agent has more seeds than shown, only its first count here."
+        title = f"Normalised regret on {len(self.benchmarks)} benchmarks"
+        tables = [Table.of(title, rows, note, "overview")]
+        families: dict[str, list[int]] = {}
+        for place, benchmark in enumerate(self.benchmarks):
+            families.setdefault(benchmark.first.protocol["task"], []).append(place)
+        if 1 < len(families) < len(self.benchmarks):
+            each = [self._means(places, brief=True) for places in families.values()]
+            header = ["agent", *(f"{name} ({len(places)})" for name, places in families.items())]
+            body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
+            title = "Mean normalised regret by family"
+            note = "In brackets, the number of benchmarks. 95% intervals."
+            tables.append(Table(title, header, body, note, "families"))
+        return tables
+
+    def details(self) -> list[Table]:
+        many = len(self.benchmarks) > 12
+        each = [[b.name, *self._means([k], True).values()] for k, b in enumerate(self.benchmarks)]
+        pairs = [
+            [a, b, chance.text(3), f"{wins} to {losses}", number(p_value, 2)]
+            for a, b, chance, wins, losses, p_value in self.pairs
+        ]
+        scales = [
+            [b.name, b.sought, number(s.best), s.best_is, number(s.typical), s.typical_is]
+            for b, s in zip(self.benchmarks, self.scales, strict=True)
+        ]
+        tables = [
+            Table(
+                "Mean normalised regret by benchmark",
+                ["benchmark", *self.finals],
+                each,
+                "95% intervals.",
+                "benchmarks",
+                many,
+            ),
+            Table(
+                "Pairs of agents",
+                ["agent", "against", "probability of improvement", "benchmarks won", "p"],
+                pairs,
+                "The chance that a run of the agent ends better than a run of the other, averaged "
+                "over benchmarks, with a 95% interval. p is from Wilcoxon's signed-rank test over "
+                "benchmarks, with Holm's correction for all pairs. It cannot fall below 0.05 with "
+                "fewer than six benchmarks.",
+                "pairs",
+                len(pairs) > 12,
+            ),
+            Table(
+                "The scale of normalised regret",
+                ["benchmark", "of", "0 at", "which is the", "1 at", "which is the"],
+                scales,
+                name="scales",
+                folded=True,
+            ),
+        ]
+        return [table for table in tables if table.rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(estimate: Estimate) -> dict[str, Any]:
+            return {k: None if v != v else v for k, v in asdict(estimate).items()}
+
+        agents = {
+            agent: {
+                "normalised_regret": rows.tolist(),
+                "mean_rank": float(self.ranks[agent][-1]),
+                "interquartile_mean": plain(self.interquartile_means[agent]),
+            }
+            for agent, rows in self.finals.items()
+        }
+        pairs = [pair._asdict() | {"probability": plain(pair.probability)} for pair in self.pairs]
+        return {"benchmarks": [b.name for b in self.benchmarks], "agents": agents, "pairs": pairs}

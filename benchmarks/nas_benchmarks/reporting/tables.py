@@ -1,0 +1,122 @@
+"""A table of text, and its forms for a terminal and for LaTeX."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tabulate import tabulate
+
+from nas_benchmarks.estimates import Best, Estimate, digits_for
+
+BEST = "Bold: the best, and all that cannot be told from it (Welch's test, Holm's correction, 5%)."
+CAUTION = "Beside (skewed) or (tied), the interval may be too narrow: run more seeds."
+_FIGURE = re.compile(r"(-|[-+]?\d[-+\d.,e%±\[\] ]*( \((skewed|tied)\))?)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    name: str = ""  # Of its file. By default, after its title.
+    folded: bool = False  # Whether the page shows it only on request.
+
+    @classmethod
+    def of(cls, title: str, rows: Sequence[Mapping[str, str]], *rest: Any, **named: Any) -> "Table":
+        """From rows by column. Columns that are wholly "-" are left out."""
+        keys = dict.fromkeys(key for row in rows for key in row)
+        header = [key for key in keys if any(row.get(key, "-") != "-" for row in rows)]
+        return cls(
+            title, header, [[row.get(k, "-") for k in header] for row in rows], *rest, **named
+        )
+
+    @property
+    def notes(self) -> str:
+        cells = [cell for row in self.rows for cell in row]
+        best = BEST * any(isinstance(cell, Best) for cell in cells)
+        caution = CAUTION * any("(skewed)" in cell or "(tied)" in cell for cell in cells)
+        return " ".join(filter(None, (self.note, best, caution)))
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds only figures."""
+        return [all(map(_FIGURE.fullmatch, column)) for column in zip(*self.rows, strict=True)]
+
+    def text(self, **options: Any) -> str:
+        rows = [[f"*{c}" if isinstance(c, Best) else c for c in row] for row in self.rows]
+        align = ["right" if numeric else "left" for numeric in self.numeric]
+        body = tabulate(rows, self.header, disable_numparse=True, colalign=align, **options)
+        notes = self.notes.replace("Bold:", "*:").replace(". *:", ".\n*:")
+        return "\n".join(filter(None, (body, notes.replace(f" {CAUTION}", f"\n{CAUTION}"))))
+
+    def latex(self) -> str:
+        """A tabular for the booktabs package. Columns of long texts wrap."""
+
+        def line(cells: Sequence[str]) -> str:
+            texts = [rf"\textbf{{{_cell(c)}}}" if isinstance(c, Best) else _cell(c) for c in cells]
+            # The line before ends in a command that would take these as its arguments.
+            return "{}" * texts[0].startswith(("[", "*", "(")) + " & ".join(texts) + r" \\"
+
+        longest = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        columns = "".join(
+            "r" if numeric else "l" if length <= 40 else r"p{0.22\linewidth}"
+            for numeric, length in zip(self.numeric, longest, strict=True)
+        )
+        lines = [
+            *(f"% {escaped(text)}" for text in (self.title, self.notes) if text),
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            line(self.header),
+            r"\midrule",
+            *map(line, self.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def cells(estimates: Mapping[str, Estimate], best: set[str], brief: bool = False) -> dict[str, str]:
+    """Estimates that are to be compared, as text."""
+    digits = digits_for(estimate.value for estimate in estimates.values())
+    return {k: (Best if k in best else str)(e.text(digits, brief)) for k, e in estimates.items()}
+
+
+_SYMBOLS = {
+    **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+}
+_ACCENTS = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u030c]|[Cc]\u0327")
+
+
+def _character(character: str) -> str:
+    """pdfLaTeX stops at most of Unicode, so there a character that it lacks shows as its code."""
+    if not character.isprintable():
+        return " "
+    if character in _SYMBOLS or character.isascii():
+        return _SYMBOLS.get(character, character)
+    if _ACCENTS.fullmatch(unicodedata.normalize("NFD", character)) or character in "ßæÆøØłŁ":
+        return character
+    if "\u03b1" <= character <= "\u03c9" and character not in "\u03bf\u03c2":
+        return f"$\\{unicodedata.name(character).split()[-1].lower().replace('mda', 'mbda')}$"
+    return rf"\ifdefined\Umathchar {character}\else [U+{ord(character):04X}]\fi{{}}"
+
+
+def escaped(text: str) -> str:
+    """The text, such that LaTeX prints it and runs none of it."""
+    return re.sub("-(?=-)", "-{}", "".join(map(_character, unicodedata.normalize("NFC", text))))
+
+
+def _cell(text: str) -> str:
+    figure = text != "-" and _FIGURE.fullmatch(text)
+    return re.sub(r"(?<![\de])-", "$-$", escaped(text)) if figure else escaped(text)

@@ -1,0 +1,180 @@
+"""What one search's trials show: the best, which choices mattered, and why some failed."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas_benchmarks.estimates import digits_for, number
+from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.reporting.tables import Table
+from nas_benchmarks.runs.naming import as_text
+from nas_gym.search.record import Record
+
+Places = NDArray[np.intp]
+FEWEST_TRIALS = 10  # To say which choices mattered.
+_MOST_TRIALS, _MOST_CHOICES, _MOST_VALUES = 2000, 100, 12
+
+
+def value_text(value: Any) -> str:
+    return number(value) if isinstance(value, float) else as_text(value)
+
+
+def evaluations(record: Record) -> Places:
+    """The places in the history of the queries: neither cached nor invalid proposals."""
+    return np.flatnonzero(np.diff(record.history["queries"], prepend=0) > 0)
+
+
+def is_whole(record: Record) -> bool:
+    """Whether the record kept every evaluation."""
+    return len(evaluations(record)) == record.queries
+
+
+def failed(record: Record) -> NDArray[np.bool_]:
+    """For each entry of the history. A task may give a failed trial its lowest score."""
+    faulty = [proposal for proposal, notes in record.trials.items() if notes.get("fault")]
+    return np.asarray(~record.history["valid"] | np.isin(record.history["proposals"], faulty))
+
+
+def within_limits(record: Record) -> NDArray[np.bool_]:
+    missing = np.full(len(record.history["valid"]), math.nan)
+    columns = [record.metrics.get(name, missing) for name in record.goal.names]
+    return record.goal.feasible(np.column_stack([*columns, missing]))
+
+
+def results_table(title: str, record: Record, places: Places, note: str = "") -> Table:
+    """Those entries of the history, with their scores, metrics and values."""
+    columns = [("validation", record.history["score"]), ("test", record.history["test"])]
+    columns = [(name, column[places]) for name, column in (*columns, *record.metrics.items())]
+    columns = [(name, column) for name, column in columns if not np.isnan(column).all()]
+    digits = [digits_for(column) for _, column in columns]
+    rows = []
+    for row, place in enumerate(places):
+        choices = record.history["choices"][place].tolist()
+        pairs = zip(record.values_of(choices).values(), record.about.active(choices), strict=True)
+        figures = (number(column[row], d) for (_, column), d in zip(columns, digits, strict=True))
+        values = (value_text(value) if k >= 0 else "" for value, k in pairs)
+        rows.append([str(record.history["queries"][place]), *figures, *values])
+    return Table(
+        title, ["trial", *(name for name, _ in columns), *record.about.choices], rows, note
+    )
+
+
+def best_ten(record: Record) -> Table:
+    """In the order that chooses the winner. With fidelities, each architecture is shown once."""
+    history, places = record.history, evaluations(record)
+    places = places[~failed(record)[places]]
+    note = "" if is_whole(record) else "This record kept only some of its evaluations. "
+    if record.goal.limits:
+        places = places[within_limits(record)[places]]
+        note += f"Only results within the limit, {record.protocol['limit']}. "
+    places = places[np.argsort(-record.sign * history["score"][places], kind="stable")]
+    if record.about.fidelity and len(places):
+        places = places[np.argsort(-history["choices"][places, -1], kind="stable")]
+        firsts = np.unique(history["choices"][places, :-1], axis=0, return_index=True)[1]
+        places = places[np.sort(firsts)]
+        note += "The longest trained come first, since the winner is chosen among them. "
+    note += "An empty value had no effect." * bool(record.about.switches)
+    return results_table("The best ten", record, places[:10], note.strip())
+
+
+class Importance(NamedTuple):
+    shares: dict[str, float]  # Of the variance of the trials' ranks, by choice, largest first.
+    explained: float  # By all choices together.
+    trials: int
+
+
+def _features(values: Sequence[Any], places: NDArray[Any]) -> Floats:
+    """A column per common value, or for numbers a few tents along their order."""
+    seen, counts = np.unique(places, return_counts=True)
+    active = seen[seen >= 0]
+    if len(active) > 4 and all(isinstance(values[k], int | float) for k in active):
+        order = np.zeros(len(values))
+        order[active[np.argsort([values[k] for k in active])]] = np.linspace(0, 3, len(active))
+        tents = np.maximum(0, 1 - abs(order[places][:, None] - np.arange(4)))
+        columns = np.column_stack([tents * (places >= 0)[:, None], places < 0])
+    else:
+        columns = places[:, None] == seen[np.argsort(-counts)[:_MOST_VALUES]]
+    centred: Floats = columns - columns.mean(0)
+    return centred
+
+
+def importance(record: Record) -> Importance | None:
+    """How much worse the trials' ranks are predicted without each choice.
+
+    The model is a ridge regression with a term per choice, judged on trials that are left out one
+    at a time. So a choice gets no credit for having been tried alongside one that mattered.
+    """
+    from scipy.stats import rankdata
+
+    places = evaluations(record)
+    places = places[~failed(record)[places]]
+    places = places[:: math.ceil(len(places) / _MOST_TRIALS) or 1]
+    names, scores = list(record.about.choices), record.history["score"][places]
+    if len(places) < FEWEST_TRIALS or len(names) > _MOST_CHOICES or not np.ptp(scores):
+        return None
+    ranks = rankdata(scores)
+    target = (ranks - ranks.mean()) / ranks.std()
+    choices = np.array([record.about.active(row) for row in record.history["choices"][places]])
+    blocks = list(map(_features, record.about.choices.values(), choices.T))
+    features = np.hstack(blocks)
+    inverse = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
+    solved = features @ inverse
+    weights = solved.T @ target
+    residual, leverage = target - features @ weights, (solved * features).sum(1) + 1 / len(target)
+    error, shares, start = np.mean((residual / (1 - leverage)) ** 2), {}, 0
+    for name, block in zip(names, blocks, strict=True):
+        own = slice(start, start := start + block.shape[1])
+        # Dropping a block of columns changes the fit by this much, with no new regression.
+        change = np.linalg.solve(inverse[own, own], solved[:, own].T).T
+        without = (residual + change @ weights[own]) / (
+            1 - leverage + (change * solved[:, own]).sum(1)
+        )
+        shares[name] = float(np.clip(np.mean(without**2) - error, 0, 1))
+    ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
+    return Importance(ordered, max(0.0, 1 - float(error)), len(places))
+
+
+class Failure(NamedTuple):
+    cause: str  # The message of the first.
+    trials: int
+    common: str  # The values that these trials share, and that the others do not all have.
+    traceback: str
+
+
+def failures(records: Sequence[Record]) -> list[Failure]:
+    """Grouped by cause, the commonest first. Messages that differ only in numbers are one cause."""
+    causes: dict[str, list[tuple[dict[str, Any], dict[str, str]]]] = {}
+    others: list[dict[str, str]] = []
+    for record in records:
+        if not (bad := failed(record))[places := evaluations(record)].any() and not record.trials:
+            continue
+        for place in places:
+            named = record.values_of(record.history["choices"][place].tolist())
+            values = {name: value_text(value) for name, value in named.items()}
+            if not bad[place]:
+                others.append(values)
+                continue
+            notes = {"fault": "the task has no score for it"}
+            notes |= record.trials.get(int(record.history["proposals"][place]), {})
+            # The line where it was raised stays part of the cause.
+            cause = re.sub(r"line \d+\)$|(0x\w+|\d[\d.]*(e[-+]?\d+)?)", _masked, notes["fault"])
+            causes.setdefault(cause, []).append((notes, values))
+    found = []
+    for (notes, values), *rest in sorted(causes.values(), key=len, reverse=True):
+        common = [
+            f"{name}={value}"
+            for name, value in values.items()
+            if rest and all(each.get(name) == value for _, each in rest)
+            if any(each.get(name) != value for each in others)
+        ]
+        traceback = notes.get("traceback", "")
+        found.append(Failure(notes["fault"], 1 + len(rest), ", ".join(common), traceback))
+    return found
+
+
+def _masked(match: re.Match[str]) -> str:
+    return "#" if match[1] else match[0]
