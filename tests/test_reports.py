@@ -1,50 +1,46 @@
-"""Statistics, verdicts, the report page and the papers' experiments."""
+"""Reports on one search, on many seeds and on many benchmarks, and the papers' experiments."""
 
 import csv
 import math
 import re
 import runpy
+import shutil
+import sqlite3
+import subprocess
 import sys
+from xml.etree import ElementTree
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from nas_benchmarks import compare, report, reproduce
-from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.reporting import stats
-from nas_benchmarks.reporting.claims import Claim
-
-small_lists = st.lists(st.integers(0, 5), min_size=1, max_size=9)
-
-
-@given(small_lists, small_lists)
-def test_the_probability_of_beating_counts_pairs(a, b):
-    pairs = [(x > y) + (x == y) / 2 for x in a for y in b]
-    assert stats.probability_of_beating(a, b) == pytest.approx(np.mean(pairs))
-
-
-def test_a_bootstrap_interval_has_the_textbook_width():
-    values = np.random.default_rng(0).normal(size=400)
-    estimate = stats.mean([*values, math.nan])
-    assert estimate.value == pytest.approx(values.mean())
-    assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.07)
-
-
-@pytest.mark.parametrize(
-    ("low", "high", "verdict"),
-    [
-        (0.1, 0.9, "holds"),
-        (-0.1, 0.5, "inconclusive"),
-        (1.1, 2, "does not hold"),
-        (-2, -1, "does not hold"),
-        (0, 0, "inconclusive"),
-        (math.nan, math.nan, "inconclusive"),
-    ],
+import nas_gym
+from nas_benchmarks import (
+    Results,
+    compare,
+    load_results,
+    report,
+    reproduce,
 )
-def test_a_verdict_follows_the_whole_interval(low, high, verdict):
-    assert Claim("", "", stats.Estimate((low + high) / 2, low, high), 0, 1).verdict == verdict
+from nas_benchmarks.experiments import EXPERIMENTS
+from nas_benchmarks.reporting import plots, summary
+from nas_benchmarks.reporting.figures import plot
+from nas_benchmarks.reporting.frames import curve_frame, seed_frame
+from nas_benchmarks.reporting.tables import Table
+from nas_gym.wrappers import wrap_search
+
+NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Figures are built, but not laid out and written, which takes most of a report's time."""
+    monkeypatch.setattr(plots, "save", lambda _, stem: stem.with_suffix(".svg").touch())
+
+
+def counted(n, agents=("random", "evolution"), **options):
+    options = {"seeds": 3, "queries": 20} | options
+    return compare("CountSeq-v0", agents, env_kwargs={"n": n}, **options)
 
 
 def test_the_page_is_self_contained_and_names_stay_text(data, tmp_path):
@@ -63,9 +59,95 @@ def test_the_page_is_self_contained_and_names_stay_text(data, tmp_path):
     with (tmp_path / "curves.csv").open() as file:
         curve = [r for r in csv.DictReader(file) if r["agent"] == "'=1+1" and r["of"] == "test"]
     assert float(curve[-1]["mean"]) == pytest.approx(float(row["test"]))
-    assert (tmp_path / "curves.png").stat().st_size > 10_000
+    for name in ("curves", "regret", "test", "final"):
+        assert (tmp_path / f"{name}.png").stat().st_size > 10_000
+        assert b"/FontFile2" in (tmp_path / f"{name}.pdf").read_bytes()
+        drawing = ElementTree.parse(tmp_path / f"{name}.svg").getroot()
+        assert set(names) <= set(drawing.itertext())
+        assert drawing.get("width") == "237.6pt"
+    assert r"\textless{}script\textgreater{}\$" in (tmp_path / "summary.tex").read_text()
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_a_table_compiles_whatever_its_names(tmp_path):
+    table = Table("a\n\\b", NAMES[1:3], [[name, "-1.2e-06 ± 3e-07"] for name in NAMES])
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{preamble}\n{table.latex()}\\end{{document}}", "utf-8")
+    command = ["pdflatex", "-halt-on-error", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_search_that_was_run_twice_counts_once(tmp_path):
+    def run(seed, searches=1):
+        env = wrap_search(gym.make("CountSeq-v0", n=5), queries=4, out=tmp_path, name="mine")
+        env.action_space.seed(seed)
+        for _ in range(searches):
+            env.search.restart()
+            env.reset(seed=seed)
+            while env.search.record().queries < 4:
+                env.step(env.action_space.sample())
+                env.reset()
+
+    for arguments in ((0,), (0,), (1, 2)):
+        run(*arguments)
+    results = load_results(tmp_path)
+    assert len(results.records["mine"]) == 4
+    assert sorted(seed_frame(results).seed) == [0, 1, 1]
+    assert re.search(r"mine +3 ", summary.as_table(results))
+    assert "1 of 4 records of mine repeat" in summary.warnings(results)[0]
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_an_arm_stays_whole_when_a_later_version_carries_it_on(tmp_path):
+    counted(4, out=tmp_path)
+    with sqlite3.connect(tmp_path / "run.sqlite") as db:
+        changed = "json_set(record, '$.settings.added', 1, '$.protocol.added', 1)"
+        db.execute(f"UPDATE records SET record = {changed} WHERE seed = '2'")
+    db.close()
+    results = report(tmp_path)
+    assert {label: len(records) for label, records in results.records.items()} == {
+        "random": 3,
+        "evolution": 3,
+    }
+    assert "Seeds 2. added=1" in results.page.read_text()
+
+
+def test_runs_that_share_no_agent_are_kept_apart_aloud():
+    results = Results(counted(4, ["random"]).records | counted(5, ["local"]).records)
+    assert "differ in n (random: 4; local: 5)" in summary.warnings(results)[0]
+
+
+def test_an_agent_keeps_its_colour_and_frames_match_the_records():
+    agents = {"mine": "local", "random": "random", "yours": "evolution"}
+    results = counted(5, agents)
+    alone = Results({"yours": results.records["yours"]})
+    drawn = [plot(results), plot(results, "final"), plot(alone, "regret")]
+    each = [{line.get_label(): line.get_color() for line in f.axes[0].lines} for f in drawn]
+    assert each[0] == each[1]
+    assert len(set(each[0].values())) == 3
+    assert each[2].items() <= each[0].items()
+    seeds, along = seed_frame(results), curve_frame(results)
+    assert seeds.score.tolist() == [r.score for rs in results.records.values() for r in rs]
+    assert sorted(set(along.queries)) == list(range(1, 21))
+    assert along[along.queries == 20].regret.tolist() == seeds.regret.tolist()
+    assert curve_frame(results, "cost", [0.5]).score.isna().all()
+    assert len(repr(results)) < 80
+    with pytest.raises(nas_gym.ArgumentError, match="regret"):
+        plot(results, "pie")
+
+
+def test_printing_one_search_loads_no_heavy_library():
+    code = (
+        "import sys; from nas_benchmarks.cli import main;"
+        "main('search CountSeq-v0 --agent random --queries 3'.split());"
+        "print({'scipy.stats', 'pandas', 'matplotlib', 'PIL'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("set()\n")
+
+
+@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
     given = {"data": data} if name.startswith("reductions") else {}
@@ -79,6 +161,10 @@ def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
     assert page.count('class="verdict"') == len(done.claims)
     assert done.claims or done.tables
     assert "different protocols" not in page
+    if name in ("reductions-fig2", "reductions-samples"):
+        assert any("with Adam" in claim.depends_on for claim in done.claims)
+    if name == "reductions-samples":
+        assert all("new cells only" in claim.depends_on for claim in done.claims)
 
 
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")

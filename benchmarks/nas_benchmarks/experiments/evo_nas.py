@@ -4,12 +4,16 @@ import math
 from functools import partial
 from typing import Any
 
-from matplotlib.axes import Axes
+import numpy as np
+from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments.experiment import Experiment, Method
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.estimates import Claim
+from nas_benchmarks.experiments import margins
+from nas_benchmarks.experiments.experiment import Experiment
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.stats import Floats
 
 LEVEL = 0.7  # The paper's bands. Claims are judged at 95% all the same.
 EARLY = 1000  # Trials.
@@ -37,12 +41,30 @@ def method(label: str, n: int | None = None, **settings: Any) -> Method:
     return Method("CountSeq-v0", agent, usual | settings, {"n": n} if n else {})
 
 
-def draw_best(ax: Axes, groups: Groups, title: str) -> None:
-    plots.draw_best(ax, groups, "score", "proposals", LEVEL, log=False)
-    ax.set(title=title, xlabel="trials", ylabel="best reward so far")
+def draw_best(groups: Groups, title: str) -> Figure:
+    figure, ax = plots.panel(title)
+    plots.draw_best(ax, groups, "score", "proposals", LEVEL, False, plots.styles(AGENTS))
+    ax.set(xlabel="trials", ylabel="best reward so far")
+    return figure
+
+
+def best(groups: Groups, label: str, trials: float = math.inf) -> Floats:
+    return curves.best_so_far(groups[label], "score", "proposals", [trials])[:, 0]
+
+
+def gained(text: str, measure: str, a: Floats, b: Floats) -> Claim:
+    return Claim(text, measure, stats.gain(a, b), "better", margins.PERCENT)
 
 
 def ahead(groups: Groups, text: str, a: str, b: str, trials: float = math.inf) -> Claim:
-    first, second = (stats.best_so_far(groups[x], "score", "proposals", [trials]) for x in (a, b))
     when = "at the end" if trials == math.inf else f"after {trials:,} trials"
-    return Claim(text, f"{a} less {b}, {when}", stats.difference(first[:, 0], second[:, 0]))
+    return gained(
+        text, f"% gain of {a} over {b}, {when}", *(best(groups, k, trials) for k in (a, b))
+    )
+
+
+def more_efficient(groups: Groups, text: str, a: str, b: str) -> Claim:
+    trials = np.arange(curves.first(groups).proposals) + 1
+    ours, theirs = (curves.best_so_far(groups[k], "score", "proposals", trials) for k in (a, b))
+    measure = f"% gain of {a} over {b}, averaged over all trials"
+    return gained(text, measure, ours.mean(1), theirs.mean(1))

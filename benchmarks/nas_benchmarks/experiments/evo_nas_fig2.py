@@ -2,27 +2,28 @@
 
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.experiment import run_as_script
-from nas_benchmarks.reporting import plots
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 
 KINDS = {kind: (f"{kind} PQT", f"{kind} REINFORCE") for kind in ("Neural", "Evo-NAS")}
 LABELS = [*KINDS["Neural"], *KINDS["Evo-NAS"], "Random"]
 
 
-def draw(groups: Groups) -> Figure:
-    figure, axes = plots.panels(1, 2)
-    for ax, (kind, pair) in zip(axes, KINDS.items(), strict=True):
-        paper.draw_best(ax, {label: groups[label] for label in (*pair, "Random")}, kind)
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    return [
+        paper.draw_best({label: groups[label] for label in (*pair, "Random")}, kind)
+        for kind, pair in KINDS.items()
+    ]
 
 
 def judge(groups: Groups) -> list[Claim]:
+    early = (paper.best(groups, k, paper.EARLY) / paper.best(groups, k) for k in KINDS["Evo-NAS"])
+    measure = f"% by which PQT's ratio to REINFORCE after {paper.EARLY:,} trials exceeds the last"
     return [
         *(paper.ahead(groups, "PQT beats REINFORCE", *pair) for pair in KINDS.values()),
-        paper.ahead(groups, "For Evo-NAS, PQT gains early", *KINDS["Evo-NAS"], paper.EARLY),
+        paper.gained("For Evo-NAS, PQT gains most at first", measure, *early),
     ]
 
 

@@ -4,26 +4,25 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.experiment import run_as_script
 from nas_benchmarks.reporting import plots
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 
 WINDOW = 50
 
 
-def draw(groups: Groups) -> Figure:
-    figure, (left, right) = plots.panels(1, 2)
+def draw(groups: Groups) -> list[Figure]:
+    figure, ax = plots.panel("Moving average")
     averages = {
         label: sliding_window_view([r.history["score"] for r in records], WINDOW, 1).mean(2)
         for label, records in groups.items()
     }
     trials = WINDOW + np.arange(averages["Random"].shape[1], dtype=float)
-    plots.draw_bands(left, trials, averages, paper.LEVEL)
-    left.set(title="Moving average", xlabel="trials", ylabel=f"reward over {WINDOW} trials")
-    paper.draw_best(right, groups, "Best")
-    return figure
+    plots.draw_bands(ax, trials, averages, paper.LEVEL, plots.styles(paper.AGENTS))
+    ax.set(xlabel="trials", ylabel=f"reward over {WINDOW} trials")
+    return [figure, paper.draw_best(groups, "Best")]
 
 
 def judge(groups: Groups) -> list[Claim]:
@@ -36,6 +35,10 @@ def judge(groups: Groups) -> list[Claim]:
         paper.ahead(groups, "Evo-NAS starts quickly", hybrid, neural, 500),
         paper.ahead(groups, "Evo-NAS starts quickly", hybrid, neural, 1000),
         *(paper.ahead(groups, "Evo-NAS beats both", hybrid, b) for b in (evolution, neural)),
+        *(
+            paper.more_efficient(groups, "Evo-NAS needs fewer trials than both", hybrid, b)
+            for b in (evolution, neural)
+        ),
     ]
 
 

@@ -4,12 +4,12 @@ import math
 
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim, Tables
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.page import Tables
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
 # For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.
@@ -29,16 +29,15 @@ MEASURES = (
 
 
 def finals(groups: Groups, column: str, scale: float) -> dict[str, Floats]:
-    return {agent: scale * stats.finals(records, column) for agent, records in groups.items()}
+    return {agent: scale * curves.finals(records, column) for agent, records in groups.items()}
 
 
-def draw(groups: Groups) -> Figure:
-    each = by_dataset(groups)
-    figure, axes = plots.panels(len(MEASURES), len(each), width=3.8)
-    panels = ((measure, *entry) for measure in MEASURES for entry in each.items())
-    for ax, ((what, column, scale, name, _), dataset, runs) in zip(axes, panels, strict=True):
-        paper.draw_runs(ax, finals(runs, column, scale), f"{name}: {dataset}", what)
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    return [
+        paper.draw_runs(finals(runs, column, scale), f"{name}: {dataset}", what)
+        for what, column, scale, name, _ in MEASURES
+        for dataset, runs in by_dataset(groups).items()
+    ]
 
 
 def tables(groups: Groups) -> Tables:
@@ -64,12 +63,15 @@ def judge(groups: Groups) -> list[Claim]:
         for other in ("Neural", "Evolutionary"):
             gap = stats.difference(test["Evo-NAS"], test[other])
             measure = f"test ROC-AUC on {dataset}, Evo-NAS less {other}"
-            claims.append(Claim("Evo-NAS finds the best models", measure, gap))
+            # The paper's own table has ties, and leads that it does not call significant.
+            text = "No agent finds better models than Evo-NAS"
+            claims.append(Claim(text, measure, gap, "no worse", margins.POINTS))
         for other in ("Evolutionary", "Evo-NAS"):
             if list(runs[other][0].protocol["budget"]) in (["minutes"], ["cost"]):
-                gap = stats.difference(trials[other], trials["Neural"])
-                measure = f"trials on {dataset}, {other} less Neural"
-                claims.append(Claim("Evolution favours fast models", measure, gap))
+                gap = stats.gain(trials[other], trials["Neural"])
+                measure = f"% more trials on {dataset}, {other} over Neural"
+                text = "Evolution favours fast models"
+                claims.append(Claim(text, measure, gap, "better", margins.PERCENT))
     return claims
 
 

@@ -4,11 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
+from nas_benchmarks.estimates import Claim
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
 from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
 
@@ -24,37 +25,39 @@ def averages(groups: Groups) -> tuple[int, dict[str, Floats]]:
     }
 
 
-def draw(groups: Groups) -> Figure:
-    each = by_dataset(groups)
-    figure, axes = plots.panels(1, len(each))
-    for ax, (dataset, runs) in zip(axes, each.items(), strict=True):
-        window, curves = averages(runs)
-        for rows, style in zip(curves.values(), plots.styles(), strict=False):
-            trials = window + np.arange(rows.shape[1])
-            ax.plot(trials, rows.mean(0), **style)
-            ax.fill_between(
-                trials, rows.min(0), rows.max(0), color=style["color"], alpha=0.15, lw=0
-            )
-        ax.set_title(dataset, parse_math=False)
+def draw(groups: Groups) -> list[Figure]:
+    figures = []
+    for dataset, runs in by_dataset(groups).items():
+        (figure, ax), (window, lines), looks = (
+            plots.panel(dataset),
+            averages(runs),
+            plots.styles(runs),
+        )
+        for label, rows in lines.items():
+            trials, colour = window + np.arange(rows.shape[1]), looks[label]["color"]
+            ax.plot(trials, rows.mean(0), **looks[label])
+            ax.fill_between(trials, rows.min(0), rows.max(0), color=colour, alpha=0.15, lw=0)
         ax.set(xlabel="trials", ylabel=f"reward over {window} trials")
         plots.legend(ax, runs)
-    return figure
+        figures.append(figure)
+    return figures
 
 
 def judge(groups: Groups) -> list[Claim]:
     claims = []
     for dataset, runs in by_dataset(groups).items():
-        curves = averages(runs)[1]
-        early = min(rows.shape[1] for rows in curves.values()) // 3
+        lines = averages(runs)[1]
+        early = min(rows.shape[1] for rows in lines.values()) // 3
         for text, a, b, when in (
             ("Evolution improves early", "Evolutionary", "Random", early),
             ("Evo-NAS improves early", "Evo-NAS", "Random", early),
             ("The neural agent improves late", "Neural", "Random", -1),
             ("Evo-NAS ends above evolution", "Evo-NAS", "Evolutionary", -1),
         ):
-            gap = stats.difference(100 * curves[a][:, when], 100 * curves[b][:, when])
+            gap = stats.difference(100 * lines[a][:, when], 100 * lines[b][:, when])
             moment = "at the end" if when < 0 else "a third of the way"
-            claims.append(Claim(text, f"moving average on {dataset}, {a} less {b}, {moment}", gap))
+            measure = f"moving average on {dataset}, {a} less {b}, {moment}"
+            claims.append(Claim(text, measure, gap, "better", margins.POINTS))
     return claims
 
 

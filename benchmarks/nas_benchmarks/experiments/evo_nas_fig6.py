@@ -6,11 +6,12 @@ Each model is a search of one random trial, and so the chosen one, whose test sc
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
 
@@ -23,7 +24,7 @@ def pairs(groups: Groups) -> dict[str, Floats]:
     ]
     return {
         "accuracy": np.array([[n[key] for n in notes] for key in ("accuracy", "test_accuracy")]),
-        "ROC-AUC": np.array([stats.finals(records, key) for key in ("score", "test")]),
+        "ROC-AUC": np.array([curves.finals(records, key) for key in ("score", "test")]),
     }
 
 
@@ -32,26 +33,26 @@ def correlation(values: Floats) -> float:
     return 100 * float(np.cov(values, bias=True)[0, 1] / spread) if spread else 0.0
 
 
-def draw(groups: Groups) -> Figure:
-    each = by_dataset(groups)
-    figure, axes = plots.panels(len(each), 2)
-    panels = ((name, *entry) for name, runs in each.items() for entry in pairs(runs).items())
-    for ax, (dataset, metric, values) in zip(axes, panels, strict=True):
-        ax.scatter(*values)
-        ax.set_title(f"{dataset}: correlation {correlation(values):.2f}%", parse_math=False)
-        ax.set(xlabel=f"validation {metric}", ylabel=f"test {metric}")
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    figures = []
+    for dataset, runs in by_dataset(groups).items():
+        for metric, values in pairs(runs).items():
+            figure, ax = plots.panel(f"{dataset}: correlation {correlation(values):.2f}%")
+            ax.plot(*values, "o", ms=3)
+            ax.set(xlabel=f"validation {metric}", ylabel=f"test {metric}")
+            figures.append(figure)
+    return figures
 
 
 def judge(groups: Groups) -> list[Claim]:
     def claim(dataset: str, runs: Groups) -> Claim:
         right, area = pairs(runs).values()
-        gap = stats.resampled(
+        gap = stats.jackknife(
             lambda models: correlation(area[:, models]) - correlation(right[:, models]),
             area.shape[1],
         )
         measure = f"correlation (%) of validation and test on {dataset}, ROC-AUC less accuracy"
-        return Claim("ROC-AUC is the less noisy reward", measure, gap)
+        return Claim("ROC-AUC is the less noisy reward", measure, gap, "better", margins.POINTS)
 
     return [claim(*entry) for entry in by_dataset(groups).items()]
 

@@ -2,20 +2,19 @@
 
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.experiment import run_as_script
-from nas_benchmarks.reporting import plots
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 
 LENGTHS = (10, 20, 50)
 
 
-def draw(groups: Groups) -> Figure:
-    figure, axes = plots.panels(1, len(LENGTHS))
-    for ax, n in zip(axes, LENGTHS, strict=True):
-        paper.draw_best(ax, {label: groups[f"{label} n={n}"] for label in paper.AGENTS}, f"n = {n}")
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    return [
+        paper.draw_best({label: groups[f"{label} n={n}"] for label in paper.AGENTS}, f"n = {n}")
+        for n in LENGTHS
+    ]
 
 
 def judge(groups: Groups) -> list[Claim]:

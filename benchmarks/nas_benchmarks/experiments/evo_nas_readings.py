@@ -4,11 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.experiment import run_as_script
-from nas_benchmarks.reporting import plots
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 
 N = 20
 LEARNERS = ("Neural PQT", "Neural REINFORCE", "Evo-NAS PQT")
@@ -19,11 +18,11 @@ READINGS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def draw(groups: Groups) -> Figure:
-    figure, axes = plots.panels(1, len(READINGS))
-    for ax, reading in zip(axes, READINGS, strict=True):
-        paper.draw_best(ax, {label: groups[f"{label}, {reading}"] for label in LEARNERS}, reading)
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    return [
+        paper.draw_best({label: groups[f"{label}, {reading}"] for label in LEARNERS}, reading)
+        for reading in READINGS
+    ]
 
 
 def judge(groups: Groups) -> list[Claim]:

@@ -3,29 +3,34 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.curves import Groups
 
 
-def draw(groups: Groups) -> Figure:
-    each = by_dataset(groups)
-    figure, axes = plots.panels(1, len(each), width=3.8)
-    for ax, (dataset, runs) in zip(axes, each.items(), strict=True):
-        tests = {agent: 100 * stats.finals(records, "test") for agent, records in runs.items()}
-        paper.draw_runs(ax, tests, dataset, "test ROC-AUC (%)")
-    return figure
+def draw(groups: Groups) -> list[Figure]:
+    return [
+        paper.draw_runs(
+            {agent: 100 * curves.finals(records, "test") for agent, records in runs.items()},
+            dataset,
+            "test ROC-AUC (%)",
+        )
+        for dataset, runs in by_dataset(groups).items()
+    ]
 
 
 def judge(groups: Groups) -> list[Claim]:
-    gains = [
-        100 * (stats.finals(runs["PQT"], "test") / stats.finals(runs["REINFORCE"], "test") - 1)
-        for runs in by_dataset(groups).values()
-    ]
-    measure = "relative gain (%) in test ROC-AUC over the data sets; the paper's is 1.13"
-    return [Claim("PQT beats REINFORCE on text", measure, stats.mean(np.mean(gains, 0)))]
+    each = by_dataset(groups).values()
+    ours, theirs = (
+        100 * np.mean([curves.finals(runs[agent], "test") for runs in each], 0)
+        for agent in ("PQT", "REINFORCE")
+    )
+    measure = "test ROC-AUC, averaged over the data sets, PQT less REINFORCE"
+    gap = stats.difference(ours, theirs)
+    return [Claim("PQT beats REINFORCE on text", measure, gap, "better", margins.POINTS)]
 
 
 EXPERIMENT = paper.experiment(

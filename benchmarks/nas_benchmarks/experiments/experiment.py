@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from nas_agents import make_agent
+from nas_agents import Agent, make_agent
+from nas_benchmarks.estimates import Claim, Tables
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.page import Analysis, Tables, write_page
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.methods import Method, each_on_each
+from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.page import Analysis, write_page
+from nas_benchmarks.runs.naming import ON
 from nas_benchmarks.runs.plan import Compute, Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
@@ -28,13 +30,12 @@ from nas_gym.search.rules import BUDGETS, checked_budget
 QUICK_SEEDS = 4
 
 
-@dataclass(frozen=True)
-class Method:
-    env_id: str
-    agent: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    env_kwargs: dict[str, Any] = field(default_factory=dict)
-    rules: dict[str, Any] = field(default_factory=dict)
+class Reading(NamedTuple):
+    """Methods to run as well, where we read the paper in the way that gives its result."""
+
+    text: str  # What a claim that they change depends on.
+    suffix: str  # Of their labels.
+    methods: dict[str, Method]  # By the label of the method that each stands in for.
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Experiment:
     """`methods` may be a function of the user's environment arguments, which it then applies."""
 
     methods: dict[str, Method] | Callable[[dict[str, Any]], dict[str, Method]]
-    draw: Callable[[Groups], Figure]
+    draw: Callable[[Groups], list[Figure]]
     judge: Callable[[Groups], list[Claim]]
     caption: str
     seeds: int
@@ -54,13 +55,15 @@ class Experiment:
     tables: Callable[[Groups], Tables] | None = None
     quick_kwargs: dict[str, Any] = field(default_factory=dict)
     budgets: tuple[str, ...] = ()  # The limits that a user may set, if not just the usual one.
+    reading: Reading | None = None
+    settle: Callable[[dict[str, Any]], dict[str, Any]] = dict  # The arguments, as they are stored.
 
 
 def by_dataset(groups: Groups) -> dict[str, Groups]:
     """Regroups the records of methods that are labelled "AGENT on DATASET"."""
     found: dict[str, dict[str, list[Record]]] = {}
     for label, records in groups.items():
-        agent, _, dataset = label.partition(" on ")
+        agent, _, dataset = label.partition(ON)
         found.setdefault(dataset, {})[agent] = records
     return dict(found)
 
@@ -77,22 +80,49 @@ def _methods(plan: Plan) -> dict[str, Method]:
         return experiment.methods(given)
     if fixed := sorted(given.keys() & set(experiment.varied)):
         raise ArgumentError(f"{plan.experiment} varies {fixed[0]} itself, so it cannot be set")
+    # The plan names the methods of the other reading, which a run of an earlier version lacks.
+    others = {k: method for k, method in _otherwise(experiment).items() if k in plan.agents}
     return {
         label: replace(method, env_kwargs=method.env_kwargs | given)
-        for label, method in experiment.methods.items()
+        for label, method in (experiment.methods | others).items()
     }
 
 
-def arms_of(plan: Plan) -> list[Arm]:
-    specs, arms, experiment = {}, [], _load(plan.experiment or "")
-    for label, method in _methods(plan).items():
+def _otherwise(experiment: Experiment) -> dict[str, Method]:
+    _, suffix, methods = experiment.reading or ("", "", {})
+    return {f"{label}, {suffix}": method for label, method in methods.items()}
+
+
+def _suite_methods(plan: Plan, agents: Mapping[str, Agent] | None) -> dict[str, Method]:
+    if agents is None and not all(name for name, _ in plan.agents.values()):
+        raise ArgumentError(
+            "this run's agents cannot be imported by name: from Python, call "
+            "nas_benchmarks.resume(DIR, agents=...)"
+        )
+    agents = agents or {
+        k: make_agent(name or "", **given) for k, (name, given) in plan.agents.items()
+    }
+    return each_on_each(agents, plan.benchmarks, plan.env_kwargs)
+
+
+def arms_of(plan: Plan, agents: Mapping[str, Agent] | None = None) -> list[Arm]:
+    """Those of an experiment, or of a suite, whose `agents` may be given if they have no name."""
+    experiment, specs, arms = _load(plan.experiment) if plan.experiment else None, {}, []
+    for label, method in (_methods(plan) if experiment else _suite_methods(plan, agents)).items():
         key = repr((method.env_id, method.env_kwargs))
         if key not in specs:
             specs[key] = environment(method.env_id, method.env_kwargs)
-        agent, rules = make_agent(method.agent, **method.settings), plan.rules | method.rules
-        if any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS):
+        agent, rules = method.agent, plan.rules | method.rules
+        agent = make_agent(agent, **method.settings) if isinstance(agent, str) else agent
+        if experiment and any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS):
             rules |= plan.rules  # A budget that the user set holds for every method.
-        arms.append(Arm(label, agent, specs[key], rules, shorten=experiment.shorten))
+        shorten = experiment.shorten if experiment else None
+        arms.append(Arm(label, agent, specs[key], rules, plan.simulate, shorten=shorten))
+    if len({arm.trained for arm in arms}) > 1:
+        raise ArgumentError(
+            "lookup tasks and trained ones cannot share a run: run each kind into a folder of its "
+            "own, and report on both"
+        )
     return arms
 
 
@@ -114,7 +144,17 @@ def reproduce(
     out: Folder | None = None,
     progress: bool = False,
 ) -> Results:
-    """Run the experiment, and write its run, figure and report to `out`."""
+    """Run one of the experiments in `nas-gym list`, and write its run and report to `out`.
+
+    Args:
+        quick: A smoke run, with few seeds and a small budget.
+        seeds: A count or a list. By default, as many as the paper used.
+        env_kwargs: Arguments of the environment, such as `data`.
+        out: By default, a new folder under runs/. The other arguments are those of `compare`.
+
+    Returns:
+        Results with the experiment's `claims`, `tables` and `page`.
+    """
     experiment = _load(name)
     budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
     usual = [key for key in BUDGETS if key in experiment.rules]
@@ -130,38 +170,54 @@ def reproduce(
     plan = Plan(
         seed_list((QUICK_SEEDS if quick else experiment.seeds) if seeds is None else seeds),
         rules,
-        (experiment.quick_kwargs if quick else {}) | dict(env_kwargs or {}),
+        experiment.settle((experiment.quick_kwargs if quick else {}) | dict(env_kwargs or {})),
         Compute(workers, parallel, ray, cpus, gpus),
+        agents={k: (str(m.agent), m.settings) for k, m in _otherwise(experiment).items()},
         experiment=name,
         quick=quick,
     )
     return start(plan, partial(arms_of, plan), out, progress)
 
 
+def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis | None:
+    """Gives the results their claims and tables, once every method has finished."""
+    groups = {label: results.records.get(label, []) for label in _methods(plan)}
+    for records in groups.values():
+        budgets = {repr(record.protocol["budget"]) for record in records}
+        if sum(bool(record.stop) for record in records) != len(plan.seeds) or len(budgets) > 1:
+            return None
+    others = {label: groups.pop(label) for label in _otherwise(experiment) if label in groups}
+    results.claims = experiment.judge(groups)
+    if experiment.reading and others:
+        swapped = groups | dict(zip(experiment.reading.methods, others.values(), strict=True))
+        pairs = zip(results.claims, experiment.judge(swapped), strict=True)
+        text = experiment.reading.text
+        results.claims = [c if c.figure == o.figure else c.unless(text, o) for c, o in pairs]
+    results.tables = experiment.tables(groups) if experiment.tables else {}
+    smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""
+    title = EXPERIMENTS[plan.experiment or ""] + smoke
+    return Analysis(title, experiment.caption, experiment.draw(groups))
+
+
 def write_report(results: Results, out: Folder, plan: Plan | None) -> Results:
-    """An experiment's figure and claims join the page once every method has finished."""
     analysis = None
     if plan and plan.experiment:
-        experiment, labels = _load(plan.experiment), _methods(plan)
-        groups = {label: results.records.get(label, []) for label in labels}
-        if all(sum(bool(r.stop) for r in rs) == len(plan.seeds) for rs in groups.values()):
-            results.claims = experiment.judge(groups)
-            smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""
-            analysis = Analysis(
-                EXPERIMENTS[plan.experiment] + smoke,
-                experiment.caption,
-                experiment.draw(groups),
-                results.claims,
-                experiment.varied,
-                experiment.tables(groups) if experiment.tables else {},
-            )
-            results.tables = analysis.tables
+        experiment = _load(plan.experiment)
+        results.varied, analysis = experiment.varied, _analyse(results, plan, experiment)
     results.page = write_page(results, out, analysis)
     return results
 
 
 def report(*paths: Folder, out: Folder | None = None) -> Results:
-    """Load the saved runs, finished or not, and write their `page`."""
+    """Load saved runs, finished or not, and write their page, figures and tables.
+
+    Args:
+        paths: Run folders, and files or folders of records. They may be of several benchmarks.
+        out: By default, the one folder given, or else runs/report.
+
+    Returns:
+        The results, whose `page` is the path of report.html.
+    """
     results, plan = load_results(*paths), None
     only = Path(paths[0]).expanduser() if len(paths) == 1 else None
     if only and (only / NAME).exists():

@@ -1,89 +1,108 @@
 """Every agent on every lookup benchmark, at equal numbers of distinct queries."""
 
-import math
-from dataclasses import replace
+import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
-from nas_agents import AGENTS
-from nas_benchmarks.experiments.experiment import Experiment, Method, by_dataset, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.page import Tables
-from nas_benchmarks.reporting.plots import Groups
-from nas_gym import checks
+from nas_benchmarks.estimates import Tables
+from nas_benchmarks.experiments.experiment import Experiment, by_dataset, run_as_script
+from nas_benchmarks.experiments.methods import Benchmarks, Method, each_on_each, listed
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.benchmarks import TRAINED
+from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.tables import cells
+from nas_benchmarks.study.arms import environment
+from nas_gym import ArgumentError, NASGymError, checks
 from nas_gym.tasks.graph import DATASETS
 
+AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
+NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"
+FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH)
 
-def benchmarks(arguments: dict[str, Any]) -> dict[str, Method]:
-    """NAS-Bench-101 from `data` (unless data=skip), each of `tables`, and NAS-Bench-Graph.
 
-    Such a file has the columns validation, test and seconds; the others are its choices.
-    """
-    checks.known_keys("the leaderboard", arguments, ("data", "tables", "agents"))
-    found = {}
-    if (data := arguments.get("data")) != "skip":
-        found["NAS-Bench-101"] = Method("NB101Bandit-v0", "", {}, {"data": data}, {"queries": 150})
-    for file in filter(None, str(arguments.get("tables", "")).split(",")):
-        columns = {"score": "validation", "test": "test", "cost": "seconds"}
-        name = Path(file).name.partition(".")[0]
-        found[name] = Method("NASTable-v0", "", {}, {"data": file, **columns})
-    return found | {name: Method("NBGraph-v0", "", {}, {"dataset": name}) for name in DATASETS}
+def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
+    data, folder = arguments.get("data"), arguments.get("downloads")
+    if data not in (None, "skip") and Path(data).is_dir():
+        data, folder = None, folder or data
+    if env == NB101:
+        return {} if data == "skip" else {"NAS-Bench-101": (env, {"data": data}, {"queries": 150})}
+    if env == GRAPH:  # It comes with its package.
+        return {name: (env, {"dataset": name}, {}) for name in DATASETS}
+    return listed([(env, {"data": folder} if folder else {})], {})
+
+
+def settle(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Unless the user has named the families, takes those whose data can be had."""
+    known = ("data", "tables", "agents", "families", "downloads")
+    checks.known_keys("the leaderboard", arguments, known)
+    if "families" in arguments:
+        return arguments
+    families = []
+    for family in FAMILIES:
+        try:
+            each = _family(family, arguments).values()
+            if family != GRAPH and not (family == NB101 and any(own["data"] for _, own, _ in each)):
+                for env, own, _ in each:
+                    environment(env, own)
+            families.append(family)
+        except (NASGymError, ImportError) as error:
+            print(f"Warning: {family} is left out: {error}", file=sys.stderr)
+    return arguments | {"families": ",".join(families)}
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
-    return {
-        f"{agent} on {name}": replace(method, agent=agent)
-        for name, method in benchmarks(arguments).items()
-        for agent in str(arguments.get("agents", ",".join(AGENTS))).split(",")
-    }
-
-
-def draw(groups: Groups) -> Figure:
-    each = by_dataset(groups)
-    figure, axes = plots.panels(math.ceil(len(each) / 3), 3, width=4.6)
-    for ax, (name, runs) in zip(axes, each.items(), strict=False):
-        plots.draw_best(ax, runs, "regret", "queries", 0.95, log=False)
-        ax.set_title(name, parse_math=False)
-        if (legend := ax.get_legend()) and ax is not axes[0]:
-            legend.remove()
-    for ax in axes[len(each) :]:
-        ax.set_axis_off()
-    return figure
+    """Each of `tables` has the columns validation, test and seconds; the others are its choices."""
+    # A run that names no families began when there were only these two.
+    named = str(arguments.get("families", f"{NB101},{GRAPH}")).split(",")
+    families = [checks.one_of("each of families", name, FAMILIES) for name in named]
+    found = _family(NB101, arguments) if NB101 in families else {}
+    for file in filter(None, str(arguments.get("tables", "")).split(",")):
+        columns = {"score": "validation", "test": "test", "cost": "seconds"}
+        if (name := Path(file).name.partition(".")[0]) in found:
+            raise ArgumentError(f"two of the tables would both be called {name}")
+        found[name] = "NASTable-v0", {"data": file, **columns}, {}
+    for family in families:
+        found |= _family(family, arguments)
+    if not found:
+        raise ArgumentError("with data=skip, these families leave no benchmark")
+    agents = str(arguments.get("agents", ",".join(AGENTS))).split(",")
+    return each_on_each(dict(zip(agents, agents, strict=True)), found, {})
 
 
 def tables(groups: Groups) -> Tables:
-    def cell(runs: Groups, agent: str, column: str, queries: int) -> str:
-        values = plots.curves({agent: runs[agent]}, column, "queries", np.array([queries]))[agent]
-        estimate = stats.mean(100 * (values if column == "regret" else 1 - values)[:, 0])
-        return f"{estimate.value:.2f} ± {(estimate.high - estimate.low) / 2:.2f}"
-
+    """In each benchmark's own terms: points of accuracy, or else units of its score."""
     found: Tables = {}
-    for what, column in (("Validation regret", "regret"), ("Test error", "test")):
+    for what, of in (("Validation regret", "regret"), ("Test error", "test")):
         for name, runs in by_dataset(groups).items():
-            budget = next(iter(runs.values()))[0].protocol["budget"]["queries"]
+            record = curves.first(runs)
+            points = record.sign > 0 and 0 <= (record.optimum or 0) <= 1
+            if of == "test" and not (points and record.test is not None):
+                continue
+            budget = record.protocol["budget"]["queries"]
             for queries in sorted({min(50, budget), min(100, budget), budget}):
-                row = {agent: cell(runs, agent, column, queries) for agent in runs}
-                title = f"{what} at {queries} queries, in points"
+                each = {
+                    agent + TRAINED * bool(runs[agent][0].settings.get("trained_on_this")): (
+                        (100 if points else 1) * (rows if of == "regret" else 1 - rows)[:, 0]
+                    )
+                    for agent, rows in curves.curves(runs, of, "queries", [queries]).items()
+                }
+                best = stats.as_good_as_best({agent: -x for agent, x in each.items()})
+                row = cells({agent: stats.mean(x) for agent, x in each.items()}, best, brief=True)
+                title = f"{what} at {queries} queries, in {'points' if points else 'its own units'}"
                 found.setdefault(title, []).append({"benchmark": name} | row)
     return found
 
 
 EXPERIMENT = Experiment(
     methods,
-    draw,
     lambda _: [],
-    "Means over seeds, with 95% intervals. Every agent has its defaults, in the bandit reduction.",
+    lambda _: [],
+    "Every agent has its defaults, in the bandit reduction.",
     seeds=200,
     rules={"queries": 100},
     quick_rules={"queries": 10},
-    varied=(
-        *("task", "dataset", "checksum", "official", "epochs", "noise", "sampler", "reward"),
-        *("package", "score", "test", "cost", "choices", "minimise", "budget"),
-    ),
     tables=tables,
+    settle=settle,
 )
 
 

@@ -1,27 +1,29 @@
 """What the reductions paper's experiments share: the protocol, the usual figure, and claims."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments.experiment import Experiment, Method
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.estimates import Claim, Says
+from nas_benchmarks.experiments import margins
+from nas_benchmarks.experiments.experiment import Experiment, Reading
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
 BANDIT, EDITOR, TREE = "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0"
 REDUCTION = ("reduction", "horizon", "start", "stop_action")
 EARLY = 0.1  # "At first" means after this share of the budget.
-MARGIN = 0.05  # In points of test accuracy: a smaller difference is "equal", a larger "dramatic".
 
 
-def draw_curves(groups: Groups) -> Figure:
-    figure, (ax,) = plots.panels(1, 1, width=8)
+def draw_curves(groups: Groups, title: str = "") -> list[Figure]:
+    figure, ax = plots.panel(title)
     plots.draw_best(ax, groups, "test", "cost", None)
-    return figure
+    return [figure]
 
 
 experiment = partial(
@@ -38,28 +40,36 @@ def editor(settings: dict[str, Any] | None = None, **env_kwargs: Any) -> Method:
     return Method(EDITOR, "reinforce", settings or {}, env_kwargs)
 
 
+def under_adam(methods: dict[str, Method]) -> Reading:
+    """The paper names no optimiser. Sequential reductions use SGD because it gives the paper's
+    result that a random-start Editor does not get stuck."""
+    changed = {
+        label: replace(method, settings=method.settings | {"optimizer": "adam"})
+        for label, method in methods.items()
+        if method.env_id != BANDIT
+    }
+    return Reading("SGD; with Adam", "Adam", changed)
+
+
 def budget(groups: Groups) -> float:
-    return float(next(iter(groups.values()))[0].protocol["budget"]["cost"])
+    return float(curves.first(groups).protocol["budget"]["cost"])
 
 
 def accuracy(groups: Groups, label: str, early: bool = False) -> Floats:
     """The test accuracy of each seed's chosen cell, in points."""
     when = EARLY * budget(groups) if early else math.inf
-    return 100 * stats.best_so_far(groups[label], "test", "cost", [when])[:, 0]
+    return 100 * curves.best_so_far(groups[label], "test", "cost", [when])[:, 0]
 
 
-def ahead(groups: Groups, text: str, a: str, b: str, early: bool = False, by: float = 0) -> Claim:
+def compared(
+    groups: Groups, text: str, a: str, b: str, says: Says = "better", early: bool = False
+) -> Claim:
     gap = stats.difference(accuracy(groups, a, early), accuracy(groups, b, early))
     when = f"at {EARLY:.0%} of the budget" if early else "at the end"
-    return Claim(text, f"{a} less {b}, {when}", gap, above=by)
+    return Claim(text, f"{a} less {b}, {when}", gap, says, margins.POINTS)
 
 
-def level(groups: Groups, text: str, a: str, b: str) -> Claim:
-    claim = ahead(groups, text, a, b)
-    return Claim(text, claim.measure, claim.estimate, -MARGIN, MARGIN)
-
-
-def stuck(groups: Groups, text: str, label: str, mostly: bool) -> Claim:
+def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) -> Claim:
     share = stats.share([record.stop == "stuck" for record in groups[label]])
-    bounds = (0.5, math.inf) if mostly else (-math.inf, 0.05)
-    return Claim(text, f"share of {label} runs that get stuck", share, *bounds)
+    measure = f"share of {label} runs that get stuck" + f", less {beyond}" * bool(beyond)
+    return Claim(text, measure, stats.less(share, beyond), says, margins.SHARE)

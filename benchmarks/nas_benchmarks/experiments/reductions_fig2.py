@@ -1,19 +1,26 @@
 """Reductions paper, Figure 2: Bandit and Editor against random search and evolution."""
 
-from functools import partial
-
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.search.record import Record
 
 MOMENTS = np.geomspace(0.004, 1, 50)  # Shares of the budget at which panel b looks.
+TAIL = 0.1  # The share of runs that make up the tail of panel c.
+METHODS = {
+    "RS": Method(paper.BANDIT, "random"),
+    "RE": Method(paper.BANDIT, "evolution"),
+    "Bandit": Method(paper.BANDIT, "reinforce"),
+    "Editor": paper.editor(),
+}
 
 
 def shorten(record: Record) -> Record:
@@ -24,65 +31,70 @@ def shorten(record: Record) -> Record:
 
 
 def sampled(groups: Groups, label: str) -> Floats:
-    return stats.latest(groups[label], "test", "cost", MOMENTS * paper.budget(groups))
+    return curves.latest(groups[label], "test", "cost", MOMENTS * paper.budget(groups))
 
 
-def draw(groups: Groups) -> Figure:
-    figure, (a, b, c) = plots.panels(1, 3)
-    plots.draw_best(a, groups, "test", "cost", None)
+def draw(groups: Groups) -> list[Figure]:
+    (second, b), (third, c) = plots.panel("(b) sampled"), plots.panel("(c) final")
     grid = MOMENTS * paper.budget(groups)
     plots.draw_bands(b, grid, {label: sampled(groups, label) for label in groups}, None)
-    b.set(xscale="log", xlabel=a.get_xlabel(), ylabel="test score of the latest evaluation")
-    plots.draw_final(c, groups, "test")
-    for ax, title in zip((a, b, c), ("(a) chosen", "(b) sampled", "(c) final"), strict=True):
-        ax.set_title(title)
-    return figure
+    b.set(xlabel=plots.axis_name(groups, "cost"), ylabel="test score of the latest evaluation")
+    plots.log_x(b)
+    plots.draw_final(c, curves.at_the_end(groups, "test"), "test")
+    return [*paper.draw_curves(groups, "(a) chosen"), second, third]
+
+
+def sample_claims(late: dict[str, Floats], what: str) -> list[Claim]:
+    """Those of panel b, given each method's late samples in points, a row per seed."""
+
+    def higher(text: str, a: str, b: str) -> Claim:
+        gap = stats.difference(late[a].mean(1), late[b].mean(1))
+        return Claim(text, f"mean of {what}, {a} less {b}", gap, "better", margins.POINTS)
+
+    def tighter(text: str, a: str, b: str) -> Claim:
+        gap = stats.difference(stats.spread_terms(late[b]), stats.spread_terms(late[a]))
+        return Claim(text, f"spread of {what}, {b} less {a}", gap, "better", margins.POINTS)
+
+    return [
+        higher("RE samples better cells than Bandit", "RE", "Bandit"),
+        tighter("Bandit samples more tightly than RE", "Bandit", "RE"),
+        *(higher("Editor samples the best cells", "Editor", b) for b in ("RE", "Bandit")),
+        *(tighter("Editor samples most tightly", "Editor", b) for b in ("RE", "Bandit")),
+    ]
 
 
 def judge(groups: Groups) -> list[Claim]:
-    learners = ("Bandit", "Editor")
-    late = {label: 100 * sampled(groups, label)[:, -1] for label in groups}
-    final = {label: paper.accuracy(groups, label) for label in groups}
-
-    def samples(text: str, a: str, b: str, spread: bool = False) -> Claim:
-        what = "standard deviation" if spread else "mean"
-        gap = stats.difference(late[a], late[b], np.std if spread else np.mean)
-        return Claim(text, f"{what} of the last evaluation, {a} less {b}", gap)
+    learners, along = ("Bandit", "Editor"), {k: 100 * sampled(groups, k) for k in groups}
 
     def tail(label: str) -> Claim:
-        gap = stats.difference(final[label], final["RE"], partial(np.percentile, q=5))
-        return Claim(
-            "RE has a longer tail of poor results", f"5th percentile, {label} less RE", gap
-        )
+        ours, theirs = (stats.tail_terms(paper.accuracy(groups, k), TAIL) for k in (label, "RE"))
+        measure = f"mean of the worst {TAIL:.0%} of runs, {label} less RE"
+        gap = stats.difference(ours, theirs)
+        return Claim("RE has a longer tail of poor results", measure, gap, "better", margins.POINTS)
 
-    along = 100 * sampled(groups, "RS")
-    drift = stats.mean(along[:, -10:].mean(1) - along[:, -30:-20].mean(1))
+    drift = stats.mean(along["RS"][:, -10:].mean(1) - along["RS"][:, -30:-20].mean(1))
     return [
-        *(paper.ahead(groups, "All beat random search", a, "RS") for a in ("RE", *learners)),
-        *(paper.ahead(groups, "RE is quicker at first", "RE", b, early=True) for b in learners),
-        *(paper.ahead(groups, "Both RL methods pass RE in the end", a, "RE") for a in learners),
-        Claim("Random search samples at a constant level", "late less early", drift, -0.5, 0.5),
-        samples("Bandit samples worse cells than RE", "RE", "Bandit"),
-        samples("Bandit samples more tightly than RE", "RE", "Bandit", spread=True),
-        *(samples("Editor samples the best cells", "Editor", b) for b in ("RE", "Bandit")),
-        *(samples("Editor samples most tightly", a, "Editor", True) for a in ("RE", "Bandit")),
+        *(paper.compared(groups, "All beat random search", a, "RS") for a in ("RE", *learners)),
+        *(paper.compared(groups, "RE is quicker at first", "RE", b, early=True) for b in learners),
+        *(paper.compared(groups, "Both RL methods pass RE in the end", a, "RE") for a in learners),
+        Claim("RS samples at a constant level", "late less early", drift, "equal", margins.POINTS),
+        *sample_claims({k: rows[:, -1:] for k, rows in along.items()}, "the last evaluation"),
         *map(tail, learners),
     ]
 
 
 EXPERIMENT = paper.experiment(
-    {
-        "RS": Method(paper.BANDIT, "random"),
-        "RE": Method(paper.BANDIT, "evolution"),
-        "Bandit": Method(paper.BANDIT, "reinforce"),
-        "Editor": paper.editor(),
-    },
+    METHODS,
     draw=draw,
     judge=judge,
-    caption="RS is random search and RE regularized evolution. Bands are one standard deviation.",
+    caption=(
+        "RS is random search and RE regularized evolution. Bands are one standard deviation. "
+        "In (b) a sample is a new cell; reductions-samples counts cached ones too."
+    ),
     varied=paper.REDUCTION,
     keep="evaluations",
     shorten=shorten,
+    reading=paper.under_adam(METHODS),
 )
 
 

@@ -1,9 +1,10 @@
 """Reductions paper, Figure 3: independent logits against latent linear policies."""
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting.curves import Groups
 
 LATENT = {
     f"Latent-{size}": Method(paper.BANDIT, "reinforce", {"policy": "latent", "latent": size})
@@ -12,7 +13,8 @@ LATENT = {
 
 
 def judge(groups: Groups) -> list[Claim]:
-    return [paper.level(groups, "Latent policies equal direct ones", a, "Direct") for a in LATENT]
+    text = "Latent policies equal direct ones"
+    return [paper.compared(groups, text, a, "Direct", "equal") for a in LATENT]
 
 
 EXPERIMENT = paper.experiment({"Direct": Method(paper.BANDIT, "reinforce"), **LATENT}, judge=judge)

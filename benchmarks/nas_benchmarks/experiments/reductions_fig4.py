@@ -1,30 +1,31 @@
 """Reductions paper, Figure 4: Tree, and Editor from a zero or a random start."""
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting.curves import Groups
 
 FIXED, RANDOM = ("Tree", "Editor zero"), "Editor random"
+METHODS = {
+    "Tree": Method(paper.TREE, "reinforce"),
+    "Editor zero": paper.editor(start="zero"),
+    RANDOM: paper.editor(),
+}
 
 
 def judge(groups: Groups) -> list[Claim]:
+    quicker = "Fixed starts are quicker at first"
     return [
-        *(paper.ahead(groups, "Fixed starts are quicker at first", a, RANDOM, True) for a in FIXED),
-        *(paper.stuck(groups, "Fixed starts get stuck", label, True) for label in FIXED),
-        paper.stuck(groups, "Random starts do not get stuck", RANDOM, False),
-        *(paper.ahead(groups, "Random starts end best", RANDOM, b) for b in FIXED),
+        *(paper.compared(groups, quicker, a, RANDOM, early=True) for a in FIXED),
+        *(paper.stuck(groups, "Fixed starts get stuck", a, "better", 0.5) for a in FIXED),
+        paper.stuck(groups, "Random starts do not get stuck", RANDOM, "equal"),
+        *(paper.compared(groups, "Random starts end best", RANDOM, b) for b in FIXED),
     ]
 
 
 EXPERIMENT = paper.experiment(
-    {
-        "Tree": Method(paper.TREE, "reinforce"),
-        "Editor zero": paper.editor(start="zero"),
-        RANDOM: paper.editor(),
-    },
-    judge=judge,
-    varied=paper.REDUCTION,
+    METHODS, judge=judge, varied=paper.REDUCTION, reading=paper.under_adam(METHODS)
 )
 
 

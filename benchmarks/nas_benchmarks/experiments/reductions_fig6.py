@@ -3,11 +3,13 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim, Tables
+from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.reporting.curves import Groups
 from nas_gym.kernels.jit import Array
 from nas_gym.nb101.cell import EDGES, VERTICES
 from nas_gym.search.record import Record
@@ -31,44 +33,53 @@ def matrices(choices: Array) -> Array:
     return filled
 
 
-def draw(groups: Groups) -> Figure:
-    figure = Figure(figsize=(15, 6.2), layout="constrained")
-    axes = figure.subplot_mosaic("abcdd;ABCdd")
+def draw(groups: Groups) -> list[Figure]:
+    figures = []
     for letter, (label, records) in zip("abc", groups.items(), strict=True):
-        cells, top, bottom = matrices(last(records, "choices")), axes[letter], axes[letter.upper()]
+        figures.append(figure := Figure(figsize=(plots.WIDTH, 1.9), layout="constrained"))
+        cells, (left, right) = matrices(last(records, "choices")), figure.subplots(1, 2)
         side = VERTICES + 1
         sheet = np.ones((4 * side, 4 * side, 3))
         for k, (cell, valid) in enumerate(zip(cells[0], last(records, "valid")[0], strict=True)):
             colour = np.array((0, 0.55, 0.4) if valid else (0.8, 0.15, 0))
             ink = np.where(cell == 1, 1, 0.15)[..., None]
             sheet[k // 4 * side :, k % 4 * side :][:VERTICES, :VERTICES] = 1 - ink * (1 - colour)
-        top.imshow(sheet)
-        top.set_axis_off()
-        top.set_title(f"({letter}) {label}: {last(records, 'valid').mean():.0%} valid")
-        picture = bottom.imshow(cells.mean((0, 1)), vmin=0, vmax=1)
-        bottom.set(xlabel="to vertex", ylabel="from vertex")
-    figure.colorbar(picture, ax=bottom, label="edge probability", shrink=0.8)
-    plots.draw_best(axes["d"], groups, "test", "cost", None)
-    axes["d"].set_title("(d)")
-    return figure
+        left.imshow(sheet)
+        left.set_axis_off()
+        title = f"({letter}) {label}: {last(records, 'valid').mean():.0%} valid"
+        figure.suptitle(title, fontsize=plots.FONT + 1)
+        bar = figure.colorbar(right.imshow(cells.mean((0, 1)), vmin=0, vmax=1), shrink=0.7)
+        right.set_xlabel("to vertex", fontsize=plots.FONT)
+        right.set_ylabel("from vertex", fontsize=plots.FONT)
+        for ax in (right, bar.ax):
+            ax.tick_params(labelsize=plots.FONT - 1)
+    return figures + paper.draw_curves(groups, "(d)")
 
 
 def judge(groups: Groups) -> list[Claim]:
     valid = {label: last(records, "valid").mean(1) for label, records in groups.items()}
+
+    def mostly(text: str, label: str) -> Claim:
+        excess = stats.mean(valid[label] - 0.5)
+        return Claim(text, f"valid share of {label}, less 0.5", excess, "better", margins.SHARE)
+
     return [
-        Claim(
-            "Uniform encodings are mostly valid", "valid share", stats.mean(valid["Uniform"]), 0.5
-        ),
-        Claim(
-            "A penalty gives mostly valid cells", "valid share", stats.mean(valid["Penalise"]), 0.5
-        ),
+        mostly("Uniform encodings are mostly valid", "Uniform"),
+        mostly("A penalty gives mostly valid cells", "Penalise"),
         Claim(
             "Skipping gives more invalid cells than uniform",
             "valid share, Uniform less Skip",
             stats.difference(valid["Uniform"], valid["Skip"]),
+            "better",
+            margins.SHARE,
         ),
-        paper.ahead(groups, "Skipping may do slightly better", "Skip", "Penalise"),
     ]
+
+
+def tables(groups: Groups) -> Tables:
+    gap = paper.compared(groups, "", "Skip", "Penalise")
+    row = {"measure": gap.measure, "effect": gap.figure, "found": gap.difference}
+    return {"Panel (d), which the paper calls inconclusive, and so gets no verdict": [row]}
 
 
 EXPERIMENT = paper.experiment(
@@ -80,12 +91,13 @@ EXPERIMENT = paper.experiment(
     draw=draw,
     judge=judge,
     caption=(
-        "Top: the last 16 adjacency matrices of the first seed, green if valid and red if not. "
-        "Bottom: edge probabilities over the last 16 of every seed. Bands: one standard deviation."
+        "Left: the last 16 adjacency matrices of the first seed, green if valid and red if not. "
+        "Right: edge probabilities over the last 16 of every seed. Bands: one standard deviation."
     ),
     varied=("sampler",),
     keep="proposals",
     shorten=shorten,
+    tables=tables,
 )
 
 

@@ -1,15 +1,16 @@
 """Reductions paper, A.4: regularized evolution with and without 5% fresh samples."""
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting.curves import Groups
 
 
 def judge(groups: Groups) -> list[Claim]:
     return [
-        paper.stuck(groups, "Plain RE often gets stuck", "no fresh", True),
-        paper.stuck(groups, "Fresh samples prevent that", "5% fresh", False),
+        paper.stuck(groups, "Plain RE often gets stuck", "no fresh", "better"),
+        paper.stuck(groups, "Fresh samples prevent that", "5% fresh", "equal"),
     ]
 
 

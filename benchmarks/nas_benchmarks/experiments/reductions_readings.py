@@ -1,9 +1,10 @@
 """The random-start Editor, changing one at a time each thing that the reductions paper omits."""
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting.curves import Groups
 
 ADAM = {"optimizer": "adam"}
 METHODS = {
@@ -18,14 +19,19 @@ METHODS = {
 
 
 def judge(groups: Groups) -> list[Claim]:
-    mlp = paper.ahead(groups, "A neural network policy brings no benefit", "MLP", "default")
     return [
-        *(paper.stuck(groups, "Random starts do not get stuck", label, False) for label in METHODS),
-        Claim(mlp.text, mlp.measure, mlp.estimate, -float("inf"), paper.MARGIN),
+        *(paper.stuck(groups, "Random starts do not get stuck", k, "equal") for k in METHODS),
+        paper.compared(groups, "A neural network brings no benefit", "MLP", "default", "no better"),
     ]
 
 
-EXPERIMENT = paper.experiment(METHODS, judge=judge, seeds=100, varied=("cache",))
+EXPERIMENT = paper.experiment(
+    METHODS,
+    judge=judge,
+    seeds=100,
+    varied=("cache",),
+    reading=paper.under_adam({label: METHODS[label] for label in ("default", "MLP")}),
+)
 
 
 if __name__ == "__main__":

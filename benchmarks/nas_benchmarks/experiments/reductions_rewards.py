@@ -1,15 +1,16 @@
 """Reductions paper, A.2: the logarithmic, cubic and raw reward maps, on Bandit."""
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.reporting.curves import Groups
 
 
 def judge(groups: Groups) -> list[Claim]:
     return [
-        paper.level(groups, "The cube does as well as the logarithm", "cube", "log"),
-        paper.ahead(groups, "Raw accuracy does worse", "log", "raw"),
+        paper.compared(groups, "The cube does as well as the logarithm", "cube", "log", "equal"),
+        paper.compared(groups, "Raw accuracy does worse", "raw", "log", "worse"),
     ]
 
 

@@ -3,55 +3,51 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import Method, run_as_script
-from nas_benchmarks.reporting import plots, stats
-from nas_benchmarks.reporting.claims import Claim
-from nas_benchmarks.reporting.plots import Groups
+from nas_benchmarks.experiments import reductions_fig2
+from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.reporting import curves, plots, trials
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.search.record import Record
 
 LAST = 200
+METHODS = {label: method for label, method in reductions_fig2.METHODS.items() if label != "RS"}
 
 
 def shorten(record: Record) -> Record:
-    valid = np.flatnonzero(record.history["valid"])
-    return record.select(np.union1d(record.improving(), valid[-LAST:]))
+    valid, new = np.flatnonzero(record.history["valid"]), trials.evaluations(record)
+    return record.select(np.unique(np.r_[record.improving(), valid[-LAST:], new[-LAST:]]))
 
 
-def late(groups: Groups, label: str) -> list[Floats]:
-    return [100 * record.history["test"][-LAST:] for record in groups[label]]
+def late(groups: Groups) -> dict[str, Floats]:
+    """The test accuracy of each search's last samples, in points."""
+    count = min(LAST, *(len(record.history["test"]) for record in curves.every(groups)))
+    return {k: 100 * np.array([r.history["test"][-count:] for r in rs]) for k, rs in groups.items()}
 
 
-def draw(groups: Groups) -> Figure:
-    figure, (ax,) = plots.panels(1, 1, width=8)
-    for label, style in zip(groups, plots.styles(), strict=False):
-        ax.ecdf(np.concatenate(late(groups, label)), **style)
-    ax.set(xlabel="test accuracy (%)", ylabel="share of late samples at or below", xlim=(88, None))
+def draw(groups: Groups) -> list[Figure]:
+    (figure, ax), looks = plots.panel(), plots.styles(groups)
+    shares = np.linspace(0, 1, 401)
+    for label, samples in late(groups).items():
+        ax.plot(np.quantile(samples, shares), shares, linewidth=1.2, **looks[label])
+    ax.set(xlabel="test accuracy (%)", ylabel="share of late samples at or below", xlim=(88, 95))
     plots.legend(ax, groups)
-    return figure
+    return [figure]
 
 
 def judge(groups: Groups) -> list[Claim]:
-    def claim(text: str, a: str, b: str, spread: bool = False) -> Claim:
-        statistic, what = (np.std, "standard deviation") if spread else (np.mean, "mean")
-        first, second = ([float(statistic(run)) for run in late(groups, x)] for x in (a, b))
-        measure = f"{what} of the last {LAST} valid proposals, {a} less {b}"
-        return Claim(text, measure, stats.difference(first, second))
-
-    return [
-        claim("Bandit samples worse cells than RE", "RE", "Bandit"),
-        claim("Bandit samples more tightly than RE", "RE", "Bandit", spread=True),
-        *(claim("Editor samples the best cells", "Editor", b) for b in ("RE", "Bandit")),
-    ]
+    claims = reductions_fig2.sample_claims(late(groups), f"the last {LAST} valid proposals")
+    new = {k: [r.select(trials.evaluations(r)[-LAST:]) for r in rs] for k, rs in groups.items()}
+    if any((np.diff(record.history["queries"]) != 1).any() for record in curves.every(new)):
+        return claims  # An earlier version did not keep the last new cells.
+    pairs = zip(claims, reductions_fig2.sample_claims(late(new), ""), strict=True)
+    return [c.unless("counting cached proposals; with new cells only", other) for c, other in pairs]
 
 
 EXPERIMENT = paper.experiment(
-    {
-        "RE": Method(paper.BANDIT, "evolution"),
-        "Bandit": Method(paper.BANDIT, "reinforce"),
-        "Editor": paper.editor(),
-    },
+    METHODS,
     draw=draw,
     judge=judge,
     caption=f"The last {LAST} valid proposals of every search.",
@@ -59,6 +55,7 @@ EXPERIMENT = paper.experiment(
     varied=paper.REDUCTION,
     keep="proposals",
     shorten=shorten,
+    reading=paper.under_adam(METHODS),
 )
 
 

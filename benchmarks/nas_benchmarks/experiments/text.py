@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments.experiment import Experiment, Method
+from nas_benchmarks.experiments.experiment import Experiment
+from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import plots
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.text.datasets import DATASETS
@@ -44,11 +45,13 @@ def methods(
     return given
 
 
-def draw_runs(ax: Axes, values: Mapping[str, Floats], title: str, what: str) -> None:
+def draw_runs(values: Mapping[str, Floats], title: str, what: str) -> Figure:
     """An empty circle per run, and a filled one at their mean, with one standard deviation."""
-    for place, (runs, style) in enumerate(zip(values.values(), plots.styles(), strict=False)):
-        ax.plot([place - 0.1] * len(runs), runs, "o", color=style["color"], mfc="none")
-        ax.errorbar(place + 0.1, runs.mean(), runs.std(), fmt="o", color=style["color"], capsize=4)
+    (figure, ax), looks = plots.panel(title), plots.styles(values)
+    for place, (label, runs) in enumerate(values.items()):
+        colour = looks[label]["color"]
+        ax.plot([place - 0.1] * len(runs), runs, "o", color=colour, mfc="none")
+        ax.errorbar(place + 0.1, runs.mean(), runs.std(), fmt="o", color=colour, capsize=4)
     ax.set_xticks(range(len(values)), list(values))
-    ax.set_title(title, parse_math=False)
     ax.set(ylabel=what, xlim=(-0.5, len(values) - 0.5))
+    return figure
