@@ -40,19 +40,27 @@ class Estimate:
     def __iter__(self) -> Iterator[float]:
         return iter((self.value, self.low, self.high))
 
-    def text(self, digits: int = 6, brief: bool = False) -> str:
-        """With two digits of the interval's half-width, or `digits` of a value that has none.
+    @property
+    def _arm(self) -> float:
+        return max(self.high - self.value, self.value - self.low)
 
-        A brief one gives only the longer arm of the interval.
-        """
-        arm = max(self.high - self.value, self.value - self.low)
-        note = f" ({self.caution})" if self.caution else ""
-        if not 0 < arm < math.inf:
-            return number(self.value, digits) + note
+    def place(self, brief: bool = False) -> int | None:
+        """The power of ten of the last digit that matters: the second of the half-width."""
+        if not 0 < self._arm < math.inf:
+            return None
         size = max(abs(self.low), abs(self.high))
-        place = math.floor(math.log10(max(min(arm, size / (1 if brief else 5)), size * 1e-13))) - 1
-        value, low, high, half = (_down_to(x, place, not 1e-3 <= size < 1e7) for x in (*self, arm))
-        return (f"{value} ± {half}" if brief else f"{value} [{low}, {high}]") + note
+        unsure = min(self._arm, size if brief else size / 5)
+        return math.floor(math.log10(max(unsure, size * 1e-13))) - 1
+
+    def text(self, digits: int = 6, brief: bool = False, place: int | None = None) -> str:
+        """`digits` is for a value with no interval. A brief text has only the longer arm."""
+        own, note = self.place(brief), f" ({self.caution})" if self.caution else ""
+        if own is None:
+            return number(self.value, digits) + note
+        scientific = not 1e-3 <= max(abs(self.low), abs(self.high)) < 1e7
+        last = own if place is None else place
+        value, low, high, arm = (_down_to(x, last, scientific) for x in (*self, self._arm))
+        return (f"{value} ± {arm}" if brief else f"{value} [{low}, {high}]") + note
 
 
 class Best(str):

@@ -89,14 +89,19 @@ def legend(ax: Axes, labels: Iterable[str]) -> None:
     assert figure is not None
     for line, text in zip(ax.get_lines(), texts, strict=False):
         line.set_label(text)
-    columns = max(1, min(len(texts), 56 // (max(map(len, texts)) + 6)))
-    figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(texts) / columns))
+
+    def fits(columns: int) -> bool:
+        return sum(part.max() + 6 for part in np.array_split(lengths, columns)) <= 60
+
+    lengths = np.array(list(map(len, texts)))
+    rows = math.ceil(len(texts) / max(filter(fits, range(1, len(texts) + 1)), default=1))
+    figure.set_figheight(figure.get_figheight() + 0.17 * rows)
     spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderpad": 0}
     figure.legend(
         ax.get_lines()[: len(texts)],
         texts,
         loc="outside lower center",
-        ncols=columns,
+        ncols=math.ceil(len(texts) / rows),
         fontsize=FONT - 1,
         frameon=False,
         **spacing,
@@ -104,7 +109,8 @@ def legend(ax: Axes, labels: Iterable[str]) -> None:
 
 
 def _short(value: float, _: object = None) -> str:
-    return f"{value:g}".replace("e+0", "e").replace("e-0", "e-")
+    text = f"{value:.0e}" if abs(value) >= 1e4 else f"{value:g}"
+    return text.replace("e+0", "e").replace("e-0", "e-")
 
 
 def _plain_ticks(axis: Axis) -> None:

@@ -49,7 +49,7 @@ def caution(sample: Floats) -> str:
     # What one normal sample in twenty exceeds. The formula is out of reach of the smallest.
     usual = 2 * math.sqrt(6 * n * (n - 1) / ((n - 2) * (n + 1) * (n + 3)))
     unusual = skew > {3: 1.727, 4: 1.89}.get(n, usual)
-    return "skewed" if unusual and n < 25 * skew**2 else ""  # Cochran's rule for a large sample.
+    return "skewed" if unusual and n < 10 * skew**2 else ""  # Enough seeds outweigh any skew.
 
 
 def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
@@ -76,7 +76,9 @@ def difference(a: ArrayLike, b: ArrayLike, level: float = LEVEL) -> Estimate:
         return Estimate(value)
     error, freedom = _welch(first, second)
     half = float(_quantile(freedom, level)) * error
-    return Estimate(value, value - half, value + half, caution(first) or caution(second))
+    # The shape of a large sample that adds little to the error does no harm.
+    cautions = [caution(x) for x in (first, second) if len(x) < 30 or 2 * _error(x) >= error]
+    return Estimate(value, value - half, value + half, max(cautions, default=""))
 
 
 def gain(a: ArrayLike, b: ArrayLike) -> Estimate:

@@ -79,9 +79,12 @@ class Table:
 
 
 def cells(estimates: Mapping[str, Estimate], best: set[str], brief: bool = False) -> dict[str, str]:
-    """Estimates that are to be compared, as text."""
+    """Estimates that are to be compared, as text: with the same last digit, where that suits."""
     digits = digits_for(estimate.value for estimate in estimates.values())
-    return {k: (Best if k in best else str)(e.text(digits, brief)) for k, e in estimates.items()}
+    places = {place for e in estimates.values() if (place := e.place(brief)) is not None}
+    place = max(places) if places and max(places) - min(places) < 2 else None
+    texts = {name: estimate.text(digits, brief, place) for name, estimate in estimates.items()}
+    return {name: Best(text) if name in best else text for name, text in texts.items()}
 
 
 _SYMBOLS = {
