@@ -57,7 +57,7 @@ class Estimate:
         own, note = self.place(brief), f" ({self.caution})" if self.caution else ""
         if own is None:
             return number(self.value, digits) + note
-        scientific = not 1e-3 <= max(abs(self.low), abs(self.high)) < 1e7
+        scientific = not 1e-4 <= max(abs(self.low), abs(self.high)) < 1e7
         last = own if place is None else place
         value, low, high, arm = (_down_to(x, last, scientific) for x in (*self, self._arm))
         return (f"{value} ± {arm}" if brief else f"{value} [{low}, {high}]") + note

@@ -179,13 +179,14 @@ def reproduce(
     return start(plan, partial(arms_of, plan), out, progress)
 
 
-def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis | None:
+def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
     """Gives the results their claims and tables, once every method has finished."""
+    title = EXPERIMENTS[plan.experiment or ""]
     groups = {label: results.records.get(label, []) for label in _methods(plan)}
     for records in groups.values():
         budgets = {repr(record.protocol["budget"]) for record in records}
         if sum(bool(record.stop) for record in records) != len(plan.seeds) or len(budgets) > 1:
-            return None
+            return Analysis(f"{title} (unfinished)", "It is judged once every search ends.", [])
     others = {label: groups.pop(label) for label in _otherwise(experiment) if label in groups}
     results.claims = experiment.judge(groups)
     if experiment.reading and others:
@@ -195,8 +196,7 @@ def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis |
         results.claims = [c if c.figure == o.figure else c.unless(text, o) for c, o in pairs]
     results.tables = experiment.tables(groups) if experiment.tables else {}
     smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""
-    title = EXPERIMENTS[plan.experiment or ""] + smoke
-    return Analysis(title, experiment.caption, experiment.draw(groups))
+    return Analysis(title + smoke, experiment.caption, experiment.draw(groups))
 
 
 def write_report(results: Results, out: Folder, plan: Plan | None) -> Results:

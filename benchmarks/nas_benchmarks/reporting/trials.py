@@ -25,7 +25,9 @@ def value_text(value: Any) -> str:
 
 def evaluations(record: Record) -> Places:
     """The places in the history of the queries: neither cached nor invalid proposals."""
-    return np.flatnonzero(np.diff(record.history["queries"], prepend=0) > 0)
+    history = record.history
+    scored = history["valid"] | np.isnan(history["score"])  # An invalid proposal scores 0.
+    return np.flatnonzero(scored & (np.diff(history["queries"], prepend=0) > 0))
 
 
 def is_whole(record: Record) -> bool:
