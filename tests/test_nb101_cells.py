@@ -1,5 +1,7 @@
 """Pruning, validity, isomorphism and lookup."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,8 @@ from nas_gym import ArgumentError
 from nas_gym.nb101 import NASBench101, cell_hash, decode, encode
 from nas_gym.nb101.cell import pack
 from nas_gym.nb101.isomorphism import number_cells
+from nas_gym.nb101.task import CellTask
+from test_benchmarks import results
 
 encodings = st.tuples(*[st.integers(0, 1)] * 21, *[st.integers(0, 2)] * 5).map(np.array)
 
@@ -85,3 +89,26 @@ def test_encode_inverts_decode():
     for matrix, operations in list(tfrecords.cells(5).values())[::31]:
         decoded = decode(encode(matrix, operations))
         assert (decoded[0].tolist(), decoded[1]) == (matrix.tolist(), operations)
+
+
+def test_each_budget_is_a_training_of_its_own(data):
+    task = CellTask(data, multi_fidelity=True)
+    assert (task.space.levels, task.space.carries_on) == ((12, 108), False)
+    choices = task.listing()[0][::100]
+    choices[::2, -1] = 0
+    found = np.column_stack([*results(task, choices), task.test(choices), task.metrics(choices)])
+    for (*cell, level), row in zip(choices.tolist(), found, strict=True):
+        written = json.loads(task.notation([*cell, level], task.protocol))
+        stored = tfrecords.cells(5)[written["hash"]]
+        assert cell_hash(written["matrix"], written["ops"]) == written["hash"]
+        seconds, score, test = tfrecords.outcome(written["hash"], *stored, (12, 108)[level], 1)
+        np.testing.assert_allclose(row, [score, seconds, test, 1000 * stored[0].sum()])
+    with pytest.raises(ArgumentError, match="budgets below 12 epochs"):
+        CellTask(data, epochs=12, multi_fidelity=True)
+
+
+def test_a_graph_has_the_chosen_edges_and_operations(data):
+    choices = encode([[0, 1, 1], [0, 0, 1], [0, 0, 0]], ["input", "maxpool3x3", "output"])
+    graph = CellTask(data).space.graph(choices[None])
+    assert np.argwhere(graph["adjacency"][0]).tolist() == [[0, 1], [0, 6], [1, 6]]
+    assert np.argwhere(graph["operations"][0])[:, 1].tolist() == [3, 2, 0, 0, 0, 0, 4]

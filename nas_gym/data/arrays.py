@@ -20,10 +20,12 @@ class Mapped:
     def __init__(self, folder: Path, names: Iterable[str] | None = None) -> None:
         self.folder = folder
         names = [path.stem for path in folder.glob("*.npy")] if names is None else names
-        self._arrays = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in names}
+        self._arrays = {  # Plain arrays, since Numba dispatches slowly on the memmap subclass.
+            name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names
+        }
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return np.asarray(self._arrays[name])  # Numba dispatches slowly on the memmap subclass.
+        return self._arrays[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.folder,)

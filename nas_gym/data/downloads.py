@@ -24,7 +24,7 @@ class Download:
     address: str | None  # None if the publisher has no direct one.
     name: str
     size: str
-    checksum: str | None  # SHA-256, or "md5:" and an MD5. None if the publisher gives none.
+    checksum: str | None  # SHA-256, "md5:" and an MD5, or "git:" and a blob's id. None if unknown.
     member: str = ""  # The file inside the zip archive that the checksum is of, if not all of it.
 
     @property
@@ -42,7 +42,7 @@ class Download:
             return self.path
         by_hand = (
             f"Download {self.url or self.name} ({self.size}) and put it at {self.path}, "
-            "or pass data=FILE."
+            "or name your copy with data=."
         )
         if self.url is None:
             raise DataError(f"{self.name} has no direct address.\n{by_hand}")
@@ -76,8 +76,12 @@ class Download:
             return
         algorithm, _, expected = self.checksum.rpartition(":")
         source: Any = zipfile.Path(path, self.member) if self.member else path
+        if algorithm == "git":
+            digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size)
+        else:
+            digest = hashlib.new(algorithm or "sha256")
         with source.open("rb") as file:
-            if hashlib.file_digest(file, algorithm or "sha256").hexdigest() != expected:
+            if hashlib.file_digest(file, lambda: digest).hexdigest() != expected:
                 raise OSError("what arrived has the wrong checksum")
 
 

@@ -45,10 +45,11 @@ class Arrays(Mapped):
         names += [f"{n}-{e}" for n in ("records", "runs", "mean", "test") for e in self.epochs]
         super().__init__(folder, names)
         shape = (summary["records"], len(METRICS))
-        self._arrays["metrics"] = np.memmap(folder / "metrics.bin", np.float64, "r", shape=shape)
+        metrics = np.memmap(folder / "metrics.bin", np.float64, "r", shape=shape)
+        self._arrays["metrics"] = np.asarray(metrics)
 
     def contents(self) -> dict[str, NDArray[Any]]:
-        unused = ("metrics", "records", "hashes", "parameters")  # By a search.
+        unused = ("metrics", "records", "hashes")  # By a search.
         return {k: v for k, v in super().contents().items() if not k.startswith(unused)}
 
 

@@ -1,16 +1,18 @@
 """NAS-Bench-101 as a search space and a task."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nas_gym import checks
+from nas_gym.errors import ArgumentError
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.nb101 import rendering
-from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS
+from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS, VERTICES, cell_hash, decode, fault
 from nas_gym.nb101.files import OFFICIAL_EPOCHS, Arrays
 from nas_gym.nb101.structure import structure
 from nas_gym.nb101.table import NASBench101
@@ -47,6 +49,14 @@ class CellSpace(Space):
     def features(self, choices: Array) -> list[Array]:
         return structure(self.canonical(choices))
 
+    def graph(self, choices: Array) -> dict[str, Array]:
+        """As chosen, before pruning. A vertex is one of OPERATIONS, the input or the output."""
+        adjacency = np.zeros((len(choices), VERTICES, VERTICES), np.float32)
+        adjacency[:, *np.transpose(EDGES)] = choices[:, :_EDGE_COUNT]
+        kinds = np.empty((len(choices), VERTICES), np.int64)
+        kinds[:, 0], kinds[:, 1:-1], kinds[:, -1] = _KINDS, choices[:, _EDGE_COUNT:], _KINDS + 1
+        return {"adjacency": adjacency, "operations": np.eye(_KINDS + 2, dtype=np.float32)[kinds]}
+
     def __reduce__(self) -> tuple[Any, ...]:
         return CellSpace, self._arguments
 
@@ -56,6 +66,8 @@ class CellTask(LookupTask):
     default_reward = "log"
     default_budget = {"cost": 5e6}  # noqa: RUF012
     cost_unit = "simulated training seconds"
+    preset = "reductions"
+    metric_names = ("parameters",)
 
     def __init__(
         self,
@@ -63,16 +75,25 @@ class CellTask(LookupTask):
         epochs: int = 108,
         noise: str = "mean",
         sampler: str = "cells",
+        multi_fidelity: bool = False,
     ) -> None:
         epochs = checks.integer("epochs", epochs, 1, 10**6)
         checks.one_of("noise", noise, ("mean", "run"))
         checks.one_of("sampler", sampler, ("cells", "encodings"))
+        curves = checks.flag("multi_fidelity", multi_fidelity)
         if data is None and epochs not in OFFICIAL_EPOCHS:
             checks.refuse("epochs", f"one of {list(OFFICIAL_EPOCHS)}", epochs)
-        table = NASBench101(data, full=epochs != 108)
+        table = NASBench101(data, full=epochs != 108 or curves)
         if epochs not in table.epochs:
             checks.refuse("epochs", f"one that the file holds, {list(table.epochs)}", epochs)
+        self._levels = [n for n in table.epochs if n == epochs or (curves and n < epochs)]
+        if curves and len(self._levels) == 1:
+            raise ArgumentError(
+                f"multi_fidelity needs budgets below {epochs} epochs, and this file has none: the "
+                "official nasbench_full.tfrecord has 4, 12, 36 and 108"
+            )
         self._arrays = table.arrays
+        self._outcomes = [f"{'mean' if noise == 'mean' else 'runs'}-{n}" for n in self._levels]
         self.space = CellSpace(table.arrays, sampler)
         self.protocol = {
             "checksum": table.checksum,
@@ -81,37 +102,62 @@ class CellTask(LookupTask):
             "noise": noise,
             "sampler": sampler,
         }
-        self.optimum = float(self._outcomes[:, :, 0].max())
-        self.mean_cost = float(self._outcomes[:, :, 1].mean())
-
-    @cached_property
-    def _outcomes(self) -> Array:
-        kind = "mean" if self.protocol["noise"] == "mean" else "runs"
-        return self._arrays[f"{kind}-{self.protocol['epochs']}"]
+        if curves:  # Each budget was a training of its own, with its own schedule.
+            self.space = FidelitySpace(self.space, self._levels, carries_on=False)
+            self.protocol["multi_fidelity"] = True
+        final = self._arrays[self._outcomes[-1]]
+        self.optimum, self.mean_cost = float(final[:, :, 0].max()), float(final[:, :, 1].mean())
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        look_up(self._outcomes, keys, streams, score, cost)
+        if len(self._outcomes) == 1:
+            look_up(self._arrays[self._outcomes[0]], keys, streams, score, cost)
+            return
+        for level, name in enumerate(self._outcomes):
+            asked = (keys != INVALID) & (choices[:, -1] == level)
+            cells = np.where(asked, keys // len(self._levels), INVALID)
+            look_up(self._arrays[name], cells, streams, score, cost)
 
     def test(self, choices: Array) -> Array:
-        tests: Array = self._arrays[f"test-{self.protocol['epochs']}"][self.space.keys(choices)]
+        cells, levels = np.divmod(self.space.keys(choices), len(self._levels))
+        tests: Array = np.choose(levels, [self._arrays[f"test-{n}"][cells] for n in self._levels])
         return tests
+
+    def metrics(self, choices: Array) -> Array:
+        cells = self.space.keys(choices) // len(self._levels)
+        return self._arrays["parameters"][cells, None].astype(float)
+
+    def listing(self) -> tuple[Array, Array]:
+        choices = self._arrays["encodings"]
+        if len(self._levels) > 1:
+            choices = np.insert(choices, len(_CHOICES), len(self._levels) - 1, axis=1)
+        return choices, self._arrays[self._outcomes[-1]][:, :, 0].max(1)
 
     @classmethod
     def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
-        return _CHOICES
+        choices: Mapping[str, Sequence[Any]] = protocol.get("choices", _CHOICES)
+        return choices
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
-        return rendering.describe(choices)
+        text, epochs = (
+            rendering.describe(choices[: len(_CHOICES)]),
+            cls.shown(choices, protocol).get("fidelity"),
+        )
+        return text if epochs is None else f"{text}\ntrained for {epochs} epochs"
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
-        return rendering.draw(choices)
+        return rendering.draw(choices[: len(_CHOICES)])
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_outcomes"}
+    @classmethod
+    def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str | None:
+        """The arguments of the official API's ModelSpec, and the cell's hash, as JSON."""
+        if fault(cell := choices[: len(_CHOICES)]):
+            return None
+        matrix, ops = decode(cell)
+        return json.dumps({"matrix": matrix.tolist(), "ops": ops, "hash": cell_hash(matrix, ops)})
 
 
 @kernel
