@@ -82,7 +82,7 @@ def test_it_can_minimise(clean, reward, tmp_path):
         ([HEADER, ["x", 8, 0.1, 1, 1, -5]], "negative cost"),
         (
             [["id", *HEADER], *([k, *row] for k, row in enumerate(ROWS))],
-            r"choice, 'id' \(18 values",
+            r"ids or metrics: 'id' \(18 values",
         ),
         ([[*HEADER, "loss"], *([*row, 1 - row[3]] for row in ROWS)], "choices=op,width,rate"),
         ([["My results"], HEADER, *ROWS], "header on line 2"),

@@ -13,7 +13,7 @@ from nas_gym import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import home
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.listed import ListedSpace, ListedTask
+from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 from nas_gym.tasks.pictures import INK, PALETTE, SIZE, font
 
 DATASETS = (
@@ -71,6 +71,8 @@ class GraphSpace(ListedSpace):
 class GraphTask(ListedTask):
     name = "graph"
     cost_unit = "evaluations"  # The package holds no training times.
+    dataset_names = DATASETS
+    metric_names = ("parameters", "latency")
 
     def __init__(self, dataset: str = "cora") -> None:
         choices = _choices(checks.one_of("dataset", dataset, DATASETS))
@@ -82,16 +84,20 @@ class GraphTask(ListedTask):
             known = np.isin(hashes, listed)  # The graph of four skips is not.
             encodings = np.indices(tuple(map(len, choices.values()))).reshape(len(choices), -1).T
             used, owners = np.unique(hashes[known], return_inverse=True)
-            results = [[bench[key]["valid_perf"], 1, bench[key]["perf"]] for key in used.tolist()]
-            save_array(folder, "encodings", encodings[known].astype(np.int8))
-            save_array(folder, "owners", owners.astype(np.int32))
-            save_array(folder, "results", np.array(results))
+            score, test, millions, latency = (
+                np.array([bench[key][field] for key in used.tolist()], float)
+                for field in ("valid_perf", "perf", "para", "latency")
+            )
+            cost, metrics = np.ones(len(used)), [(millions * 1e6).round(), latency]
+            arrays = summarise(Runs(np.arange(len(used)), score, cost, test, metrics), 1, False)
+            checksum = digest(np.stack([score, cost, test], 1).tobytes().hex())
+            arrays |= index_encodings(encodings[known], owners) | {"checksum": np.array([checksum])}
+            for name, array in arrays.items():
+                save_array(folder, name, array)
 
-        arrays = Mapped(built_once(home() / "graph-format-1" / f"{dataset}-{release}", fill))
-        self.space = space = GraphSpace(choices)
-        space.list_encodings(arrays["encodings"].astype(np.int64), arrays["owners"])
-        self.list_runs(np.arange(len(arrays["results"])), arrays["results"])
-        checksum = digest(arrays["results"].tobytes().hex())
+        arrays = Mapped(built_once(home() / "graph-format-2" / f"{dataset}-{release}", fill))
+        self.hold(GraphSpace(choices, arrays), arrays)
+        checksum = arrays["checksum"].item()
         self.protocol = {"dataset": dataset, "checksum": checksum, "package": release}
 
     @classmethod

@@ -1,25 +1,93 @@
-"""Tasks whose every valid architecture is listed, with its results, in memory."""
+"""Tasks whose every valid architecture is listed, with its results.
+
+`index_encodings` and `summarise` turn a source's rows into named arrays. A space and a task read
+those from a dictionary, or from a folder of the cache.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nas_gym.data.arrays import Mapped
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.space import INVALID, Space, draw_rows, hash_encodings, hashes_of
 from nas_gym.task import LookupTask, look_up
 
+Arrays: TypeAlias = Mapped | Mapping[str, Array]
+NOISES = ("mean", "run")
+
+
+class Runs(NamedTuple):
+    """A row per training run, or per point of a learning curve. NaN is a missing value."""
+
+    keys: Array  # The architecture's number. With curves: that times the levels, plus the level.
+    score: Array  # NaN if the run failed.
+    cost: Array
+    test: Array | None = None
+    metrics: Sequence[Array] = ()
+
+
+def index_encodings(encodings: Array, owners: Array | None = None) -> dict[str, Array]:
+    """`owners` numbers, from 0, the architecture of each encoding. Its first one stands for it."""
+    owners = np.arange(len(encodings)) if owners is None else owners
+    hashes = hashes_of(encodings.astype(np.int64, copy=False))
+    order = np.argsort(hashes)
+    first = encodings[np.unique(owners, return_index=True)[1]].astype(np.int16)
+    return _frozen(hashes=hashes[order], owners=owners[order].astype(np.int64), encodings=first)
+
+
+def summarise(runs: Runs, levels: int = 1, each_run: bool = True) -> dict[str, Array]:
+    """The means for each key, of which every one needs a run. Missing values are left out."""
+    counts = np.bincount(runs.keys)
+
+    def mean(column: Array) -> Array:
+        known = np.isfinite(column)
+        totals = np.bincount(runs.keys, np.where(known, column, 0))
+        with np.errstate(invalid="ignore"):
+            means: Array = totals / np.bincount(runs.keys, known)
+        return means
+
+    # Levels may hold different runs, and training longer must never cost less.
+    cost = np.maximum.accumulate(np.nan_to_num(mean(runs.cost)).reshape(-1, levels), 1).ravel()
+    arrays = {
+        "mean": np.stack([mean(runs.score), cost], 1)[:, None],
+        "tests": np.full(len(counts), np.nan) if runs.test is None else mean(runs.test),
+        "metrics": np.array(list(map(mean, runs.metrics))).reshape(-1, len(counts)).T,
+    }
+    if each_run:
+        score = np.where(np.isfinite(runs.score), runs.score, np.nan)
+        each = np.stack([score, runs.cost if levels == 1 else cost[runs.keys]], 1)
+        arrays["runs"] = each[np.argsort(runs.keys, kind="stable"), None]
+        arrays["starts"] = np.concatenate([[0], np.cumsum(counts)])
+    return _frozen(**arrays)
+
+
+def _frozen(**arrays: Array) -> dict[str, Array]:
+    """Read-only, as mapped arrays are, so that one compiled kernel serves both."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    for array in arrays.values():
+        array.flags.writeable = False
+    return arrays
+
 
 class ListedSpace(Space):
-    """A space of the listed encodings. `owners` numbers, from 0, the architecture of each."""
+    """A space of the listed encodings. A key is an architecture's number."""
 
-    def list_encodings(self, encodings: Array, owners: Array) -> None:
-        hashes = hashes_of(encodings)
-        order = np.argsort(hashes)
-        self._hashes, self._owners = hashes[order], owners[order]
-        self.encodings = encodings[np.unique(owners, return_index=True)[1]].astype(np.int16)
+    def __init__(self, choices: Mapping[str, Sequence[Any]], arrays: Arrays) -> None:
+        super().__init__(choices)
+        self._arrays = arrays
+
+    @property
+    def encodings(self) -> Array:
+        """A row for each architecture, in the order of their keys."""
+        return self._arrays["encodings"]
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         hash_encodings(choices, rows, keys)
-        _find_owners(self._hashes, self._owners, keys)
+        _find_owners(self._arrays["hashes"], self._arrays["owners"], keys)
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
         draw_rows(self.encodings, streams, rows, choices)
@@ -28,42 +96,104 @@ class ListedSpace(Space):
         encodings: Array = self.encodings[self.keys(choices)].astype(np.int64)
         return encodings
 
+    def snap(self, choices: Array, rows: Array) -> None:
+        keys = np.empty(len(rows), np.int64)
+        self.identify(choices, rows, keys)
+        found = keys != INVALID
+        choices[found] = self.encodings[keys[found]]
+
 
 class ListedTask(LookupTask):
-    default_budget = {"queries": 100}  # noqa: RUF012
+    """A subclass's constructor finds its arrays and calls `hold`."""
 
-    def list_runs(self, owners: Array, results: Array, noise: str = "mean") -> None:
-        """`results` has a score, a cost and a test score per run; `owners` has its architecture."""
-        counts = np.bincount(owners)
-        means = np.stack([np.bincount(owners, column) / counts for column in results.T], 1)
-        self._tests = means[:, 2]
-        self._outcomes = np.ascontiguousarray(means[:, None, :2])
-        self._runs = None
-        if noise == "run":
-            self._outcomes = np.ascontiguousarray(
-                results[np.argsort(owners, kind="stable"), None, :2]
-            )
-            self._runs = np.cumsum([0, *counts])
-        scores = self._outcomes[:, 0, 0]
-        self.optimum = float(scores.min() if self.minimise else scores.max())
-        self.mean_cost = float(means[:, 1].mean())
+    default_budget = {"queries": 100}  # noqa: RUF012
+    dataset_names: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def datasets(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        """The values that `dataset` may take beside these arguments of the environment."""
+        return cls.dataset_names
+
+    def hold(
+        self,
+        space: ListedSpace,
+        arrays: Arrays,
+        noise: str = "mean",
+        levels: Sequence[float] | None = None,
+        carries_on: bool = True,
+        squash: bool = True,
+    ) -> None:
+        """Take the arrays of `summarise`, and set the optimum and the scale of rewards."""
+        self.space = space if levels is None else FidelitySpace(space, levels, carries_on)
+        self._listed, self._arrays = space, arrays
+        self._levels = 1 if levels is None else len(levels)
+        self._outcomes = "runs" if noise == "run" else "mean"
+        sign = -1.0 if self.minimise else 1.0
+        self.optimum = sign * float(np.fmax.reduce(sign * self._best_scores()))
+        self.mean_cost = float(arrays["mean"][self._levels - 1 :: self._levels, 0, 1].mean())
+
         # No valid architecture may earn less than an invalid one, and the maps need 0 to 1.
-        self.zero = float(scores.max() if self.minimise else min(scores.min(), 0))
-        span = abs(self.optimum - self.zero)
-        natural = (1.0, 100.0) if not self.minimise and self.zero == 0 else ()
-        self.unit = next((unit for unit in natural if span <= unit), span or 1.0)
+        losses = -sign * arrays[self._outcomes][:, 0, 0]
+        best, worst = float(np.fmin.reduce(losses)), float(np.fmax.reduce(losses))
+        if not self.minimise and worst <= 0:
+            self.unit = next((unit for unit in (1.0, 100.0) if -best <= unit), -best)
+            return
+        ordinary = _worst_ordinary(losses) if squash else worst
+        self.zero, self.unit = -sign * ordinary, ordinary - best or 1.0
+        if ordinary < worst:
+            self.tail = self.unit / 9
+            self.unit += self.tail
+
+    def _best_scores(self) -> Array:
+        """Of each architecture, at full fidelity."""
+        scores = self._arrays[self._outcomes][:, 0, 0]
+        if self._outcomes == "runs":
+            better = np.fmin if self.minimise else np.fmax
+            scores = better.reduceat(scores, self._arrays["starts"][:-1])
+        return scores[self._levels - 1 :: self._levels]
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        if self._runs is not None:
+        if self._outcomes == "runs":
             keys = keys.copy()
-            _draw_runs(self._runs, streams, keys)
-        look_up(self._outcomes, keys, streams, score, cost)
+            _draw_runs(self._arrays["starts"], streams, keys)
+        look_up(self._arrays[self._outcomes], keys, streams, score, cost)
 
     def test(self, choices: Array) -> Array:
-        tests: Array = self._tests[self.space.keys(choices)]
+        tests: Array = self._arrays["tests"][self.space.keys(choices)]
         return tests
+
+    def metrics(self, choices: Array) -> Array:
+        metrics: Array = self._arrays["metrics"][self.space.keys(choices)]
+        return metrics
+
+    def listing(self) -> tuple[Array, Array]:
+        choices = self._listed.encodings
+        if self.space is not self._listed:
+            choices = np.insert(choices, choices.shape[1], self._levels - 1, axis=1)
+        return choices, self._best_scores()
+
+
+def _worst_ordinary(losses: Array) -> float:
+    """The highest loss, or where runs diverged, the highest that is near the others.
+
+    A run diverged if it is 100 times as far out as the median loss. Most runs may have, so 10,000
+    times as far as the best tenth counts too.
+    """
+    ranked = np.unique(losses[np.isfinite(losses)])
+    best, worst = float(ranked[0]), float(ranked[-1])
+
+    def quantile(share: float) -> float:
+        """Never the best loss itself, if there is another."""
+        return float(ranked[min(max(1, int(share * (len(ranked) - 1))), len(ranked) - 1)])
+
+    for share, factor in ((0.1, 10_000), (0.5, 100)):
+        typical = quantile(share)
+        ranked = ranked[ranked <= typical + factor * max(typical - best, abs(typical))]
+    if ranked[-1] < worst:  # Then the better half gets at least a quarter of the range.
+        ranked = ranked[ranked <= best + 4 * (quantile(0.5) - best)]
+    return float(ranked[-1])
 
 
 @kernel

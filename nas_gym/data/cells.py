@@ -1,0 +1,189 @@
+"""What the texts of a table mean: measurements, durations and the values of choices."""
+
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas_gym.data.tabular import Table, warn_of_lookalikes
+
+Array: TypeAlias = NDArray[Any]
+Selection: TypeAlias = Array | slice  # Of a table's rows.
+EVERY = slice(None)
+_UNMEASURED = {"", "-", "none", "null", "na", "<na>", "nat"}  # Besides NaN and infinity.
+_UNSET = _UNMEASURED | {"nan", "n/a"}
+_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")  # Or three decimals: who can say?
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?")
+    for mark, other in (".,", ",.")
+}
+_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_SECONDS |= dict.fromkeys(("d", "day", "days"), 86_400)
+_AMOUNT = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})(?![a-z]),? ?")
+_DURATION = re.compile(rf"(?:{_AMOUNT.pattern})*(?P<clock>\d+:\d\d:\d\d(?:\.\d+)?)?")
+
+
+class Cells:
+    """A table's columns as numbers. `decimal` is the decimal mark, if the user named one.
+
+    Otherwise the `measured` columns, which hold only numbers, show which marks the file uses.
+    """
+
+    def __init__(self, table: Table, measured: Iterable[str], decimal: str | None) -> None:
+        self._table, self._decimal, self._measured = table, decimal, list(measured)
+        self._known: dict[str, bool] = {}
+
+    def _shows(self, mark: str) -> bool:
+        """Whether some measurement has this mark where it cannot be one of thousands."""
+        if mark not in self._known:
+            pattern, columns = _COMMA if mark == "," else _POINT, self._table.columns
+            texts = (text for name in self._measured for text in columns[name].written())
+            marked = (text.strip() for text in texts if mark in text)
+            found = any(pattern.fullmatch(t) and not _THOUSANDS.fullmatch(t) for t in marked)
+            self._known[mark] = found
+        return self._known[mark]
+
+    def _commas(self) -> bool:
+        """Whether the file is one of decimal commas, as semicolons suggest."""
+        return (self._shows(",") or self._table.delimiter == ";") and not self._shows(".")
+
+    def _number(self, text: str) -> float | None:
+        """None if it is no number, or might be either of two."""
+        if self._decimal:
+            other = ".,".replace(self._decimal, "")
+            text = text.replace(other, "") if _GROUPED[self._decimal].fullmatch(text) else text
+            text = text.replace(",", ".") if self._decimal == "," else text
+        elif "," in text:
+            if _THOUSANDS.fullmatch(text) and not self._commas():
+                return None
+            text = text.replace(",", ".")
+        elif self._shows(",") and _THOUSANDS.fullmatch(text) and not self._shows("."):
+            return None
+        try:
+            return float(text)
+        except ValueError:
+            return None
+
+    def numbers(self, name: str, rows: Selection = EVERY, durations: bool = False) -> Array:
+        """A column of measurements, with NaN where there is none. Durations become seconds."""
+        texts, codes = self._table.columns[name].distinct(rows)
+        if not self._decimal and not self._shows(","):
+            with suppress(ValueError):  # Nearly every column is this plain.
+                return _finite(np.fromiter(map(float, texts), float, len(texts)))[codes]
+        numbers = np.full(len(texts), math.nan)
+        for place, text in enumerate(map(str.strip, texts)):
+            number = self._number(text)
+            if number is None and text.lower() not in _UNMEASURED:
+                number = _seconds(text) if durations else None
+                if number is None:
+                    row = self.row(rows, codes == place)
+                    raise self._table.complain(name, row, self._fault(text))
+            numbers[place] = math.nan if number is None else number
+        return _finite(numbers)[codes]
+
+    def _fault(self, text: str) -> str:
+        if not self._decimal and any(pattern.fullmatch(text) for pattern in _GROUPED.values()):
+            return "may have a mark of thousands: set decimal to the decimal mark, '.' or ','"
+        return "is not a number"
+
+    def row(self, rows: Selection, flags: Array) -> int:
+        """Where in the table the first flagged one of the rows is."""
+        return int(np.arange(len(self._table.lines))[rows][flags.argmax()])
+
+    def categories(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
+        """A choice's values in order, and the place of each row's.
+
+        Either all are names, or all are numbers but those that say there is none, such as a blank.
+        """
+        texts, codes = self._table.columns[name].distinct(rows)
+        texts = list(map(str.strip, texts))
+        if texts[codes[-1]].lower() in ("total", "average") and (codes == codes[-1]).sum() == 1:
+            row = self.row(rows, codes == codes[-1])
+            raise self._table.complain(name, row, "looks like a summary: remove that row")
+        numbers = self._as_numbers([text for text in texts if text.lower() not in _UNSET])
+        values, codes = _ordered([numbers.get(text, text) for text in texts], codes)
+        warn_of_lookalikes(self._table.source, (v for v in values if isinstance(v, str)))
+        return values, codes
+
+    def _as_numbers(self, texts: list[str]) -> Mapping[str, float]:
+        """Nothing, unless each is a number and no two that may differ would become one."""
+        numbers: dict[str, float] = {}
+        spellings: dict[float, str] = {}
+        # Beside decimal points, a comma makes a list, as in 64,10.
+        commas = (
+            self._decimal or self._commas() or (self._table.decimal_comma and not self._shows("."))
+        )
+        for text in texts:
+            if "," in text and not commas:
+                return {}
+            number = None if _coded(text) else self._number(text)
+            if number is None or not abs(number) < 2**53:
+                return {}
+            other = spellings.setdefault(number, text)
+            if other != text and not self._decimal and _may_differ(number, text, other):
+                print(
+                    f"Warning: {self._table.source} has both {other!r} and {text!r}, so their "
+                    "column is text. If they are one number, set decimal",
+                    file=sys.stderr,
+                )
+                return {}
+            numbers[text] = int(number) if number.is_integer() else number
+        return numbers
+
+
+class LegacyCells(Cells):
+    """As they were read for run folders of format 1."""
+
+    def _number(self, text: str) -> float | None:
+        try:
+            return float(text.replace(",", ".") if self._table.decimal_comma else text)
+        except ValueError:
+            return None
+
+    def categories(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
+        texts, codes = self._table.columns[name].distinct(rows)
+        texts = list(map(str.strip, texts))
+        numbers = [x for x in map(self._number, texts) if x is not None and abs(x) < 2**53]
+        if len(numbers) < len(texts) or any(map(_coded, texts)):
+            return _ordered(texts, codes)
+        return _ordered([int(x) if x.is_integer() else x for x in numbers], codes)
+
+
+def _may_differ(number: float, *texts: str) -> bool:
+    """10 and 10.0 are one number, but 64,10 and 64,100 may be lists, 3.1 and 3.10 versions, and
+    1,000 may not be 1."""
+    if number.is_integer():
+        return any("," in text and _THOUSANDS.fullmatch(text) for text in texts)
+    return len({text.rstrip("0") for text in texts}) == 1
+
+
+def _coded(text: str) -> bool:
+    """Codes such as 007 and 1_2 are names, though Python would read them as numbers."""
+    return "_" in text or (text[:1] == "0" and text[1:2].isdigit())
+
+
+def _ordered(meanings: list[Any], codes: Array) -> tuple[list[Any], Array]:
+    values = sorted(set(meanings), key=lambda value: (not isinstance(value, str), value))
+    places = {value: place for place, value in enumerate(values)}
+    return values, np.array([places[value] for value in meanings], np.int32)[codes]
+
+
+def _finite(numbers: Array) -> Array:
+    numbers[np.isinf(numbers)] = math.nan
+    return numbers
+
+
+def _seconds(text: str) -> float | None:
+    """Of "7.6s", "1h 2m 3s", "0:01:02" or "0 days 00:01:02.5"."""
+    if not (found := _DURATION.fullmatch(text)):
+        return None
+    clock = map(float, (found["clock"] or "0:0:0").split(":"))
+    amounts = [float(amount) * _SECONDS[unit] for amount, unit in _AMOUNT.findall(text)]
+    return math.fsum([*amounts, *(x * unit for x, unit in zip(clock, (3600, 60, 1), strict=True))])

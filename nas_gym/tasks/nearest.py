@@ -1,0 +1,77 @@
+"""A space of sampled settings, in which the nearest listed one answers any proposal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nas_gym.kernels.jit import Array, kernel
+from nas_gym.ranges import Ordered
+from nas_gym.space import INVALID
+from nas_gym.tasks.listed import Arrays, ListedSpace
+
+
+class NearestSpace(ListedSpace):
+    """The distance is Euclidean. Each choice's numbers are scaled to run from 0 to 1, and a name
+    is at a distance of 1 from every other value. Of equally near settings, the lowest key wins.
+
+    A choice lists its names, if it has any, and then its numbers in ascending order.
+    """
+
+    snaps = True
+
+    def __init__(self, choices: Mapping[str, Sequence[Any]], arrays: Arrays) -> None:
+        ranges, places = dict(choices), []
+        for (name, values), column in zip(choices.items(), arrays["encodings"].T, strict=True):
+            numbers = [value for value in values if not isinstance(value, str)]
+            # Distances are cut off at 1, so names need only lie that far from everything.
+            places += range(-1, len(numbers) - len(values) - 1, -1)
+            if numbers:
+                ordered = _evenly_spread(
+                    numbers, np.bincount(column, minlength=len(values))[-len(numbers) :]
+                )
+                places += ordered.positions.tolist()
+                if len(numbers) == len(values) > 1:
+                    ranges[name] = ordered
+        super().__init__(ranges, arrays)
+        self._places = np.array(places, np.float32)
+        self._points = np.ascontiguousarray(self._places[self.offsets[:-1] + self.encodings].T)
+
+    def identify(self, choices: Array, rows: Array, keys: Array) -> None:
+        super().identify(choices, rows, keys)
+        distances = np.empty(self._points.shape[1], np.float32)
+        _find_nearest(self._places, self.offsets, self._points, distances, choices, rows, keys)
+
+
+def _evenly_spread(numbers: Sequence[float], counts: Array) -> Ordered:
+    """On the scale, linear or logarithmic, on which the rows are more evenly spread."""
+    scales = [Ordered(numbers, log) for log in (False, True) if not log or numbers[0] > 0]
+    ranks = np.cumsum(counts) - counts / 2
+    even = (ranks - ranks[0]) / (ranks[-1] - ranks[0] or 1)
+    return min(scales, key=lambda scale: (counts @ np.abs(scale.positions - even)).round(6))
+
+
+@kernel
+def _find_nearest(
+    places: Array,
+    offsets: Array,
+    points: Array,
+    distances: Array,
+    choices: Array,
+    rows: Array,
+    keys: Array,
+) -> None:
+    for row in range(len(rows)):
+        if rows[row] and keys[row] == INVALID:
+            for k in range(len(distances)):
+                distances[k] = 0
+            for c in range(len(points)):
+                place, column = places[offsets[c] + choices[row, c]], points[c]
+                for k in range(len(distances)):
+                    gap = column[k] - place
+                    distances[k] += min(gap * gap, np.float32(1))
+            nearest, least = 0, distances[0]
+            for k in range(len(distances)):
+                if distances[k] < least:
+                    nearest, least = k, distances[k]
+            keys[row] = nearest

@@ -1,0 +1,248 @@
+"""A user's table of results, read into choices and runs."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nas_gym import checks
+from nas_gym.choices import MAX_CHOICES, MAX_VALUES
+from nas_gym.data import exports
+from nas_gym.data.cells import Cells, LegacyCells
+from nas_gym.data.tabular import UNNAMED, Table
+from nas_gym.errors import ArgumentError, DataError
+from nas_gym.kernels.jit import Array
+from nas_gym.space import hashes_of
+from nas_gym.tasks.listed import Runs
+
+SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
+MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.
+MAX_POINTS = 20_000_000  # Architectures times levels of fidelity.
+_IDS = {"id", "index", "trial", "config", "run", "number", "unnamed: 0", f"{UNNAMED}1"}
+Names = str | Sequence[str] | None
+
+
+def column_names(argument: str, given: Names) -> tuple[str, ...]:
+    if given is not None and not isinstance(given, str | Sequence):
+        checks.refuse(argument, "a list of column names", given)
+    listed = given.split(",") if isinstance(given, str) else given or ()
+    return tuple(checks.text(f"each of {argument}", name).strip() for name in listed)
+
+
+class Sweep:
+    """A table whose columns have roles. Whatever it leaves out or decides, it says."""
+
+    def __init__(
+        self,
+        table: Table,
+        wanted: Mapping[str, str],
+        metrics: Sequence[str],
+        choices: Names,
+        decimal: str | None,
+        legacy: bool,
+    ) -> None:
+        self.table, self.left_out, self._legacy = table, 0, legacy
+        self.named = named = {role: table.name(name, role) for role, name in wanted.items()}
+        self._metrics = [table.name(name, "metrics") for name in metrics]
+        if named.get("test") in self._metrics or "score" in metrics:
+            raise ArgumentError("metrics must not name the test column, nor one called 'score'")
+        if named["score"] == named.get("test"):
+            self._say("score and test are one column, so test is not held out")
+        measured = [name for role, name in named.items() if role != "dataset_column"]
+        self._cells = (LegacyCells if legacy else Cells)(table, measured + self._metrics, decimal)
+
+        self._told = choices is not None
+        self._choices = [table.name(name, "choices") for name in column_names("choices", choices)]
+        if len({*self._choices, *named.values()}) < len(self._choices) + len(set(named.values())):
+            raise ArgumentError(f"choices must name each column once, and not {' or '.join(named)}")
+        free = [name for name in table.columns if name not in (*named.values(), *self._choices)]
+        self._states = None if legacy else exports.states(table, free)
+        self._tool = None if legacy else exports.tool_of(table.columns)
+        self._marked = bool(self._tool and self._tool.prefix)
+        if not self._told:
+            taken = [] if self._marked else [*self._metrics, self._states and self._states[0]]
+            self._choices = exports.candidates(self._tool, (k for k in free if k not in taken))
+        if self._marked and "n_resources" in free and "fidelity" not in named:
+            raise DataError(
+                f"{table.source} is of a halving search, whose rows had different amounts of "
+                "training: set fidelity=n_resources"
+            )
+
+    def _say(self, text: str) -> None:
+        print(f"{self.table.source}: {text}", file=sys.stderr)
+
+    def rows(self, dataset: object, curves: bool) -> tuple[Array, Array]:
+        """The rows of the task, and those that give the choices their values."""
+        cells, named = self._cells, self.named
+        rows = everywhere = np.arange(len(self.table.lines))
+        if "dataset_column" in named:
+            texts, codes = self.table.columns[named["dataset_column"]].distinct()
+            texts = list(map(str.strip, texts))
+            wanted = None if dataset is None else str(dataset)
+            if wanted not in texts:
+                checks.one_of("dataset", wanted, sorted(set(texts))[:100])
+            rows = rows[(np.array(texts) == wanted)[codes]]
+
+        given, reasons = rows, Counter[str]()
+        if "fidelity" in named:  # A run that was stopped still has the start of its curve.
+            level = cells.numbers(named["fidelity"], rows)
+            reasons[f"with no {named['fidelity']!r}"] = int(np.isnan(level).sum())
+            rows = rows[~np.isnan(level) if curves else level == np.fmax.reduce(level)]
+        elif self._states:
+            name, texts, codes = self._states
+            reasons.update(f"with {name} {texts[k]}" for k in codes[rows].tolist() if k >= 0)
+            rows = rows[codes[rows] < 0]
+        scored = ~np.isnan(cells.numbers(named["score"], rows))
+        if not scored.any():
+            fault = "is not a number" if len(rows) else "is of a row that is left out"
+            row = int(rows[0] if len(rows) else given[0])
+            raise self.table.complain(named["score"], row, f"{fault}, and no row has a result")
+        if not curves:
+            reasons["with no finite score"] = int((~scored).sum())
+            rows = rows[scored]
+        if left_out := reasons.total():
+            self.left_out, why = left_out, ", ".join(f"{n:,} {k}" for k, n in (+reasons).items())
+            self._say(f"left out {left_out:,} of {len(given):,} rows: {why}")
+        return rows, everywhere if "dataset_column" in named else rows
+
+    def encodings(
+        self, rows: Array, everywhere: Array, nearest: bool
+    ) -> tuple[dict[str, list[Any]], Array]:
+        """The values of each choice, and the rows as places among them."""
+        if not 1 <= len(self._choices) <= MAX_CHOICES:
+            raise DataError(
+                f"{self.table.source} has {len(self._choices)} columns of choices, not 1 to "
+                f"{MAX_CHOICES}"
+            )
+        listed, columns = {}, {}
+        for name in self._choices:
+            listed[name], places = self._cells.categories(name, everywhere)
+            columns[name] = places if rows is everywhere else places[rows]
+        sizes = {name: len(values) for name, values in listed.items()}
+        if not self._legacy:
+            self._review(sizes, columns, nearest)
+        limit = MAX_SAMPLED if nearest else MAX_VALUES
+        for name in columns:
+            if sizes[name] > limit:
+                more = "" if nearest else f", or {MAX_SAMPLED:,} with match=nearest"
+                raise DataError(
+                    f"{self.table.source}: {name!r} has {sizes[name]:,} values; the limit for a "
+                    f"choice is {limit:,}{more}"
+                )
+        return {name: listed[name] for name in columns}, _stacked(columns, list(columns))
+
+    def _review(self, sizes: dict[str, int], columns: dict[str, Array], nearest: bool) -> None:
+        """Drop a column of ids, and refuse if others may not be choices."""
+
+        def settings(names: list[str]) -> int:
+            return len(np.unique(hashes_of(_stacked(columns, names)))) if names else 1
+
+        def density(names: list[str], count: int) -> float:
+            return count / math.prod(sizes[name] for name in names)
+
+        names, rows = list(columns), len(next(iter(columns.values())))
+        count, sure = settings(names), self._told or self._marked
+        for name in () if sure else [k for k in names if k.lower() in _IDS and sizes[k] >= count]:
+            others = [other for other in names if other != name]
+            if others and (name.startswith(UNNAMED) or settings(others) == count):
+                del columns[name]
+                names, count = others, settings(others)
+        share, an_id = density(names, count), any(sizes[name] == rows > 4 for name in names)
+        if self._tool and not sure:
+            doubtful = share < 1 or nearest
+        else:
+            doubtful = not sure and not nearest and share < (0.51 if an_id else SPARSEST)
+        if doubtful:
+            # Advice is given only if it leaves a nearly whole grid that tells the rows apart.
+            few = [name for name in names if 2 * sizes[name] <= count]
+            grid = few != names and min(density(few, n := settings(few)), n / count) >= 0.9
+            raise DataError(
+                f"{self.table.source}: some of these columns may be ids or metrics: "
+                + ", ".join(f"{name!r} ({sizes[name]:,} values)" for name in names[:60])
+                + "\nSet choices to the columns that were searched"
+                + (f": choices={','.join(few)} is a grid." if grid else ".")
+                + (
+                    ""
+                    if grid or nearest
+                    else " If their values were sampled, set match=nearest too."
+                )
+            )
+        if not self._told and (self._tool or nearest or len(names) < len(sizes)):
+            why = (
+                f"as {self._tool.name} marks them"
+                if self._tool and sure
+                else "set choices to change them"
+            )
+            self._say(f"the choices are {', '.join(names)} ({why})")
+        if share < SPARSEST and not nearest:
+            self._say(
+                f"only {count:,} combinations have a row, and the rest are invalid. With "
+                "match=nearest, the nearest row answers those"
+            )
+
+    def runs(self, rows: Array, owners: Array) -> Runs:
+        cells, named = self._cells, self.named
+        score, cost = cells.numbers(named["score"], rows), np.ones(len(rows))
+        if priced := named.get("cost") or named.get("fidelity"):
+            cost = cells.numbers(priced, rows, durations="cost" in named)
+            for wrong, fault in (
+                (np.isnan(cost) & ~np.isnan(score), "is not a number"),
+                (cost < 0, "is a negative cost"),
+            ):
+                if wrong.any():
+                    raise self.table.complain(priced, int(rows[wrong.argmax()]), fault)
+        test = cells.numbers(named["test"], rows) if "test" in named else None
+        metrics = [cells.numbers(name, rows, durations=True) for name in self._metrics]
+        return Runs(owners, score, cost, test, metrics)
+
+    def cost_unit(self, rows: Array) -> str | None:
+        if "cost" not in self.named:
+            return self.named.get("fidelity")
+        (text,), _ = self.table.columns[self.named["cost"]].distinct(rows[:1])
+        return "seconds" if ":" in text or text.strip()[-1:].isalpha() else None
+
+    def curves(self, rows: Array, runs: Runs) -> tuple[Runs, list[float]]:
+        """A result for every architecture at every level. A point with no row is a failed one."""
+        name, source = self.named["fidelity"], self.table.source
+        levels, places = np.unique(self._cells.numbers(name, rows), return_inverse=True)
+        points = (int(runs.keys.max()) + 1) * len(levels)
+        if len(levels) > MAX_VALUES or points > MAX_POINTS:
+            raise DataError(
+                f"{source} has {len(levels):,} levels of {name!r}, and {points:,} points in all "
+                f"curves; the limits are {MAX_VALUES:,} and {MAX_POINTS:,}"
+            )
+        if np.isnan(runs.score[places == len(levels) - 1]).all():
+            raise DataError(f"{source} has no finite score at the highest {name!r}, {levels[-1]:g}")
+        keys = runs.keys * len(levels) + places
+        counts = np.bincount(keys, minlength=points)
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(
+                (np.bincount(keys, runs.cost, points) / counts).reshape(-1, len(levels))
+            )
+        if np.isfinite(steps).any() and 4 * (steps < 0).sum() >= (steps > 0).sum():
+            raise DataError(
+                f"{source}: {self.named['cost']!r} does not grow with {name!r}. cost must be the "
+                "total up to that fidelity; without cost, the fidelity is the cost"
+            )
+        missing = np.flatnonzero(counts == 0)
+        if failed := int(np.isnan(runs.score).sum()) + len(missing):
+            self._say(
+                f"{failed:,} points of curves are failed results: {len(missing):,} have no row, "
+                f"and {failed - len(missing):,} no finite score"
+            )
+
+        def padded(column: Array) -> Array:
+            return np.concatenate([column, np.full(len(missing), math.nan)])
+
+        keys = np.concatenate([keys, missing])
+        cost = padded(runs.cost) if "cost" in self.named else levels[keys % len(levels)]
+        test = None if runs.test is None else padded(runs.test)
+        runs = Runs(keys, padded(runs.score), cost, test, list(map(padded, runs.metrics)))
+        return runs, [int(level) if level.is_integer() else level for level in levels.tolist()]
+
+
+def _stacked(columns: Mapping[str, Array], names: list[str]) -> Array:
+    return np.stack([columns[name] for name in names], 1, dtype=np.int64)
