@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -104,8 +104,15 @@ def standin(reference, common):
 
 
 @pytest.fixture(scope="session")
-def arguments(data, common):
-    """Small arguments for any registered environment. A new task needs an entry here."""
+def benchmarks(common):
+    """A folder of made-up files in place of the named benchmarks' downloads."""
+    return made_once(common / "benchmarks", samples.write_benchmarks)
+
+
+@pytest.fixture(scope="session")
+def arguments(data, benchmarks, common):
+    """Small arguments for any registered environment. A new task needs an entry here, or
+    its files in `benchmarks`."""
 
     def written(name, rows):
         return made_once(common / name, lambda out: samples.write_csv(out, rows))
@@ -125,11 +132,16 @@ def arguments(data, common):
             "sample_scale": 2e-5,
         },
     }
-    return lambda env_id: by_task[gym.spec(env_id).kwargs["task"]]()
+
+    def of(env_id):
+        task = gym.spec(env_id).kwargs["task"]
+        return by_task[task]() if task in by_task else {"data": benchmarks}
+
+    return of
 
 
 @pytest.fixture
-def named_files(data, arguments, tmp_path, monkeypatch):
+def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
     """In the current folder, small files stand in for those that the docs name."""
     monkeypatch.chdir(tmp_path)
     text = arguments("TextClsWideDeep-v0")
@@ -137,6 +149,12 @@ def named_files(data, arguments, tmp_path, monkeypatch):
     shutil.copy(text["dataset"], "reviews.csv")
     shutil.copytree(text["embeddings"], "my-model")
     samples.write_csv(tmp_path / "results.csv", samples.results_table())
+    samples.write_csv(tmp_path / "curves.csv", samples.curves_table())
+    samples.write_csv(tmp_path / "trials.csv", samples.optuna_table())
+    (common / "home").mkdir(exist_ok=True)
+    for path in Path(benchmarks).iterdir():  # As if they had been downloaded.
+        with suppress(FileExistsError):
+            (common / "home" / path.name).symlink_to(path)
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""Small made-up inputs: labelled texts, a pretrained model's folder, and a table of results."""
+"""Small made-up inputs: labelled texts, a pretrained model's folder, tables and benchmarks."""
 
 import csv
 import itertools
+import json
 
 import numpy as np
 
@@ -58,3 +59,96 @@ def results_table():
     ]
     rows[0] = [*rows[1][:3], rows[1][3] + 0.02, *rows[1][4:]]
     return [["op", "width", "rate", "score", "test", "seconds"], *rows]
+
+
+def curves_table():
+    """With a header: 12 settings, for 9 epochs each. Wide networks start worse and end better."""
+    rows = [
+        [
+            width,
+            rate,
+            epoch,
+            round(0.9 - rate - (1 + width / 64) / (2 + epoch) ** 2 + width / 4000, 4),
+            width * epoch,
+            width / 8,
+        ]
+        for width, rate, epoch in itertools.product(
+            [8, 16, 32, 64], [0.001, 0.01, 0.1], range(1, 10)
+        )
+    ]
+    return [["width", "rate", "epoch", "score", "seconds", "latency"], *rows]
+
+
+def optuna_table(count=40):
+    """With a header: a random sweep, in which trial 3 failed and trial 5 was pruned."""
+    rng = np.random.default_rng(0)
+    rows = [
+        [
+            k,
+            1 - abs(power + 3) / 10 + depth / 100,
+            f"0 days 00:01:{k:02}.500000",
+            depth,
+            10**power,
+            "COMPLETE",
+        ]
+        for k, power, depth in zip(
+            range(count),
+            rng.uniform(-5, -1, count).tolist(),
+            rng.integers(1, 5, count).tolist(),
+            strict=True,
+        )
+    ]
+    rows[3][1], rows[3][-1], rows[5][1], rows[5][-1] = "", "FAIL", 9.0, "PRUNED"
+    return [["number", "value", "duration", "params_depth", "params_rate", "state"], *rows]
+
+
+def write_benchmarks(folder):
+    """The downloads of NAS-Bench-201, NAS-Bench-Macro and LCBench, with 60 settings in the last."""
+    import pyarrow
+    import pyarrow.parquet
+
+    from nas_gym.tasks import lcbench, nb201
+
+    folder.mkdir()
+    tests = [[index, 50 + index % 40] for index in range(nb201.CELLS)]
+    costs = [
+        [
+            str(cell),
+            *[1 + cell.count(2) + cell.count(3) / 4] * 3,
+            cell[0] - 1,
+            *[2 + cell.count(2)] * 6,
+        ]
+        for cell in itertools.product(range(5), repeat=6)
+    ]
+    for name in nb201.CLASSES:
+        write_csv(folder / f"nb201-test-{name}.csv", [["index", "accuracy"], *tests])
+        write_csv(folder / f"nb201-devices-{name}.csv", [["net", *nb201.DEVICE_METRICS], *costs])
+
+    networks = {
+        "".join(map(str, code)): {
+            "test_acc": [70 + sum(code) + code[0] / 4 + run for run in (0, 1, 2)],
+            "params": 1000 * sum(code),
+            "flops": 9000 * sum(code),
+        }
+        for code in itertools.product(range(3), repeat=8)
+    }
+    (folder / "nas-bench-macro_cifar10.json").write_text(json.dumps(networks))
+
+    def write(name, columns):
+        pyarrow.parquet.write_table(pyarrow.table(columns), folder / f"lcbench-{name}.parquet")
+
+    rng, trials, epochs = np.random.default_rng(0), np.arange(60), np.arange(52)
+    drawn = rng.random((7, 60))
+    sizes = [(16 * 32 ** drawn[0]).astype(int), 1e-4 * 1000 ** drawn[1], *drawn[2:4]]
+    sizes += [1 + (4 * drawn[4]).astype(int), (64 * 16 ** drawn[5]).astype(int), drawn[6]]
+    write("config", {"trial": trials, **dict(zip(lcbench.PARAMETERS, sizes, strict=True))})
+    for name in lcbench.DATASETS:
+        score = 90 - 40 * abs(drawn[1] - rng.uniform(0.5, 0.7)) - 10 * drawn[6]
+        final = {"final_val_accuracy": score, "final_test_accuracy": score - 1}
+        write(
+            f"{name}-results", {"trial": trials, "model_parameters": sizes[4] * sizes[5], **final}
+        )
+        curves = np.outer(score, np.minimum(epochs / 50, 1) ** 0.2).ravel()
+        points = {"trial": trials.repeat(52), "epoch": np.tile(epochs, 60)}
+        points |= {"Train/val_accuracy": curves, "Train/test_result": curves - 1}
+        write(f"{name}-metrics", points | {"time": np.outer(sizes[4], epochs).ravel()})

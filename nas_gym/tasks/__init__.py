@@ -6,6 +6,10 @@ ENVIRONMENTS = {
     "NB101Editor-v0": {"task": "nb101", "reduction": "editor"},
     "NB101Tree-v0": {"task": "nb101", "reduction": "tree"},
     "NBGraph-v0": {"task": "graph", "reduction": "bandit"},
+    "NB201-v0": {"task": "nas_gym.tasks.nb201:NB201Task", "reduction": "bandit"},
+    "NBMacro-v0": {"task": "nas_gym.tasks.macro:MacroTask", "reduction": "bandit"},
+    "HPOLib-v0": {"task": "nas_gym.tasks.hpolib:HPOLibTask", "reduction": "bandit"},
+    "LCBench-v0": {"task": "nas_gym.tasks.lcbench:LCBenchTask", "reduction": "bandit"},
     "NASTable-v0": {"task": "table", "reduction": "bandit"},
     "TextClsWideDeep-v0": {"task": "text", "reduction": "bandit"},
 }

@@ -11,13 +11,23 @@ import gymnasium
 from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_gym import ENV_IDS, ArgumentError
+from nas_gym.data.downloads import Download, home
 from nas_gym.episodes import arguments_of
 from nas_gym.nb101 import NASBench101
 from nas_gym.nb101.files import OFFICIAL, converted
 from nas_gym.reductions import REDUCTIONS
 from nas_gym.task import task_class
+from nas_gym.tasks.lcbench import LCBenchTask
+from nas_gym.tasks.macro import MacroTask
+from nas_gym.tasks.nb201 import NB201Task
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.task import load_examples
+
+FAMILIES = {
+    "nb201": NB201Task,
+    "nbmacro": MacroTask,
+    "lcbench": LCBenchTask,
+}  # Those that download.
 
 
 def catalogue() -> dict[str, Any]:
@@ -27,8 +37,11 @@ def catalogue() -> dict[str, Any]:
         task, reduction = task_class(fixed["task"]), fixed["reduction"]
         arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
         environments[env_id] = {
-            "arguments": arguments | {"reduction": reduction, "reward": task.default_reward},
+            "arguments": arguments
+            | {"reduction": reduction, "reward": task.default_reward}
+            | {"limit": None, "objectives": None},
             "budget": task.default_budget,
+            "datasets": list(getattr(task, "dataset_names", ())),
         }
     agents = {
         name: {
@@ -44,15 +57,31 @@ def catalogue() -> dict[str, Any]:
 def data_sets() -> dict[str, Any]:
     """Whether each is here, and where it comes from."""
     downloads = OFFICIAL | {name: dataset.download for name, dataset in DATASETS.items()}
-    return {
+    facts = {
         name: f"{'here' if file.path.exists() or converted(str(file.checksum)) else 'not here'}: "
         f"{file.url or file.name} ({file.size})"
         for name, file in downloads.items()
     }
+    for name, task in FAMILIES.items():
+        files = _downloads(task)
+        here = sum(file.path.exists() for file in files)
+        source = "/".join(str(files[0].url).split("/")[:3])
+        facts[name] = f"{here} of {len(files)} files here: {source}"
+    return facts
+
+
+def _downloads(task: Any) -> list[Download]:
+    """Of all its data sets, without learning curves."""
+    return list(dict.fromkeys(file for name in task.dataset_names for file in task.downloads(name)))
 
 
 def prepare(source: str) -> dict[str, Any]:
     """Make a data set ready to use, and describe it."""
+    if source in FAMILIES:
+        return {
+            "files": len([file.fetch() for file in _downloads(FAMILIES[source])]),
+            "folder": str(home()),
+        }
     if source in DATASETS:
         rows, classes = load_examples(source).targets.shape
         return {"rows": rows, "classes": classes, "file": str(DATASETS[source].download.path)}
@@ -65,7 +94,9 @@ def prepare(source: str) -> dict[str, Any]:
 
 def as_text() -> str:
     def entry(name: str, *lines: str) -> list[str]:
-        wrapped = [part for line in lines for part in textwrap.wrap(line, 76)]
+        wrapped = [
+            part for line in lines for part in textwrap.wrap(line, 76, break_on_hyphens=False)
+        ]
         return [f"  {'' if k else name:<22}{line}" for k, line in enumerate(wrapped)]
 
     def pairs(values: dict[str, Any]) -> str:
@@ -73,7 +104,8 @@ def as_text() -> str:
 
     known, lines = catalogue(), ["Environments, with the defaults of --set"]
     for name, env in known["environments"].items():
-        lines += entry(name, pairs(env["arguments"]), f"Budget: {pairs(env['budget'])}")
+        sets = f"Data sets: {', '.join(env['datasets'])}" if env["datasets"] else ""
+        lines += entry(name, pairs(env["arguments"]), sets, f"Budget: {pairs(env['budget'])}")
     lines += ["", "Agents, with the settings of --opt"]
     for name, agent in known["agents"].items():
         reductions = f"Reductions: {', '.join(agent['reductions'])}"
