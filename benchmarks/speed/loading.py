@@ -1,4 +1,4 @@
-"""Importing the package, converting a NAS-Bench-101 file, and opening it again."""
+"""Importing the package, converting a NAS-Bench-101 file, and opening it and other tables."""
 
 import itertools
 import json
@@ -6,13 +6,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import gymnasium
 from measure import Row
 
 _IMPORT = """
@@ -33,6 +31,15 @@ seconds = time.perf_counter() - start
 for name in ("shapes", "cells", "encodings", f"mean-{table.epochs[-1]}"):
     table.arrays[name].max()
 print(json.dumps([seconds, megabytes("VmHWM"), megabytes("RssAnon") - before]))
+"""
+_MAKE = """
+import json, resource, sys, time, gymnasium, nas_gym
+arguments = json.loads(sys.argv[2])
+gymnasium.make("NBGraph-v0").reset()  # So that imports and kernels are not timed.
+start = time.process_time()
+gymnasium.make(sys.argv[1], **arguments)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+print(json.dumps([time.process_time() - start, peak]))
 """
 
 
@@ -58,6 +65,9 @@ def rows(data: str) -> Iterator[Row]:
         combinations = enumerate(itertools.product(range(10), repeat=6))
         lines = (f"{','.join(f'op{k}' for k in row)},{n % 997 / 997}\n" for n, row in combinations)
         table.write_text("a,b,c,d,e,f,score\n" + "".join(lines))
-        start = time.perf_counter()
-        gymnasium.make("nas_gym:NASTable-v0", data=table)
-        yield Row("NASTable-v0 on a million rows of CSV", f"{time.perf_counter() - start:.1f} s")
+        seconds, peak = _python(_MAKE, "NASTable-v0", json.dumps({"data": str(table)}))
+        yield Row("NASTable-v0 on a million rows of CSV", f"{seconds:.1f} CPU s, {peak:.0f} MB")
+
+    _python(_MAKE, "HPOLib-v0", "{}")
+    seconds, _ = _python(_MAKE, "HPOLib-v0", "{}")
+    yield Row("A later open of HPOLib-v0, in a new process", f"{1000 * seconds:.0f} CPU ms")

@@ -4,7 +4,6 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +43,9 @@ class Cells:
         """Whether some measurement has this mark where it cannot be one of thousands."""
         if mark not in self._known:
             pattern, columns = _COMMA if mark == "," else _POINT, self._table.columns
-            texts = (text for name in self._measured for text in columns[name].written())
+            # A column that Python can read has no comma.
+            names = [k for k in self._measured if mark == "." or columns[k].floats is None]
+            texts = (text for name in names for text in columns[name].written())
             marked = (text.strip() for text in texts if mark in text)
             found = any(pattern.fullmatch(t) and not _THOUSANDS.fullmatch(t) for t in marked)
             self._known[mark] = found
@@ -73,10 +74,10 @@ class Cells:
 
     def numbers(self, name: str, rows: Selection = EVERY, durations: bool = False) -> Array:
         """A column of measurements, with NaN where there is none. Durations become seconds."""
-        texts, codes = self._table.columns[name].distinct(rows)
-        if not self._decimal and not self._shows(","):
-            with suppress(ValueError):  # Nearly every column is this plain.
-                return _finite(np.fromiter(map(float, texts), float, len(texts)))[codes]
+        column = self._table.columns[name]
+        if column.floats is not None and self._decimal != "," and not self._shows(","):
+            return _finite(column.floats[rows])  # Nearly every column is this plain.
+        texts, codes = column.distinct(rows)
         numbers = np.full(len(texts), math.nan)
         for place, text in enumerate(map(str.strip, texts)):
             number = self._number(text)
@@ -176,8 +177,7 @@ def _ordered(meanings: list[Any], codes: Array) -> tuple[list[Any], Array]:
 
 
 def _finite(numbers: Array) -> Array:
-    numbers[np.isinf(numbers)] = math.nan
-    return numbers
+    return np.where(np.isinf(numbers), math.nan, numbers)
 
 
 def _seconds(text: str) -> float | None:

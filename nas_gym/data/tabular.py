@@ -36,7 +36,7 @@ Rows: TypeAlias = Iterator[tuple[int, Sequence[Any]]]  # Each with its place in 
 class Column(Sequence[Any]):
     """Strings, or lists of them where the format has lists. Missing is "".
 
-    Row k holds `stored[codes[k]]`, so a value that repeats is kept, and later parsed, only once.
+    Row k holds `stored[codes[k]]`, so a value that often repeats is kept, and parsed, only once.
     """
 
     def __init__(self, stored: Sequence[Any], codes: NDArray[Any]) -> None:
@@ -59,10 +59,19 @@ class Column(Sequence[Any]):
 
     def written(self) -> Iterator[str]:
         """Each value that the file holds as text, and not as a number or a list."""
-        return (value for value in self._stored if type(value) is str)
+        return filter(str.__instancecheck__, self._stored)
+
+    @cached_property
+    def floats(self) -> NDArray[np.float64] | None:
+        """The whole column, if Python reads every cell as a number, or as none."""
+        try:
+            floats = np.array(self._stored, float)
+        except (ValueError, TypeError):
+            return None
+        return floats[self._codes] if floats.ndim == 1 else None
 
     def distinct(self, rows: NDArray[Any] | slice = slice(None)) -> tuple[list[str], NDArray[Any]]:
-        """The texts in those rows, and the place of each row's among them."""
+        """The texts in those rows, and the place of each row's among them. A rare one may repeat."""
         codes = self._codes[rows]
         used = np.bincount(codes, minlength=len(self._stored)) > 0
         stored = itertools.compress(self._stored, used.tolist())
@@ -224,20 +233,37 @@ def _read(
     yield from tables
 
 
+class _Growing:
+    """A column as it is read. If its values seldom repeat, it stops looking for repeats."""
+
+    def __init__(self) -> None:
+        self._places: dict[Any, int] = defaultdict(itertools.count().__next__)
+        self._codes, self._rest = array("i"), list[Any]()
+
+    def extend(self, values: Sequence[Any]) -> None:
+        if len(self._places) < 2**16:
+            self._codes.extend(map(self._places.__getitem__, values))
+        else:
+            self._rest += values
+
+    def finished(self) -> Column:
+        later = np.arange(len(self._rest), dtype=np.int32) + len(self._places)
+        return Column([*self._places, *self._rest], np.concatenate([self._codes, later]))
+
+
 def _tables(empty: Table, names: Sequence[str], rows: Rows, size: int | None) -> Iterator[Table]:
     """Tables of `size` rows each, or one of them all."""
     for number in itertools.count() if size else [0]:
         part, lines = itertools.islice(rows, size), array("q")
-        places: list[Any] = [defaultdict(itertools.count().__next__) for _ in names]
-        codes = [array("i") for _ in names]
+        growing = [_Growing() for _ in names]
         while batch := list(itertools.islice(part, 256)):
             numbers, cells = zip(*batch, strict=True)
             lines.extend(numbers)
-            for known, column, values in zip(places, codes, zip(*cells, strict=True), strict=True):
-                column.extend(map(known.__getitem__, values))
+            for column, values in zip(growing, zip(*cells, strict=True), strict=True):
+                column.extend(values)
         if number and not lines:
             return
-        columns = [Column(list(places.pop(0)), np.asarray(column)) for column in codes]
+        columns = [column.finished() for column in growing]
         yield replace(empty, columns=dict(zip(names, columns, strict=True)), lines=lines)
 
 
@@ -249,10 +275,9 @@ def _parquet(path: Path, size: int | None) -> Iterator[Table]:
         values = values.combine_chunks() if hasattr(values, "chunks") else values
         if pyarrow.types.is_dictionary(values.type):
             values = values.dictionary_decode()
-        try:
-            encoded = values.dictionary_encode("encode")
-        except pyarrow.ArrowNotImplementedError:  # Lists and records.
+        if pyarrow.types.is_nested(values.type) or len(values[: 2**17].unique()) > 2**16:
             return Column(values.to_pylist(), np.arange(len(values)))
+        encoded = values.dictionary_encode("encode")
         codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(values))
         return Column(encoded.dictionary.to_pylist(), codes)
 

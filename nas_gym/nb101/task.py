@@ -66,6 +66,7 @@ class CellTask(LookupTask):
     default_reward = "log"
     default_budget = {"cost": 5e6}  # noqa: RUF012
     cost_unit = "simulated training seconds"
+    title = "NAS-Bench-101"
     preset = "reductions"
     metric_names = ("parameters",)
 

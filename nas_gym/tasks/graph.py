@@ -97,6 +97,7 @@ class GraphTask(ListedTask):
 
         arrays = Mapped(built_once(home() / "graph-format-2" / f"{dataset}-{release}", fill))
         self.hold(GraphSpace(choices, arrays), arrays)
+        self.title = f"NBGraph {dataset}"
         checksum = arrays["checksum"].item()
         self.protocol = {"dataset": dataset, "checksum": checksum, "package": release}
 

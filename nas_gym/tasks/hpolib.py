@@ -45,6 +45,7 @@ class HPOLibTask(ListedTask):
         path = packaged("HPOLib-v0", f"hpolib/{dataset}.pkl")
         arrays, checksum = converted(f"hpolib-{dataset}", [path], lambda: _convert(path))
         self.hold(ListedSpace(CHOICES, arrays), arrays, noise)
+        self.title = f"HPOLib {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
 
 

@@ -54,6 +54,7 @@ class LCBenchTask(ListedTask):
         choices = {name: arrays[name].tolist() for name in PARAMETERS}
         space = (NearestSpace if match == "nearest" else ListedSpace)(choices, arrays)
         self.hold(space, arrays, levels=range(1, EPOCHS + 1) if curves else None)
+        self.title = f"LCBench {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "match": match}
         if curves:  # Only their file has times.
             self.cost_unit = "simulated training seconds"

@@ -39,6 +39,7 @@ class MacroTask(ListedTask):
         (path,) = located(self.downloads(dataset), data)
         arrays, checksum = converted("macro", [path], lambda: _convert(path))
         self.hold(ListedSpace(CHOICES, arrays), arrays, noise)
+        self.title = "NBMacro cifar10"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
 
     @staticmethod

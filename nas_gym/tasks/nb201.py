@@ -172,6 +172,7 @@ class NB201Task(ListedTask):
         space.snaps = merged  # So that a record names the cell whose results it holds.
         self.metric_names = ("parameters", "latency", *DEVICE_METRICS * len(devices))
         self.hold(space, arrays, noise, levels if curves else None, carries_on=levels[0] == 1)
+        self.title = f"NB201 {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
         self.protocol |= {"isomorphism": merged, "epochs": int(epochs), "multi_fidelity": curves}
 

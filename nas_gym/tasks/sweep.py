@@ -138,7 +138,8 @@ class Sweep:
         """Drop a column of ids, and refuse if others may not be choices."""
 
         def settings(names: list[str]) -> int:
-            return len(np.unique(hashes_of(_stacked(columns, names)))) if names else 1
+            hashes = np.sort(hashes_of(_stacked(columns, names))) if names else [0]
+            return 1 + int(np.count_nonzero(np.diff(hashes)))
 
         def density(names: list[str], count: int) -> float:
             return count / math.prod(sizes[name] for name in names)

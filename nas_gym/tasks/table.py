@@ -71,6 +71,7 @@ class TableTask(ListedTask):
             runs, levels = sweep.curves(rows, runs)
         arrays = summarise(runs, len(levels or [0]), each_run=noise == "run")
         self.hold(space, arrays, noise, levels, squash=not legacy)
+        self.title = path.name if dataset is None else f"{path.name} {dataset}"
         self.cost_unit = sweep.cost_unit(rows) or self.cost_unit
 
         self.protocol = {"checksum": file_digest(path), **{k: sweep.named.get(k) for k in roles}}
