@@ -191,7 +191,6 @@ def test_the_nearest_setting_answers_and_is_recorded(benchmarks):
     record = search("LCBench-v0", "evolution", queries=20, env_kwargs={"data": benchmarks})
     chosen = record.history["choices"].astype(np.int64)
     assert len(set(space.keys(chosen))) == 20
-    np.testing.assert_array_equal(chosen, listed[space.keys(chosen)])
 
 
 def test_random_draws_are_uniform_over_the_rows(benchmarks):

@@ -71,7 +71,7 @@ class Column(Sequence[Any]):
         return floats[self._codes] if floats.ndim == 1 else None
 
     def distinct(self, rows: NDArray[Any] | slice = slice(None)) -> tuple[list[str], NDArray[Any]]:
-        """The texts in those rows, and the place of each row's among them. A rare one may repeat."""
+        """The texts in those rows, and the place of each row's. A rare text may be listed twice."""
         codes = self._codes[rows]
         used = np.bincount(codes, minlength=len(self._stored)) > 0
         stored = itertools.compress(self._stored, used.tolist())
