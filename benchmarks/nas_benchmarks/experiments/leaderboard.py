@@ -8,12 +8,11 @@ from nas_benchmarks.estimates import Tables
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset, run_as_script
 from nas_benchmarks.experiments.methods import Benchmarks, Method, each_on_each, listed
 from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.benchmarks import TRAINED
+from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.tables import cells
 from nas_benchmarks.study.arms import environment
 from nas_gym import ArgumentError, NASGymError, checks
-from nas_gym.tasks.graph import DATASETS
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"
@@ -27,7 +26,7 @@ def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
     if env == NB101:
         return {} if data == "skip" else {"NAS-Bench-101": (env, {"data": data}, {"queries": 150})}
     if env == GRAPH:  # It comes with its package.
-        return {name: (env, {"dataset": name}, {}) for name in DATASETS}
+        return {each[1]["dataset"]: each for each in listed([env], {}).values()}
     return listed([(env, {"data": folder} if folder else {})], {})
 
 
@@ -73,17 +72,17 @@ def tables(groups: Groups) -> Tables:
     """In each benchmark's own terms: points of accuracy, or else units of its score."""
     found: Tables = {}
     for what, of in (("Validation regret", "regret"), ("Test error", "test")):
-        for name, runs in by_dataset(groups).items():
+        for name, own in by_dataset(groups).items():
+            runs = {shown(agent, records): records for agent, records in own.items()}
             record = curves.first(runs)
-            points = record.sign > 0 and 0 <= (record.optimum or 0) <= 1
+            top = 1 if (record.optimum or 0) <= 1 else 100  # Accuracies are shares or percentages.
+            points = record.sign > 0 and 0 <= (record.optimum or 0) <= top
             if of == "test" and not (points and record.test is not None):
                 continue
             budget = record.protocol["budget"]["queries"]
             for queries in sorted({min(50, budget), min(100, budget), budget}):
                 each = {
-                    agent + TRAINED * bool(runs[agent][0].settings.get("trained_on_this")): (
-                        (100 if points else 1) * (rows if of == "regret" else 1 - rows)[:, 0]
-                    )
+                    agent: (rows if of == "regret" else top - rows)[:, 0] * (100 / top) ** points
                     for agent, rows in curves.curves(runs, of, "queries", [queries]).items()
                 }
                 best = stats.as_good_as_best({agent: -x for agent, x in each.items()})

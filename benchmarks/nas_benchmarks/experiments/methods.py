@@ -25,32 +25,36 @@ class Method:
     rules: dict[str, Any] = field(default_factory=dict)
 
 
-def _datasets(env: str) -> Sequence[str]:
-    """Those of a family of benchmarks. Any other environment has none."""
+def _datasets(env: str, arguments: Mapping[str, Any]) -> Sequence[str]:
+    """Those of a family of benchmarks, or of a table's `dataset_column`. Others have none."""
+    if (given := arguments.get("dataset")) is not None:
+        return str(given).split(",")
     spec = gymnasium.registry.get(env.removeprefix("nas_gym:"))
     task = spec.kwargs.get("task") if spec else None
-    return getattr(task_class(task) if isinstance(task, str) else task, "dataset_names", ())
+    task = task_class(task) if isinstance(task, str) else task
+    return task.datasets(arguments) if task and hasattr(task, "datasets") else ()
+
+
+def _pair(entry: Entry) -> tuple[str, Mapping[str, Any]]:
+    match (entry, {}) if isinstance(entry, str) else entry:
+        case (str(env), Mapping() as own):
+            return env, own
+    checks.refuse("each benchmark", "an environment's name, alone or with its arguments", entry)
 
 
 def listed(entries: Sequence[Entry], shared: Mapping[str, Any]) -> Benchmarks:
     """A family stands for all its data sets, unless `dataset` names one, or some as "A,B"."""
-    accepted = "a list of environments' names, each alone or paired with its arguments"
     if isinstance(entries, str) or not isinstance(entries, Sequence) or not entries:
-        checks.refuse("benchmarks", accepted, entries)
-    found: Benchmarks = {}
-    for entry in entries:
-        match (entry, {}) if isinstance(entry, str) else entry:
-            case (str(env), Mapping() as own):
-                given = {**shared, **own}.get("dataset")
-            case _:
-                checks.refuse("benchmarks", accepted, entry)
-        datasets = _datasets(env) if given is None else str(given).split(",")
-        words = [
-            Path(value).name if key == "data" else f"{key}={as_text(value)}"
-            for key, value in own.items()
-            if key != "dataset" and not (key == "data" and (value is None or _datasets(env)))
-        ]
-        for dataset in datasets or [""]:
+        checks.refuse("benchmarks", "a list of environments", entries)
+    pairs, found = list(map(_pair, entries)), Benchmarks()
+    for env, own in pairs:
+        # A name has the data's file, and the arguments in which this entry differs from its like.
+        like = [other for name, other in pairs if name == env]
+        varied = [k for k in own if k != "dataset" and any(o.get(k) != own[k] for o in like)]
+        file = Path(str(own.get("data")))
+        words = [file.name] * (file.is_file() or "data" in varied)
+        words += [f"{key}={as_text(own[key])}" for key in varied if key != "data"]
+        for dataset in _datasets(env, {**shared, **own}) or [""]:
             name = " ".join(filter(None, (env.removesuffix("-v0"), Path(dataset).name, *words)))
             if name in found:
                 raise ArgumentError(f"two of the benchmarks would both be called {name}")

@@ -43,6 +43,11 @@ class Benchmark:
         return "hypervolume" if self.first.objectives else "score"
 
 
+def shown(agent: str, records: list[Record]) -> str:
+    """The agent's name in a table."""
+    return agent + TRAINED * any(record.settings.get("trained_on_this") for record in records)
+
+
 def counted(records: list[Record]) -> list[Record]:
     """Without those that repeat an earlier one's seed and evaluations."""
     seen: dict[object, Record] = {}
@@ -63,7 +68,7 @@ def benchmarks_of(results: Results) -> list[Benchmark]:
         for place, agent in agents.items():
             records = results.records[labels[place]]
             agent = labels[place] if {agent, agent + TRAINED} & set(benchmark.groups) else agent
-            agent += TRAINED * any(record.settings.get("trained_on_this") for record in records)
+            agent = shown(agent, records)
             benchmark.groups[agent], benchmark.labels[agent] = counted(records), labels[place]
             benchmark.repeats[agent] = len(records) - len(benchmark.groups[agent])
     return found

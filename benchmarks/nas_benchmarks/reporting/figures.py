@@ -151,18 +151,20 @@ def of_searches(benchmark: Benchmark, looks: Styles) -> dict[str, dict[str, Plot
 
 
 def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
-    axis, grid = overview.axis
+    (axis, grid), begun = overview.axis, overview.begun
     unmarked = {agent.removesuffix(TRAINED): look for agent, look in looks.items()}
     looks = dict(zip(overview.regrets, map(unmarked.__getitem__, overview.agents), strict=True))
 
     def regret(ax: Axes) -> None:
-        values = {agent: rows.mean(1) for agent, rows in overview.regrets.items()}
-        plots.draw_bands(ax, grid, values, stats.LEVEL, looks)
+        values = {agent: rows.mean(1)[:, begun] for agent, rows in overview.regrets.items()}
+        plots.draw_bands(ax, grid[begun], values, stats.LEVEL, looks)
         plots.log_y(ax, np.array([rows.mean(0) for rows in values.values()]))
         ax.set(xlabel=axis, ylabel="mean normalised regret")
 
     def ranks(ax: Axes) -> None:
-        plots.draw_bands(ax, grid, {a: x[None] for a, x in overview.ranks.items()}, None, looks)
+        plots.draw_bands(
+            ax, grid[begun], {a: x[None, begun] for a, x in overview.ranks.items()}, None, looks
+        )
         ax.set(xlabel=axis, ylabel="mean rank (1 is best)")
 
     def final(ax: Axes) -> None:

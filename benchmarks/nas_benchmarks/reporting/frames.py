@@ -112,12 +112,12 @@ def _summaries(benchmark: Benchmark) -> Iterator[Row]:
         yield row | {"caution": cautions[agent].caution}
 
 
-def _points(benchmark: Benchmark) -> Iterator[Sequence[Any]]:
+def _points(benchmark: Benchmark, count: int) -> Iterator[Sequence[Any]]:
     groups = benchmark.groups
     tested = all(record.tested_throughout for record in curves.every(groups))
     wanted = ("score", "hypervolume", "test" * tested)
     for axis in ("cost", "queries"):
-        grid = curves.grid_for(groups, axis)
+        grid = curves.grid_for(groups, axis, count)
         for of in (of for of in benchmark.finals if of in wanted):
             for agent, rows in curves.curves(groups, of, axis, grid).items():
                 middle, half = stats.band(curves.that_found(rows), stats.LEVEL)
@@ -139,4 +139,5 @@ def write_csv_files(benchmarks: list[Benchmark], folder: Path) -> None:
     write_rows(folder / "seeds.csv", seeds)
     header = ["agent", "of", "axis", "x", "mean", "low", "high", "benchmark", "trained_on_this"]
     with (folder / "curves.csv").open("w", newline="", encoding="utf-8") as file:
-        write_csv(file, header, (point for b in benchmarks for point in _points(b)))
+        count = 120 if len(benchmarks) <= 12 else 30
+        write_csv(file, header, (point for b in benchmarks for point in _points(b, count)))

@@ -102,6 +102,13 @@ class Overview:
         (axis, end), *others = set(self._budgets)
         return ("share of the budget", SHARES) if others else (axis, SHARES * end)
 
+    @property
+    def begun(self) -> slice:
+        """The points of the axis by which every benchmark has a result."""
+        pairs = zip(self.benchmarks, self._budgets, strict=True)
+        start = max(curves.grid_for(b.groups, axis)[0] / (end or 1) for b, (axis, end) in pairs)
+        return slice(min(int(np.searchsorted(SHARES, start - 1e-9)), len(SHARES) // 2), None)
+
     @cached_property
     def regrets(self) -> dict[str, Floats]:
         """For each agent, by seed, benchmark and share of the budget.
@@ -161,6 +168,11 @@ class Overview:
         best = stats.as_good_as_best({agent: -values for agent, values in each.items()})
         return cells({a: stats.within(stats.mean(x), 0) for a, x in each.items()}, best, brief)
 
+    def _family(self, task: str, places: list[int]) -> str:
+        """Named by the word that its benchmarks' titles start with, or else by its task."""
+        word, *others = {self.benchmarks[k].first.about.name.partition(" ")[0] for k in places}
+        return f"{task if others else word or task} ({len(places)})"
+
     def summaries(self) -> list[Table]:
         """Over all benchmarks, and over each family if there are several."""
         means, middles = self._means(), cells(self.interquartile_means, set())
@@ -187,7 +199,7 @@ class Overview:
             families.setdefault(benchmark.first.protocol["task"], []).append(place)
         if 1 < len(families) < len(self.benchmarks):
             each = [self._means(places, brief=True) for places in families.values()]
-            header = ["agent", *(f"{name} ({len(places)})" for name, places in families.items())]
+            header = ["agent", *itertools.starmap(self._family, families.items())]
             body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
             title = "Mean normalised regret by family"
             note = "In brackets, the number of benchmarks. 95% intervals."
@@ -220,8 +232,8 @@ class Overview:
                 pairs,
                 "The chance that a run of the agent ends better than a run of the other, averaged "
                 "over benchmarks, with a 95% interval. p is from Wilcoxon's signed-rank test over "
-                "benchmarks, with Holm's correction for all pairs. It cannot fall below 0.05 with "
-                "fewer than six benchmarks.",
+                "benchmarks, with Holm's correction for all pairs. It takes the benchmarks to be "
+                "independent, and cannot fall below 0.05 with fewer than six.",
                 "pairs",
                 len(pairs) > 12,
             ),

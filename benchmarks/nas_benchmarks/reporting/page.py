@@ -74,7 +74,8 @@ class _Files:
 
 
 def _experiment(results: Results, analysis: Analysis, out: _Files) -> Iterator[Block]:
-    yield Block("pictures", [out.picture("figure", figure, "") for figure in analysis.figures])
+    if analysis.figures:
+        yield Block("pictures", [out.picture("figure", figure, "") for figure in analysis.figures])
     yield Block("note", analysis.caption)
     if results.claims:
         yield out.table(summary.claims_table(results.claims))
