@@ -1,9 +1,11 @@
 """Gymnasium environments for neural architecture search. Importing the package registers them."""
 
+from typing import Any
+
 import gymnasium
 
 from nas_gym.errors import ArgumentError, DataError, NASGymError, TrialError
-from nas_gym.objective import Objective
+from nas_gym.objective import ENTRY_POINTS, Objective
 from nas_gym.ranges import Float, Int
 from nas_gym.tasks import ENVIRONMENTS
 
@@ -17,15 +19,23 @@ __all__ = [
     "NASGymError",
     "Objective",
     "TrialError",
+    "register",
 ]
-
 ENV_IDS = tuple(ENVIRONMENTS)
 
-for _id, _arguments in ENVIRONMENTS.items():
-    # Entry points are strings, so that Numba loads with the first environment, not on import.
+
+def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) -> None:
+    """Give a task an id, for `gymnasium.make`, `gymnasium.make_vec` and every command.
+
+    >>> register("Chain-v0", "my_module:Chain", length=6)
+
+    `task` is a `Task`, its class or an `Objective`, or best the name that imports one: then nothing
+    loads until it is used. `reduction` and `arguments` are the environment's defaults.
+    """
     gymnasium.register(
-        _id,
-        entry_point="nas_gym.env:NASEnv",
-        vector_entry_point="nas_gym.vector_env:NASVectorEnv",
-        kwargs=_arguments,
+        id, **ENTRY_POINTS, kwargs={"task": task, "reduction": reduction, **arguments}
     )
+
+
+for _id, _arguments in ENVIRONMENTS.items():
+    register(_id, **_arguments)

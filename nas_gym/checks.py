@@ -57,6 +57,12 @@ def plain(value: object) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def plain_throughout(value: object) -> Any:
+    if type(value) is dict:
+        return {key: plain_throughout(item) for key, item in value.items()}
+    return list(map(plain_throughout, value)) if type(value) is list else plain(value)
+
+
 def one_of(name: str, value: object, accepted: Collection[str]) -> str:
     if not isinstance(value, str) or value not in accepted:
         refuse(name, "one of " + ", ".join(map(repr, accepted)), value)
@@ -69,3 +75,15 @@ def known_keys(owner: str, given: Iterable[str], accepted: Collection[str]) -> N
             raise ArgumentError(
                 f"{owner} takes no {key!r}; it accepts {', '.join(accepted) or 'nothing'}"
             )
+
+
+def import_name(item: Any) -> str:
+    """Of a class or a function, as "module:name"."""
+    return f"{item.__module__}:{item.__qualname__}"
+
+
+def simple(value: object) -> bool:
+    """Whether JSON gives the value back as good as it was."""
+    if isinstance(value, list | tuple):
+        return all(map(simple, value))
+    return isinstance(plain(value), str | int | float | None)

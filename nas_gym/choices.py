@@ -4,7 +4,7 @@ import graphlib
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
@@ -219,14 +219,14 @@ def _equal(a: Any, b: Any) -> bool:
 def first_places(values: Sequence[Any]) -> list[int]:
     """Where each value is first listed. 1, 1.0 and True are three values, inside lists too."""
 
-    def identity(value: Any) -> Hashable:
+    def identity(value: Any) -> object:
         if isinstance(value, list | tuple):
             return type(value), *map(identity, value)
         if isinstance(value, dict):
             return type(value), *map(identity, value.items())
         return (type(value), value) if isinstance(value, str | int | float) else id(value)
 
-    seen: dict[Hashable, int] = {}
+    seen: dict[object, int] = {}
     return [seen.setdefault(identity(value), place) for place, value in enumerate(values)]
 
 

@@ -2,8 +2,6 @@
 
 import hashlib
 import inspect
-import math
-import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -14,16 +12,31 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym import checks
 from nas_gym.choices import MAX_CHOICES as MAX_CHOICES
 from nas_gym.choices import MAX_VALUES as MAX_VALUES
-from nas_gym.choices import checked_choices
-from nas_gym.outcome import Outcome, Trial
+from nas_gym.choices import Choices, Conditions, checked_choices
+from nas_gym.errors import ArgumentError
+
+ENTRY_POINTS: dict[str, Any] = {
+    "entry_point": "nas_gym.env:NASEnv",
+    "vector_entry_point": "nas_gym.vector_env:NASVectorEnv",
+}
 
 
 class Objective:
     """A task whose score is `function(**values)`, with one value of each of the `choices`.
 
-    The function returns a number, or a dictionary with "score" and perhaps "test" and "cost". If it
-    has a parameter `seed`, it gets one that depends only on the search's seed and the values.
-    In a worker process, a call that outlasts `time_limit` seconds is killed and counts as failed.
+    >>> Objective({"width": Int(8, 512, log=True), "norm": [True, False]}, train)
+
+    Args:
+        choices: For each name, a list of values, an `Int` or a `Float`.
+        function: Returns a number, or a dictionary with "score", and perhaps "test", "cost" and
+            metrics of any other names. If it has a parameter `seed`, it gets one that depends only
+            on the search's seed and the values.
+        minimise: Whether lower scores are better.
+        time_limit: In a worker process, a call or an epoch that takes more seconds is killed.
+        conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`. An inactive choice is None.
+        allowed: A function of the values. What it rejects is invalid, and costs nothing.
+        epochs: If given, `function` is a generator that yields a result after each epoch.
+        worst: A score that no good trial falls below. A failed trial earns that score's reward.
     """
 
     def __init__(
@@ -33,34 +46,45 @@ class Objective:
         *,
         minimise: bool = False,
         time_limit: float | None = None,
+        conditions: Conditions | None = None,
+        allowed: Callable[..., object] | None = None,
+        epochs: int | None = None,
+        worst: float | None = None,
     ) -> None:
         self.choices = checked_choices(choices)
         self.minimise = checks.flag("minimise", minimise)
         self.time_limit = None if time_limit is None else checks.positive("time_limit", time_limit)
-        self.function = function
+        self.epochs = None if epochs is None else checks.integer("epochs", epochs, 1, MAX_VALUES)
+        self.worst = None if worst is None else checks.number("worst", worst, -1e300, 1e300)
+        self.function, self.conditions, self.allowed = function, conditions, allowed
+        self.rules = Choices(self.choices, conditions, allowed)
         try:
             signature = inspect.signature(function)
-            self._seeded = "seed" in signature.parameters and "seed" not in self.choices
-            signature.bind(**dict.fromkeys([*self.choices, *["seed"] * self._seeded]))
+            self.seeded = "seed" in signature.parameters and "seed" not in self.choices
+            signature.bind(**dict.fromkeys([*self.choices, *["seed"] * self.seeded]))
         except TypeError:
             accepted = f"a function with the parameters {', '.join(self.choices)}"
             checks.refuse("function", accepted, function)
+        if inspect.isgeneratorfunction(function) and epochs is None:
+            raise ArgumentError("the function is a generator: say how often it yields, as epochs=N")
         self._module = sys._getframe(1).f_globals.get("__name__", "")
+
+    def __repr__(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        return f"<Objective {name} of {len(self.choices)} choices>"
 
     @property
     def spec(self) -> EnvSpec:
         """For `gymnasium.make` and `gymnasium.make_vec`, in place of an environment's id."""
-        return objective_spec(self.import_name() or self)
+        task = {"task": "objective", "objective": self.import_name() or self}
+        return EnvSpec("Objective-v0", **ENTRY_POINTS, kwargs={**task, "reduction": "bandit"})
 
     def import_name(self) -> str | None:
         """As "my_module:my_task", if a module other than the main script holds it."""
-        if self._module != "__main__" and (module := sys.modules.get(self._module)):
-            for name, value in list(vars(module).items()):
-                if value is self:
-                    return f"{self._module}:{name}"
-        return None
+        return name_in(self._module, self)
 
     def code_checksum(self) -> str | None:
+        """Of the function's source, so that a run can tell when it has changed."""
         with suppress(OSError, TypeError):
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None
@@ -68,27 +92,10 @@ class Objective:
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Gymnasium copies a spec's arguments, and the function may hold a data set.
 
-    def __call__(self, trial: Trial) -> Outcome:
-        pairs = zip(self.choices.items(), trial.choices, strict=True)
-        values = {name: listed[k] for (name, listed), k in pairs}
-        result = self.function(**values, **({"seed": trial.seed} if self._seeded else {}))
-        parts = dict(result) if isinstance(result, Mapping) else {"score": result}
-        with suppress(TypeError, ValueError, RuntimeError):
-            if "score" in parts and not any(isinstance(part, str) for part in parts.values()):
-                outcome = Outcome(**{key: float(part) for key, part in parts.items()})  # type: ignore[arg-type]
-                finite = math.isfinite(outcome.score) and 0 <= outcome.cost < math.inf
-                if finite and parts.keys() <= {"score", "test", "cost"}:
-                    return outcome
-        return Outcome(
-            fault=f"the objective returned {reprlib.repr(result)}, not a finite number or a "
-            "dictionary of score, test and cost"
-        )
 
-
-def objective_spec(objective: "str | Objective") -> EnvSpec:
-    return EnvSpec(
-        "Objective-v0",
-        entry_point="nas_gym.env:NASEnv",
-        vector_entry_point="nas_gym.vector_env:NASVectorEnv",
-        kwargs={"task": "objective", "reduction": "bandit", "objective": objective},
-    )
+def name_in(module: str, item: object) -> str | None:
+    if module != "__main__" and module in sys.modules:
+        for name, value in list(vars(sys.modules[module]).items()):
+            if value is item:
+                return f"{module}:{name}"
+    return None

@@ -1,12 +1,14 @@
 """The four reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
 
+import pkgutil
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.kernels.jit import Array, inner, kernel
+from nas_gym.errors import ArgumentError
+from nas_gym.kernels.jit import Array, hot_kernel, inner
 from nas_gym.space import Space
 
 MAX_HORIZON = 4096
@@ -14,10 +16,39 @@ MAX_STATE = 2**28  # Observation values in one batch: 1 GB.
 BAD_ACTION = -1
 
 
+class State(NamedTuple):
+    """A reduction's arrays, as kernels take them."""
+
+    choices: Array
+    observation: Array
+    mask: Array
+    steps: Array
+    done: Array
+
+
+class Layout(NamedTuple):
+    """The actions from `offsets[c]` up to `offsets[c + 1]` are those of choice c."""
+
+    sizes: Array
+    offsets: Array
+    choice_of: Array
+
+    @staticmethod
+    def of(space: Space, counts: Array) -> "Layout":
+        offsets = np.concatenate([[0], np.cumsum(counts)])
+        return Layout(space.sizes, offsets, np.repeat(np.arange(len(counts)), counts))
+
+
 class Reduction(ABC):
-    """The state of every row's episode. `reset` and `step` update the arrays in place."""
+    """The state of every row's episode. `reset` and `step` update the arrays in place.
+
+    A subclass takes `space` and `rows`, then arguments of its own with defaults, which it copies
+    into `settings`. It tells this class the length of an observation (`features`), the number of
+    `actions`, and the most `steps` that an episode can take.
+    """
 
     settings: dict[str, Any]
+    checks_actions: ClassVar[bool] = False  # Whether `step` itself refuses with BAD_ACTION.
 
     def __init__(self, space: Space, rows: int, *, features: int, actions: int, steps: int) -> None:
         checks.integer("num_envs", rows, 1, MAX_STATE // features)
@@ -27,10 +58,10 @@ class Reduction(ABC):
         self.max_steps = steps
         self.choices = np.zeros((rows, len(space.sizes)), np.int64)
         self.observation = np.zeros((rows, features), np.float32)
-        self.mask = np.zeros((rows, actions), np.int8)
+        self.mask = np.ones((rows, actions), np.int8)
         self.steps = np.zeros(rows, np.int64)
         self.done = np.zeros(rows, np.bool_)
-        self._state = (self.choices, self.observation, self.mask, self.steps)
+        self._state = State(self.choices, self.observation, self.mask, self.steps, self.done)
 
     @abstractmethod
     def reset(self, rows: Array, streams: Array) -> None:
@@ -38,10 +69,7 @@ class Reduction(ABC):
 
     @abstractmethod
     def step(self, actions: Array, rows: Array) -> int:
-        """Act in the flagged rows, set `done`, and return how many episodes ended.
-
-        Returns BAD_ACTION, with nothing changed, if an action is outside the action space.
-        """
+        """Act in the flagged rows, set `done` in every row, and return how many episodes ended."""
 
 
 @inner
@@ -52,17 +80,10 @@ def _outside(actions: Array, rows: Array, count: int) -> bool:
     return bad
 
 
-@kernel
-def _restart(
-    rows: Array,
-    first_observation: Array,
-    first_mask: Array,
-    choices: Array,
-    observation: Array,
-    mask: Array,
-    steps: Array,
-) -> None:
+@hot_kernel
+def _restart(rows: Array, first_observation: Array, first_mask: Array, state: State) -> None:
     """Put rows in the start state that they all share, with every choice at 0."""
+    choices, observation, mask, steps, _ = state
     for row in range(len(rows)):
         if rows[row]:
             steps[row] = 0
@@ -77,6 +98,8 @@ def _restart(
 class Bandit(Reduction):
     """One action makes every choice."""
 
+    checks_actions = True
+
     def __init__(self, space: Space, rows: int) -> None:
         super().__init__(space, rows, features=1, actions=0, steps=1)
         self.observation[:] = 1
@@ -85,10 +108,10 @@ class Bandit(Reduction):
         _clear(rows, self.choices)
 
     def step(self, actions: Array, rows: Array) -> int:
-        return _bandit_step(actions, rows, self.space.sizes, self.done, self.choices)
+        return _bandit_step(actions, rows, self.space.sizes, self._state)
 
 
-@kernel
+@hot_kernel
 def _clear(rows: Array, choices: Array) -> None:
     for row in range(len(rows)):
         if rows[row]:
@@ -96,8 +119,9 @@ def _clear(rows: Array, choices: Array) -> None:
                 choices[row, c] = 0
 
 
-@kernel
-def _bandit_step(actions: Array, rows: Array, sizes: Array, done: Array, choices: Array) -> int:
+@hot_kernel
+def _bandit_step(actions: Array, rows: Array, sizes: Array, state: State) -> int:
+    choices, done = state.choices, state.done
     signs = 0  # Negative if any value is below 0 or above its largest; cheaper than comparing.
     for row in range(len(rows)):
         if rows[row]:
@@ -118,6 +142,8 @@ def _bandit_step(actions: Array, rows: Array, sizes: Array, done: Array, choices
 class Editor(Reduction):
     """Each action sets one choice of a complete architecture to one value."""
 
+    checks_actions = True
+
     def __init__(
         self,
         space: Space,
@@ -135,26 +161,22 @@ class Editor(Reduction):
         )
         self.settings = {"horizon": horizon, "start": start, "stop_action": stop_action}
         self._random_start = start == "random"
-        self._choice_of = np.repeat(np.arange(len(space.sizes)), space.sizes)
+        self._layout = Layout.of(space, space.sizes)
 
     def reset(self, rows: Array, streams: Array) -> None:
         if self._random_start:
             self.space.sample(streams, rows, self.choices)
         else:
             _clear(rows, self.choices)
-        _editor_reset(rows, self.space.offsets, *self._state)
+        _editor_reset(rows, self.space.offsets, self._state)
 
     def step(self, actions: Array, rows: Array) -> int:
-        offsets, horizon = self.space.offsets, self.max_steps
-        return _editor_step(
-            actions, rows, self._choice_of, offsets, horizon, self.done, *self._state
-        )
+        return _editor_step(actions, rows, self._layout, self.max_steps, self._state)
 
 
-@kernel
-def _editor_reset(
-    rows: Array, offsets: Array, choices: Array, observation: Array, mask: Array, steps: Array
-) -> None:
+@hot_kernel
+def _editor_reset(rows: Array, offsets: Array, state: State) -> None:
+    choices, observation, mask, steps, _ = state
     for row in range(len(rows)):
         if rows[row]:
             steps[row] = 0
@@ -170,19 +192,10 @@ def _editor_reset(
                 mask[row, held] = offsets[c + 1] - offsets[c] == 1
 
 
-@kernel
-def _editor_step(
-    actions: Array,
-    rows: Array,
-    choice_of: Array,
-    offsets: Array,
-    horizon: int,
-    done: Array,
-    choices: Array,
-    observation: Array,
-    mask: Array,
-    steps: Array,
-) -> int:
+@hot_kernel
+def _editor_step(actions: Array, rows: Array, layout: Layout, horizon: int, state: State) -> int:
+    _, offsets, choice_of = layout
+    choices, observation, mask, steps, done = state
     if _outside(actions, rows, mask.shape[1]):
         return BAD_ACTION
     ended = 0
@@ -212,40 +225,30 @@ class Tree(Reduction):
     A two-valued choice has the one action "add edge"; other choices have an action per value.
     """
 
+    checks_actions = True
+
     def __init__(self, space: Space, rows: int) -> None:
         counts = np.where(space.sizes == 2, 1, space.sizes)
         decisions = int(counts.sum())
         # Masked actions decide nothing, so a step limit must end a policy that repeats them.
         limit = 2 * len(counts)
         super().__init__(space, rows, features=decisions + 1, actions=decisions + 1, steps=limit)
-        self._choice_of = np.repeat(np.arange(len(counts)), counts)
-        self._offsets = np.concatenate([[0], np.cumsum(counts)])
+        self._layout = Layout.of(space, counts)
         self._first_observation = np.zeros(decisions + 1, np.float32)
         self._first_observation[-1] = 1
         self._first_mask = np.ones(decisions + 1, np.int8)
 
     def reset(self, rows: Array, streams: Array) -> None:
-        _restart(rows, self._first_observation, self._first_mask, *self._state)
+        _restart(rows, self._first_observation, self._first_mask, self._state)
 
     def step(self, actions: Array, rows: Array) -> int:
-        layout = (self._choice_of, self._offsets, self.space.sizes, self.max_steps)
-        return _tree_step(actions, rows, *layout, self.done, *self._state)
+        return _tree_step(actions, rows, self._layout, self.max_steps, self._state)
 
 
-@kernel
-def _tree_step(
-    actions: Array,
-    rows: Array,
-    choice_of: Array,
-    offsets: Array,
-    sizes: Array,
-    limit: int,
-    done: Array,
-    choices: Array,
-    observation: Array,
-    mask: Array,
-    steps: Array,
-) -> int:
+@hot_kernel
+def _tree_step(actions: Array, rows: Array, layout: Layout, limit: int, state: State) -> int:
+    sizes, offsets, choice_of = layout
+    choices, observation, mask, steps, done = state
     if _outside(actions, rows, mask.shape[1]):
         return BAD_ACTION
     ended = 0
@@ -274,33 +277,27 @@ def _tree_step(
 class Sequence(Reduction):
     """Each action is the value of the next choice. A masked value wraps around."""
 
+    checks_actions = True
+
     def __init__(self, space: Space, rows: int) -> None:
         values, length, widest = int(space.offsets[-1]), len(space.sizes), int(space.sizes.max())
         super().__init__(space, rows, features=values + length, actions=widest, steps=length)
+        self._layout = Layout.of(space, space.sizes)
         self._first_observation = np.zeros(values + length, np.float32)
         self._first_observation[values] = 1
         self._first_mask = (np.arange(widest) < space.sizes[0]).astype(np.int8)
 
     def reset(self, rows: Array, streams: Array) -> None:
-        _restart(rows, self._first_observation, self._first_mask, *self._state)
+        _restart(rows, self._first_observation, self._first_mask, self._state)
 
     def step(self, actions: Array, rows: Array) -> int:
-        space = self.space
-        return _sequence_step(actions, rows, space.sizes, space.offsets, self.done, *self._state)
+        return _sequence_step(actions, rows, self._layout, self._state)
 
 
-@kernel
-def _sequence_step(
-    actions: Array,
-    rows: Array,
-    sizes: Array,
-    offsets: Array,
-    done: Array,
-    choices: Array,
-    observation: Array,
-    mask: Array,
-    steps: Array,
-) -> int:
+@hot_kernel
+def _sequence_step(actions: Array, rows: Array, layout: Layout, state: State) -> int:
+    sizes, offsets, _ = layout
+    choices, observation, mask, steps, done = state
     if _outside(actions, rows, mask.shape[1]):
         return BAD_ACTION
     ended = 0
@@ -329,3 +326,23 @@ REDUCTIONS: dict[str, type[Reduction]] = {
     "tree": Tree,
     "sequence": Sequence,
 }
+
+
+def reduction_class(reduction: object) -> type[Reduction]:
+    """From a built-in name, "my_module:MyReduction", or the class itself."""
+    found = reduction
+    if isinstance(reduction, str) and ":" in reduction:
+        try:
+            found = pkgutil.resolve_name(reduction)
+        except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+            raise ArgumentError(f"cannot load the reduction {reduction}: {error}") from error
+    if isinstance(found, type) and issubclass(found, Reduction):
+        return found
+    if not isinstance(reduction, str) or reduction not in REDUCTIONS:
+        accepted = f"one of {', '.join(map(repr, REDUCTIONS))}, or a subclass of Reduction"
+        checks.refuse("reduction", accepted, reduction)
+    return REDUCTIONS[reduction]
+
+
+def reduction_name(cls: type[Reduction]) -> str:
+    return next((k for k, ours in REDUCTIONS.items() if ours is cls), checks.import_name(cls))

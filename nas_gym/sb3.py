@@ -4,12 +4,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from nas_gym.errors import ArgumentError, MissingExtraError
 from nas_gym.search.rules import Search
-from nas_gym.vector_env import NASVectorEnv
-from nas_gym.wrappers import find_search, wrap_search
+from nas_gym.view import View
+from nas_gym.wrappers import AnyVector, find_search, wrap_search
 
 try:
     from stable_baselines3.common.callbacks import BaseCallback
@@ -34,27 +34,35 @@ class StopOnSearchEnd(BaseCallback):
 class SearchVecEnv(VecEnv):
     """A native vector environment as a Stable-Baselines3 `VecEnv`."""
 
-    def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
-        base = getattr(envs, "unwrapped", None)
-        if not isinstance(base, NASVectorEnv):
+    def __init__(self, envs: AnyVector) -> None:
+        base: Any = getattr(envs, "unwrapped", None)
+        if not isinstance(envs, VectorEnv) or not isinstance(base, View):
             raise ArgumentError(f"envs must be a native nas-gym vector environment, not {envs}")
-        self.envs, self._base = envs, base
+        if envs.metadata["autoreset_mode"] is not AutoresetMode.SAME_STEP:
+            raise ArgumentError("Stable-Baselines3 needs the default autoreset_mode, SameStep")
+        self.envs = envs
+        self._base: Any = base
         self._actions: Any = None
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     @property
     def search(self) -> Search:
+        """The search that the environments share, or their searches."""
         if search := find_search(self.envs):
             return search
         raise AttributeError("this environment has no search wrapper")
 
     def _split(self, info: dict[str, Any]) -> list[dict[str, Any]]:
-        keys = [key for key in info if not key.startswith(("_", "final_"))]
+        arrays = (key for key in info if isinstance(info[key], np.ndarray))
+        keys = [key for key in arrays if not key.startswith(("_", "final_"))]
         columns = [info[key].tolist() if info[key].ndim == 1 else info[key] for key in keys]
         return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def _seed(self) -> Any:
+        return self._seeds[0]
+
     def reset(self) -> Any:
-        observations, info = self.envs.reset(seed=self._seeds[0])
+        observations, info = self.envs.reset(seed=self._seed())
         self.reset_infos = self._split(info)
         self._reset_seeds()
         self._reset_options()
@@ -90,7 +98,8 @@ class SearchVecEnv(VecEnv):
         self, method_name: str, *positional: Any, indices: VecEnvIndices = None, **named: Any
     ) -> list[Any]:
         """Call a method that returns a value per environment, such as `action_masks`."""
-        values = getattr(self._base, method_name)(*positional, **named)
+        owner = self.envs if hasattr(self.envs, method_name) else self._base
+        values = getattr(owner, method_name)(*positional, **named)
         return [None if values is None else values[row] for row in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:

@@ -1,9 +1,11 @@
 """A task scores the points of its space. It knows nothing of Gymnasium."""
 
+import inspect
 import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -37,15 +39,16 @@ class Task(ABC):
     name: ClassVar[str]  # In results. By default, the class's.
     default_reward: ClassVar[str] = "raw"
     default_budget: ClassVar[dict[str, float]] = {"queries": 100}
-    cost_unit: ClassVar[str] = "evaluations"
+    cost_unit: str = "evaluations"
     preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
     # Arguments under which the task behaves as it did when run folders had format 1.
     format_1_arguments: ClassVar[dict[str, Any]] = {}
 
     space: Space
+    arguments: dict[str, Any] | None = None
     title: str = ""  # For reports, if the name and the protocol do not tell tasks apart.
-    # What must be equal for two results on this task to be comparable. JSON values only.
-    protocol: dict[str, Any] = {}  # noqa: RUF012
+    # What must be equal for two results to be comparable, as JSON. By default, the arguments.
+    protocol: dict[str, Any]
     optimum: float | None = None  # The best validation score there is, if known.
     mean_cost: float = 1.0  # Roughly what one evaluation costs.
     minimise: bool = False
@@ -60,6 +63,21 @@ class Task(ABC):
     def __init_subclass__(cls) -> None:
         if not hasattr(cls, "name") or cls.name in [base.__name__ for base in cls.__mro__]:
             cls.name = cls.__name__
+
+    def __new__(cls, *positional: Any, **named: Any) -> Self:
+        """Remembers simple arguments, with which a run can build the task again."""
+        task = super().__new__(cls)
+        with suppress(TypeError):
+            bound = inspect.signature(cls.__init__).bind(task, *positional, **named)
+            bound.apply_defaults()
+            arguments = {k: checks.plain(v) for k, v in list(bound.arguments.items())[1:]}
+            if cls.__init__ is object.__init__:
+                task.arguments = {}
+            elif all(map(checks.simple, arguments.values())):
+                task.arguments = arguments
+        if not hasattr(cls, "protocol"):
+            task.protocol = dict(task.arguments or {})
+        return task
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -155,6 +173,9 @@ class TrainedTask(Task):
     def ready(self, choices: list[int]) -> bool:
         """Whether the trial can start without `prepare`."""
         return True
+
+    def release(self) -> None:
+        """Called when a search ends, to let go of trainings that were paused in this process."""
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         """The outcome of the chosen architecture, with its test score."""

@@ -10,18 +10,24 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from nas_gym import checks
+from nas_gym.arguments import AnyTask, set_up
+from nas_gym.episodes import Episodes
 from nas_gym.kernels.jit import Array
-from nas_gym.task import Task
-from nas_gym.view import RENDER_MODES, View, as_actions
+from nas_gym.reductions import Reduction
+from nas_gym.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 
 MAX_ENVS = 100_000
+_MODES = {mode.value: mode for mode in AutoresetMode}
+Step = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
-class NASVectorEnv(View, VectorEnv[Array, Array, Array]):
+class NASVectorEnv(View, VectorEnv):
     """Any task under any reduction. Build it with `gymnasium.make_vec`.
 
-    An episode restarts in the step that ends it. That step's observation and `action_mask` belong
-    to the new episode, and the rest of `info` to the one that ended.
+    Under the default `autoreset_mode`, an episode restarts in the step that ends it. That step's
+    observation and `action_mask` belong to the new episode, and the rest of `info` to the one that
+    ended. With `copy=False`, what a step returns is good only until the next, and must not be
+    changed.
     """
 
     metadata = {  # noqa: RUF012
@@ -33,83 +39,144 @@ class NASVectorEnv(View, VectorEnv[Array, Array, Array]):
     def __init__(
         self,
         num_envs: int,
-        task: str | Task,
-        reduction: str = "bandit",
+        task: AnyTask,
+        reduction: str | type[Reduction] = "bandit",
         reward: str | None = None,
         render_mode: str | None = None,
+        autoreset_mode: str | AutoresetMode = "SameStep",
+        copy: bool = True,
         **arguments: Any,
     ) -> None:
-        self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
-        self.single_observation_space, self.single_action_space = self._open(
-            self.num_envs, task, reduction, reward, render_mode, arguments
-        )
+        self._configure(num_envs, render_mode, autoreset_mode, copy)
+        self._show(Episodes(self.num_envs, set_up(task, reduction, reward, **arguments)))
+
+    def _configure(self, count: int, render_mode: str | None, mode: object, copy: bool) -> None:
+        self.num_envs = checks.integer("num_envs", count, 1, MAX_ENVS)
+        self.render_mode, self._copy = checked_render_mode(render_mode), checks.flag("copy", copy)
+        mode = _MODES[checks.one_of("autoreset_mode", getattr(mode, "value", mode), _MODES)]
+        self.metadata = {**self.metadata, "autoreset_mode": mode}
+        self._same_step = mode is AutoresetMode.SAME_STEP
+
+    def _show(self, episodes: Episodes) -> None:
+        self.single_observation_space, self.single_action_space = self._open(episodes)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._shape = (self.num_envs, *(self.single_action_space.shape or ()))
-        self._discrete = len(self._shape) == 1
+        self._over = np.zeros(self.num_envs, np.bool_)  # Ended, and not yet reset.
+        self._truncated = np.zeros(self.num_envs, np.bool_)
+        self._idle: tuple[object, Step] | None = None
         # Gymnasium pairs each info key with flags for the rows that have it: here, all of them.
+        self._live = episodes.rewards.info | {"choices": episodes.reduction.choices}
+        if len(self._shape) == 1:
+            self._live["action_mask"] = episodes.reduction.mask
         self._present = np.broadcast_to(True, self.num_envs)
-        keys = ["evaluated", "valid", "score", "cost", "choices"] + ["action_mask"] * self._discrete
-        self._flags: dict[str, Any] = {f"_{key}": self._present for key in keys}
+        self._flags: dict[str, Any] = {f"_{key}": self._present for key in self._live}
 
     def reset(
         self,
         *,
-        seed: int | Sequence[int] | None = None,
+        seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[Array, dict[str, Any]]:
-        """Start new episodes. An integer seed s gives environment i the seed s + i."""
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start new episodes, in every environment or in those that `options["reset_mask"]` flags.
+
+        An integer seed s gives environment i the seed s + i. In a list, None leaves a stream alone.
+        """
         episodes = self.episodes
-        if seed is None and not episodes.seeds:
-            seed = secrets.randbits(32)
+        rows = (options or {}).get("reset_mask", episodes.every_row)
+        if not isinstance(rows, np.ndarray) or (rows.shape, rows.dtype) != ((self.num_envs,), bool):
+            checks.refuse("reset_mask", f"an array of {self.num_envs} booleans", rows)
+        if not episodes.seeds and not rows.all():
+            raise ResetNeeded("the first reset() must start every environment")
+        if seeds := self._seeds(seed, rows := np.ascontiguousarray(rows)):
+            self._seed(seeds)
+            if 0 in seeds:
+                super().reset(seed=episodes.seeds[0])
+        episodes.reset(rows)
+        episodes.rewards.clear(surely=True)
+        self._over &= ~rows
+        self._idle, info = None, self._info()
+        if not rows.all():
+            info |= {key: rows.copy() for key in info if key.startswith("_")}
+        return self._observe(), info
+
+    def _seeds(self, seed: object, rows: Array) -> dict[int, int]:
+        """For the flagged rows that get a seed. Before the first episode, all do."""
+        fresh = not self.episodes.seeds
         if isinstance(seed, Sequence | np.ndarray):
             if len(seed) != self.num_envs:
                 checks.refuse("seed", f"an integer or {self.num_envs} integers", seed)
-            episodes.seed(seed)
-        elif seed is not None:
-            first = checks.integer("seed", seed, 0, checks.MAX_SEED)
-            episodes.seed(range(first, first + self.num_envs))
-        if seed is not None:
-            super().reset(seed=episodes.seeds[0])
-        episodes.reset(episodes.every_row)
-        episodes.clear_outcome()
-        return episodes.reduction.observation.copy(), self._info()
+            listed = [secrets.randbits(32) if fresh and s is None else s for s in seed]
+        elif seed is None and not fresh:
+            return {}
+        else:
+            first = secrets.randbits(32) if seed is None else seed
+            first = checks.integer("seed", first, 0, checks.MAX_SEED)
+            listed = list(range(first, first + self.num_envs))
+        return {
+            row: listed[row] for row in np.flatnonzero(rows).tolist() if listed[row] is not None
+        }
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: Array) -> Step:
         episodes = self.episodes
-        if not episodes.seeds:
+        evaluator, rules = episodes.evaluator, episodes.reduction
+        if not episodes.bare.seeds:
             raise ResetNeeded("no episode is under way: call reset() before step()")
-        rules, search = episodes.reduction, episodes.search
-        ended = episodes.step(np.ascontiguousarray(as_actions(actions, self._shape), np.int64))
-        info = self._info()
-        terminated = rules.done.copy()
-        any_stopped = search is not None and search.any_stopped
-        truncated = ~search.active if search and any_stopped else np.zeros(self.num_envs, np.bool_)
-        if ended or any_stopped:
+        actions = np.ascontiguousarray(as_actions(actions, self._shape), np.int64)
+        if not self._same_step:
+            return self._step_and_wait(actions)
+        ended = episodes.step(actions, evaluator.active)
+        if not ended and self._idle and self._idle[0] is evaluator.info():
+            return self._idle[1]
+
+        info, terminated = self._info(), rules.done.copy()
+        if evaluator.any_stopped:
+            truncated = ~evaluator.active
+        else:
+            truncated = self._truncated.copy() if self._copy else self._truncated
+        if ended or evaluator.any_stopped:
+            if ended and not self._copy:
+                info |= {k: info[k].copy() for k in ("choices", "action_mask") if k in info}
             info["final_info"] = info.copy()
-            info["final_obs"] = rules.observation.copy()
+            info["final_obs"] = each(episodes.observe(), np.ndarray.copy)
+            if isinstance(graphs := info["final_obs"], dict):  # Gymnasium lists these by row.
+                rows = zip(*graphs.values(), strict=True)
+                info["final_obs"] = np.array([dict(zip(graphs, row, strict=True)) for row in rows])
             info["_final_info"] = info["_final_obs"] = terminated | truncated
         if ended:
             episodes.reset(terminated)
-            if self._discrete:
-                info["action_mask"] = rules.mask.copy()
-        return rules.observation.copy(), episodes.reward.copy(), terminated, truncated, info
+            if "action_mask" in info:
+                info["action_mask"] = rules.mask.copy() if self._copy else rules.mask
+        reward = episodes.rewards.reward
+        step = self._observe(), reward.copy() if self._copy else reward, terminated, truncated, info
+        # Until an episode ends, the same arrays tell all there is to tell.
+        lasting = not (ended or self._copy or isinstance(step[0], dict))
+        self._idle = (evaluator.info(), step) if lasting else None
+        return step
+
+    def _step_and_wait(self, actions: Array) -> Step:
+        """An episode that has ended restarts on the next step, or on `reset` with a mask."""
+        episodes, over = self.episodes, self._over
+        if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED and over.any():
+            raise ResetNeeded("an episode has ended: call reset() with a reset_mask")
+        episodes.step(actions, episodes.evaluator.active & ~over)
+        episodes.reset(over)
+        terminated, truncated = episodes.reduction.done.copy(), ~episodes.evaluator.active & ~over
+        self._over = terminated | truncated
+        return self._observe(), episodes.rewards.reward.copy(), terminated, truncated, self._info()
+
+    def _observe(self) -> Any:
+        observation = self.episodes.observe()
+        return each(observation, np.ndarray.copy) if self._copy else observation
 
     def _info(self) -> dict[str, Any]:
-        episodes = self.episodes
-        info = self._flags.copy()
-        info["evaluated"] = episodes.evaluated.copy()
-        info["valid"] = episodes.valid.copy()
-        info["score"] = episodes.score.copy()
-        info["cost"] = episodes.cost.copy()
-        info["choices"] = episodes.reduction.choices.copy()
-        if self._discrete:
-            info["action_mask"] = episodes.reduction.mask.copy()
-        if search := episodes.search:
-            info["cached"] = search.cached & episodes.evaluated
-            info["stop"] = search.reasons.copy()
-            info["_cached"] = info["_stop"] = self._present
-        return info
+        added = self.episodes.evaluator.info()
+        info = self._live | added
+        if self._copy:
+            info = {key: array.copy() for key, array in info.items()}
+        for key in added:
+            info["_" + key] = self._present
+        return info | self._flags
 
     def action_masks(self) -> Array:
         """Which actions change the state, a row per environment."""

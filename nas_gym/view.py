@@ -1,5 +1,7 @@
 """What the single and the vector environment have in common."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,41 +11,66 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
-from nas_gym.task import Task
+from nas_gym.search.about import about_task
+from nas_gym.space import Space
 
 RENDER_MODES = ["ansi", "rgb_array"]
 
 
+@dataclass(frozen=True)
+class Problem:
+    """What an agent may know of its environment. It holds no score."""
+
+    space: Space
+    goal: Goal = field(default_factory=Goal)
+    minimise: bool = False  # Whether `info["score"]` is better when lower. A reward never is.
+    reduction: str = "bandit"  # Also for any other reduction in which one action sets every choice.
+    max_steps: int = 1
+    preset: str = "default"  # The named settings that the task suggests.
+    source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.space, name)
+
+
 class View:
-    """Agents may read `search_space`, `task_name`, `reduction` and `max_steps`: none has scores."""
+    """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""
 
     render_mode: str | None
+    action_space: spaces.Space[Any]
     _spec: EnvSpec | None = None
 
-    def _open(
-        self,
-        rows: int,
-        task: str | Task,
-        reduction: str,
-        reward: str | None,
-        render_mode: str | None,
-        arguments: dict[str, Any],
-    ) -> tuple[spaces.Box, spaces.Space[Any]]:
-        """Build the episodes, and return the observation and action spaces of one row."""
-        if render_mode is not None:
-            checks.one_of("render_mode", render_mode, RENDER_MODES)
-        self.render_mode = render_mode
-        self.episodes = Episodes(rows, task, reduction, reward, arguments)
-        rules = self.episodes.reduction
-        self.search_space = self.episodes.task.space
-        self.task_name = self.episodes.task.name
-        self.reduction = reduction
+    def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        """Returns the observation and action spaces of one row."""
+        self.episodes, rules, task = episodes, episodes.reduction, episodes.task
+        self.search_space, self.task_name = task.space, task.name
+        self.reduction: str = episodes.protocol["reduction"]
         self.max_steps: int = rules.max_steps
-        observations = spaces.Box(0, 1, rules.observation.shape[1:], np.float32)
+        self.problem = Problem(
+            space=task.space,
+            goal=episodes.setup.goal,
+            minimise=task.minimise,
+            reduction=self.reduction if rules.actions else "bandit",
+            max_steps=self.max_steps,
+            preset=task.preset,
+            source={key: episodes.protocol.get(key) for key in ("task", "dataset", "checksum")},
+        )
+        boxes = each(episodes.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32))
+        observations = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
         if rules.actions:
             return observations, spaces.Discrete(rules.actions)
-        return observations, spaces.MultiDiscrete(self.search_space.sizes)
+        return observations, spaces.MultiDiscrete(task.space.sizes)
+
+    def _seed(self, seeds: dict[int, int]) -> None:
+        """The first seed also seeds the action space, unless that has been seeded or used."""
+        first = not self.episodes.seeds
+        self.episodes.seed(seeds)
+        if first and self.action_space._np_random is None:
+            self.action_space.seed(self.episodes.seeds[0])
 
     @property
     def spec(self) -> EnvSpec | None:
@@ -52,7 +79,7 @@ class View:
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
         if spec is not None:  # A spec must survive JSON, which has no paths or NumPy scalars.
-            spec.kwargs = {key: checks.plain(value) for key, value in spec.kwargs.items()}
+            spec.kwargs = checks.plain_throughout(spec.kwargs)
         self._spec = spec
 
     def _masks(self) -> Array:
@@ -62,9 +89,21 @@ class View:
         return np.ones((len(mask), self.search_space.offsets[-1]), np.bool_)
 
     def _frame(self, row: int) -> Any:
-        choices = self.episodes.reduction.choices[row].tolist()
-        task = self.episodes.task
-        return (task.describe if self.render_mode == "ansi" else task.draw)(choices, task.protocol)
+        episodes, how = self.episodes, "describe" if self.render_mode == "ansi" else "draw"
+        about, _ = about_task(episodes.task, episodes.setup.goal)
+        choices = episodes.reduction.choices[row].tolist()
+        return about.show(how, choices, episodes.task.protocol, type(episodes.task))
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    return None if mode is None else checks.one_of("render_mode", mode, RENDER_MODES)
+
+
+def each(observation: Any, function: Callable[[Array], Any]) -> Any:
+    """Apply a function to an array, or to each in a dictionary."""
+    if type(observation) is dict:
+        return {key: function(array) for key, array in observation.items()}
+    return function(observation)
 
 
 def as_actions(action: Any, shape: tuple[int, ...]) -> Array:

@@ -6,14 +6,17 @@ one `Search`, their attribute `search`, so their order does not matter.
 
 import os
 from collections.abc import Callable
-from typing import Any, ClassVar
+from numbers import Integral
+from typing import Any, ClassVar, TypeAlias
 
 import gymnasium
+import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
+from nas_gym.search.ledger import STOP_REASONS
 from nas_gym.search.record import Record
 from nas_gym.search.record_files import load_records, save_records
 from nas_gym.search.rules import Search
@@ -22,6 +25,7 @@ from nas_gym.view import View
 __all__ = [
     "Budget",
     "CacheEvaluations",
+    "NumericStop",
     "Record",
     "RecordSearch",
     "StopWhenStuck",
@@ -30,7 +34,9 @@ __all__ = [
     "wrap_search",
 ]
 
-AnyEnv = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+# In quotes, since Gymnasium's vector classes take three parameters only from its release 1.4.
+AnyVector: TypeAlias = "VectorEnv[Any, Any, Any]"
+AnyEnv: TypeAlias = "gymnasium.Env[Any, Any] | AnyVector"
 
 
 def find_search(env: Any) -> Search | None:
@@ -58,22 +64,26 @@ class _Searching:
                 f"env must be a nas-gym environment, single or native vector, not {base}; in sync "
                 "or async mode, give the search wrappers to make_vec as wrappers=[...]"
             )
+        base.episodes.check_searchable()
         self._episodes = base.episodes
-        self.search: Search = find_search(self.env) or Search(base.episodes, shared)
+        found = find_search(self.env)
+        self.search: Search = found or Search(base.episodes.bare, base.episodes.protocol, shared)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        self._episodes.search = self.search
+        episodes = self._episodes
+        before, episodes.evaluator = episodes.evaluator, self.search
         try:
             return self.env.reset(seed=seed, options=options)
         finally:
-            self._episodes.search = None
+            episodes.evaluator = before
 
     def step(self, action: Any) -> Any:
-        self._episodes.search = self.search
+        episodes = self._episodes
+        before, episodes.evaluator = episodes.evaluator, self.search
         try:
             return self.env.step(action)
         finally:
-            self._episodes.search = None
+            episodes.evaluator = before
 
     def action_masks(self) -> Any:
         return self.env.unwrapped.action_masks()
@@ -83,12 +93,42 @@ class _Searching:
         self.env.close(**arguments)
 
 
-class VectorSearch(_Searching, VectorWrapper[Any, Any, Any]):
+class VectorSearch(_Searching, VectorWrapper):
     """What each wrapper below becomes around a vector environment."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], shared: bool = False) -> None:
+    def __init__(self, env: AnyVector, shared: bool = False) -> None:
         VectorWrapper.__init__(self, env)
         self._join(shared)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        """The rows of a shared search get seeds that no other seed's rows have."""
+        if self.search.count < self.num_envs and isinstance(seed, Integral):
+            first = checks.integer("seed", seed, 0, checks.MAX_SEED)
+            others = np.random.SeedSequence(first).generate_state(self.num_envs - 1, np.uint64)
+            seed = [first, *others.tolist()]
+        return super().reset(seed=seed, options=options)
+
+
+class NumericStop(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """For libraries that make tensors of `info`, such as TorchRL: `stop` becomes 0 while the
+    search runs, 1 once the budget is spent and 2 if it is stuck. Put it outermost."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        if (search := find_search(env)) is None:
+            raise ArgumentError("NumericStop needs an environment wrapped by wrap_search")
+        self.search = search
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        return _numeric(*self.env.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> Any:
+        return _numeric(*self.env.step(action))
+
+
+def _numeric(*returned: Any) -> tuple[Any, ...]:
+    return *returned[:-1], returned[-1] | {"stop": STOP_REASONS.index(returned[-1]["stop"])}
 
 
 class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

@@ -106,7 +106,7 @@ def test_a_hit_evaluates_nothing_and_restart_forgets(monkeypatch):
         evaluated.append(int((keys >= 0).sum()))
         original(choices, keys, *rest)
 
-    monkeypatch.setattr(episodes, "_look_up", spy)
+    monkeypatch.setattr(episodes.task, "evaluate", spy)
     for _ in range(2):
         env.reset(seed=0)
         assert [env.step([0, 1])[4]["stop"] for _ in range(3)] == ["", "", "budget"]

@@ -1,10 +1,13 @@
 """Compilation of the batched loops, and a clock that leaves compilation out."""
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
@@ -29,6 +32,34 @@ def kernel(function: F, **options: bool) -> F:
 def inner(function: F, **options: bool) -> F:
     """A function that only kernels call. With no Python entry point, it compiles much sooner."""
     return cast(F, register_jitable(**_OPTIONS, **options)(function))
+
+
+def hot_kernel(function: F, **options: bool) -> F:
+    """A kernel that is called at every step, and takes its arrays in named tuples.
+
+    Numba needs a microsecond to work out the types in a named tuple. This does so on the first
+    call only. So every call must pass the same types: arrays that the package made, or that have
+    just been through `flags`, `integers` or `floats`.
+    """
+    dispatcher: Any = kernel(function, **options)
+    compiled = dispatcher
+
+    def first(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    compiled = compiled if numba.config.DISABLE_JIT else first
+    return cast(F, functools.wraps(function)(lambda *arguments: compiled(*arguments)))
+
+
+flags = functools.partial(np.ascontiguousarray, dtype=np.bool_)
+integers = functools.partial(np.ascontiguousarray, dtype=np.int64)
+floats = functools.partial(np.ascontiguousarray, dtype=np.float64)
+
+
+def hot_simd_kernel(function: F) -> F:
+    return hot_kernel(function, fastmath=True)
 
 
 def simd_kernel(function: F) -> F:
@@ -65,3 +96,13 @@ event.register("numba:compiler_lock", _compiling)
 def clock() -> float:
     """Seconds on a wall clock that stands still during compilation."""
     return time.perf_counter() - _compiling.seconds
+
+
+@contextmanager
+def clock_stopped() -> Iterator[None]:
+    """For other work that is done once, and that no search should pay for."""
+    _compiling.on_start(None)
+    try:
+        yield
+    finally:
+        _compiling.on_end(None)

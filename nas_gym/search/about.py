@@ -10,12 +10,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import partial
+from inspect import getattr_static
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nas_gym import checks
 from nas_gym.choices import INACTIVE, Choices, first_places
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal, non_dominated
@@ -59,18 +62,19 @@ class About:
         pairs = zip(self.choices.items(), self.active(choices), strict=True)
         return {name: None if k == INACTIVE else values[k] for (name, values), k in pairs}
 
-    def show(self, how: str, choices: Sequence[int], protocol: Mapping[str, Any]) -> Any:
+    def show(
+        self, how: str, choices: Sequence[int], protocol: Mapping[str, Any], found: Any = None
+    ) -> Any:
         """Call the task's `describe`, `draw` or `notation`, or else the plain one.
 
         A file never makes us import a module from outside the package.
         """
-        module, found = self.drawn_by.partition(":")[0], Task
-        if module.startswith("nas_gym.") or module in sys.modules:
+        module = self.drawn_by.partition(":")[0]
+        if not found and (module.startswith("nas_gym.") or module in sys.modules):
             with suppress(ImportError, AttributeError, ValueError):
-                named = pkgutil.resolve_name(self.drawn_by)
-                found = named if isinstance(named, type) and issubclass(named, Task) else Task
-        plain = getattr(found, how).__func__ is getattr(Task, how).__func__
-        if plain and found.shown.__func__ is Task.shown.__func__:  # type: ignore[attr-defined]
+                found = pkgutil.resolve_name(self.drawn_by)
+        known = isinstance(found, type) and issubclass(found, Task)
+        if not known or all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
             found, choices = Task, self.active(choices)
         return getattr(found, how)(list(choices), {**protocol, "choices": self.choices})
 
@@ -113,7 +117,7 @@ def about_task(task: Task, goal: Goal) -> tuple[About, float | None]:
         true_front=front,
         median=float(np.median(score[within])) if within.any() else None,
         name=task.title,
-        drawn_by=f"{type(task).__module__}:{type(task).__qualname__}",
+        drawn_by=checks.import_name(type(task)),
         space=space,
     )
     return known.setdefault(goal, (about, optimum))
@@ -148,13 +152,18 @@ def storable(values: Sequence[Any]) -> list[Any]:
     if all(name is value for name, value in zip(names, values, strict=True)):
         return names
     firsts = first_places(values)
-    for mark in (lambda k: f"{zlib.crc32(_state(values[k]).encode()):08x}"[:5], str):
+    for mark in (lambda k: mark_of(values[k]), str):
         counts = Counter(repr(names[k]) for k in set(firsts))
         names = [
             f"{name}#{mark(k)}" if counts[repr(name)] > 1 and name is not values[k] else name
             for k, name in zip(firsts, names, strict=True)
         ]
     return names
+
+
+def mark_of(value: Any) -> str:
+    """Five characters that follow from a function's code, or an object's attributes."""
+    return f"{zlib.crc32(_state(value).encode()):08x}"[:5]
 
 
 def _text(value: Any) -> str:
@@ -169,7 +178,9 @@ def _state(value: Any, depth: int = 4) -> str:
         return repr(sorted(map(_text, value)))
     if isinstance(value, np.ndarray):
         return repr(value.tolist())
-    if hasattr(value, "__closure__"):
+    if isinstance(value, partial):
+        parts = [value.func, value.args, value.keywords]
+    elif hasattr(value, "__closure__"):
         held = [cell.cell_contents for cell in value.__closure__ or ()]
         parts = [value.__code__, value.__defaults__, *held, getattr(value, "__self__", None)]
     elif isinstance(value, list | tuple):

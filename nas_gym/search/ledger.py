@@ -4,16 +4,18 @@ A batch has a search per row, or one search that all rows share, charged in row 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.evaluator import Outcomes
+from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.search.cache import EMPTY, find
 from nas_gym.space import INVALID
 
 # Columns of `totals`, which has a row per search. `limits` bounds the first five.
-# BEST is negated if the task minimises.
-PROPOSALS, QUERIES, SPENT, SECONDS, STREAK, BEST, STOP = range(7)
+# BEST is negated if the task minimises. BEGUN is the clock at a row's last restart.
+PROPOSALS, QUERIES, SPENT, SECONDS, STREAK, BEST, BEGUN, STOP = range(8)
 # Columns of `log`, which has a row per entry. The first four are the totals at that moment.
 # A failed trial has the score NaN. NEW flags the first evaluation of an architecture.
 SEARCH, ROW, SCORE, VALID, NEW = range(4, 9)
@@ -24,21 +26,27 @@ LOGGED, MOST_QUERIES, STOPPED = range(3)
 STOP_REASONS = ("", "budget", "stuck")
 _BUDGET, _STUCK = 1, 2
 KEEP = ("improvements", "evaluations", "proposals")
-_EVALUATIONS, _PROPOSALS = 1, 2
+EVALUATIONS, _PROPOSALS = 1, 2
 
 
-@kernel
-def admit(
-    keys: Array,
-    cache_keys: Array,
-    caching: bool,
-    table: Array,
-    totals: Array,
-    limits: Array,
-    misses: Array,
-) -> None:
-    """Copy to `misses` the keys of the rows that must be evaluated."""
-    shared = len(totals) < len(keys)
+class Ledger(NamedTuple):
+    table: Array  # The cache.
+    totals: Array
+    limits: Array
+    log: Array
+    log_choices: Array
+    status: Array
+    # Per row of the batch:
+    cache_keys: Array
+    misses: Array  # The keys of the rows that must be evaluated.
+    free: Array  # Whether a longer training has paid for this result.
+
+
+@hot_kernel
+def admit(keys: Array, ledger: Ledger, caching: bool, rationed: bool) -> None:
+    """Fill in `misses`. If `rationed`, a shared search admits no more than its queries left."""
+    table, cache_keys, misses = ledger.table, ledger.cache_keys, ledger.misses
+    shared = len(table) < len(keys)
     admitted = 0
     for row in range(len(keys)):
         misses[row] = keys[row]
@@ -46,60 +54,54 @@ def admit(
             continue
         search = 0 if shared else row
         known = table[search, find(table, search, cache_keys[row]), 0] != EMPTY
-        if shared and not known:
+        if shared and not known and rationed:
             for earlier in range(row):
                 known |= misses[earlier] != INVALID and cache_keys[earlier] == cache_keys[row]
-            if totals[0, QUERIES] + admitted >= limits[QUERIES]:
+            if ledger.totals[0, QUERIES] + admitted >= ledger.limits[QUERIES]:
                 known = True  # The budget will be spent before this row's turn.
             admitted += not known
         if known:
             misses[row] = INVALID
 
 
-@kernel
+@hot_kernel
 def settle(
     choices: Array,
-    keys: Array,
-    cache_keys: Array,
-    done: Array,
-    score: Array,
-    cost: Array,
+    out: Outcomes,
+    ledger: Ledger,
     seconds: float,
     sign: float,
     caching: bool,
     keep: int,
-    table: Array,
-    totals: Array,
-    limits: Array,
-    log: Array,
-    log_choices: Array,
-    status: Array,
-    counted: Array,
-    cached: Array,
 ) -> bool:
-    """Charge the finished episodes, and fill in the scores of cache hits.
+    """Charge the evaluated rows, and fill in the scores of cache hits. A row that comes after its
+    search has stopped ceases to count as evaluated.
 
     Returns whether a search stopped, or the table or the log may lack room for another call.
     """
+    table, totals, limits, status = ledger.table, ledger.totals, ledger.limits, ledger.status
+    keys, score, cost, cached, log = out.keys, out.score, out.cost, out.cached, ledger.log
     shared = len(totals) < len(keys)
     stopped_before = status[STOPPED]
     for row in range(len(keys)):
         search = 0 if shared else row
         cached[row] = False
-        counted[row] = done[row] and not totals[search, STOP]
-        if not counted[row]:
+        if not out.evaluated[row] or totals[search, STOP]:
+            out.evaluated[row] = False
             continue
         total = totals[search]
         total[PROPOSALS] += 1
         total[STREAK] += 1
-        total[SECONDS] = seconds
+        total[SECONDS] = seconds - total[BEGUN]
         valid = keys[row] != INVALID
         improved = new = False
-        if valid:
-            slot = find(table, search, cache_keys[row])
+        if valid and ledger.free[row]:
+            cached[row] = True
+        elif valid:
+            slot = find(table, search, ledger.cache_keys[row])
             new = table[search, slot, 0] == EMPTY
             if new:
-                table[search, slot, 0] = cache_keys[row]
+                table[search, slot, 0] = ledger.cache_keys[row]
                 table[search, slot, 1] = np.float64(score[row]).view(np.int64)
                 total[QUERIES] += 1
                 total[STREAK] = 0
@@ -115,7 +117,7 @@ def settle(
         else:
             score[row] = cost[row] = 0.0
 
-        if improved or keep == _PROPOSALS or (keep == _EVALUATIONS and valid and not cached[row]):
+        if improved or keep == _PROPOSALS or (keep == EVALUATIONS and valid and not cached[row]):
             entry = status[LOGGED]
             status[LOGGED] += 1
             for column in range(SECONDS + 1):
@@ -126,7 +128,7 @@ def settle(
             log[entry, ROW] = row
             log[entry, NEW] = new
             for c in range(choices.shape[1]):
-                log_choices[entry, c] = choices[row, c]
+                ledger.log_choices[entry, c] = choices[row, c]
 
         if total[STREAK] >= limits[STREAK]:
             total[STOP] = _STUCK

@@ -215,11 +215,3 @@ def metric_columns(outcomes: Sequence[Outcome | None]) -> dict[str, Floats]:
     each = [outcome.metrics if outcome else {} for outcome in outcomes]
     names = dict.fromkeys(name for metrics in each for name in metrics)
     return {name: np.array([m.get(name, math.nan) for m in each], float) for name in names}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("SUFFIX", "writable_folder"):
-        raise AttributeError(name)
-    from nas_gym.search import record_files
-
-    return getattr(record_files, name)

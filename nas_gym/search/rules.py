@@ -1,26 +1,30 @@
-"""The state that outlives episodes: cache, budget, stuck counter and history."""
+"""A search: an evaluator that wraps a task with a cache, a budget, a stuck counter and a log."""
 
 import math
 import os
-from collections.abc import Callable
-from dataclasses import replace
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
-from nas_gym.goals import Goal
+from nas_gym.evaluator import Evaluator, TaskEvaluator
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, clock
-from nas_gym.outcome import Outcome
+from nas_gym.outcome import Outcome, Trial
 from nas_gym.search import cache, ledger
-from nas_gym.search.about import about_task
+from nas_gym.search.executors import EpochByEpoch, Executor, Inline
+from nas_gym.search.history import History
+from nas_gym.search.ledger import Ledger
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import save_records, writable_folder
-from nas_gym.space import hash_encodings
-from nas_gym.task import LookupTask, TrainedTask
+from nas_gym.space import INVALID, hash_encodings
+from nas_gym.task import TrainedTask
+from nas_gym.trials import Failures
 
 MAX_COUNT = 10**15
 BUDGETS = {
@@ -44,26 +48,43 @@ def checked_budget(**limits: float | None) -> dict[str, float]:
     return budget
 
 
-class Search:
+class SearchOver(BaseException):
+    """Ends an agent's loop. Not an Exception, so that its own error handling lets it through."""
+
+
+class Search(Evaluator):
     """One search per environment of a batch, or one that they all share.
 
     All the search wrappers around an environment configure the same object, their `search`.
     """
 
-    def __init__(self, episodes: Episodes, shared: bool = False) -> None:
-        self._episodes = episodes
-        self._rows = len(episodes.every_row)
+    _ledger: Ledger
+    _history: History
+    _saved: bool
+
+    def __init__(self, task: TaskEvaluator, protocol: dict[str, Any], shared: bool = False) -> None:
+        self._task, self._protocol, self.out = task, protocol, task.out
+        self._rows = len(task.active)
         self.count = 1 if shared else self._rows
         self.on_progress: Callable[[float], None] | None = None
         self.on_evaluation: Callable[[Evaluation], None] | None = None
-        self._sign = -1.0 if episodes.task.minimise else 1.0
+        self.replaying = False  # Whether evaluations are old ones, whose failures end nothing.
+        space = task.task.space
+        self._levels = space if isinstance(space, FidelitySpace) else None
+        self._in_full = False
+        self._plain = not task.goal and not self._levels  # Whether the best score is the winner's.
+        self._sign = -1.0 if task.task.minimise else 1.0
         self._rules: dict[str, Any] = {"cache": None, "patience": None, "budget": None}
         self._limits = np.full(ledger.STREAK + 1, math.inf)
         self._caching = False
-        self._keep = 0
+        self._keep = 0 if self._plain else ledger.EVALUATIONS
         self._name: str | None = None
         self._out: str | None = None
         self._clear()
+
+    def __repr__(self) -> str:
+        many = f"{self.count} searches" if self.count > 1 else "Search"
+        return f"<{many} of {self._task.task.name}, after {self.queries} queries>"
 
     def _set_rule(self, wrapper: str, rule: str, value: object) -> None:
         if self._rules[rule] is not None:
@@ -74,6 +95,8 @@ class Search:
         checks.one_of("key", key, ("architecture", "encoding"))
         self._set_rule("CacheEvaluations", "cache", key)
         self._caching = True
+        if key == "encoding":
+            self._ledger = self._ledger._replace(cache_keys=self.out.keys.copy())
 
     def set_patience(self, patience: int = 2000) -> None:
         patience = checks.integer("patience", patience, 1, MAX_COUNT)
@@ -88,7 +111,7 @@ class Search:
         minutes: float | None = None,
     ) -> None:
         budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
-        budget = budget or dict(self._episodes.task.default_budget)
+        budget = budget or dict(self._task.task.default_budget)
         self._set_rule("Budget", "budget", budget)
         for name, limit in budget.items():
             self._limits[BUDGETS[name]] = 60 * limit if name == "minutes" else limit
@@ -102,53 +125,90 @@ class Search:
         if self._name is not None:
             raise ArgumentError("env already has a RecordSearch wrapper; wrap a new environment")
         checks.text("name", name)
-        self._keep = ledger.KEEP.index(checks.one_of("keep", keep, ledger.KEEP))
+        kept = ledger.KEEP.index(checks.one_of("keep", keep, ledger.KEEP))
+        self._keep = max(self._keep, kept)
         self._out = None if out is None else str(writable_folder(out))
         self._name = name
 
-    def restart(self) -> None:
-        """Begin a new search, with an empty cache and the whole budget."""
-        self.save()
-        self._clear()
+    def run_trials_on(self, executor: Executor) -> None:
+        """In place of this process."""
+        by_epoch = self._levels and self._levels.carries_on and not self._task.lookup
+        self.executor: Executor = EpochByEpoch(executor) if by_epoch else executor
+
+    def train_in_full(self) -> None:
+        """For an agent that knows nothing of fidelity: whatever it chooses, use the highest."""
+        self._in_full = self._levels is not None
+
+    def restart(self, rows: Array | None = None) -> None:
+        """Begin a new search, with an empty cache and the whole budget: everywhere, or in the
+        environments that `rows` flags."""
+        if rows is None or (self.count == 1 and np.all(rows)):
+            self.save()
+            self._clear()
+            return
+        if (rows := np.asarray(rows)).shape != (self.count,) or rows.dtype != bool:
+            checks.refuse("rows", f"a boolean for each of the {self.count} searches", rows)
+        totals, searches = self._ledger.totals, np.flatnonzero(rows).tolist()
+        if self._out and not self._saved and totals[rows, ledger.PROPOSALS].any():
+            records = self.records()
+            save_records([records[search] for search in searches], self._out)
+        self._ledger.table[rows], totals[rows] = cache.EMPTY, 0
+        totals[rows, ledger.BEST], totals[rows, ledger.BEGUN] = -math.inf, self.seconds()
+        self._history.forget(self._ledger, searches)
+        for search in searches:
+            self._paid[search].clear()
+            self._seeds[search] = self._task.seeds[search]
+        self._saved = False
+        self._publish_stops()
 
     def _clear(self) -> None:
-        rows = self._rows
-        self.stopped = False  # Whether every search has stopped.
-        self.any_stopped = False
+        rows, encoded = self._rows, self._rules["cache"] == "encoding"
+        self.stopped = self.any_stopped = False
         self.active = np.ones(rows, np.bool_)
         self.reasons = np.full(rows, "", "U6")
-        self.cached = np.zeros(rows, np.bool_)
-        self._counted = np.zeros(rows, np.bool_)
-        self._misses = np.zeros(rows, np.int64)
-        self._totals = np.zeros((self.count, ledger.STOP + 1))
+        self._info = {"cached": self.out.cached, "stop": self.reasons}
+        self._ledger = Ledger(
+            table=cache.new_table(self.count),
+            totals=np.zeros((self.count, ledger.STOP + 1)),
+            limits=self._limits,
+            log=np.zeros((0, ledger.LOG_COLUMNS)),
+            log_choices=np.zeros((0, len(self._task.task.space.sizes)), np.int16),
+            status=np.zeros(ledger.STOPPED + 1, np.int64),
+            cache_keys=self.out.keys.copy() if encoded else self.out.keys,
+            misses=np.zeros(rows, np.int64),
+            free=np.zeros(rows, np.bool_),
+        )
+        self._totals = self._ledger.totals
         self._totals[:, ledger.BEST] = -math.inf
-        self._status = np.zeros(ledger.STOPPED + 1, np.int64)
-        self._table = cache.new_table(self.count)
-        self._log = np.zeros((0, ledger.LOG_COLUMNS))
-        self._log_choices = np.zeros((0, len(self._episodes.task.space.sizes)), np.int16)
+        self._history = History(self._task, self.count)
+        # For each search, by architecture: the level that it has reached, and what that has cost.
+        self._paid: list[dict[int, tuple[int, float]]] = [{} for _ in range(self.count)]
+        self._failures = Failures(self._task.goal)
         self._seeds: list[int] = []
-        self._outcomes: dict[int, Outcome] = {}  # Of trials, by their entry in the log.
-        self._chosen: dict[int, tuple[int, Outcome]] = {}  # By search: the entry, and its model.
         self._started: float | None = None
         self._held: float | None = None
         self._next_tick = 0.0
-        self._saved = False
+        self._saved = self._warned = False
+        self.run_trials_on(Inline(self._task.train))
         self._make_room()
 
     def _make_room(self) -> None:
-        logged, most_queries = self._status[[ledger.LOGGED, ledger.MOST_QUERIES]].tolist()
-        self._table = cache.with_room(self._table, most_queries + self._rows // self.count)
-        if logged + self._rows > len(self._log):
-            extra = ((0, len(self._log) // 2 + self._rows), (0, 0))
-            self._log, self._log_choices = (
-                np.pad(self._log, extra),
-                np.pad(self._log_choices, extra),
+        book = self._ledger
+        logged, most_queries = book.status[[ledger.LOGGED, ledger.MOST_QUERIES]].tolist()
+        book = book._replace(
+            table=cache.with_room(book.table, most_queries + self._rows // self.count)
+        )
+        if logged + self._rows > len(book.log):
+            extra = ((0, len(book.log) // 2 + self._rows), (0, 0))
+            book = book._replace(
+                log=np.pad(book.log, extra), log_choices=np.pad(book.log_choices, extra)
             )
+        self._ledger = book
 
     def seconds(self) -> float:
         """How long the search has run. Its clock starts when it is first read."""
         if self._started is None:
-            self._started = clock() - self._totals[:, ledger.SECONDS].max()
+            self._started = clock() - self._totals[:, [ledger.SECONDS, ledger.BEGUN]].sum(1).max()
             self.fix_seeds()
         return clock() - self._started if self._held is None else self._held
 
@@ -158,28 +218,31 @@ class Search:
 
     def fix_seeds(self) -> None:
         """Take the environment's present seeds as the search's. The first proposal does so too."""
-        self._seeds = self._seeds or self._episodes.seeds
-
-    def seed(self, row: int) -> int:
-        """The seed that a row's search started with, whatever later resets passed."""
-        return (self._seeds or self._episodes.seeds)[row % self.count]
+        self._seeds = self._seeds or self._task.seeds.copy()
 
     @property
     def queries(self) -> int:
+        """The distinct valid evaluations so far, of all the searches."""
         return int(self._totals[:, ledger.QUERIES].sum())
 
     @property
     def best(self) -> float | None:
-        """The best validation score so far, of any search."""
-        best = float(self._totals[:, ledger.BEST].max())
+        """The validation score of the chosen architecture so far, in the search that does best."""
+        scores = self._totals[:, ledger.BEST].tolist()
+        if not self._plain:
+            scores = [self._sign * r.score for r in self.records() if r.score is not None]
+        best: float = max(scores, default=-math.inf)
         return self._sign * best if best > -math.inf else None
 
     @property
-    def has_model(self) -> bool:
-        return self.count == 1 and any(chosen.model for _, chosen in self._chosen.values())
+    def bounded(self) -> bool:
+        """Whether a budget, or the stuck counter, will end it."""
+        return bool(np.isfinite(self._limits).any())
 
-    def to_beat(self, row: int) -> float:
-        return float(self._totals[row % self.count, ledger.BEST])
+    @property
+    def has_model(self) -> bool:
+        """Whether `save_model` has something to save."""
+        return self.count == 1 and self._history.model() is not None
 
     def has_room(self, running: int) -> bool:
         """Whether the one search can take a proposal and still count that many running trials."""
@@ -195,73 +258,131 @@ class Search:
             self._totals[:, ledger.STOP] = ledger.STOP_REASONS.index("budget")
             self._publish_stops()
 
-    def admit(self, choices: Array, keys: Array) -> Array:
-        """The keys of the rows that need evaluating, and INVALID elsewhere."""
+    def info(self) -> dict[str, Array]:
+        return self._info
+
+    def note_late_step(self) -> None:
+        if not self._warned:
+            self._warned = True
+            print(
+                "Warning: the search has stopped, so this environment now scores nothing and every "
+                "reward is 0. To evaluate a policy, make a fresh environment.",
+                file=sys.stderr,
+            )
+
+    def trial(self, choices: list[int], row: int = 0) -> Trial:
+        """With the seed that the row's search started with, whatever later resets passed."""
+        search = row % self.count
+        seed, best = (self._seeds or self._task.seeds)[search], self._totals[search, ledger.BEST]
+        return self._task.trial(choices, seed, float(best))
+
+    def evaluate(self, choices: Array, rows: Array, known: Outcome | None = None) -> None:
+        """`known` stands in for the task's answer."""
+        task, book, out = self._task, self._ledger, self.out
         if self._started is None:
             self.seconds()
-        self._cache_keys = keys
-        if self._rules["cache"] == "encoding":
-            self._cache_keys = np.empty_like(keys)
-            hash_encodings(choices, keys >= 0, self._cache_keys)
-        state = (self._table, self._totals, self._limits)
-        ledger.admit(keys, self._cache_keys, self._caching, *state, self._misses)
-        return self._misses
+        if self._in_full and self._levels:
+            choices[rows, -1] = len(self._levels.levels) - 1
+        task.identify(choices, rows)
+        if book.cache_keys is not out.keys:
+            hash_encodings(choices, out.keys != INVALID, book.cache_keys)
+        ledger.admit(out.keys, book, self._caching, self._levels is None)
+        outcomes: dict[int, Outcome] = {}
+        if task.lookup and not known:
+            task.look_up(choices, book.misses)
+        else:
+            missed = np.flatnonzero(book.misses != INVALID).tolist()
+            outcomes = dict.fromkeys(missed, known) if known else self._train(choices, missed)
+            task.enter(outcomes)
+        self._charge(choices, outcomes)
 
-    def settle(
-        self,
-        choices: Array,
-        keys: Array,
-        done: Array,
-        score: Array,
-        cost: Array,
-        outcomes: dict[int, Outcome] | None,
-    ) -> Array:
-        """Charge the finished episodes. Returns those that came before their search stopped."""
-        seconds, watched = self.seconds(), outcomes or self.on_evaluation
-        first = int(self._status[ledger.LOGGED]) if watched else 0
-        eventful = ledger.settle(
-            *(choices, keys, self._cache_keys, done, score, cost),
-            *(seconds, self._sign, self._caching, self._keep),
-            *(self._table, self._totals, self._limits, self._log, self._log_choices, self._status),
-            *(self._counted, self.cached),
+    def tell(self, choices: list[int], outcome: Outcome | None = None) -> None:
+        """Evaluate one architecture in the first row, with an outcome that was got elsewhere."""
+        self.evaluate(np.array([choices] * self._rows), np.arange(self._rows) == 0, outcome)
+
+    def restore(self, evaluation: Evaluation) -> None:
+        """Charge a stored evaluation again, after as many proposals as it came after then."""
+        self._totals[0, [ledger.PROPOSALS, ledger.STOP]] = evaluation.proposals - 1, 0
+        self._publish_stops()
+        self.tell(evaluation.choices, evaluation.outcome)
+
+    def look_up(self, choices: list[int]) -> tuple[Outcome, float]:
+        """One result of a lookup task, and what it would cost now. Nothing is charged."""
+        rows = np.array([choices])
+        keys = self._task.task.space.keys(rows)
+        self._task.look_up(rows, keys)
+        outcome = Outcome(self.out.score.item(), self.out.cost.item())
+        paid = self._paid[0].get(keys.item() // len(self._levels.levels)) if self._levels else None
+        return outcome, max(outcome.cost - (paid[1] if paid else 0), 0)
+
+    def _train(self, choices: Array, rows: list[int]) -> dict[int, Outcome]:
+        found: dict[int, Outcome] = {}
+        try:
+            for row in rows:
+                trial = self.trial(choices[row].tolist(), row)
+                self.executor.submit(trial, partial(found.__setitem__, row))
+            while len(found) < len(rows):
+                self.executor.wait()
+                if not found and self.on_evaluation:  # A study's minutes cut a trial short.
+                    self.check_clock()
+                    if self.stopped:
+                        raise SearchOver
+        except BaseException:
+            self.executor.cancel()
+            raise
+        return found
+
+    def _discount(self, levels: FidelitySpace) -> None:
+        """Carrying on costs only what it adds, and a level below one that is paid for is free."""
+        book, cost = self._ledger, self.out.cost
+        book.free[:] = False
+        for row in np.flatnonzero(book.misses != INVALID).tolist():
+            architecture, level = divmod(int(book.misses[row]), len(levels.levels))
+            paid_for = self._paid[row % self.count]
+            reached, paid = paid_for.get(architecture, (-1, 0.0))
+            if level > reached:
+                paid_for[architecture] = level, max(float(cost[row]), paid)
+            book.free[row] = level <= reached
+            cost[row] = max(cost[row] - paid, 0) * (level > reached)
+
+    def _charge(self, choices: Array, outcomes: Mapping[int, Outcome]) -> None:
+        task, book, seconds = self._task, self._ledger, self.seconds()
+        watched = outcomes or self.on_evaluation
+        first, whole = (
+            (int(book.status[ledger.LOGGED]), self.out.cost.tolist()) if watched else (0, [])
         )
-        if watched:
-            for entry in range(first, self._status[ledger.LOGGED]):
-                self._note(entry, outcomes or {}, cost)
+        if self._levels and self._levels.carries_on and self._caching:
+            self._discount(self._levels)
+        eventful = ledger.settle(
+            choices, self.out, book, seconds, self._sign, self._caching, self._keep
+        )
+        news = self._history.note(book, first, outcomes, whole) if watched else ()
+        if task.goal.names:
+            task.measure(choices, self._history.trials_of(outcomes))
         if eventful:
             self._publish_stops()
-            if self.stopped:
-                self.save()
-            else:
-                self._make_room()
+            self._make_room()
+        replayed = self.replaying
+        if self.on_evaluation:
+            for evaluation in news:
+                self.on_evaluation(self._history.completed(evaluation))
+        for row, outcome in () if task.lookup else outcomes.items():
+            if self.out.evaluated[row]:
+                self._failures.note(outcome, replayed)
+        if self.stopped:
+            self.save()
         if self.on_progress and seconds >= self._next_tick:
             self._next_tick = seconds + _TICK_SECONDS
             self.on_progress(self.progress())
-        return self._counted
-
-    def _note(self, entry: int, outcomes: dict[int, Outcome], cost: Array) -> None:
-        line = self._log[entry].tolist()
-        search, row = int(line[ledger.SEARCH]), int(line[ledger.ROW])
-        outcome = outcomes.get(row) or Outcome(line[ledger.SCORE], float(cost[row]))
-        if row in outcomes and isinstance(self._episodes.task, TrainedTask):
-            self._outcomes[entry] = replace(outcome, model=None)
-            chosen = self._chosen.get(search)
-            if self._sign * outcome.score > (self._sign * chosen[1].score if chosen else -math.inf):
-                self._chosen[search] = entry, outcome
-            else:
-                outcome = self._outcomes[entry]
-        if self.on_evaluation and line[ledger.NEW]:
-            proposals, queries, spent, seconds = line[: ledger.SECONDS + 1]
-            choices = self._log_choices[entry].tolist()
-            self.on_evaluation(
-                Evaluation(int(proposals), int(queries), spent, seconds, choices, outcome)
-            )
 
     def _publish_stops(self) -> None:
         codes = self._totals[:, ledger.STOP].astype(int)
         self.active[:] = codes == 0
+        self._info = self._info.copy()
         self.reasons[:] = np.array(ledger.STOP_REASONS)[codes]
         self.any_stopped, self.stopped = bool(codes.any()), bool(codes.all())
+        if self.stopped and isinstance(self._task.task, TrainedTask):
+            self._task.task.release()
 
     def progress(self) -> float:
         """The share of the budget that is spent, averaged over the searches."""
@@ -269,54 +390,9 @@ class Search:
         return float(np.where(self._totals[:, ledger.STOP] > 0, 1, shares.max(1).clip(0, 1)).mean())
 
     def records(self) -> list[Record]:
-        """A snapshot of each search. Only here are test scores read."""
-        task, logged = self._episodes.task, self._status[ledger.LOGGED]
-        owner = self._log[:logged, ledger.SEARCH].astype(int)
-        order = np.argsort(owner, kind="stable")
-        entries = np.split(order, np.cumsum(np.bincount(owner, minlength=self.count))[:-1])
-        protocol, optimum = {**self._episodes.protocol, **self._rules}, task.optimum
-        records = []
-        for search, (total, rows) in enumerate(zip(self._totals, entries, strict=True)):
-            log, choices = self._log[rows], self._log_choices[rows]
-            valid = log[:, ledger.VALID] > 0
-            test = np.full(len(rows), math.nan)
-            outcomes: dict[int, Outcome] = {}
-            if isinstance(task, TrainedTask):
-                outcomes = {k: self._outcomes[e] for k, e in enumerate(rows) if e in self._outcomes}
-                if search in self._chosen:
-                    entry, chosen = self._chosen[search]
-                    place = int(rows.searchsorted(entry))
-                    outcomes[place] = task.tested(choices[place].tolist(), chosen)
-                test[list(outcomes)] = [outcome.test for outcome in outcomes.values()]
-            elif isinstance(task, LookupTask):
-                found = task.test(choices[valid].astype(np.int64))
-                test[valid] = math.nan if found is None else found
-            record = Record(
-                agent=self._name or "agent",
-                settings={},
-                seed=self._seeds[search] if self._seeds else None,
-                protocol=protocol,
-                optimum=optimum,
-                stop=ledger.STOP_REASONS[int(total[ledger.STOP])],
-                proposals=int(total[ledger.PROPOSALS]),
-                queries=int(total[ledger.QUERIES]),
-                cost=float(total[ledger.SPENT]),
-                seconds=float(total[ledger.SECONDS]),
-                history={
-                    "proposals": log[:, ledger.PROPOSALS].astype(np.int64),
-                    "queries": log[:, ledger.QUERIES].astype(np.int64),
-                    "cost": log[:, ledger.SPENT].copy(),
-                    "seconds": log[:, ledger.SECONDS].copy(),
-                    "valid": valid,
-                    "score": np.nan_to_num(log[:, ledger.SCORE], nan=task.floor),
-                    "test": test,
-                    "choices": choices,
-                },
-                trials={int(log[k, ledger.PROPOSALS]): o.notes() for k, o in outcomes.items()},
-                about=about_task(task, Goal())[0],
-            )
-            records.append(record)
-        return records
+        """A snapshot of each search. Only a record has test scores."""
+        protocol = {**self._protocol, **self._rules}
+        return self._history.records(self._ledger, self._name or "agent", self._seeds, protocol)
 
     def record(self) -> Record:
         """A snapshot of the one search of a single or shared environment."""
@@ -326,11 +402,12 @@ class Search:
 
     def save_model(self, folder: str | os.PathLike[str]) -> None:
         """Save the chosen model of the one search, with the weights that earned its score."""
-        task = self._episodes.task
-        if not self.has_model or not isinstance(task, TrainedTask):
-            raise ArgumentError("there is no model to save: it takes one search that trained one")
-        entry, chosen = self._chosen[0]
-        task.save_model(self._log_choices[entry].tolist(), chosen, Path(folder).expanduser())
+        task, chosen = self._task.task, self._history.model()
+        if self.count > 1 or not chosen or not isinstance(task, TrainedTask):
+            raise ArgumentError(
+                "there is no model to save: this search has trained none, or is many"
+            )
+        task.save_model(chosen.choices, chosen.outcome, Path(folder).expanduser())
 
     def save(self) -> None:
         """Write the records to `out`, if that is set and there is anything new to write."""
@@ -339,5 +416,5 @@ class Search:
             self._saved = True
 
     def __getstate__(self) -> dict[str, Any]:
-        # The clock's zero means nothing in another process; `admit` resumes from the totals.
+        # The clock's zero means nothing in another process; `seconds` resumes from the totals.
         return self.__dict__ | {"_started": None, "on_progress": None, "on_evaluation": None}

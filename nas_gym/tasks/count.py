@@ -17,6 +17,7 @@ class CountTask(LookupTask):
     name = "count"
     default_budget = {"proposals": 4000}  # noqa: RUF012
     cost_unit = "evaluations"
+    preset = "evo-nas-count"
     optimum = 1.0
 
     def __init__(self, n: int = 20) -> None:

@@ -1,37 +1,70 @@
 """An `Objective` as a task."""
 
-import pkgutil
+from typing import Any, ClassVar
 
 from nas_gym import checks
+from nas_gym.calling import Caller
 from nas_gym.errors import ArgumentError
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.objective import Objective
-from nas_gym.search.about import stored_name
+from nas_gym.ranges import Ordered
+from nas_gym.search.about import storable, stored_name
 from nas_gym.space import Space
-from nas_gym.task import TrainedTask
+from nas_gym.task import TrainedTask, find_task
 
 
 class ObjectiveTask(TrainedTask):
+    """With `by_place`, each place in a list is a value of its own, named as format 1 named it."""
+
     name = "objective"
-    default_budget = {"queries": 50}  # noqa: RUF012
+    default_budget: ClassVar[dict[str, float]] = {"queries": 50}
+    format_1_arguments: ClassVar[dict[str, Any]] = {"by_place": True}
     cost_unit = "the objective's unit"
 
-    def __init__(self, objective: str | Objective = "", time_limit: float | None = None) -> None:
-        found: object = objective
-        if isinstance(objective, str):
-            try:
-                found = pkgutil.resolve_name(objective)
-            except Exception as error:  # Whatever the user's module raises as it loads.
-                cause = f"{type(error).__name__}: {error}"
-                raise ArgumentError(f"cannot load the task {objective}: {cause}") from error
+    def __init__(
+        self,
+        objective: str | Objective = "",
+        time_limit: float | None = None,
+        multi_fidelity: bool | None = None,
+        by_place: bool = False,
+    ) -> None:
+        found = find_task(objective) if isinstance(objective, str) else objective
         if not isinstance(found, Objective):
             checks.refuse(f"the task {objective}", "a nas_gym.Objective", found)
-        self.trainer, self.space, self.minimise = found, Space(found.choices), found.minimise
+        if multi_fidelity is not None and multi_fidelity != bool(found.epochs):
+            raise ArgumentError("an objective has a fidelity if it has epochs, and only then")
+        self.trainer = self._caller = Caller(found)
+        self.space = Space(found.choices, found.conditions, found.allowed, not by_place)
+        self.minimise, self.worst = found.minimise, found.worst
+        self.title = found.import_name() or getattr(found.function, "__name__", "")
         self.time_limit = (
             found.time_limit if time_limit is None else checks.positive("time_limit", time_limit)
         )
-        listed = {name: list(map(stored_name, values)) for name, values in found.choices.items()}
-        self.protocol = {
-            "choices": listed,
-            "minimise": self.minimise,
-            "code": found.code_checksum(),
+        named = {
+            name: repr(values)
+            if isinstance(values, Ordered)
+            else (list(map(stored_name, values)) if by_place else storable(values))
+            for name, values in found.choices.items()
         }
+        self.protocol = {"choices": named, "minimise": self.minimise, "code": found.code_checksum()}
+        if found.conditions:
+            self.protocol["conditions"] = {
+                name: {parent: _named(wanted) for parent, wanted in parents.items()}
+                for name, parents in found.conditions.items()
+            }
+        if found.epochs:
+            self.space = FidelitySpace(self.space, range(1, found.epochs + 1))
+            self.protocol["epochs"], self.cost_unit = (
+                found.epochs,
+                "epochs, or the objective's unit",
+            )
+
+    def release(self) -> None:
+        self._caller.release()
+
+
+def _named(wanted: Any) -> Any:
+    if isinstance(wanted, Ordered | range):
+        return repr(wanted)
+    listed = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+    return sorted(map(stored_name, listed), key=repr)

@@ -1,0 +1,111 @@
+"""Calling an objective's function, and reading what it returns. Workers need nothing heavier."""
+
+import json
+import math
+import reprlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nas_gym.objective import Objective
+from nas_gym.outcome import Outcome, Trial
+
+PAUSED = 4  # Trainings that a process keeps between epochs. Each holds its model in memory.
+_ENDED = object()
+
+
+@dataclass
+class _Training:
+    results: Iterator[Any]
+    epoch: int = 0
+    last: Outcome | None = None  # With the cost of all its epochs.
+
+    def close(self) -> None:
+        getattr(self.results, "close", lambda: None)()
+
+
+class Caller:
+    """The trainer of an `Objective`."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._paused: dict[tuple[int, ...], _Training] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Caller, (self._objective,)
+
+    def __call__(self, trial: Trial) -> Outcome:
+        objective = self._objective
+        choices = trial.choices[: len(objective.choices)]
+        if objective.epochs is None:
+            return read_result(self._start(choices, trial.seed))
+        key, epoch = (trial.seed, *choices), trial.choices[-1] + 1
+        training = self._paused.pop(key, None)
+        if training and training.epoch > epoch:
+            training.close()
+        if training is None or training.epoch > epoch:
+            self.release(PAUSED - 1)
+            if not isinstance(results := self._start(choices, trial.seed), Iterator):
+                return _mistake(results, "but with epochs it must yield a result per epoch")
+            training = _Training(results)
+        outcome = _carry_on(training, epoch)
+        if outcome.fault or epoch == objective.epochs:
+            training.close()
+        else:
+            self._paused[key] = training
+        return replace(outcome, fidelity=epoch)
+
+    def _start(self, choices: list[int], seed: int) -> Any:
+        objective = self._objective
+        seeded = {"seed": seed} if objective.seeded else {}
+        return objective.function(**objective.rules.values_of(choices), **seeded)
+
+    def release(self, keep: int = 0) -> None:
+        """End the trainings that have been paused the longest."""
+        while len(self._paused) > keep:
+            self._paused.pop(next(iter(self._paused))).close()
+
+
+def _carry_on(training: _Training, epoch: int) -> Outcome:
+    """A generator that ends early keeps its last result, at no further cost."""
+    while training.epoch < epoch:
+        training.epoch += 1
+        if (result := next(training.results, _ENDED)) is not _ENDED:
+            outcome, before = read_result(result), training.last.cost if training.last else 0
+            training.last = replace(outcome, cost=before + outcome.cost)
+            if outcome.fault:
+                break
+    return training.last or _mistake("a generator", "which yielded nothing")
+
+
+def _number(value: Any) -> float | None:
+    with suppress(TypeError, ValueError, RuntimeError):
+        return None if isinstance(value, str | bytes) else float(value)
+    return None
+
+
+def _mistake(result: Any, fault: str) -> Outcome:
+    """A result of the wrong shape, which says that the function is wrong, not the architecture."""
+    returned = f"the objective returned {reprlib.repr(result)}"
+    return Outcome(fault=f"{returned}, {fault}", details={"mistake": True})
+
+
+def read_result(result: Any) -> Outcome:
+    """Further numbers are metrics, with None for a missing one. Other plain values are notes."""
+    parts = dict(result) if isinstance(result, Mapping) else {"score": result}
+    score, cost = _number(parts.pop("score", None)), _number(parts.pop("cost", 1))
+    test = math.nan if (given := parts.pop("test", None)) is None else _number(given)
+    if score is None or cost is None or test is None or not 0 <= cost < math.inf:
+        wanted = 'a number, or a dictionary with a number under "score"'
+        return _mistake(result, f"not {wanted}" if score is None else "with a wrong test or cost")
+    if not math.isfinite(score):
+        return Outcome(cost=cost, fault=f"the objective returned {score}, not a finite number")
+    metrics, notes = {}, {}
+    for name, value in parts.items():
+        if (number := math.nan if value is None else _number(value)) is not None:
+            metrics[str(name)] = number if math.isfinite(number) else math.nan
+        elif name not in ("fault", "traceback", "mistake"):
+            with suppress(TypeError, ValueError):
+                notes[str(name)] = json.loads(json.dumps(value, allow_nan=False))
+    return Outcome(score, cost, test, details=notes, metrics=metrics)

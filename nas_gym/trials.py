@@ -1,0 +1,59 @@
+"""The trials of a trained task: their seeds, and giving up on failures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nas_gym.errors import TrialError
+from nas_gym.goals import Goal
+from nas_gym.kernels.jit import clock_stopped
+from nas_gym.outcome import Outcome, Trial
+from nas_gym.task import TrainedTask
+
+# Failures in a row that end a search: before any success, and after one.
+FIRST_FAILURES, LATER_FAILURES = 10, 50
+
+
+def trial_seed(search_seed: int, key: int) -> int:
+    """The same for an architecture whenever, and on whichever worker, the search tries it."""
+    return int(np.random.SeedSequence([search_seed, key]).generate_state(1)[0] >> 1)
+
+
+def prepare(task: TrainedTask, trial: Trial) -> None:
+    if not task.ready(trial.choices):
+        with clock_stopped():
+            task.prepare(trial.choices)
+
+
+def train(task: TrainedTask, trial: Trial) -> Outcome:
+    """Run a trial in this process."""
+    prepare(task, trial)
+    return task.attempt(trial)
+
+
+class Failures:
+    """Ends a search whose trials keep failing, or whose first shows a mistake in the objective."""
+
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._streak, self._succeeded = goal, 0, False
+
+    def note(self, outcome: Outcome, replayed: bool = False) -> None:
+        if not outcome.fault:
+            if not self._succeeded and not replayed:
+                self._goal.check(outcome.metrics, ". Return None for one that a trial lacks")
+            self._streak, self._succeeded = 0, True
+        elif not replayed:
+            self._streak += 1
+            if outcome.details.get("mistake") and not self._succeeded:
+                raise trial_error("", outcome.notes())
+            if self._streak >= (LATER_FAILURES if self._succeeded else FIRST_FAILURES):
+                lead = f"{self._streak} trials in a row failed. The last: "
+                raise trial_error(lead, outcome.notes())
+
+
+def trial_error(lead: str, notes: Mapping[str, Any]) -> TrialError:
+    error = TrialError(lead + notes["fault"])
+    if "traceback" in notes:
+        error.add_note(f"In the trial:\n{notes['traceback']}")
+    return error
