@@ -40,13 +40,15 @@ def agent_class(name: str) -> type[Agent]:
 def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
     """The arguments with which `make_agent` rebuilds the agent, or None if it cannot."""
     cls, given = type(agent), dict(agent._given)
-    name = f"{cls.__module__}:{cls.__qualname__}"
-    simple = all(isinstance(checks.plain(v), str | int | float | None) for v in given.values())
+    name, simple = checks.import_name(cls), all(map(checks.simple, given.values()))
     if not simple or "<locals>" in name or cls.__init__ is not Agent.__init__:
         return None, {}
     return {path: short for short, path in _AGENTS.items()}.get(name, name), given
 
 
 def make_agent(name: str, /, **settings: Any) -> Agent:
-    """The built-in agent of that name, or a user's own as "my_module:MyAgent"."""
+    """The built-in agent of that name, or a user's own as "my_module:MyAgent".
+
+    >>> make_agent("evolution", population=50)
+    """
     return agent_class(name)(**settings)

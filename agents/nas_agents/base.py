@@ -4,61 +4,100 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Generic, TypeAlias, cast
 
 import gymnasium
 from gymnasium.vector import VectorEnv
+from typing_extensions import TypeVar
 
+from nas_agents.parts.one_row import OneRow
 from nas_gym import ArgumentError, checks
+from nas_gym.search.rules import Search
+from nas_gym.view import Problem, View
+from nas_gym.wrappers import find_search
 
-if TYPE_CHECKING:
-    from nas_agents.proposing import Searcher
+__all__ = ["Agent", "Envs", "Problem", "VectorAgent", "problem_of", "search_of"]
 
-Envs: TypeAlias = VectorEnv[Any, Any, Any]
+Envs: TypeAlias = "VectorEnv[Any, Any, Any]"
+S = TypeVar("S", default=Any)
+EVERY_REDUCTION = ("bandit", "editor", "tree", "sequence")
 
 
-class Agent(ABC):
+class Agent(ABC, Generic[S]):
     """Subclass this and write `search` to enter your own agent.
 
-    To take settings, nest a dataclass named `Settings` whose fields all have defaults.
+    To take settings, nest a dataclass named `Settings` whose fields all have defaults. `presets`
+    has named sets of other defaults. A task suggests one, and the setting `preset` overrides that.
     """
 
     name: ClassVar[str] = ""  # Shown in results; the class's name if empty.
-    reductions: ClassVar[Sequence[str]] = ("bandit", "editor", "tree", "sequence")
+    reductions: ClassVar[Sequence[str]] = EVERY_REDUCTION  # These four stand for any other too.
     Settings: ClassVar[Any] = dataclasses.make_dataclass("Settings", [])
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    knows_objectives: ClassVar[bool] = False  # Whether it then reads those, not the reward.
+    needs_training: ClassVar[bool] = False  # Whether it runs only with a trained folder.
     _given: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, /, **settings: Any) -> None:
-        accepted = [field.name for field in dataclasses.fields(self.Settings)]
-        checks.known_keys(f"the agent {self.name or type(self).__name__}", settings, accepted)
-        self.Settings(**settings)
+        checks.known_keys(f"the agent {self._label}", settings, self.setting_names())
         self._given = settings
+        self.Settings(**self._own())
+        if self.presets and "preset" in settings:
+            checks.one_of("preset", settings["preset"], self.presets)
 
-    def settings(self, env: Any) -> Any:
-        """The settings in force on this environment: the defaults for it, then those given."""
-        base = env.unwrapped
-        if base.reduction not in self.reductions:
+    def __repr__(self) -> str:
+        given = ", ".join(f"{key}={value!r}" for key, value in self._given.items())
+        return f"{type(self).__name__}({given})"
+
+    @property
+    def _label(self) -> str:
+        return self.name or type(self).__name__
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        """What the constructor, `make_agent` and `--opt` take."""
+        return [f.name for f in dataclasses.fields(cls.Settings)] + ["preset"] * bool(cls.presets)
+
+    def _own(self) -> dict[str, Any]:
+        return {k: v for k, v in self._given.items() if k != "preset" or not self.presets}
+
+    def _preset(self, problem: Problem) -> str:
+        name: str = self._given.get("preset", problem.preset)
+        return name if name in self.presets else "default"
+
+    def settings(self, env: Any) -> S:
+        """The settings in force on this environment: its preset's, then those given."""
+        problem = problem_of(env)
+        if problem.reduction not in self.reductions and {*EVERY_REDUCTION} - {*self.reductions}:
             raise ArgumentError(
-                f"the agent {self.name or type(self).__name__} cannot act in the {base.reduction} "
+                f"the agent {self._label} cannot act in the {problem.reduction} "
                 f"reduction; it needs reduction={' or '.join(self.reductions)}"
             )
-        return self.Settings(**{**self._defaults(base), **self._given})
+        preset = self.presets.get(self._preset(problem), {})
+        return cast(S, self.Settings(**{**self._read_preset(preset, problem), **self._own()}))
 
-    def _defaults(self, base: Any) -> dict[str, Any]:
-        """Defaults that depend on the unwrapped environment."""
-        return {}
+    def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
+        """For an agent whose presets have a row for each of its variants."""
+        return preset
+
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        """Facts that each record keeps beside the settings."""
+        return {"preset": self._preset(problem)} if self.presets else {}
 
     @abstractmethod
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Act in a wrapped environment until `info["stop"]` is set."""
 
-    def start(self, space: Any, seed: int = 0) -> "Searcher":
-        """Begin a search by `ask` and `tell`, over named choices or an environment's space."""
-        raise ArgumentError(f"the agent {self.name or type(self).__name__} has no ask and tell")
+    def start(self, space: Any, seed: int = 0) -> Any:
+        """Begin a search by `ask` and `tell`: see `ProposingAgent`."""
+        raise ArgumentError(f"the agent {self._label} has no ask and tell")
 
 
-class VectorAgent(Agent):
+class VectorAgent(Agent[S]):
     """An agent that acts in a wrapped native vector environment, on many searches at once."""
+
+    # False promises that it uses no array of one step after the next, so that none need be copied.
+    keeps_arrays: ClassVar[bool] = True
 
     def searches_at_once(self, env: Any) -> int:
         """The most searches that are worth running, and that fit in memory, as one batch."""
@@ -73,11 +112,28 @@ class VectorAgent(Agent):
         """Act until every search has stopped. A stopped search's episodes are truncated."""
 
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
-        raise ArgumentError(
-            f"the agent {self.name} acts in vector environments: run it with nas_benchmarks.search"
-        )
+        """Run one search in an environment that `wrap_search` has wrapped, until it stops."""
+        if (search := search_of(env)).count > 1:
+            raise ArgumentError(
+                "env holds several searches: call search_batch, with a seed for each"
+            )
+        self.searches_at_once(env)
+        if not search.stopped:
+            envs = env if isinstance(env, VectorEnv) else OneRow(env)
+            self.search_batch(envs, [checks.integer("seed", seed, 0, checks.MAX_SEED)])
 
 
-def base_of(env: Any) -> Any:
-    """The unwrapped environment, which tells its `search_space`, `task_name` and `reduction`."""
-    return env.unwrapped
+def search_of(env: Any) -> Search:
+    """The search inside an environment. Its `active` flags the rows that have not `stopped`."""
+    if (search := find_search(env)) is None or not search.bounded:
+        raise ArgumentError("an agent needs an environment with a budget: see wrap_search")
+    return search
+
+
+def problem_of(env: Any) -> Problem:
+    """The space, goal and reduction of a nas-gym environment, single or vector, wrapped or not."""
+    if isinstance(env, Problem):
+        return env
+    if not isinstance(base := getattr(env, "unwrapped", None), View):
+        checks.refuse("env", "a nas-gym environment", env)
+    return base.problem

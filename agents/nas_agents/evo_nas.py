@@ -1,12 +1,17 @@
-"""Evo-NAS: regularized evolution whose mutations an RNN controller draws (Evo-NAS paper, 4)."""
+"""Evo-NAS: regularized evolution whose mutations an RNN controller draws (Evo-NAS paper, 4).
 
-from collections.abc import Sequence
+parent   = the winner of a tournament
+child[c] = parent[c] with probability `keep`, and else a draw from the controller, given child[:c]
+The controller learns from every result, as `pqt` or `reinforce` does.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_agents.base import base_of
+from nas_agents.base import Problem, problem_of
 from nas_agents.parts.controller import Controller, controllers_that_fit
 from nas_agents.parts.learning import Baseline
 from nas_agents.parts.population import (
@@ -23,39 +28,45 @@ from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
 
-class EvoNAS(ProposingAgent):
+@dataclass(frozen=True)
+class HybridSettings(QueueSettings, PopulationSettings):
+    trainer: str = "pqt"  # Or "reinforce".
+    learning_rate: float = 1e-4
+    entropy: float = 0.2
+    top: float = 0.2
+    scale: bool = True
+
+    def __post_init__(self) -> None:
+        QueueSettings.__post_init__(self)
+        PopulationSettings.__post_init__(self)
+        checks.one_of("trainer", self.trainer, ("pqt", "reinforce"))
+
+
+class EvoNAS(ProposingAgent[HybridSettings]):
     """Evolution, with mutations drawn from a learning controller."""
 
     name = "evo-nas"
-
-    @dataclass(frozen=True)
-    class Settings(QueueSettings, PopulationSettings):
-        trainer: str = "pqt"  # Or "reinforce".
-        learning_rate: float = 1e-4
-        entropy: float = 0.2
-        top: float = 0.2
-        scale: bool = True
-
-        def __post_init__(self) -> None:
-            QueueSettings.__post_init__(self)
-            PopulationSettings.__post_init__(self)
-            checks.one_of("trainer", self.trainer, ("pqt", "reinforce"))
-
-    def _defaults(self, base: Any) -> dict[str, Any]:
-        return {**ON_TEXT, "keep": 0.5} if base.task_name == "text" else {}
+    keeps_arrays = False
+    Settings = HybridSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "default": {},
+        "evo-nas-text": {**ON_TEXT, "keep": 0.5},
+    }
 
     def searches_at_once(self, env: Any) -> int:
-        settings, space = self.settings(env), base_of(env).search_space
+        settings, space = self.settings(env), problem_of(env).space
         return min(
             controllers_that_fit(space, settings.hidden), populations_that_fit(space, settings)
         )
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
-        return _Hybrid(space, seeds, settings)
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: HybridSettings
+    ) -> Proposer:
+        return _Hybrid(problem.space, seeds, settings)
 
 
 class _Hybrid(Proposer):
-    def __init__(self, space: Space, seeds: Sequence[int], settings: EvoNAS.Settings) -> None:
+    def __init__(self, space: Space, seeds: Sequence[int], settings: HybridSettings) -> None:
         self._population = Population(space, seeds, settings)
         self._controller = Controller(space, seeds, settings)
         self._keep = float(settings.keep)

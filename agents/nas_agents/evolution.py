@@ -1,12 +1,17 @@
-"""Regularized evolution, with the mutation of either paper."""
+"""Regularized evolution (Real et al., 2018), with the mutation of either paper.
 
-from collections.abc import Sequence
+parent = the best of `tournament` members, drawn from the latest `population` valid proposals
+child  = the parent with one choice changed, or with each redrawn unless it is kept
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_agents.base import base_of
+from nas_agents.base import Problem, problem_of
+from nas_agents.parts.mutation import Edits, edit, nearby
 from nas_agents.parts.population import (
     Population,
     PopulationSettings,
@@ -15,49 +20,60 @@ from nas_agents.parts.population import (
 )
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.kernels.streams import below
 from nas_gym.space import Space
 
 
-class Evolution(ProposingAgent):
+@dataclass(frozen=True)
+class EvolutionSettings(PopulationSettings):
+    # "edit": one editor action (reductions paper, A.4).
+    # "resample": keep each choice, or draw it again (Evo-NAS paper, 5.1).
+    mutation: str = "resample"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.one_of("mutation", self.mutation, ("edit", "resample"))
+
+
+_EDIT = {"population": 100, "tournament": 10, "fresh": 0.05}  # Reductions paper, A.4.
+_SMALL = _EDIT | {"population": 20}  # 100 would not fill within most tasks' budgets.
+
+
+class Evolution(ProposingAgent[EvolutionSettings]):
     """Mutate the winner of a tournament, and drop the oldest of the population."""
 
     name = "evolution"
+    keeps_arrays = False
+    Settings = EvolutionSettings
+    # For each mutation, with the default one first.
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "default": {"edit": _SMALL, "resample": {}},
+        "reductions": {"edit": _EDIT, "resample": {}},
+        "evo-nas-count": {"resample": {}, "edit": _EDIT},
+        "evo-nas-text": {"resample": {"keep": 0.5}, "edit": _SMALL},
+    }
 
-    @dataclass(frozen=True)
-    class Settings(PopulationSettings):
-        # "edit": one editor action (reductions paper, A.4).
-        # "resample": keep each choice, or draw it uniformly (Evo-NAS paper, 5.1).
-        mutation: str = "resample"
-
-        def __post_init__(self) -> None:
-            super().__post_init__()
-            checks.one_of("mutation", self.mutation, ("edit", "resample"))
-
-    def _defaults(self, base: Any) -> dict[str, Any]:
-        text = base.task_name == "text"
-        usual = "resample" if text or base.task_name == "count" else "edit"
-        if self._given.get("mutation", usual) == "resample":
-            return {"keep": 0.5} if text else {}
-        # The reductions paper's population would not fill within the other tasks' usual budgets.
-        size = self._given.get("population", 100 if base.task_name in ("nb101", "count") else 20)
-        sizes = {"population": size, "initial": size, "tournament": 10}
-        return {"mutation": "edit", "fresh": 0.05, **sizes}
+    def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
+        mutation = self._given.get("mutation", next(iter(preset)))
+        row = {"mutation": mutation, **preset[mutation]}
+        if mutation == "edit":
+            row["initial"] = self._given.get("population", row["population"])
+        return row
 
     def searches_at_once(self, env: Any) -> int:
-        return min(256, populations_that_fit(base_of(env).search_space, self.settings(env)))
+        return min(256, populations_that_fit(problem_of(env).space, self.settings(env)))
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
-        return _Breeder(space, seeds, settings)
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: EvolutionSettings
+    ) -> Proposer:
+        return _Breeder(problem.space, seeds, settings)
 
 
 class _Breeder(Proposer):
-    def __init__(self, space: Space, seeds: Sequence[int], settings: Evolution.Settings) -> None:
+    def __init__(self, space: Space, seeds: Sequence[int], settings: EvolutionSettings) -> None:
         self._population = Population(space, seeds, settings)
-        self._settings, self._sizes = settings, space.sizes
-        # A choice appears once for each other value that an edit can give it.
-        self._edits = np.repeat(np.arange(len(space.sizes)), space.sizes - 1)
+        self._settings, self._edits = settings, Edits.of(space)
         self._redraw = np.zeros(self._population.choices.shape, np.bool_)
 
     def ask(self, active: Array) -> Array:
@@ -65,30 +81,28 @@ class _Breeder(Proposer):
         population.select(active)
         parents, streams, choices = population.parents, population.streams, population.choices
         if self._settings.mutation == "edit":
-            _edit(parents, self._edits, self._sizes, streams, choices)
+            _edit(parents, self._edits, streams, choices)
         else:
             flag_for_resampling(parents, float(self._settings.keep), streams, self._redraw)
-            _resample(parents, self._redraw, self._sizes, streams, choices)
+            _resample(parents, self._redraw, self._edits, streams, choices)
         return choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         self._population.add(info["valid"], info["choices"], reward)
 
 
-@kernel
-def _edit(parents: Array, edits: Array, sizes: Array, streams: Array, choices: Array) -> None:
-    """Apply one of the edits that change the parent, uniformly."""
-    for row in range(len(parents)):
-        if parents[row] and len(edits):
-            c = edits[below(streams, row, len(edits))]
-            other = below(streams, row, sizes[c] - 1)
-            choices[row, c] = other + (other >= choices[row, c])
-
-
-@kernel
-def _resample(parents: Array, redraw: Array, sizes: Array, streams: Array, choices: Array) -> None:
+@hot_kernel
+def _edit(parents: Array, edits: Edits, streams: Array, choices: Array) -> None:
     for row in range(len(parents)):
         if parents[row]:
-            for c in range(len(sizes)):
-                if redraw[row, c]:
-                    choices[row, c] = below(streams, row, sizes[c])
+            edit(edits, streams, row, choices)
+
+
+@hot_kernel
+def _resample(parents: Array, redraw: Array, edits: Edits, streams: Array, choices: Array) -> None:
+    for row in range(len(parents)):
+        for c in range(len(edits.sizes) if parents[row] else 0):
+            if redraw[row, c] and edits.ordered[c]:
+                choices[row, c] = nearby(streams, row, choices[row, c], edits.sizes[c])
+            elif redraw[row, c]:
+                choices[row, c] = below(streams, row, edits.sizes[c])

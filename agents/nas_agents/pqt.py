@@ -1,21 +1,21 @@
 """The neural agent with Priority Queue Training (Evo-NAS paper, 4.1).
 
-After each trial, the controller takes one step towards the best distinct architectures so far.
+queue = the `top` best distinct architectures so far
+After each trial, the controller takes one step up:  mean over the queue of log p + entropy * H(p)
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nas_agents.base import base_of
+from nas_agents.base import Problem, problem_of
 from nas_agents.parts.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers
 from nas_gym.kernels.streams import below, seed_streams
-from nas_gym.space import Space
 
 ON_TEXT = {"learning_rate": 1e-4, "entropy": 0.1, "top": 5}  # Evo-NAS paper, Figure 4.
 
@@ -34,20 +34,32 @@ class QueueSettings(ControllerSettings):
         checks.integer("batch", self.batch, 1, 1024)
 
 
-class PQT(ProposingAgent):
+class PQT(ProposingAgent[QueueSettings]):
     """An RNN controller trained on the best architectures so far."""
 
     name = "pqt"
     Settings = QueueSettings
-
-    def _defaults(self, base: Any) -> dict[str, Any]:
-        return ON_TEXT if base.task_name == "text" else {}
+    keeps_arrays = False
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}, "evo-nas-text": ON_TEXT}
 
     def searches_at_once(self, env: Any) -> int:
-        return controllers_that_fit(base_of(env).search_space, self.settings(env).hidden)
+        return controllers_that_fit(problem_of(env).space, self.settings(env).hidden)
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: QueueSettings) -> Proposer:
+        space = problem.space
         return QueueTrainer(Controller(space, seeds, settings), len(space.sizes), seeds, settings)
+
+
+class _Store(NamedTuple):
+    members: Array  # In order of arrival.
+    rewards: Array
+    ranking: Array  # Their places, best first.
+
+
+class _Examples(NamedTuple):
+    choices: Array
+    drawn: Array  # How many of them are in use.
+    streams: Array
 
 
 class QueueTrainer(Proposer):
@@ -58,46 +70,38 @@ class QueueTrainer(Proposer):
     ) -> None:
         rows = len(seeds)
         self._controller, self._top = controller, float(settings.top)
-        self._streams = seed_streams(seeds, "queue")
         self._counts = np.zeros(rows, np.int64)
-        # In order of arrival, the architectures and their rewards; then their places, best first.
-        self._store: list[Array] = [
-            np.zeros((rows, 64, length), np.int16),
-            np.zeros((rows, 64)),
-            np.zeros((rows, 64), np.int32),
-        ]
-        self.examples = np.zeros((rows, settings.batch, length), np.int64)
-        self.drawn = np.zeros(rows, np.int64)
+        self._store = _Store(
+            members=np.zeros((rows, 64, length), np.int16),
+            rewards=np.zeros((rows, 64)),
+            ranking=np.zeros((rows, 64), np.int32),
+        )
+        self._examples = _Examples(
+            choices=np.zeros((rows, settings.batch, length), np.int64),
+            drawn=np.zeros(rows, np.int64),
+            streams=seed_streams(seeds, "queue"),
+        )
         self._weight = np.ones(rows)
 
     def ask(self, active: Array) -> Array:
         return self._controller.sample(active)
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        rows = info["valid"]
-        if _insert(rows, info["cached"], info["choices"], reward, self._counts, *self._store):
-            self._store = [np.concatenate([array, array], 1) for array in self._store]
-        members, _, ranking = self._store
-        queue = (self._top, self._counts, members, ranking)
-        _draw(rows, *queue, self._streams, self.examples, self.drawn)
-        self._controller.imitate(rows, self.examples, self.drawn, self._weight)
+        rows, examples = flags(info["valid"]), self._examples
+        new = rows & ~flags(info["cached"])
+        if _insert(new, integers(info["choices"]), floats(reward), self._counts, self._store):
+            self._store = _Store(*(np.concatenate([array, array], 1) for array in self._store))
+        _draw(rows, self._top, self._counts, self._store, examples)
+        self._controller.imitate(rows, examples.choices, examples.drawn, self._weight)
 
 
-@kernel
-def _insert(
-    rows: Array,
-    repeats: Array,
-    choices: Array,
-    reward: Array,
-    counts: Array,
-    members: Array,
-    rewards: Array,
-    ranking: Array,
-) -> bool:
+@hot_kernel
+def _insert(rows: Array, choices: Array, reward: Array, counts: Array, store: _Store) -> bool:
     """Returns whether the store is full."""
+    members, rewards, ranking = store
     full = False
     for row in range(len(rows)):
-        if rows[row] and not repeats[row]:
+        if rows[row]:
             new = rank = counts[row]
             rewards[row, new] = reward[row]
             for c in range(choices.shape[1]):
@@ -111,18 +115,11 @@ def _insert(
     return full
 
 
-@kernel
-def _draw(
-    rows: Array,
-    top: float,
-    counts: Array,
-    members: Array,
-    ranking: Array,
-    streams: Array,
-    examples: Array,
-    drawn: Array,
-) -> None:
+@hot_kernel
+def _draw(rows: Array, top: float, counts: Array, store: _Store, out: _Examples) -> None:
     """The whole queue if it fits in a batch, and otherwise a uniform sample of it."""
+    members, _, ranking = store
+    examples, drawn, streams = out
     batch = examples.shape[1]
     for row in range(len(rows)):
         if rows[row]:

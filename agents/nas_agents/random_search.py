@@ -1,36 +1,39 @@
-"""Random search."""
+"""Random search: each proposal, or each action, is a uniform draw."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Agent, Envs, base_of
+from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
+from nas_agents.parts.playing import play
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space
 
 
-class RandomSearch(ProposingAgent):
+class RandomSearch(ProposingAgent[object]):
     """Uniform architectures in the bandit reduction; uniform unmasked actions in the others."""
 
     name = "random"
-    reductions = Agent.reductions
+    reductions = EVERY_REDUCTION
+    keeps_arrays = False
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
-        return _Uniform(space, seed_streams(seeds, "policy"))
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: object) -> Proposer:
+        return _Uniform(problem.space, seed_streams(seeds, "policy"))
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        if base_of(envs).reduction == "bandit":
+        if problem_of(envs).reduction == "bandit":
             super().search_batch(envs, seeds)
             return
-        streams = seed_streams(seeds, "policy")
-        _, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
-        actions, stopped = np.zeros(len(seeds), np.int64), np.zeros(len(seeds), np.bool_)
-        while not stopped.all():
-            _pick_unmasked(stopped, info["action_mask"], streams, actions)
-            _, _, _, stopped, info = envs.step(actions)
+        streams, actions = seed_streams(seeds, "policy"), np.zeros(len(seeds), np.int64)
+
+        def act(active: Array, observation: Array, mask: Array) -> Array:
+            _pick_unmasked(active, mask, streams, actions)
+            return actions
+
+        play(envs, seeds, act, lambda *_: None)
 
 
 class _Uniform(Proposer):
@@ -47,9 +50,9 @@ class _Uniform(Proposer):
 
 
 @kernel
-def _pick_unmasked(stopped: Array, mask: Array, streams: Array, actions: Array) -> None:
-    for row in range(len(stopped)):
-        while not stopped[row]:
+def _pick_unmasked(active: Array, mask: Array, streams: Array, actions: Array) -> None:
+    for row in range(len(active)):
+        while active[row]:
             actions[row] = below(streams, row, mask.shape[1])
             if mask[row, actions[row]]:
                 break

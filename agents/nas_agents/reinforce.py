@@ -1,87 +1,106 @@
-"""REINFORCE with a moving-average baseline: one gradient step per episode (reductions paper, A.1).
+"""REINFORCE with a moving-average baseline (reductions paper, A.1). After each episode:
+
+advantage = reward - baseline
+baseline += (1 - inertia) * advantage
+weights  += learning_rate * gradient of (advantage * log p(actions) + entropy * H(p) - l2 * |w|²/2)
 
 With the RNN controller, this is the Evo-NAS paper's neural agent trained by REINFORCE.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
-from nas_agents.base import Agent, Envs, base_of
+from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
 from nas_agents.parts.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.parts.learning import Baseline, searches_that_fit
 from nas_agents.parts.logits import LogitPolicy
+from nas_agents.parts.playing import play
 from nas_agents.parts.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array
-from nas_gym.space import Space
 
 BANDIT_POLICIES = ("independent", "latent", "rnn")
 STEP_POLICIES = ("affine", "mlp")
 
 
-class Reinforce(ProposingAgent):
+@dataclass(frozen=True)
+class ReinforceSettings(ControllerSettings):
+    policy: str = "independent"
+    latent: int = 16  # Size of the latent code.
+    latent_bias: bool = False  # The paper's latent map is linear, not affine (B.1).
+    mask: bool = True  # Whether a sequential policy keeps to the unmasked actions.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.one_of("policy", self.policy, BANDIT_POLICIES + STEP_POLICIES)
+        checks.integer("latent", self.latent, 1, 1024)
+        checks.flag("latent_bias", self.latent_bias)
+        checks.flag("mask", self.mask)
+
+
+def _policies(default: str, rnn_rate: float = 5e-4, paper: bool = False) -> dict[str, Any]:
+    """The settings of each policy, with the bandit's default first.
+
+    The reductions paper's weights (A.3) suit the size of its own rewards alone, so elsewhere
+    advantages are scaled. Under Adam, its learning rate gets every sequential search stuck.
+    """
+    bandit = {"learning_rate": 0.003, "l2": 1e-2, "entropy": 1e-2, "scale": not paper}
+    steps = bandit | {"l2": 1e-4, "entropy": 1e-3, "optimizer": "sgd" if paper else "adam"}
+    rows = {
+        "independent": bandit | {"learning_rate": 0.01},
+        "latent": bandit,
+        "rnn": {"learning_rate": rnn_rate, "entropy": 0.1, "scale": True},  # Evo-NAS paper, 5.1.
+        "affine": steps,
+        "mlp": steps,
+    }
+    return {default: rows[default]} | rows
+
+
+class Reinforce(ProposingAgent[ReinforceSettings]):
     """Policy gradient, in any reduction."""
 
     name = "reinforce"
-    reductions = Agent.reductions
+    reductions = EVERY_REDUCTION
+    keeps_arrays = False
+    Settings = ReinforceSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "default": _policies("independent"),
+        "reductions": _policies("independent", paper=True),
+        "evo-nas-count": _policies("rnn"),
+        "evo-nas-text": _policies("rnn", rnn_rate=1e-4),
+    }
 
-    @dataclass(frozen=True)
-    class Settings(ControllerSettings):
-        policy: str = "independent"
-        latent: int = 16  # Size of the latent code.
-        latent_bias: bool = False  # The paper's latent map is linear, not affine (B.1).
-        mask: bool = True  # Whether a sequential policy keeps to the unmasked actions.
-
-        def __post_init__(self) -> None:
-            super().__post_init__()
-            checks.one_of("policy", self.policy, BANDIT_POLICIES + STEP_POLICIES)
-            checks.integer("latent", self.latent, 1, 1024)
-            checks.flag("latent_bias", self.latent_bias)
-            checks.flag("mask", self.mask)
-
-    def _defaults(self, base: Any) -> dict[str, Any]:
-        bandit = base.reduction == "bandit"
-        of_evo_nas = base.task_name in ("count", "text")
-        usual = ("rnn" if of_evo_nas else "independent") if bandit else "affine"
-        policy = self._given.get("policy", usual)
-        accepted = BANDIT_POLICIES if bandit else STEP_POLICIES
+    def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
+        accepted = BANDIT_POLICIES if problem.reduction == "bandit" else STEP_POLICIES
+        policy = self._given.get("policy", next(name for name in preset if name in accepted))
         if policy not in accepted:
             raise ArgumentError(
-                f"reinforce with policy={policy} cannot act in the {base.reduction} reduction; "
+                f"reinforce with policy={policy} cannot act in the {problem.reduction} reduction; "
                 f"there, policy is one of {', '.join(accepted)}"
             )
-        if policy == "rnn":  # Evo-NAS paper, 5.1 and Figure 4.
-            rate = 1e-4 if base.task_name == "text" else 5e-4
-            return {"policy": policy, "learning_rate": rate, "entropy": 0.1, "scale": True}
-        l2, entropy = (1e-2, 1e-2) if bandit else (1e-4, 1e-3)  # Reductions paper, A.3.
-        paper = base.task_name == "nb101"
-        return {
-            "policy": policy,
-            "learning_rate": 0.01 if policy == "independent" else 0.003,
-            "l2": l2,
-            "entropy": entropy,
-            # Under Adam, the paper's learning rate gets every sequential search stuck.
-            "optimizer": "sgd" if paper and not bandit else "adam",
-            "scale": not paper,  # The two weights suit the size of that paper's rewards alone.
-        }
+        return {"policy": policy, **preset[policy]}
 
     def searches_at_once(self, env: Any) -> int:
-        settings, base = self.settings(env), base_of(env)
+        settings, problem = self.settings(env), problem_of(env)
         if settings.policy == "rnn":
-            return controllers_that_fit(base.search_space, settings.hidden)
+            return controllers_that_fit(problem.space, settings.hidden)
         if settings.policy in BANDIT_POLICIES:
-            size = (settings.latent + 1) * int(base.search_space.offsets[-1])
+            size = (settings.latent + 1) * int(problem.space.offsets[-1])
             return min(256, searches_that_fit(size))
-        hidden = settings.hidden * (settings.policy == "mlp")
-        features, actions = env.observation_space.shape[0], int(env.action_space.n)
-        return min(128, searches_that_fit(size_of(features, actions, hidden, base.max_steps)))
+        return min(
+            128, searches_that_fit(size_of(*_shape(env), _hidden(settings), problem.max_steps))
+        )
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: ReinforceSettings
+    ) -> Proposer:
         policy: Controller | LogitPolicy
+        space = problem.space
         if settings.policy == "rnn":
             policy = Controller(space, seeds, settings)
         elif settings.policy == "latent":
@@ -91,10 +110,37 @@ class Reinforce(ProposingAgent):
         return PolicyGradientTrainer(policy, Baseline(len(seeds), settings))
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        if base_of(envs).reduction == "bandit":
+        settings, problem = self.settings(envs), problem_of(envs)
+        if problem.reduction == "bandit":
             super().search_batch(envs, seeds)
-        else:
-            _act_until_stopped(envs, seeds, self.settings(envs))
+            return
+        features, actions = _shape(envs)
+        policy = StepPolicy(
+            features, actions, problem.max_steps, seeds, settings, _hidden(settings)
+        )
+        baseline, every_action = (
+            Baseline(len(seeds), settings),
+            np.ones((len(seeds), actions), np.int8),
+        )
+
+        def unmasked(active: Array, observation: Array, _: Array) -> Array:
+            return policy.act(active, observation, every_action)
+
+        def learn(ended: Array, reward: Array, info: dict[str, Any]) -> None:
+            policy.reinforce(ended, *baseline.advantages(reward, info))
+
+        play(envs, seeds, policy.act if settings.mask else unmasked, learn)
+
+
+def _hidden(settings: ReinforceSettings) -> int:
+    return settings.hidden * (settings.policy == "mlp")
+
+
+def _shape(env: Any) -> tuple[int, int]:
+    """The numbers in one observation, and the actions."""
+    prefix = "single_" * hasattr(env, "num_envs")
+    seen, actions = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
+    return flatdim(seen), int(actions.n)
 
 
 class PolicyGradientTrainer(Proposer):
@@ -114,21 +160,3 @@ class PolicyGradientTrainer(Proposer):
     def recall(self, note: Array | None) -> None:
         if isinstance(self._policy, LogitPolicy):
             self._policy.go_back_to(self._policy.code if note is None else note)
-
-
-def _act_until_stopped(envs: Envs, seeds: Sequence[int], settings: Reinforce.Settings) -> None:
-    baseline = Baseline(len(seeds), settings)
-    observation, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
-    every_action = np.ones_like(info["action_mask"])
-    features, actions = observation.shape[1], every_action.shape[1]
-    hidden = settings.hidden * (settings.policy == "mlp")
-    policy = StepPolicy(features, actions, base_of(envs).max_steps, seeds, settings, hidden)
-    active = np.ones(len(seeds), np.bool_)
-    while True:
-        mask = info["action_mask"] if settings.mask else every_action
-        observation, reward, ended, stopped, info = envs.step(policy.act(active, observation, mask))
-        if np.count_nonzero(ended):
-            policy.reinforce(ended, *baseline.advantages(reward, info))
-            active = ~stopped
-            if not np.count_nonzero(active):
-                return

@@ -8,7 +8,7 @@ from peers import SIZES, Score
 from torch import nn
 from torch.distributions import Categorical
 
-from nas_agents.evo_nas import EvoNAS
+from nas_agents.evo_nas import HybridSettings
 from nas_agents.parts.controller import EMBEDDING
 
 
@@ -46,7 +46,7 @@ def evo_nas(n: int = 20, trials: int = 200) -> float:
     """Our controller's network and defaults, with each training batch in one LSTM call."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    rng, settings = random.Random(0), EvoNAS.Settings()
+    rng, settings = random.Random(0), HybridSettings()
     embedding = nn.Embedding(n * n, EMBEDDING)
     lstm = nn.LSTM(EMBEDDING, settings.hidden, batch_first=True)
     cell = nn.LSTMCell(EMBEDDING, settings.hidden)

@@ -5,6 +5,7 @@ Step c reads an embedding of the value taken at step c - 1, and has a softmax he
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from nas_agents.parts.simd import (
     tanh,
 )
 from nas_gym import checks
-from nas_gym.kernels.jit import Array, simd_inner, simd_kernel
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_inner
 from nas_gym.kernels.streams import seed_streams, uniform
 from nas_gym.space import Space
 
@@ -51,6 +52,28 @@ def controllers_that_fit(space: Space, hidden: int) -> int:
     return min(8, searches_that_fit(size))  # A step is long: more would only crowd the cache.
 
 
+class _Network(NamedTuple):
+    tokens: Weights
+    lstm: Weights
+    offsets: Array
+    streams: Array
+
+
+class _Tape(NamedTuple):
+    inputs: Array  # The LSTM's.
+    gates: Array  # On the way back, their slopes.
+    memory: Array  # After each step, and its tanh.
+    outputs: Array  # Logits and probabilities.
+
+
+class _Slopes(NamedTuple):
+    logits: Array
+    input: Array
+    memory: Array
+    column: Array
+    nothing: Array  # No choice is drawn again on a pass that learns.
+
+
 class Controller:
     """Each search has two matrices.
 
@@ -67,26 +90,26 @@ class Controller:
         for row, rng in enumerate(generators(seeds)):
             tokens[row, :, :EMBEDDING] = rng.normal(size=(values, EMBEDDING))
             lstm[row] = rng.uniform(-1, 1, lstm.shape[1:]) * width**-0.5 * 3**0.5
-        self.tokens, self.lstm = Weights(tokens, settings), Weights(lstm, settings)
-        self._offsets = space.offsets
+        self.tokens, self.lstm = Weights.of(tokens, settings), Weights.of(lstm, settings)
+        streams = seed_streams(seeds, "policy")
+        self._network = _Network(self.tokens, self.lstm, space.offsets, streams)
         self._entropy = float(settings.entropy)
-        self._streams = seed_streams(seeds, "policy")
         self._choices = np.zeros((len(seeds), length), np.int64)
         self._everything = np.ones((len(seeds), length), np.bool_)
-        self._nothing = np.zeros(length, np.bool_)
         self._one_each = np.ones(len(seeds), np.int64)
-        self._tape = (
-            np.zeros((length + 1, width), f32),  # The LSTM's inputs.
-            np.zeros((length, 4 * hidden), f32),  # Its gates; on the way back, their slopes.
-            np.zeros((length + 1, 2, hidden), f32),  # Its memory after each step, and the tanh.
-            np.zeros((2, values), f32),  # Logits and probabilities.
+        self._tape = _Tape(
+            inputs=np.zeros((length + 1, width), f32),
+            gates=np.zeros((length, 4 * hidden), f32),
+            memory=np.zeros((length + 1, 2, hidden), f32),
+            outputs=np.zeros((2, values), f32),
         )
-        self._tape[0][:, -1] = 1
-        self._slopes = (
-            np.zeros(values, f32),
-            np.zeros(width, f32),
-            np.zeros(hidden, f32),
-            np.zeros(length, f32),
+        self._tape.inputs[:, -1] = 1
+        self._slopes = _Slopes(
+            logits=np.zeros(values, f32),
+            input=np.zeros(width, f32),
+            memory=np.zeros(hidden, f32),
+            column=np.zeros(length, f32),
+            nothing=np.zeros(length, np.bool_),
         )
 
     def sample(self, rows: Array) -> Array:
@@ -95,17 +118,15 @@ class Controller:
 
     def resample(self, rows: Array, choices: Array, redraw: Array) -> None:
         """Draw anew the choices flagged in `redraw`, each given all the choices before it."""
-        weights = (self.tokens.values, self.lstm.values)
-        _resample(rows, choices, redraw, self._offsets, self._streams, *weights, *self._tape)
+        _resample(flags(rows), integers(choices), flags(redraw), self._network, self._tape)
 
     def reinforce(self, rows: Array, choices: Array, advantage: Array) -> None:
         self.imitate(rows, choices.reshape(len(rows), 1, -1), self._one_each, advantage)
 
     def imitate(self, rows: Array, examples: Array, counts: Array, weight: Array) -> None:
         """One step up the mean of weight * log-likelihood + entropy bonus, over some examples."""
-        fixed = (self._entropy, self._offsets, self._nothing, self._streams)
-        state = (*self._tape, *self._slopes, *self.tokens.arrays, *self.lstm.arrays)
-        _imitate(rows, examples, counts, weight, *fixed, *state)
+        given = flags(rows), integers(examples), integers(counts), floats(weight)
+        _imitate(*given, self._entropy, self._network, self._tape, self._slopes)
 
 
 @simd_inner
@@ -114,19 +135,10 @@ def _token_before(c: int, choices: Array, offsets: Array) -> int:
 
 
 @simd_inner
-def _forward(
-    choices: Array,
-    redraw: Array,
-    offsets: Array,
-    streams: Array,
-    row: int,
-    tokens: Array,
-    lstm: Array,
-    inputs: Array,
-    gates: Array,
-    memory: Array,
-    outputs: Array,
-) -> None:
+def _forward(choices: Array, redraw: Array, row: int, network: _Network, tape: _Tape) -> None:
+    tokens, lstm = network.tokens.values[row], network.lstm.values[row]
+    offsets, streams = network.offsets, network.streams
+    inputs, gates, memory, outputs = tape
     hidden = memory.shape[2]
     for c in range(len(choices)):
         copy(tokens[_token_before(c, choices, offsets)], inputs[c, :EMBEDDING])
@@ -155,53 +167,28 @@ def _forward(
             choices[c] = pick(outputs[1, start:end], uniform(streams, row))
 
 
-@simd_kernel
-def _resample(
-    rows: Array,
-    choices: Array,
-    redraw: Array,
-    offsets: Array,
-    streams: Array,
-    tokens: Array,
-    lstm: Array,
-    inputs: Array,
-    gates: Array,
-    memory: Array,
-    outputs: Array,
-) -> None:
+@hot_simd_kernel
+def _resample(rows: Array, choices: Array, redraw: Array, network: _Network, tape: _Tape) -> None:
     for row in range(len(rows)):
         if rows[row]:
-            draws = (choices[row], redraw[row], offsets, streams, row)
-            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)
+            _forward(choices[row], redraw[row], row, network, tape)
 
 
-@simd_kernel
+@hot_simd_kernel
 def _imitate(
     rows: Array,
     examples: Array,
     counts: Array,
     weight: Array,
     entropy: float,
-    offsets: Array,
-    nothing: Array,
-    streams: Array,
-    inputs: Array,
-    gates: Array,
-    memory: Array,
-    outputs: Array,
-    d_logits: Array,
-    d_input: Array,
-    d_memory: Array,
-    column: Array,
-    tokens: Array,
-    d_tokens: Array,
-    token_moments: Array,
-    token_schedule: Array,
-    lstm: Array,
-    d_lstm: Array,
-    lstm_moments: Array,
-    lstm_schedule: Array,
+    network: _Network,
+    tape: _Tape,
+    slopes: _Slopes,
 ) -> None:
+    tokens, d_tokens = network.tokens.values, network.tokens.gradient
+    lstm, d_lstm, offsets = network.lstm.values, network.lstm.gradient, network.offsets
+    inputs, gates, memory, outputs = tape
+    d_logits, d_input, d_memory, column, nothing = slopes
     hidden, one = len(d_memory), f32(1)
     d_output = d_input[EMBEDDING:]
     for row in range(len(rows)):
@@ -209,8 +196,7 @@ def _imitate(
             continue
         for example in range(counts[row]):
             choices = examples[row, example]
-            draws = (choices, nothing, offsets, streams, row)
-            _forward(*draws, tokens[row], lstm[row], inputs, gates, memory, outputs)
+            _forward(choices, nothing, row, network, tape)
             clear(d_input)
             clear(d_memory)
             for c in range(len(choices) - 1, -1, -1):
@@ -247,5 +233,5 @@ def _imitate(
                 for c in range(len(column)):
                     column[c] = inputs[c, k]
                 add_product(column, gates, d_lstm[k])
-        ascend(row, tokens, d_tokens, token_moments, token_schedule)
-        ascend(row, lstm, d_lstm, lstm_moments, lstm_schedule)
+        ascend(row, network.tokens)
+        ascend(row, network.lstm)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nas_agents.parts.simd import f32
 from nas_gym import ArgumentError, checks
-from nas_gym.kernels.jit import Array, kernel, simd_inner
+from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, simd_inner
 
 MAX_WEIGHTS = 2**25  # In one batch: with Adam's moments, 400 MB.
 
@@ -42,20 +43,23 @@ def searches_that_fit(weights: int) -> int:
     return MAX_WEIGHTS // weights
 
 
-class Weights:
-    """A matrix per search, with its optimiser's state and one gradient that the searches reuse.
+class Weights(NamedTuple):
+    """A matrix per search, with its optimiser's state and one gradient that the searches reuse."""
 
-    Kernels take `*arrays`, and pass them on to `ascend` once the gradient of a search is complete.
-    """
+    values: Array
+    gradient: Array
+    moments: Array
+    schedule: Array  # Per search: the learning rate, L2, and Adam's two decays to the power of t.
 
-    def __init__(self, values: Array, settings: LearningSettings) -> None:
-        self.values = np.ascontiguousarray(values, f32)
-        self.gradient = np.zeros(values.shape[1:], f32)
+    @staticmethod
+    def of(values: Array, settings: LearningSettings) -> "Weights":
         adam = settings.optimizer == "adam"
-        moments = np.zeros((len(values), 2 * adam, *values.shape[1:]), f32)
-        # Per search: the learning rate, the L2 weight, and Adam's two decays to the power of t.
-        schedule = np.tile([settings.learning_rate, settings.l2, 1.0, 1.0], (len(values), 1))
-        self.arrays = (self.values, self.gradient, moments, schedule)
+        return Weights(
+            values=np.ascontiguousarray(values, f32),
+            gradient=np.zeros(values.shape[1:], f32),
+            moments=np.zeros((len(values), 2 * adam, *values.shape[1:]), f32),
+            schedule=np.tile([settings.learning_rate, settings.l2, 1.0, 1.0], (len(values), 1)),
+        )
 
 
 def generators(seeds: Sequence[int]) -> list[np.random.Generator]:
@@ -64,8 +68,9 @@ def generators(seeds: Sequence[int]) -> list[np.random.Generator]:
 
 
 @simd_inner
-def ascend(row: int, weights: Array, gradient: Array, moments: Array, schedule: Array) -> None:
+def ascend(row: int, layer: Weights) -> None:
     """Take one step up the gradient with a search's weights, and clear the gradient."""
+    weights, gradient, moments, schedule = layer
     rate, l2 = f32(schedule[row, 0]), f32(schedule[row, 1])
     w, g = weights[row].reshape(-1), gradient.reshape(-1)
     if moments.shape[1] == 0:
@@ -87,26 +92,30 @@ def ascend(row: int, weights: Array, gradient: Array, moments: Array, schedule: 
         g[k] = 0
 
 
+class _Moving(NamedTuple):
+    mean: Array
+    square: Array
+    advantage: Array
+
+
 class Baseline:
     """REINFORCE's exponential moving average of the reward, which starts at the first one."""
 
     def __init__(self, rows: int, settings: LearningSettings) -> None:
         self._rules = (float(settings.inertia), bool(settings.scale))
         self._counted = "valid" if settings.invalid == "skip" else "evaluated"
-        self._mean, self._square = np.full(rows, math.nan), np.zeros(rows)
-        self._advantage = np.zeros(rows)
+        self._moving = _Moving(np.full(rows, math.nan), np.zeros(rows), np.zeros(rows))
 
     def advantages(self, reward: Array, info: dict[str, Array]) -> tuple[Array, Array]:
         """Which rows learn from this step, and by how much each beat its baseline."""
-        counted = info[self._counted]
-        _advantages(counted, reward, *self._rules, self._mean, self._square, self._advantage)
-        return counted, self._advantage
+        counted = flags(info[self._counted])
+        _advantages(counted, floats(reward), *self._rules, self._moving)
+        return counted, self._moving.advantage
 
 
-@kernel
-def _advantages(
-    rows: Array, reward: Array, inertia: float, scale: bool, mean: Array, square: Array, out: Array
-) -> None:
+@hot_kernel
+def _advantages(rows: Array, reward: Array, inertia: float, scale: bool, moving: _Moving) -> None:
+    mean, square, out = moving
     for row in range(len(rows)):
         if rows[row]:
             if math.isnan(mean[row]):

@@ -1,14 +1,25 @@
 """Bandit policies with a softmax per choice: independent logits, or latent linear (B.1)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nas_agents.parts.learning import LearningSettings, Weights, ascend, generators
 from nas_agents.parts.simd import add_product, add_scaled, clear, f32, logit_gradient, pick, softmax
-from nas_gym.kernels.jit import Array, simd_kernel
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_kernel
 from nas_gym.kernels.streams import normal, seed_streams, uniform
 from nas_gym.space import Space
+
+
+class _Last(NamedTuple):
+    """Each row's last sample."""
+
+    code: Array
+    logits: Array
+    probabilities: Array
+    current: Array  # Whether they hold for the next sample too.
+    choices: Array
 
 
 class LogitPolicy:
@@ -29,36 +40,35 @@ class LogitPolicy:
         values = np.zeros((rows, latent + bias, width))
         # All-zero weights are a saddle point of the latent model.
         values[:, :latent] = [rng.normal(0, 0.01, (latent, width)) for rng in generators(seeds)]
-        self.weights = Weights(values, settings)
+        self.weights = Weights.of(values, settings)
         self.code = np.ones((rows, latent + bias), f32)
         self._latent, self._entropy, self._offsets = latent, float(settings.entropy), space.offsets
         self._streams = seed_streams(seeds, "policy")
-        self._choices = np.zeros((rows, len(space.sizes)), np.int64)
-        self._state = (
-            self.code,
-            np.zeros((rows, width), f32),  # The logits and probabilities of the last sample...
-            np.zeros((rows, width), f32),
-            np.zeros(rows, np.bool_),  # ...and whether they hold for the next one too.
+        self._last = _Last(
+            code=self.code,
+            logits=np.zeros((rows, width), f32),
+            probabilities=np.zeros((rows, width), f32),
+            current=np.zeros(rows, np.bool_),
+            choices=np.zeros((rows, len(space.sizes)), np.int64),
         )
         self._slope = np.zeros(width, f32)
 
     def sample(self, rows: Array) -> Array:
-        fixed = (self._offsets, self._latent, self.weights.values, self._streams)
-        _sample(rows, *fixed, *self._state, self._choices)
-        return self._choices
+        _sample(flags(rows), self._offsets, self._latent, self.weights, self._streams, self._last)
+        return self._last.choices
 
     def go_back_to(self, code: Array) -> None:
         """Make it as if the last sample had been drawn with this code, under today's weights."""
-        self.code[:] = code
+        self.code[:], last = code, self._last
         for row, weights in enumerate(self.weights.values):
             _distribution(
-                self.code[row], weights, self._offsets, *(a[row] for a in self._state[1:3])
+                code[row], weights, self._offsets, last.logits[row], last.probabilities[row]
             )
 
     def reinforce(self, rows: Array, choices: Array, advantage: Array) -> None:
         """One step on each flagged row's last sample."""
-        fixed = (self._offsets, self._entropy, self._slope)
-        _reinforce(rows, choices, advantage, *fixed, *self._state, *self.weights.arrays)
+        results = flags(rows), integers(choices), floats(advantage)
+        _reinforce(*results, self._offsets, self._entropy, self._slope, self._last, self.weights)
 
 
 @simd_kernel
@@ -71,19 +81,12 @@ def _distribution(
         softmax(logits[offsets[c] : offsets[c + 1]], probabilities[offsets[c] : offsets[c + 1]])
 
 
-@simd_kernel
+@hot_simd_kernel
 def _sample(
-    rows: Array,
-    offsets: Array,
-    latent: int,
-    weights: Array,
-    streams: Array,
-    code: Array,
-    logits: Array,
-    probabilities: Array,
-    current: Array,
-    choices: Array,
+    rows: Array, offsets: Array, latent: int, layer: Weights, streams: Array, last: _Last
 ) -> None:
+    weights = layer.values
+    code, logits, probabilities, current, choices = last
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -97,7 +100,7 @@ def _sample(
         current[row] = latent == 0
 
 
-@simd_kernel
+@hot_simd_kernel
 def _reinforce(
     rows: Array,
     choices: Array,
@@ -105,15 +108,10 @@ def _reinforce(
     offsets: Array,
     entropy: float,
     slope: Array,
-    code: Array,
-    logits: Array,
-    probabilities: Array,
-    current: Array,
-    weights: Array,
-    gradient: Array,
-    moments: Array,
-    schedule: Array,
+    last: _Last,
+    layer: Weights,
 ) -> None:
+    code, logits, probabilities, current, _ = last
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -128,6 +126,6 @@ def _reinforce(
                 slope[start:end],
             )
         for k in range(code.shape[1]):
-            add_scaled(code[row, k], slope, gradient[k])
-        ascend(row, weights, gradient, moments, schedule)
+            add_scaled(code[row, k], slope, layer.gradient[k])
+        ascend(row, layer)
         current[row] = False

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nas_agents.parts.learning import searches_that_fit
 from nas_gym import checks
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers, kernel
 from nas_gym.kernels.streams import below, seed_streams, uniform
 from nas_gym.space import Space
 
@@ -31,6 +32,19 @@ def populations_that_fit(space: Space, settings: PopulationSettings) -> int:
     return searches_that_fit(settings.population * len(space.sizes))
 
 
+class _Ring(NamedTuple):
+    members: Array
+    rewards: Array
+    added: Array  # How many ever were.
+
+
+class _Draw(NamedTuple):
+    streams: Array
+    choices: Array
+    parents: Array
+    fresh: Array
+
+
 class Population:
     """The latest valid proposals of each search, in a ring, so that the oldest goes first."""
 
@@ -38,41 +52,32 @@ class Population:
         rows, length = len(seeds), len(space.sizes)
         self._space = space
         self._rules = (int(settings.tournament), int(settings.initial), float(settings.fresh))
-        self._ring = (
-            np.zeros((rows, settings.population, length), np.int16),
-            np.zeros((rows, settings.population)),  # Rewards.
-            np.zeros(rows, np.int64),  # How many were ever added.
+        self._ring = _Ring(
+            members=np.zeros((rows, settings.population, length), np.int16),
+            rewards=np.zeros((rows, settings.population)),
+            added=np.zeros(rows, np.int64),
         )
-        self._fresh = np.zeros(rows, np.bool_)
         self.streams = seed_streams(seeds, "evolution")
         self.choices = np.zeros((rows, length), np.int64)
         self.parents = np.zeros(rows, np.bool_)
+        self._draw = _Draw(self.streams, self.choices, self.parents, fresh=self.parents.copy())
 
     def select(self, active: Array) -> None:
         """Fill `choices` with tournament winners, flagged in `parents`, or uniform samples."""
-        outputs = (self.choices, self.parents, self._fresh)
-        if _select(active, *self._rules, *self._ring, self.streams, *outputs):
-            self._space.sample(self.streams, self._fresh, self.choices)
+        if _select(flags(active), *self._rules, self._ring, self._draw):
+            self._space.sample(self.streams, self._draw.fresh, self.choices)
 
     def add(self, rows: Array, choices: Array, reward: Array) -> None:
-        _add(rows, choices, reward, *self._ring)
+        _add(flags(rows), integers(choices), floats(reward), self._ring)
 
 
-@kernel
+@hot_kernel
 def _select(
-    active: Array,
-    tournament: int,
-    initial: int,
-    fresh_chance: float,
-    members: Array,
-    rewards: Array,
-    added: Array,
-    streams: Array,
-    choices: Array,
-    parents: Array,
-    fresh: Array,
+    active: Array, tournament: int, initial: int, fresh_chance: float, ring: _Ring, draw: _Draw
 ) -> bool:
     """Returns whether any row needs a uniform sample."""
+    members, rewards, added = ring
+    streams, choices, parents, fresh = draw
     any_fresh = False
     for row in range(len(active)):
         fresh[row] = active[row] and (added[row] < initial or uniform(streams, row) < fresh_chance)
@@ -90,10 +95,9 @@ def _select(
     return any_fresh
 
 
-@kernel
-def _add(
-    rows: Array, choices: Array, reward: Array, members: Array, rewards: Array, added: Array
-) -> None:
+@hot_kernel
+def _add(rows: Array, choices: Array, reward: Array, ring: _Ring) -> None:
+    members, rewards, added = ring
     for row in range(len(rows)):
         if rows[row]:
             oldest = added[row] % rewards.shape[1]

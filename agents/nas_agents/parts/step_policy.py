@@ -1,6 +1,7 @@
 """Policies for the sequential reductions: an affine map, or a tanh MLP, then a softmax (3.1)."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from nas_agents.parts.simd import (
     softmax,
     tanh,
 )
-from nas_gym.kernels.jit import Array, simd_kernel
+from nas_gym import ArgumentError
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
 from nas_gym.kernels.streams import seed_streams, uniform
 
 
@@ -30,6 +32,30 @@ def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
     """The numbers that one search keeps."""
     first, last = _padded(hidden or actions), _padded(actions)
     return (features + 1) * first + (hidden + 1) * last + steps * (2 * features + hidden + 2 * last)
+
+
+class _Now(NamedTuple):
+    streams: Array
+    observation: Array  # The latest.
+    layer: Array  # The first layer's output for it.
+    actions: Array
+
+
+class _Tape(NamedTuple):
+    """Each row's episode so far."""
+
+    steps: Array
+    changed: Array  # The features that changed,
+    change: Array  # by how much,
+    starts: Array  # and where each step's changes start.
+    units: Array  # Hidden ones, then a 1.
+    outputs: Array  # Logits and probabilities.
+    taken: Array
+
+
+class _Slopes(NamedTuple):
+    logits: Array
+    later: Array  # Of the first layer's output, summed over a step and all after it.
 
 
 class StepPolicy:
@@ -55,62 +81,59 @@ class StepPolicy:
         first[:, :-1, :hidden] = [
             g.normal(0, spread, (features, hidden)) for g in generators(seeds)
         ]
-        self.first = Weights(first, settings)
+        self.first = Weights.of(first, settings)
         # A zero last layer makes the first policy uniform.
-        self.second = Weights(np.zeros((rows, hidden and hidden + 1, last), f32), settings)
+        self.second = Weights.of(np.zeros((rows, hidden and hidden + 1, last), f32), settings)
         self._entropy = float(settings.entropy)
-        self._streams = seed_streams(seeds, "policy")
-        self._actions = np.zeros(rows, np.int64)
-        # The latest observation, and the first layer's output for it.
-        self._now = (np.zeros((rows, features), f32), np.zeros((rows, width), f32))
-        self._tape = (
-            np.zeros(rows, np.int64),  # Steps so far.
-            # The features that changed, by how much, and where each step's changes start.
-            np.zeros((rows, steps * features + 1), np.int32),
-            np.zeros((rows, steps * features + 1), f32),
-            np.zeros((rows, steps + 1), np.int64),
-            np.zeros((rows, steps, hidden and hidden + 1), f32),  # Hidden units, then a 1.
-            np.zeros((rows, steps, 2, last), f32),  # Logits and probabilities.
-            np.zeros((rows, steps), np.int64),  # Actions.
+        self._now = _Now(
+            streams=seed_streams(seeds, "policy"),
+            observation=np.zeros((rows, features), f32),
+            layer=np.zeros((rows, width), f32),
+            actions=np.zeros(rows, np.int64),
         )
-        self._slopes = (np.zeros(last, f32), np.zeros(width, f32))
+        self._tape = _Tape(
+            steps=np.zeros(rows, np.int64),
+            changed=np.zeros((rows, steps * features + 1), np.int32),
+            change=np.zeros((rows, steps * features + 1), f32),
+            starts=np.zeros((rows, steps + 1), np.int64),
+            units=np.zeros((rows, steps, hidden and hidden + 1), f32),
+            outputs=np.zeros((rows, steps, 2, last), f32),
+            taken=np.zeros((rows, steps), np.int64),
+        )
+        self._slopes = _Slopes(logits=np.zeros(last, f32), later=np.zeros(width, f32))
 
     def act(self, rows: Array, observation: Array, mask: Array) -> Array:
-        weights = (self.first.values, self.second.values)
-        state = (self._streams, *self._now, *self._tape)
-        _act(rows, observation, mask, *weights, *state, self._actions)
-        return self._actions
+        seen, mask = np.ascontiguousarray(observation, f32), np.ascontiguousarray(mask, np.int8)
+        if seen.shape != self._now.observation.shape:
+            raise ArgumentError("the observation does not have the shape that its space declares")
+        _act(flags(rows), seen, mask, self.first.values, self.second.values, self._now, self._tape)
+        return self._now.actions
 
     def reinforce(self, ended: Array, rows: Array, advantage: Array) -> None:
         """Close the episodes that ended, taking one step on those flagged in `rows`."""
-        state = (*self._slopes, *self._tape, *self.first.arrays, *self.second.arrays)
-        _reinforce(ended, rows, advantage, self._entropy, *state)
+        results = flags(ended), flags(rows), floats(advantage)
+        _reinforce(*results, self._entropy, self._slopes, self._tape, self.first, self.second)
 
 
-@simd_kernel
+@hot_simd_kernel
 def _act(
     rows: Array,
     observation: Array,
     mask: Array,
     first: Array,
     second: Array,
-    streams: Array,
-    latest: Array,
-    layer: Array,
-    steps: Array,
-    changed: Array,
-    change: Array,
-    starts: Array,
-    units: Array,
-    outputs: Array,
-    taken: Array,
-    actions: Array,
+    state: _Now,
+    tape: _Tape,
 ) -> None:
+    streams, latest, layer, actions = state
+    steps, changed, change, starts, units, outputs, taken = tape
     features, hidden = observation.shape[1], units.shape[2] - 1
     for row in range(len(rows)):
         if not rows[row]:
             continue
         t, total, before, now = steps[row], layer[row], latest[row], observation[row]
+        if t == taken.shape[1]:
+            raise ValueError("an episode has taken more steps than its reduction declares")
         if t == 0:
             copy(first[row, features], total)
             clear(before)
@@ -144,31 +167,20 @@ def _act(
         steps[row] += 1
 
 
-@simd_kernel
+@hot_simd_kernel
 def _reinforce(
     ended: Array,
     rows: Array,
     advantage: Array,
     entropy: float,
-    slope: Array,
-    later_slopes: Array,
-    steps: Array,
-    changed: Array,
-    change: Array,
-    starts: Array,
-    units: Array,
-    outputs: Array,
-    taken: Array,
-    first: Array,
-    first_gradient: Array,
-    first_moments: Array,
-    first_schedule: Array,
-    second: Array,
-    second_gradient: Array,
-    second_moments: Array,
-    second_schedule: Array,
+    slopes: _Slopes,
+    tape: _Tape,
+    first: Weights,
+    second: Weights,
 ) -> None:
-    features, hidden = first.shape[1] - 1, units.shape[2] - 1
+    slope, later_slopes = slopes
+    steps, changed, change, starts, units, outputs, taken = tape
+    features, hidden = first.values.shape[1] - 1, units.shape[2] - 1
     for row in range(len(rows)):
         length = steps[row]
         if ended[row]:
@@ -182,14 +194,16 @@ def _reinforce(
             if hidden > 0:
                 unit = units[row, t]
                 for k in range(hidden + 1):
-                    add_scaled(unit[k], slope, second_gradient[k])
+                    add_scaled(unit[k], slope, second.gradient[k])
                 for k in range(hidden):
-                    later_slopes[k] += (f32(1) - unit[k] * unit[k]) * dot(second[row, k], slope)
+                    later_slopes[k] += (f32(1) - unit[k] * unit[k]) * dot(
+                        second.values[row, k], slope
+                    )
             else:
                 add_scaled(f32(1), slope, later_slopes)
             for k in range(starts[row, t], starts[row, t + 1]):
-                add_scaled(change[row, k], later_slopes, first_gradient[changed[row, k]])
-        copy(later_slopes, first_gradient[features])
-        ascend(row, first, first_gradient, first_moments, first_schedule)
+                add_scaled(change[row, k], later_slopes, first.gradient[changed[row, k]])
+        copy(later_slopes, first.gradient[features])
+        ascend(row, first)
         if hidden > 0:
-            ascend(row, second, second_gradient, second_moments, second_schedule)
+            ascend(row, second)

@@ -1,0 +1,51 @@
+"""What a proposing agent keeps for a batch of searches."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.kernels.jit import Array
+
+
+class Proposer(ABC):
+    """The state of a batch of searches, a row for each. Results may come in any order."""
+
+    @abstractmethod
+    def ask(self, active: Array) -> Array:
+        """A row of choices for each search that is flagged."""
+
+    @abstractmethod
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        """`info` has the `choices` that were scored, `evaluated`, `valid`, `cached`, `score` and
+        `cost`, and what a limit or several objectives add."""
+
+    def note(self) -> Any:
+        """What `tell` needs to know of the last `ask`, if other calls come between the two."""
+        return None
+
+    def recall(self, note: Any) -> None:
+        """Called before `tell`, with that note."""
+        return
+
+
+class InFull(Proposer):
+    """Adds the highest fidelity to the proposals of one that knows nothing of it."""
+
+    def __init__(self, inner: Proposer, rows: int, space: FidelitySpace) -> None:
+        self._inner = inner
+        self._choices = np.full((rows, len(space.sizes)), len(space.levels) - 1)
+
+    def ask(self, active: Array) -> Array:
+        self._choices[:, :-1] = self._inner.ask(active)
+        return self._choices
+
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        self._inner.tell(reward, info | {"choices": np.ascontiguousarray(info["choices"][:, :-1])})
+
+    def note(self) -> Any:
+        return self._inner.note()
+
+    def recall(self, note: Any) -> None:
+        self._inner.recall(note)
