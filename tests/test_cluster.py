@@ -88,7 +88,7 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
 
 
 def test_what_is_sent_to_a_node_needs_none_of_this_disk(arguments, tmp_path, monkeypatch):
-    from nas_benchmarks.study.arms import environment
+    from nas_benchmarks.study.environments import environment
     from nas_benchmarks.workers.cluster import _pack
     from nas_gym.outcome import Trial
 

@@ -4,25 +4,32 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nas_benchmarks.calls import compare, resume, search
     from nas_benchmarks.experiments.experiment import report, reproduce
     from nas_benchmarks.prediction import predict
+    from nas_benchmarks.reporting.figures import plot
+    from nas_benchmarks.reporting.frames import curve_frame, seed_frame
     from nas_benchmarks.runs.results import Results, load_results
-    from nas_benchmarks.study.calls import compare, resume, search
 
 __all__ = [
     "Results",
     "compare",
+    "curve_frame",
     "load_results",
+    "plot",
     "predict",
     "report",
     "reproduce",
     "resume",
     "search",
+    "seed_frame",
 ]
 _MODULES = {
     **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
     **dict.fromkeys(("Results", "load_results"), "runs.results"),
-    **dict.fromkeys(("compare", "resume", "search"), "study.calls"),
+    **dict.fromkeys(("compare", "resume", "search"), "calls"),
+    **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
+    "plot": "reporting.figures",
     "predict": "prediction",
 }
 

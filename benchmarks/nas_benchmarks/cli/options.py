@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 import nas_benchmarks
+from nas_agents import Agent, agent_class
 from nas_benchmarks.workers.processes import usable_cores
-from nas_gym import ArgumentError
+from nas_gym import ArgumentError, TrialError
 
 Command = Callable[..., None]
 # Environment arguments that are names, even when they look like numbers.
@@ -25,6 +26,7 @@ _NAMES = (
     "cost",
     "choices",
     "label_separator",
+    *("downloads", "families", "metrics", "agents", "fidelity", "limit", "objectives"),
 )
 
 
@@ -37,15 +39,37 @@ def _value(text: str) -> Any:
 
 
 def pairs(flag: str, items: Sequence[str]) -> dict[str, Any]:
-    found = {}
+    found, named = {}, _NAMES if flag == "--set" else ("trained",)
     for item in items:
         key, equals, text = item.partition("=")
         if not key or not equals:
             raise ArgumentError(f"{flag} takes KEY=VALUE, not {item!r}")
         found[key] = (
-            text if flag == "--set" and (key in _NAMES or key.endswith("_column")) else _value(text)
+            text if key.rpartition(".")[2] in named or key.endswith("_column") else _value(text)
         )
     return found
+
+
+def agents_named(names: Sequence[str], options: Sequence[str]) -> dict[str, Agent]:
+    """Each name is AGENT or LABEL=AGENT. An option with no label goes to all who take it."""
+    classes: dict[str, type[Agent]] = {}
+    for entry in names:
+        label, _, name = entry.strip().rpartition("=")
+        if (label or name) in classes:
+            raise ArgumentError(
+                f"--agents lists {label or name} twice; tell them apart as LABEL={name}"
+            )
+        classes[label or name] = agent_class(name)
+    fields = {label: cls.setting_names() for label, cls in classes.items()}
+    settings: dict[str, dict[str, Any]] = {label: {} for label in classes}
+    for key, value in sorted(pairs("--opt", options).items(), key=lambda item: "." in item[0]):
+        label, _, setting = key.rpartition(".")
+        if label and label not in classes:
+            raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
+        takers = [label] if label else [a for a in classes if setting in fields[a]] or list(classes)
+        for taker in takers:
+            settings[taker][setting] = value
+    return {label: cls(**settings[label]) for label, cls in classes.items()}
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -63,6 +87,9 @@ set_option = click.option(
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, not a table."
 )
+traceback_option = click.option(
+    "--traceback", is_flag=True, help="Print the traceback of each failed trial."
+)
 budget_options = _options(
     click.option("--queries", type=float, metavar="N", help="Budget: distinct valid evaluations."),
     click.option("--proposals", type=float, metavar="N", help="Budget: all proposals."),
@@ -73,7 +100,7 @@ ray_option = click.option("--ray", metavar="ADDRESS", help="Run on this Ray clus
 resource_options = _options(
     ray_option,
     click.option("--cpus", type=float, metavar="N", help="CPUs for each worker."),
-    click.option("--gpus", default=0.0, metavar="N", help="GPUs for each worker, with --ray."),
+    click.option("--gpus", default=0.0, metavar="N", help="GPUs for each worker."),
 )
 study_worker_options = _options(
     click.option("--workers", type=int, help="Processes. Default: one per core."),
@@ -93,6 +120,20 @@ search_options = _options(
         "--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="An agent's setting; repeatable."
     ),
     click.option(
+        "--start",
+        multiple=True,
+        metavar="JSON",
+        help="""Values to evaluate first, such as '{"rate": 0.01}'; repeatable.""",
+    ),
+    click.option(
+        "--wrapper",
+        "wrappers",
+        multiple=True,
+        metavar="MODULE:NAME",
+        help="A wrapper between the search and the agent; repeatable.",
+    ),
+    traceback_option,
+    click.option(
         "--simulate",
         type=int,
         metavar="N",
@@ -106,22 +147,29 @@ search_options = _options(
 
 
 @contextlib.contextmanager
-def users_code() -> Iterator[None]:
+def users_code(traceback: bool = False) -> Iterator[None]:
     """my_module is in the current folder, and what it prints stays out of the results."""
     sys.path.append(str(Path.cwd()))
-    with contextlib.redirect_stdout(sys.stderr):
-        yield
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except TrialError as error:
+        for note in getattr(error, "__notes__", ()) if traceback else ():
+            click.echo(note, err=True)
+        raise
 
 
-def show(results: "nas_benchmarks.Results", as_json: bool) -> None:
+def show(results: "nas_benchmarks.Results", as_json: bool, traceback: bool = False) -> None:
     from nas_benchmarks.reporting import summary
 
-    judged = results.claims or results.tables
-    if as_json:
-        click.echo(json.dumps(results.to_dict()))
-    else:
-        click.echo(summary.findings(results) if judged else summary.as_table(results))
-    for warning in summary.warnings(results, differences=not judged):
+    click.echo(json.dumps(results.to_dict()) if as_json else summary.as_table(results))
+    for records in results.records.values() if traceback else ():
+        for record in records:
+            for number, notes in record.trials.items():
+                if "traceback" in notes:
+                    where = f"{record.agent}, seed {record.seed}, proposal {number}"
+                    click.echo(f"{where}:\n{notes['traceback']}", err=True)
+    for warning in summary.warnings(results):
         click.echo(f"Warning: {warning}", err=True)
     if results.page:
         click.echo(f"Report: {results.page}", err=True)

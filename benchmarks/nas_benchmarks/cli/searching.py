@@ -1,14 +1,14 @@
 """The commands search, compare and resume."""
 
-import dataclasses
-from collections.abc import Sequence
+import json
 from typing import Any
 
 import click
 
 import nas_benchmarks
-from nas_agents import AGENTS, Agent, agent_class
+from nas_agents import AGENTS
 from nas_benchmarks.cli.options import (
+    agents_named,
     budget_options,
     json_option,
     on_every_core,
@@ -18,42 +18,24 @@ from nas_benchmarks.cli.options import (
     search_options,
     show,
     study_worker_options,
+    traceback_option,
     users_code,
 )
 from nas_gym import ArgumentError
 
 
-def _agents(names: Sequence[str], options: Sequence[str]) -> dict[str, Agent]:
-    """Each name is AGENT or LABEL=AGENT. An option with no label goes to all who take it."""
-    classes: dict[str, type[Agent]] = {}
-    for entry in names:
-        label, _, name = entry.strip().rpartition("=")
-        if (label or name) in classes:
-            raise ArgumentError(
-                f"--agents lists {label or name} twice; tell them apart as LABEL={name}"
-            )
-        classes[label or name] = agent_class(name)
-    fields = {
-        label: [f.name for f in dataclasses.fields(c.Settings)] for label, c in classes.items()
-    }
-    settings: dict[str, dict[str, Any]] = {label: {} for label in classes}
-    for key, value in sorted(pairs("--opt", options).items(), key=lambda item: "." in item[0]):
-        label, _, setting = key.rpartition(".")
-        if label and label not in classes:
-            raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
-        takers = [label] if label else [a for a in classes if setting in fields[a]] or list(classes)
-        for taker in takers:
-            settings[taker][setting] = value
-    return {label: cls(**settings[label]) for label, cls in classes.items()}
-
-
 def _compare(
     env: str, names: list[str], sets: list[str], opt: list[str], as_json: bool, **options: Any
 ) -> None:
-    with users_code():
-        agents, options["env_kwargs"] = _agents(names, opt), pairs("--set", sets)
+    traceback = options.pop("traceback")
+    try:
+        options["start"] = [json.loads(text) for text in options["start"]]
+    except ValueError as error:
+        raise ArgumentError(f"--start takes a JSON object: {error}") from None
+    with users_code(traceback):
+        agents, options["env_kwargs"] = agents_named(names, opt), pairs("--set", sets)
         results = nas_benchmarks.compare(env, agents, progress=True, **options)
-    show(results, as_json)
+    show(results, as_json, traceback)
 
 
 @click.command()
@@ -66,8 +48,8 @@ def _compare(
 def search(env: str, agent: str, seed: int, **options: Any) -> None:
     """Run one search, and show the best architecture.
 
-    ENV is an id from `nas-gym list`, or my_module:my_task. The search stops at the first budget
-    limit reached. With none given, ENV's default applies.
+    ENV is an id from `nas-gym list`, my_module:MyId-v0 or my_module:my_task. The search stops at
+    the first budget limit reached. With none given, ENV's default applies.
     """
     _compare(env, [agent], seeds=[seed], keep="evaluations", parallel=None, **options)
 
@@ -81,8 +63,8 @@ def search(env: str, agent: str, seed: int, **options: Any) -> None:
 def compare(env: str, agents: str, **options: Any) -> None:
     """Compare agents over many seeds, under one budget.
 
-    ENV is an id from `nas-gym list`, or my_module:my_task. Each search stops at the first budget
-    limit reached. With none given, ENV's default applies.
+    ENV is an id from `nas-gym list`, my_module:MyId-v0 or my_module:my_task. Each search stops at
+    the first budget limit reached. With none given, ENV's default applies.
     """
     _compare(env, agents.split(","), **on_every_core(options))
 
@@ -93,10 +75,12 @@ def compare(env: str, agents: str, **options: Any) -> None:
 @click.option("--workers", type=int, help="Default: as before.")
 @ray_option
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Where data has moved to.")
+@click.option("--retry-failed", is_flag=True, help="Run the failed trials again.")
+@traceback_option
 @json_option
-def resume(folder: str, sets: list[str], as_json: bool, **options: Any) -> None:
+def resume(folder: str, sets: list[str], as_json: bool, traceback: bool, **options: Any) -> None:
     """Carry on with an interrupted run, or extend its budget."""
-    with users_code():
+    with users_code(traceback):
         moved = pairs("--set", sets)
         results = nas_benchmarks.resume(folder, env_kwargs=moved, progress=True, **options)
-    show(results, as_json)
+    show(results, as_json, traceback)

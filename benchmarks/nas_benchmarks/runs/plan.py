@@ -1,12 +1,14 @@
 """What a run was asked to do, as its folder remembers it."""
 
 import itertools
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from nas_gym import ArgumentError, checks
+from nas_gym.search.about import stored_name
 
 MAX_SEEDS, MAX_WORKERS = 100_000, 4096
 
@@ -31,8 +33,8 @@ class Compute:
             checks.text("ray", self.ray)
         if self.cpus is not None:
             checks.positive("cpus", self.cpus)
-        if checks.number("gpus", self.gpus) and not self.ray:
-            raise ArgumentError("gpus is for a Ray cluster; local workers see every GPU")
+        if checks.number("gpus", self.gpus) and self.workers == 0:
+            raise ArgumentError("gpus is for workers; with workers=0, trials see every GPU")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Plan:
     # ...or one of the papers' experiments.
     experiment: str | None = None
     quick: bool = False
+    # By name: an environment, its arguments and its own rules.
+    benchmarks: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
+    wrappers: list[str | None] = field(default_factory=list)  # The names that import them.
+    start: list[dict[str, Any]] = field(default_factory=list)  # Values to evaluate first.
+    began_in_format: int = 2
     folder: str = field(default_factory=lambda: str(Path.cwd()))  # For relative paths and imports.
 
 
@@ -59,3 +66,12 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
     if not 1 <= len(set(listed)) == len(listed) <= MAX_SEEDS:
         checks.refuse("seeds", f"from 1 to {MAX_SEEDS:,} distinct integers", seeds)
     return [checks.integer("seed", seed, 0, checks.MAX_SEED) for seed in listed]
+
+
+def as_json(value: Any) -> Any:
+    """The value as it would come back from a file."""
+
+    def fallback(item: object) -> Any:
+        return stored_name(item) if checks.plain(item) is item else checks.plain(item)
+
+    return json.loads(json.dumps(value, default=fallback))

@@ -1,7 +1,6 @@
 """A run folder's database, `run.sqlite`. Its `user_version` is the format's number."""
 
 import contextlib
-import dataclasses
 import json
 import math
 import sqlite3
@@ -9,18 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from filelock import FileLock, Timeout
 
+from nas_benchmarks.runs.plan import Compute, Plan, as_json
+from nas_benchmarks.runs.under_way import uncharged_epochs, under_way
 from nas_gym import DataError
+from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import from_json, to_json
-from nas_gym.task import task_class
 
-NAME, FORMAT = "run.sqlite", 1
+NAME, FORMAT = "run.sqlite", 2
 _SPARE_BYTES = 2**20  # Given back when the disk is full, so that the last result still fits.
-_SCHEMA = (
+_FORMAT_1 = (
     "CREATE TABLE plan (plan TEXT NOT NULL)",
     # For each arm, a record with no history: its protocol and settings.
     "CREATE TABLE arms (label TEXT PRIMARY KEY, record TEXT NOT NULL)",
@@ -37,6 +37,15 @@ _SCHEMA = (
         drawn INTEGER, spent REAL, seconds REAL, choices TEXT,
         PRIMARY KEY (label, seed, queries)) WITHOUT ROWID""",
 )
+_TO_FORMAT_2 = (
+    # What many records have in common, by its digest: a protocol, and the facts about a task.
+    "CREATE TABLE shared (digest TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "ALTER TABLE outcomes ADD COLUMN metrics TEXT NOT NULL DEFAULT '{}'",
+    "ALTER TABLE outcomes ADD COLUMN fidelity REAL",
+    "UPDATE plan SET plan = json_set(plan, '$.began_in_format', 1)",
+    "PRAGMA user_version = 2",
+)
+_SHARED = ("protocol", "about")
 _OF_SEARCH = "label = ? AND seed = ?"
 
 
@@ -47,6 +56,7 @@ class Run:
         self.folder, self._path = folder, folder / NAME
         self._spare, self._lock = folder / "run.spare", FileLock(folder / "run.lock")
         self._writing = False
+        self._shared: dict[str, Any] = {}
         if not create and not self._path.exists():
             fault = f"holds no run ({NAME})" if folder.exists() else "does not exist"
             raise DataError(f"{folder} {fault}")
@@ -59,11 +69,17 @@ class Run:
             self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None)
             stack.callback(self._db.close)
             (self._format,) = self._db.execute("PRAGMA user_version").fetchone()
-            if self._format not in (0, FORMAT):
+            if not 0 <= self._format <= FORMAT:
                 raise DataError(
-                    f"{self._path} has format {self._format}, and this nas-gym reads {FORMAT}"
+                    f"{self._path} has format {self._format}, and this nas-gym reads 1 to {FORMAT}"
                 )
-            if not write:
+            self._file = self._db
+            if self._format == 1:  # The file is migrated only once something is written to it.
+                self._db = sqlite3.connect(":memory:", isolation_level=None)
+                stack.callback(self._db.close)
+                self._file.backup(self._db)
+                self._db.executescript(";".join(_TO_FORMAT_2))
+            elif not write:
                 self._db.execute("BEGIN")  # One snapshot for every read.
             self._closing = stack.pop_all()
 
@@ -123,14 +139,15 @@ class Run:
     def started(self) -> bool:
         return bool(self._format)
 
-    def plan(self) -> dict[str, Any]:
+    def plan(self) -> Plan:
         if not self.started:
             raise DataError(f"the run in {self.folder} never started: give its command again")
         with self._explained():
-            return dict(json.loads(self._read("SELECT plan FROM plan")[0][0]))
+            stored = json.loads(self._read("SELECT plan FROM plan")[0][0])
+            return Plan(**stored | {"compute": Compute(**stored["compute"])})
 
-    def set_plan(self, plan: dict[str, Any], blanks: list[Record]) -> None:
-        schema = () if self.started else (*_SCHEMA, f"PRAGMA user_version = {FORMAT}")
+    def set_plan(self, plan: Plan, blanks: list[Record]) -> None:
+        schema, self._db = [(*_FORMAT_1, *_TO_FORMAT_2), _TO_FORMAT_2, ()][self._format], self._file
         if not self._writing:  # Until here, a run that is refused has not been touched.
             with self._explained():
                 self._closing.callback(self._fold_in_log)
@@ -138,32 +155,62 @@ class Run:
                 self._spare.write_bytes(b"\1" * _SPARE_BYTES)
                 self._db.execute("PRAGMA journal_mode = WAL")
             self._writing = True
+        sharing, lines = self._lines(blanks)
         self._write(
             *((statement,) for statement in (*schema, "DELETE FROM plan", "DELETE FROM arms")),
-            ("INSERT INTO plan VALUES (?)", json.dumps(plan)),
+            (
+                "INSERT INTO plan VALUES (?)",
+                json.dumps(as_json(vars(plan) | {"compute": vars(plan.compute)})),
+            ),
+            *sharing,
             *(
-                ("INSERT INTO arms VALUES (?, ?)", blank.agent, json.dumps(to_json(blank)))
-                for blank in blanks
+                ("INSERT INTO arms VALUES (?, ?)", b.agent, line)
+                for b, line in zip(blanks, lines, strict=True)
             ),
         )
         self._format = FORMAT
 
+    def _lines(self, records: list[Record]) -> tuple[list[tuple[Any, ...]], list[str]]:
+        """The records as JSON, after the statements that store what they share."""
+        digests: dict[int, str] = {}
+        statements, lines = [], []
+        for record in records:
+            stored = to_json(record)
+            for name in _SHARED:
+                if (known := id(getattr(record, name))) not in digests:
+                    digests[known] = digest(text := json.dumps(stored[name]))[:16]
+                    statements.append(
+                        ("INSERT OR IGNORE INTO shared VALUES (?, ?)", digests[known], text)
+                    )
+                stored[name] = digests[known]
+            lines.append(json.dumps(stored))
+        return statements, lines
+
+    def _record(self, line: str) -> Record:
+        stored = json.loads(line)
+        for name in _SHARED if stored["format"] > 1 else ():
+            if (key := stored[name]) not in self._shared:
+                ((text,),) = self._read("SELECT value FROM shared WHERE digest = ?", key)
+                self._shared[key] = json.loads(text)
+            stored[name] = self._shared[key]
+        return from_json(stored)
+
     def blanks(self) -> dict[str, Record]:
         with self._explained():
             rows = self._read("SELECT label, record FROM arms ORDER BY rowid")
-            return {label: from_json(json.loads(line)) for label, line in rows}
+            return {label: self._record(line) for label, line in rows}
 
     def add_records(self, records: list[Record], seconds: float) -> None:
         insert, each = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", seconds / len(records)
-        self._write(
-            *((insert, r.agent, str(r.seed), json.dumps(to_json(r)), each) for r in records)
-        )
+        sharing, lines = self._lines(records)
+        pairs = zip(records, lines, strict=True)
+        self._write(*sharing, *((insert, r.agent, str(r.seed), line, each) for r, line in pairs))
 
     def finished(self, label: str) -> list[tuple[Record, float]]:
         """Each with its share of the time spent searching."""
         with self._explained():
             rows = self._read("SELECT record, search_seconds FROM records WHERE label = ?", label)
-            return [(from_json(json.loads(line)), seconds) for line, seconds in rows]
+            return [(self._record(line), seconds) for line, seconds in rows]
 
     def search_seconds(self, label: str) -> float:
         with self._explained():
@@ -174,8 +221,8 @@ class Run:
         self, key: tuple[str, str, str], outcome: Outcome
     ) -> Iterator[tuple[Any, ...]]:
         numbers = (outcome.score, outcome.cost, outcome.test)
-        notes = json.dumps(outcome.notes())
-        yield "INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *numbers, notes
+        rest = (json.dumps(outcome.notes()), json.dumps(outcome.metrics), outcome.fidelity)
+        yield f"INSERT OR REPLACE INTO outcomes VALUES (?{', ?' * 8})", *key, *numbers, *rest
         if outcome.model:
             yield (
                 "INSERT OR IGNORE INTO models VALUES (?, ?, ?, ?, ?)",
@@ -186,6 +233,15 @@ class Run:
 
     def add_outcome(self, label: str, seed: str, choices: list[int], outcome: Outcome) -> None:
         self._write(*self._outcome_statements((label, seed, json.dumps(choices)), outcome))
+
+    def replace_outcome(self, label: str, seed: str, failed: Evaluation, outcome: Outcome) -> None:
+        """The search's record is then out of date, and so it counts as unfinished."""
+        spend = f"UPDATE evaluations SET spent = spent + ? WHERE {_OF_SEARCH} AND queries >= ?"
+        self._write(
+            *self._outcome_statements((label, seed, json.dumps(failed.choices)), outcome),
+            (spend, outcome.cost - failed.outcome.cost, label, seed, failed.queries),
+            (f"DELETE FROM records WHERE {_OF_SEARCH}", label, seed),
+        )
 
     def add_evaluation(self, label: str, seed: str, drawn: int, evaluation: Evaluation) -> None:
         proposals, queries, spent, seconds, choices, outcome = evaluation
@@ -207,12 +263,12 @@ class Run:
         with self._explained():
             query = f"SELECT choices, weights FROM models WHERE {_OF_SEARCH}"
             weights = dict(self._read(query, label, seed)) if models else {}
-            query = f"SELECT choices, score, cost, test, notes FROM outcomes WHERE {_OF_SEARCH}"
-            for choices, *numbers, text in self._read(query, label, seed):
-                score, cost, test = (math.nan if x is None else x for x in numbers)
-                notes = json.loads(text)
+            query = "SELECT choices, score, cost, test, notes, metrics, fidelity FROM outcomes"
+            for choices, *row in self._read(f"{query} WHERE {_OF_SEARCH}", label, seed):
+                score, cost, test = (math.nan if x is None else x for x in row[:3])
+                notes, metrics, model = json.loads(row[3]), json.loads(row[4]), weights.get(choices)
                 outcome = Outcome(
-                    score, cost, test, notes.pop("fault"), notes, weights.get(choices)
+                    score, cost, test, notes.pop("fault"), notes, model, metrics, row[5]
                 )
                 found[tuple(json.loads(choices))] = outcome
         return found
@@ -235,23 +291,15 @@ class Run:
     def records(self, blank: Record) -> list[Record]:
         """An arm's finished searches, and those under way as far as they have come."""
         found = {record.seed: record for record, _ in self.finished(blank.agent)}
-        query = "SELECT seed, MAX(queries) FROM evaluations WHERE label = ? GROUP BY seed"
+        query = (
+            "SELECT seed, (SELECT MAX(queries) FROM evaluations WHERE label = ?1 AND seed = s.seed)"
+        )
+        query += " FROM (SELECT DISTINCT seed FROM outcomes WHERE label = ?1) AS s"
         with self._explained():
             for seed, queries in self._read(query, blank.agent):
-                if int(seed) not in found or found[int(seed)].queries < queries:
+                if int(seed) not in found or found[int(seed)].queries < (queries or 0):
                     stored = [entry for _, entry in self.evaluations(blank.agent, seed, False)]
-                    found[int(seed)] = _under_way(blank, int(seed), stored)
+                    if blank.about.fidelity:
+                        stored += uncharged_epochs(stored, self.outcomes(blank.agent, seed, False))
+                    found |= {int(seed): under_way(blank, int(seed), stored)} if stored else {}
         return sorted(found.values(), key=lambda record: record.seed or 0)
-
-
-def _under_way(blank: Record, seed: int, stored: list[Evaluation]) -> Record:
-    totals = ("proposals", "queries", "cost", "seconds")
-    history = {key: np.array([getattr(e, key) for e in stored]) for key in (*totals, "choices")}
-    score, test = np.array([(e.outcome.score, e.outcome.test) for e in stored]).T
-    floor = task_class(blank.protocol["task"]).floor
-    history |= {"valid": ~np.isnan(score), "score": np.nan_to_num(score, nan=floor), "test": test}
-    trials = {
-        e.proposals: e.outcome.notes() for e in stored if e.outcome.details or e.outcome.fault
-    }
-    last = {key: getattr(stored[-1], key) for key in totals}
-    return dataclasses.replace(blank, seed=seed, history=history, trials=trials, **last)

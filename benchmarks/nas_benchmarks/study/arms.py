@@ -1,52 +1,53 @@
 """An arm of a study: one agent on one environment, under one budget."""
 
 import dataclasses
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from nas_agents import Agent
+from nas_agents import Agent, make_agent
 from nas_agents.base import VectorAgent
 from nas_agents.proposing import ProposingAgent
-from nas_gym import ENV_IDS, ArgumentError, Objective, checks
-from nas_gym.episodes import build_task
-from nas_gym.objective import objective_spec
+from nas_benchmarks.runs.plan import as_json
+from nas_benchmarks.study.environments import environment as environment
+from nas_gym import ArgumentError, checks
+from nas_gym.reductions import Bandit
+from nas_gym.search.about import mark_of
+from nas_gym.space import INVALID
 from nas_gym.task import Task, TrainedTask
-from nas_gym.wrappers import Record, wrap_search
+from nas_gym.wrappers import Record, find_search, wrap_search
 
 MAX_SIMULATED = 10_000
 _CACHE_BYTES = 256 * 2**20  # For the caches of one batch.
 _BYTES_PER_QUERY = 64  # At worst: 16 per slot, in a table that is a quarter full.
+Agents = Sequence[str | Agent] | Mapping[str, str | Agent]
+Wrapper = Callable[[Any], Any]
 
 
-def environment(env: str | Objective, env_kwargs: Mapping[str, Any]) -> EnvSpec:
-    """A spec that holds its task ready built, so that every search shares the loaded data."""
-    name = env if isinstance(env, Objective) else str(env).removeprefix("nas_gym:")
-    if isinstance(name, Objective) or ":" in name:
-        spec = objective_spec(name)
-    elif name in ENV_IDS:
-        spec = gymnasium.spec(name)
-    else:
-        checks.refuse("the environment", f"one of {', '.join(ENV_IDS)}, or my_module:my_task", env)
-    arguments = {**spec.kwargs, **env_kwargs}
-    common = {key: arguments.pop(key, None) for key in ("reduction", "reward")}
-    arguments.pop("render_mode", None)
-    task, settings = build_task(arguments.pop("task"), *common.values(), arguments)  # type: ignore[call-arg]
-    return dataclasses.replace(spec, kwargs={"task": task, **common, **settings})
+def labelled(agents: Agents) -> dict[str, Agent]:
+    listed = list(agents.values() if isinstance(agents, Mapping) else agents or ())
+    if isinstance(agents, str) or not listed or not all(isinstance(a, str | Agent) for a in listed):
+        checks.refuse("agents", "names or Agents, in a list or in a dictionary by label", agents)
+    names = (a if isinstance(a, str) else a.name or type(a).__name__ for a in listed)
+    found: dict[str, Agent] = {}
+    for label, agent in zip(agents if isinstance(agents, Mapping) else names, listed, strict=True):
+        if checks.text("each label", label) in found:
+            raise ArgumentError(f"agents lists {label} twice")
+        found[label] = make_agent(agent) if isinstance(agent, str) else agent
+    return found
 
 
-def as_json(value: Any) -> Any:
-    """The value as it would come back from a file."""
-
-    def fallback(item: object) -> Any:
-        return repr(item) if checks.plain(item) is item else checks.plain(item)
-
-    return json.loads(json.dumps(value, default=fallback))
+def wrapper_name(wrapper: Any) -> str:
+    """With a mark where the name alone would not tell two wrappers apart."""
+    inner = wrapper.func if isinstance(wrapper, partial) else wrapper
+    name = getattr(inner, "__name__", type(inner).__name__)
+    plain = isinstance(wrapper, type) or "<" not in getattr(wrapper, "__qualname__", "<")
+    return name if plain else f"{name}#{mark_of(wrapper)}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Arm:
     simulate: int | None = None  # Simulated workers.
     # Applied to each record in the worker, so that long histories never pile up.
     shorten: Callable[[Record], Record] | None = None
+    wrappers: Sequence[Wrapper] = ()  # The user's, between the search and the agent.
+    first: Sequence[list[int]] = ()  # Architectures to evaluate before the agent's own.
 
     @property
     def task(self) -> Task:
@@ -73,22 +76,69 @@ class Arm:
     @property
     def proposes(self) -> bool:
         """Whether the agent can go on while results are outstanding."""
-        return isinstance(self.agent, ProposingAgent) and self.spec.kwargs["reduction"] == "bandit"
+        direct = self.spec.kwargs["reduction"] is Bandit and not self.wrappers
+        return direct and isinstance(self.agent, ProposingAgent)
 
     def wrap(self, env: Any, shared: bool = False) -> Any:
         every_trial = self.trained and self.rules["keep"] == "improvements"
         rules: dict[str, Any] = self.rules | ({"keep": "evaluations"} if every_trial else {})
         return wrap_search(env, shared=shared, **rules)
 
+    def open(self, seeds: list[int]) -> Any:
+        """The environment that the agent acts in, reset with those seeds."""
+        env = gymnasium.make(self.spec)
+        if isinstance(agent := self.agent, VectorAgent):
+            episodes, copy = agent.episodes_at_once(env), agent.keeps_arrays or bool(self.wrappers)
+            envs = gymnasium.make_vec(self.spec, len(seeds) * episodes, copy=copy)
+            env = self.wrap(envs, episodes > 1)
+        else:
+            env = self.wrap(env)
+        search = find_search(env)
+        assert search
+        env.reset(seed=seeds if len(seeds) > 1 else seeds[0])
+        search.fix_seeds()
+        for wrapper in self.wrappers:
+            name, vector = wrapper_name(wrapper), isinstance(agent, VectorAgent)
+            try:
+                env = wrapper(env)
+            except (AssertionError, TypeError, ValueError, AttributeError) as error:
+                kind = "a vector environment (see gymnasium.wrappers.vector)"
+                raise ArgumentError(
+                    f"the wrapper {name} refuses what {self.label} acts in, which is "
+                    f"{kind if vector else 'a single environment'}: {error}"
+                ) from error
+            if find_search(env) is not search:
+                raise ArgumentError(f"the wrapper {name} must return a wrapper of what it is given")
+        if self.wrappers:
+            env.reset(seed=seeds[0])
+            env.action_space.seed(seeds[0])
+        return env
+
     @cached_property
     def blank_record(self) -> Record:
         """That of a search yet to start. Also refuses, before anything runs, an arm that cannot."""
         env = self.wrap(gymnasium.make(self.spec))
-        settings = as_json(dataclasses.asdict(self.agent.settings(env)))
+        problem = env.unwrapped.problem
+        settings = as_json(dataclasses.asdict(self.agent.settings(env)) | self.agent.notes(problem))
         record: Record = env.search.record()
         protocol = dict(record.protocol)
         if isinstance(self.agent, VectorAgent):
             self.agent.searches_at_once(env)
+        if self.wrappers:
+            protocol["wrappers"] = list(map(wrapper_name, self.wrappers))
+            if self.simulate or (problem.goal.objectives and self.agent.knows_objectives):
+                cause = "simulated workers" if self.simulate else "several objectives"
+                raise ArgumentError(f"with {cause}, {self.label} cannot see the wrappers' reward")
+            self.open([0])
+        if self.first:
+            protocol["first"] = list(self.first)
+            for choices, key in zip(
+                self.first, problem.space.keys(np.array(self.first)), strict=True
+            ):
+                if key == INVALID:
+                    raise ArgumentError(
+                        f"start has {problem.space.values_of(choices)}, which is invalid"
+                    )
         if self.simulate is not None:
             protocol["simulate"] = checks.integer("simulate", self.simulate, 1, MAX_SIMULATED)
             if self.trained:
@@ -105,18 +155,20 @@ class Arm:
         blank = self.blank_record
         known = {"agent": self.label, "settings": blank.settings}
         known["protocol"] = blank.protocol | protocol
-        labelled = [
+        named = [
             dataclasses.replace(record, seed=seed, stop=record.stop or "agent", **known)  # type: ignore[arg-type]
             for seed, record in zip(seeds, records, strict=True)
         ]
-        return list(map(self.shorten, labelled)) if self.shorten else labelled
+        return list(map(self.shorten, named)) if self.shorten else named
 
     def searches_at_once(self) -> int:
-        if self.simulate:
+        if self.simulate or (self.first and self.proposes):
             return 16
         budget = self.blank_record.protocol["budget"]
-        if not isinstance(self.agent, VectorAgent) or "minutes" in budget:
-            return 1  # Searches in a batch would share their minutes.
+        # Searches in a batch would share their minutes, and whatever a wrapper remembers.
+        alone = "minutes" in budget or self.wrappers or self.first
+        if alone or not isinstance(self.agent, VectorAgent):
+            return 1
         size = self.agent.searches_at_once(gymnasium.make(self.spec))
         if self.rules["keep"] == "proposals":
             size = min(size, 64)  # Proposals can outnumber queries a hundredfold.

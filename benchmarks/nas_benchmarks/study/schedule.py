@@ -4,26 +4,34 @@ import math
 import os
 import platform
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-from nas_benchmarks.runs.journal import Journal
+from nas_agents.base import search_of
+from nas_benchmarks.runs.journal import Journal, Replaying
 from nas_benchmarks.runs.plan import Compute
 from nas_benchmarks.runs.results import Results
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
-from nas_benchmarks.study.batches import OnProgress, run_batch, run_journaled
-from nas_benchmarks.study.parallel import ChargedSearcher, drive, pooled_runner, simulate
-from nas_benchmarks.workers.pool import Lost, Pool
+from nas_benchmarks.study.ask_tell import ChargedSearcher, Simulated, ask_and_tell
+from nas_benchmarks.study.batches import run_batch
+from nas_benchmarks.workers.executor import Pooled
+from nas_benchmarks.workers.pool import Job, Lost, Pool
 from nas_benchmarks.workers.processes import local_pool
 from nas_benchmarks.workers.worker import report_progress
-from nas_gym import NASGymError, TrialError
+from nas_gym import NASGymError
 from nas_gym.data.progress import progress_bar
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import clock
+from nas_gym.search.executors import Executor, Inline
 from nas_gym.search.rules import Search
+from nas_gym.task import TrainedTask
+from nas_gym.trials import train, trial_error
 from nas_gym.wrappers import Record
+
+OnProgress = Callable[[float], None]
 
 
 class _Batch(NamedTuple):
@@ -32,12 +40,27 @@ class _Batch(NamedTuple):
     worker: Hashable
 
 
+def _look_up(arm: Arm, seeds: list[int], show: OnProgress, journal: Journal | None) -> Search:
+    """In a batch, unless the agent must hear of results that it did not just ask for."""
+
+    def watch(search: Search) -> None:
+        search.on_progress = show
+
+    if not arm.simulate and not (arm.first and arm.proposes):
+        return run_batch(arm, seeds, watch, journal)
+    searcher = ChargedSearcher.resumed(arm, seeds[0], journal)
+    search = searcher.search
+    at_once = Inline(lambda trial: search.look_up(trial.choices)[0])
+    search.run_trials_on(Simulated(search) if arm.simulate else at_once)
+    return next(ask_and_tell(iter([searcher]), 1, arm.simulate or 1)).search
+
+
 def _search_batch(arm: Arm, seeds: list[int], show: OnProgress = report_progress) -> _Batch:
-    if arm.simulate:
-        start, records = clock(), [simulate(arm, seed).record() for seed in seeds]
+    if arm.simulate or arm.first:
+        start, records = clock(), [_look_up(arm, [s], show, None).record() for s in seeds]
         seconds = clock() - start
     else:
-        records = run_batch(arm, seeds, show).records()
+        records = _look_up(arm, seeds, show, None).records()
         seconds = max(record.seconds for record in records)
     return _Batch(arm.finish(records, seeds), seconds, (platform.node(), os.getpid()))
 
@@ -64,7 +87,12 @@ class Schedule:
                     self._records[arm.label][record.seed] = record
                     self._earlier[arm.label] += seconds
 
-    def run(self, progress: bool) -> Results:
+    def run(self, progress: bool, retry_failed: bool = False) -> Results:
+        self._retry_failed = retry_failed
+        for found in self._records.values() if retry_failed else ():
+            for seed, record in list(found.items()):
+                if any(notes["fault"] for notes in record.trials.values()):
+                    del found[seed]
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         options = {"disable": not progress, "bar_format": layout, "miniters": 0}
         options["smoothing"] = 0  # Searches advance unevenly, so estimate from the whole run.
@@ -102,8 +130,7 @@ class Schedule:
             from nas_benchmarks.workers.cluster import cluster_pool
 
             return cluster_pool(compute.ray, compute.workers, compute.cpus or 1, compute.gpus)
-        workers = 1 if compute.workers is None else compute.workers
-        return local_pool(workers, compute.cpus)
+        return local_pool(compute.workers or 1, compute.cpus, compute.gpus)
 
     def _batches(self, workers: int) -> Iterator[tuple[Arm, list[int]]]:
         """Of equal size, and for each arm a whole number per worker."""
@@ -129,7 +156,7 @@ class Schedule:
             whole = arm.rules["keep"] != "improvements" and not (arm.simulate or arm.shorten)
             if self._run and self._total == 1 and whole:
                 self._run.sync_every_write(False)  # A lookup is far quicker than the disk.
-                search = run_journaled(arm, seeds[0], show, Journal(self._run, arm, seeds[0]), None)
+                search = _look_up(arm, seeds, show, Journal(self._run, arm.label, seeds[0]))
                 self._finish(key, arm, seeds[0], search)
             else:
                 self._store(key, _search_batch(arm, seeds, show))
@@ -139,7 +166,7 @@ class Schedule:
             batches = dict(enumerate(self._batches(pool.size)))
             functions = {arm.label: partial(_search_batch, arm) for arm in self._arms}
             for key, (arm, seeds) in batches.items():
-                pool.submit(key, functions[arm.label], seeds)
+                pool.submit(Job(key, functions[arm.label], seeds))
             while batches:
                 for key, result in pool.wait():
                     arm, _ = batches.pop(key)
@@ -153,38 +180,58 @@ class Schedule:
         if self._run:
             self._run.sync_every_write(True)
         todo = [(arm, seed) for arm in self._arms for seed in self._unfinished(arm)]
+        with ExitStack() as stack:
+            pool = None if self._compute.workers == 0 else stack.enter_context(self._pool())
+            held: list[Job] = []
 
-        def searchers() -> Iterator[tuple[ChargedSearcher, OnProgress]]:
-            for arm, seed in todo:
-                if arm.proposes:
-                    searcher = ChargedSearcher(arm, seed, Journal(self._run, arm, seed))
-                    yield searcher, partial(self._show_trials, (arm.label, seed), searcher.search)
+            def executor(arm: Arm) -> Executor:
+                assert isinstance(arm.task, TrainedTask)
+                stack.callback(arm.task.release)
+                return Pooled(pool, held, arm.task) if pool else Inline(partial(train, arm.task))
 
-        with self._pool() as pool:
-            parallel = self._compute.parallel or pool.size
+            def journal_of(arm: Arm, seed: int) -> Journal:
+                journal = Journal(self._run, arm.label, seed)
+                if self._retry_failed and journal.retry(search_of(arm.open([seed])), executor(arm)):
+                    return Journal(self._run, arm.label, seed)
+                return journal
+
+            def searcher(arm: Arm, seed: int) -> ChargedSearcher:
+                made = ChargedSearcher.resumed(arm, seed, journal := journal_of(arm, seed))
+                by_epoch = isinstance(arm.task.space, FidelitySpace)
+                made.search.run_trials_on(Replaying(journal, executor(arm), keeps=by_epoch))
+                return made
+
+            def prepare(arm: Arm, seed: int, journal: Journal, search: Search) -> None:
+                search.on_progress = partial(self._show, (arm.label, seed), 1)
+                search.run_trials_on(Replaying(journal, executor(arm), keeps=True))
+
+            size = pool.size if pool else 1
+            parallel = self._compute.parallel or size
             protocol = {"parallel": parallel} if parallel > 1 else {}
-            for done in drive(searchers(), pool, parallel):
-                self._finish(
-                    (done.arm.label, done.seed), done.arm, done.seed, done.search, **protocol
-                )
+            searchers = (searcher(arm, seed) for arm, seed in todo if arm.proposes)
+            for done in ask_and_tell(
+                searchers, max(1, size // parallel), parallel, self._show_trials
+            ):
+                key = (done.arm.label, done.seed)
+                self._finish(key, done.arm, done.seed, done.search, **protocol)
             for arm, seed in todo:
                 if not arm.proposes:
-                    journal, key = Journal(self._run, arm, seed), (arm.label, seed)
-                    runner = partial(pooled_runner, pool, arm.task, journal)
-                    search = run_journaled(arm, seed, partial(self._show, key, 1), journal, runner)
-                    self._finish(key, arm, seed, search)
+                    journal = journal_of(arm, seed)
+                    search = run_batch(arm, [seed], partial(prepare, arm, seed, journal), journal)
+                    self._finish((arm.label, seed), arm, seed, search)
 
-    def _show_trials(self, key: Hashable, search: Search, share: float) -> None:
-        if self._total == 1:
-            best = "" if search.best is None else f", best {search.best:.4f}"
+    def _show_trials(self, searcher: ChargedSearcher) -> None:
+        search = searcher.search
+        if self._total == 1 and not self._bar.disable:
+            best = "" if (score := search.best) is None else f", best {score:.4g}"
             self._bar.set_postfix_str(f"{search.queries} trials{best}", refresh=False)
-        self._show(key, 1, share)
+        self._show((searcher.arm.label, searcher.seed), 1, search.progress())
 
     def _finish(self, key: Hashable, arm: Arm, seed: int, search: Search, **protocol: Any) -> None:
         (record,) = arm.finish(search.records(), [seed], **protocol)
-        if record.score is None and record.trials:
-            fault = list(record.trials.values())[-1]["fault"]
-            raise TrialError(f"all {len(record.trials)} trials failed. The last: {fault}")
+        if record.trials and not record.history["valid"].any():
+            lead = f"all {len(record.trials)} trials failed. The last: "
+            raise trial_error(lead, list(record.trials.values())[-1])
         # The model is saved first: a search counts as finished only once all of it is on disk.
         one_task = all(other.task is arm.task for other in self._arms)
         if self._run and one_task and search.has_model and (record.score or 0) >= self._best_saved:

@@ -2,22 +2,20 @@
 
 import io
 import logging
-import site
 import socket
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
 import cloudpickle
 
+from nas_benchmarks.workers.context import own_modules
 from nas_benchmarks.workers.pool import Pool, Post
 from nas_benchmarks.workers.processes import THREAD_VARIABLES
-from nas_benchmarks.workers.worker import Host
+from nas_benchmarks.workers.worker import Host, Reply
 from nas_gym import ArgumentError, NASGymError
 from nas_gym.data.arrays import Mapped
 from nas_gym.errors import MissingExtraError
@@ -65,22 +63,24 @@ def _connect(address: str) -> None:
 
 
 class _Actor:
-    def __init__(self, actors: Any, post: Post) -> None:
+    def __init__(self, actors: Any, place: int, post: Post) -> None:
         self._actor, self._post = actors.remote(), post
-        self.send("start", b"")
+        self.send("start", 0, b"")
 
-    def send(self, kind: str, payload: bytes) -> None:
-        self._actor.answer.remote(kind, payload).future().add_done_callback(self._report)
+    def send(self, kind: str, number: int, payload: bytes) -> None:
+        self._actor.answer.remote(kind, number, payload).future().add_done_callback(self._report)
 
     def kill(self) -> None:
         ray.kill(self._actor)
 
-    def _report(self, future: Future[tuple[str, Any]]) -> None:
+    def _report(self, future: Future[Reply]) -> None:
         if error := future.exception():
             cause = " ".join(str(error).split())[:300]
-            self._post("died", f"the Ray worker was lost ({type(error).__name__}: {cause})")
+            self._post(
+                Reply("died", 0, f"the Ray worker was lost ({type(error).__name__}: {cause})")
+            )
         else:
-            self._post(*future.result())
+            self._post(future.result())
 
 
 class _WithData(cloudpickle.Pickler):  # type: ignore[misc]
@@ -90,23 +90,10 @@ class _WithData(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(item)
 
 
-def _own_modules() -> list[ModuleType]:
-    """The user's own, which unlike installed packages may not be on the nodes."""
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
-    ours = ("nas_gym", "nas_agents", "nas_benchmarks", "__main__")
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if type(module) is ModuleType and name == module.__name__ and name.split(".")[0] not in ours
-        if (path := vars(module).get("__file__") or "").endswith(".py")
-        if not path.startswith(installed) and "-packages" not in path
-    ]
-
-
 def _pack(function: object) -> bytes:
     """A pickle that holds the data and the user's code themselves, not their paths and names."""
     with ExitStack() as stack, io.BytesIO() as file:
-        for module in _own_modules():
+        for module in own_modules():
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         _WithData(file).dump(function)

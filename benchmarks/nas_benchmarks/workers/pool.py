@@ -3,14 +3,19 @@
 import math
 import queue
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import cloudpickle
 
+from nas_benchmarks.workers.context import capture
+from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError, NASGymError
+from nas_gym.calling import PAUSED
 
 ATTEMPTS = 2  # A job whose worker dies gets another: the job itself may not be to blame.
 _TICK_SECONDS = 0.2
@@ -23,25 +28,29 @@ class Lost(NamedTuple):
 
 
 class Worker(Protocol):
-    """Answers each message, and its own start, with one event: "done", "error" or "died".
+    """Answers each message, and its own start, with one `Reply`: "done", "error" or "died".
 
-    Before that it may send "progress" events.
+    Before that it may send "progress".
     """
 
-    def send(self, kind: str, payload: bytes) -> None: ...
+    def send(self, kind: str, number: int, payload: bytes) -> None: ...
 
     def kill(self) -> None: ...
 
 
-Post = Callable[[str, Any], None]  # How a worker reports an event, from any thread.
+Post = Callable[[Reply], None]  # How a worker reports, from any thread.
 
 
 @dataclass(eq=False)
-class _Job:
+class Job:
     ticket: Hashable
-    function: Callable[[Any], Any]
+    function: Callable[[Any], Any]  # A worker keeps its last, so one that holds data is sent once.
     argument: Any
-    time_limit: float | None
+    time_limit: float | None = None
+    thread: Hashable = None  # Jobs with the same one go to one worker, while that remembers it.
+    # Of a result: "replace" if it may have harmed the worker, and "repeat" if a harmed worker may
+    # have caused it.
+    judge: Callable[[Any], str] = lambda _: ""
     attempts: int = 0
 
 
@@ -49,48 +58,52 @@ class _Slot:
     worker: Worker
     stage = "starting"  # Then "idle", "loading" or "running".
     function: object = None
-    job: _Job | None = None
+    job: Job | None = None
     deadline = math.inf
+    asked = 0  # The number of the message that awaits its answer.
+    used = False
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+        self.threads: dict[Hashable, None] = {}
+
+    def send(self, stage: str, kind: str, payload: bytes) -> None:
+        self.stage, self.asked = stage, self.asked + 1
+        self.worker.send(kind, self.asked, payload)
 
 
 class Pool:
-    """With no `start`, jobs run in this process. `patience` bounds the wait for a first worker."""
+    """`start` makes the worker for a place, from 0. `patience` bounds the wait for a first one."""
 
     def __init__(
         self,
         size: int,
-        start: Callable[[Post], Worker] | None = None,
+        start: Callable[[int, Post], Worker],
         pack: Callable[[Any], bytes] = cloudpickle.dumps,
         patience: float = math.inf,
     ) -> None:
         self.size, self._start, self._pack, self._patience = size, start, pack, patience
         self.progress: dict[Hashable, float] = {}
-        self._events: queue.SimpleQueue[tuple[_Slot, str, Any]] = queue.SimpleQueue()
-        self._waiting: deque[_Job] = deque()
+        self._events: queue.SimpleQueue[tuple[_Slot, Reply]] = queue.SimpleQueue()
+        self._waiting: deque[Job] = deque()
         self._slots: list[_Slot] = []
         self._packed: tuple[object, bytes] = (None, b"")
         self._false_starts, self._last_manned = 0, time.monotonic()
 
-    def submit(
-        self,
-        ticket: Hashable,
-        function: Callable[[Any], Any],
-        argument: Any,
-        time_limit: float | None = None,
-    ) -> None:
-        """A worker keeps its last function, so one that holds data is sent only once."""
-        self._waiting.append(_Job(ticket, function, argument, time_limit))
-        self._dispatch()
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting) or any(slot.job for slot in self._slots)
+
+    def submit(self, job: Job) -> None:
+        """It starts during a `wait`."""
+        self._waiting.append(job)
 
     def wait(self) -> list[tuple[Any, Any]]:
         """The tickets and results of the jobs that have ended, after a short wait at most."""
-        if self._start is None and self._waiting:
-            job = self._waiting.popleft()
-            return [(job.ticket, job.function(job.argument))]
+        self._dispatch()
         ended: list[tuple[Any, Any]] = []
-        busy = self._waiting or any(slot.job for slot in self._slots)
         try:
-            event = self._events.get(bool(busy), _TICK_SECONDS)
+            event = self._events.get(self.busy, _TICK_SECONDS)
             while True:
                 self._handle(*event, ended)
                 event = self._events.get_nowait()
@@ -105,7 +118,6 @@ class Pool:
             self._last_manned = now
         elif now > self._last_manned + self._patience:
             raise NASGymError(f"no worker could be started for {self._patience:g} s")
-        self._dispatch()
         return ended
 
     def cancel(self, tickets: Collection[Hashable]) -> None:
@@ -125,10 +137,12 @@ class Pool:
         self._slots.remove(slot)
         slot.worker.kill()
 
-    def _handle(self, slot: _Slot, kind: str, value: Any, ended: list[tuple[Any, Any]]) -> None:
-        job = slot.job
-        if slot not in self._slots:
+    def _handle(self, slot: _Slot, reply: Reply, ended: list[tuple[Any, Any]]) -> None:
+        job, kind, value = slot.job, reply.kind, reply.value
+        if slot not in self._slots or (kind != "died" and reply.number != slot.asked):
             return
+        for text in reply.warnings:
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
         if kind == "error" and slot.stage == "loading":
             cause = f"{type(value).__name__}: {value}"
             raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
@@ -148,39 +162,55 @@ class Pool:
         elif slot.stage == "loading":
             self._run(slot)
         else:
-            ended += [(job.ticket, value)] if job else []
+            verdict = job.judge(value) if job else ""
+            if job and verdict == "repeat" and slot.used and job.attempts < ATTEMPTS:
+                self._waiting.appendleft(job)
+            elif job:
+                ended.append((job.ticket, value))
             slot.stage, slot.job, slot.deadline, self._false_starts = "idle", None, math.inf, 0
+            slot.used = job is not None
+            if verdict:
+                self._drop(slot)
 
     def _dispatch(self) -> None:
-        if self._start is None:
-            return
+        homes = {thread: slot for slot in self._slots for thread in slot.threads}
+        for job in [job for job in self._waiting if job.thread in homes] if homes else ():
+            if homes[job.thread].stage == "idle":
+                self._give(homes[job.thread], job)
+        free = (job for job in list(self._waiting) if job.thread not in homes)
         for slot in self._slots:
-            if slot.stage == "idle" and self._waiting:
-                slot.job = job = self._waiting.popleft()
-                job.attempts += 1
-                if slot.function is job.function:
-                    self._run(slot)
-                else:
-                    slot.stage, slot.function = "loading", job.function
-                    slot.worker.send("load", self._bytes_of(job.function))
+            if slot.stage == "idle" and (next_job := next(free, None)):
+                self._give(slot, next_job)
         starting = sum(slot.stage == "starting" for slot in self._slots)
         for _ in range(min(self.size - len(self._slots), len(self._waiting) - starting)):
-            self._add_slot(self._start)
+            slot = _Slot(min(set(range(self.size)) - {slot.place for slot in self._slots}))
+            slot.worker = self._start(slot.place, partial(self._post, slot))
+            self._slots.append(slot)
 
-    def _add_slot(self, start: Callable[[Post], Worker]) -> None:
-        slot = _Slot()
-        slot.worker = start(lambda kind, value: self._events.put((slot, kind, value)))
-        self._slots.append(slot)
+    def _post(self, slot: _Slot, reply: Reply) -> None:
+        self._events.put((slot, reply))
+
+    def _give(self, slot: _Slot, job: Job) -> None:
+        self._waiting.remove(job)
+        slot.job, job.attempts = job, job.attempts + 1
+        if job.thread is not None:
+            slot.threads.pop(job.thread, None)
+            slot.threads = dict.fromkeys([*slot.threads, job.thread][-PAUSED:])
+        if slot.function is job.function:
+            self._run(slot)
+        else:
+            slot.function = job.function
+            slot.send("loading", "load", self._bytes_of(job.function))
 
     def _run(self, slot: _Slot) -> None:
         assert slot.job
-        slot.stage, slot.deadline = "running", time.monotonic() + (slot.job.time_limit or math.inf)
-        slot.worker.send("run", cloudpickle.dumps(slot.job.argument))
+        slot.deadline = time.monotonic() + (slot.job.time_limit or math.inf)
+        slot.send("running", "run", cloudpickle.dumps(slot.job.argument))
 
     def _bytes_of(self, function: object) -> bytes:
         if self._packed[0] is not function:
             try:
-                self._packed = function, self._pack(function)
+                self._packed = function, cloudpickle.dumps((capture(), self._pack(function)))
             except Exception as error:  # Pickling raises whatever the object does.
                 raise ArgumentError(
                     f"the task or agent cannot be sent to a worker process ({error}); "

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import pickle
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +12,8 @@ import threading
 from functools import partial
 
 from nas_benchmarks.workers.pool import Pool, Post
+from nas_benchmarks.workers.worker import Reply
+from nas_gym import ArgumentError
 
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"),
@@ -24,17 +28,37 @@ def usable_cores() -> int:
     return count or 1
 
 
-def local_pool(workers: int, cpus: float | None) -> Pool:
-    """With no workers, jobs run in this process."""
-    if not workers:
-        return Pool(1)
+def local_pool(workers: int, cpus: float | None, gpus: float = 0) -> Pool:
+    """With `gpus` for each worker, there are no more workers than the devices have room for."""
+    shares = _device_shares(gpus) if gpus else []
+    if gpus and len(shares) < workers:
+        workers = len(shares)
+        print(f"With gpus={gpus:g}, there is room for {workers} worker(s).", file=sys.stderr)
     threads = max(1, int(cpus or usable_cores() // workers))
-    return Pool(workers, partial(_Process, threads))
+    return Pool(workers, partial(_Process, threads, shares))
+
+
+def _device_shares(gpus: float) -> list[str]:
+    """CUDA_VISIBLE_DEVICES for each worker. Those with a fraction go to each device in turn."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        devices = [name for name in map(str.strip, visible.split(",")) if name not in ("", "-1")]
+    else:
+        listed = shutil.which("nvidia-smi") and subprocess.getoutput("nvidia-smi -L")
+        devices = list(map(str, range(len(re.findall(r"^GPU \d+", listed or "", re.MULTILINE)))))
+    if gpus > 1 and gpus % 1:
+        raise ArgumentError(f"gpus must be a fraction of one device, or a whole number, not {gpus}")
+    if len(devices) < gpus:
+        raise ArgumentError(f"gpus={gpus:g}, but this machine shows {len(devices)} GPU(s)")
+    if gpus < 1:
+        return devices * int(1 / gpus + 1e-9)
+    each = int(gpus)
+    return [",".join(devices[k : k + each]) for k in range(0, len(devices) - each + 1, each)]
 
 
 class _Process:
-    def __init__(self, threads: int, post: Post) -> None:
+    def __init__(self, threads: int, shares: list[str], place: int, post: Post) -> None:
         variables = dict.fromkeys(THREAD_VARIABLES, str(threads))
+        variables |= {"CUDA_VISIBLE_DEVICES": shares[place]} if shares else {}
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         lifeline = os.pipe() if sys.platform == "linux" else ()
         self._process = subprocess.Popen(
@@ -54,10 +78,10 @@ class _Process:
         for thread in self._threads:
             thread.start()
 
-    def send(self, kind: str, payload: bytes) -> None:
+    def send(self, kind: str, number: int, payload: bytes) -> None:
         assert self._process.stdin
         with contextlib.suppress(OSError):  # If it has died, the listener says so.
-            pickle.dump((kind, payload), self._process.stdin)
+            pickle.dump((kind, number, payload), self._process.stdin)
             self._process.stdin.flush()
 
     def kill(self) -> None:
@@ -71,11 +95,11 @@ class _Process:
         assert self._process.stdout
         with self._process.stdout as source, contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                post(*pickle.load(source))
+                post(pickle.load(source))
         status = self._process.wait()
         cause = f"exited with status {status}" if status >= 0 else f"got signal {-status}"
         hint = ", as it does when memory runs out" if status == -9 else ""
-        post("died", f"the worker {cause}{hint}")
+        post(Reply("died", 0, f"the worker {cause}{hint}"))
 
     def _bury(self, *lifeline: int) -> None:
         """Once the worker is gone, so are the processes that its jobs started."""

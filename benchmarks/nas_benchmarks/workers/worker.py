@@ -8,9 +8,11 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
+
+from nas_benchmarks.workers import context
 
 _progress: list[Callable[[float], None]] = []
 
@@ -21,20 +23,33 @@ def report_progress(share: float) -> None:
         post(share)
 
 
+class Reply(NamedTuple):
+    kind: str
+    number: int  # That of the message which it answers.
+    value: Any = None
+    warnings: tuple[str, ...] = ()
+
+
 class Host:
     """Loads a function, and runs it on each argument sent. Messages come only from our driver."""
 
-    def answer(self, kind: str, payload: bytes) -> tuple[str, Any]:
+    def answer(self, kind: str, number: int, payload: bytes) -> Reply:
+        value = None
         try:
             if kind == "load":
-                self._function = pickle.loads(payload)
-            return "done", self._function(pickle.loads(payload)) if kind == "run" else None
-        except Exception as error:
+                callers, packed = pickle.loads(payload)
+                context.adopt(callers)
+                self._function = pickle.loads(packed)
+            elif kind == "run":
+                value = self._function(pickle.loads(payload))
+            return Reply("done", number, value, context.differences())
+        except (Exception, SystemExit) as error:
             error.add_note("In a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
             try:
-                return "error", pickle.loads(cloudpickle.dumps(error))
+                return Reply("error", number, pickle.loads(cloudpickle.dumps(error)))
             except Exception:
-                return "error", RuntimeError("".join(traceback.format_exception(error)))
+                text = "".join(traceback.format_exception(error))
+                return Reply("error", number, RuntimeError(text))
 
 
 def _die_with_driver(lifeline: int) -> None:
@@ -68,15 +83,20 @@ def main() -> None:
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(source, messages), daemon=True).start()
 
-    def post(kind: str, value: Any) -> None:
+    process = os.getpid()
+
+    def post(reply: Reply) -> None:
+        if os.getpid() != process:  # A child that a job forked has no say.
+            os._exit(0)
         try:
-            sink.write(cloudpickle.dumps((kind, value)))
+            sink.write(cloudpickle.dumps(reply))
             sink.flush()
         except BrokenPipeError:
             os._exit(0)
 
-    _progress.append(lambda share: post("progress", share))
-    host = Host()
-    post("done", None)
+    host, number = Host(), 0
+    _progress.append(lambda share: post(Reply("progress", number, share)))
+    post(Reply("done", number))
     while True:
-        post(*host.answer(*messages.get()))
+        kind, number, payload = messages.get()
+        post(host.answer(kind, number, payload))

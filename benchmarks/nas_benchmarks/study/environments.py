@@ -1,0 +1,94 @@
+"""From whatever names an environment to a spec that holds its task, and back to a name."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from nas_gym import ENV_IDS, ArgumentError, Objective, checks
+from nas_gym.arguments import set_up
+from nas_gym.env import NASEnv
+from nas_gym.objective import ENTRY_POINTS, name_in
+from nas_gym.task import SHORT_NAMES, Task
+
+AnyEnvironment = str | EnvSpec | Task | type[Task] | Objective
+
+
+def _spec_of(env: object) -> EnvSpec | None:
+    """None if it is a task, or the name of one."""
+    if isinstance(env, EnvSpec):
+        return env
+    if isinstance(env, Task | Objective) or (isinstance(env, type) and issubclass(env, Task)):
+        return None
+    if isinstance(env, str):
+        module, _, name = env.rpartition(":")
+        if module and module not in sys.modules:
+            try:
+                __import__(module)
+            except Exception as error:  # Whatever the user's module raises as it loads.
+                cause = f"{type(error).__name__}: {error}"
+                raise ArgumentError(f"cannot load the task {env}: {cause}") from error
+        if name in gymnasium.registry and not (module and hasattr(sys.modules[module], name)):
+            return gymnasium.spec(name)
+        if module:
+            held = getattr(sys.modules[module], name, None)
+            return held if isinstance(held, EnvSpec) else None
+    accepted = f"one of {', '.join(ENV_IDS)}, my_module:MyId-v0 or my_module:my_task"
+    checks.refuse("the environment", accepted, env)
+
+
+def _is_plain(spec: EnvSpec) -> bool:
+    if spec.additional_wrappers or spec.max_episode_steps:
+        raise ArgumentError(f"{spec.id} has wrappers or a step limit: give those as wrappers=[...]")
+    return spec.entry_point in (ENTRY_POINTS["entry_point"], NASEnv)
+
+
+def environment(
+    env: AnyEnvironment, env_kwargs: Mapping[str, Any], format_1: bool = False
+) -> EnvSpec:
+    """A spec that holds its task ready built, so that every search shares the loaded data."""
+    spec, given = _spec_of(env), {k: v for k, v in env_kwargs.items() if k != "render_mode"}
+    if spec is None or _is_plain(spec):
+        arguments = (spec.kwargs if spec else {"task": env}) | given
+        arguments.pop("render_mode", None)
+        setup = set_up(**arguments, format_1=format_1)
+    else:
+        made = gymnasium.make(spec, **given, disable_env_checker=True)
+        bare = made.env if isinstance(made, gymnasium.wrappers.OrderEnforcing) else made
+        if isinstance(bare, NASEnv):
+            bare.episodes.check_searchable()
+        if not isinstance(bare, NASEnv) or type(bare).step is not NASEnv.step:
+            raise ArgumentError(
+                f"{spec.id} must be a nas-gym environment of one task, with no wrapper or step of "
+                "its own: see nas_gym.register, and give wrappers as wrappers=[...]"
+            )
+        setup = bare.episodes.setup
+    return EnvSpec(spec.id if spec else "Task-v0", **ENTRY_POINTS, kwargs=setup.arguments())
+
+
+def import_name(env: AnyEnvironment) -> tuple[str | None, dict[str, Any]]:
+    """A name and arguments that give the same environment in a new process, if there are any."""
+    if isinstance(env, str) and (":" in env or env in ENV_IDS):
+        return env, {}
+    if spec := _spec_of(env):
+        if not _is_plain(spec):
+            made_by = spec.entry_point
+            module = made_by.partition(":")[0] if isinstance(made_by, str) else made_by.__module__
+            listed = gymnasium.registry.get(spec.id) == spec and module != "__main__"
+            return f"{module}:{spec.id}" if listed else None, {}
+        arguments = dict(spec.kwargs)
+        task: Any = arguments.pop("objective", None) or arguments.get("task")
+        arguments.pop("task", None)
+        if isinstance(task, str):
+            return SHORT_NAMES.get(task, task), arguments
+        name, own = import_name(task)
+        return name, own | arguments
+    if isinstance(env, Objective):
+        return env.import_name(), {}
+    cls = env if isinstance(env, type) else type(env)
+    held = {} if env is cls else getattr(env, "arguments", None)
+    if name_in(cls.__module__, cls) and held is not None:
+        return checks.import_name(cls), held
+    return name_in(cls.__module__, env), {}

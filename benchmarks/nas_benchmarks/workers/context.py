@@ -1,0 +1,155 @@
+"""What a worker takes over from its caller, so that it computes what the caller would have.
+
+A worker imports the user's modules afresh. So it is given the caller's `sys.argv`, and every
+variable of those modules that differs from what the import made of it.
+"""
+
+import enum
+import gc
+import importlib.abc
+import importlib.machinery
+import pickle
+import site
+import sys
+import zlib
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+_OURS = ("nas_gym", "nas_agents", "nas_benchmarks")
+MAX_BYTES = 32 * 2**20  # Of one variable. A larger one is only compared.
+
+
+class Setting(NamedTuple):
+    fingerprint: str
+    pickled: bytes | None
+
+
+class Context(NamedTuple):
+    argv: list[str]
+    settings: dict[str, dict[tuple[str, ...], Setting]]  # By module, then by path within it.
+
+
+def own_modules() -> list[ModuleType]:
+    """The user's own, as opposed to installed packages."""
+    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name == module.__name__
+        if name.split(".")[0] not in (*_OURS, "__main__")
+        if (path := vars(module).get("__file__") or "").endswith(".py")
+        if not path.startswith(installed) and "-packages" not in path
+    ]
+
+
+def capture() -> Context:
+    settings = {
+        module.__name__: {path: _setting(value) for path, value in _variables(module)}
+        for module in own_modules()
+    }
+    return Context(sys.argv.copy(), settings)
+
+
+def _variables(module: ModuleType) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The module's, and those of the classes that it defines."""
+    for name, value in list(vars(module).items()):
+        ours = type(value).__module__.startswith(_OURS)
+        if name.isidentifier() and not name.startswith("__") and not ours:
+            if not isinstance(value, ModuleType):
+                yield (name,), value
+            defined = isinstance(value, type) and value.__module__ == module.__name__
+            if defined and not issubclass(value, enum.Enum):
+                for key, member in list(vars(value).items()):
+                    if not key.startswith("_") and not hasattr(member, "__get__"):
+                        yield (name, key), member
+
+
+class _Sink:
+    checksum = size = 0
+
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+
+    def write(self, part: Any) -> None:
+        part = part.raw() if isinstance(part, pickle.PickleBuffer) else part
+        self.checksum, self.size = zlib.crc32(part, self.checksum), self.size + len(part)
+        if self.size <= MAX_BYTES:
+            self.parts.append(bytes(part))
+
+
+def _setting(value: Any) -> Setting:
+    try:
+        cloudpickle.dump(value, sink := _Sink())
+    except Exception:  # Pickling raises whatever the object does. Its type must do.
+        return Setting(type(value).__name__, None)
+    return Setting(str(sink.checksum), b"".join(sink.parts) if sink.size <= MAX_BYTES else None)
+
+
+_differences: list[str] = []
+
+
+def differences() -> tuple[str, ...]:
+    """A warning for each variable that could not be taken over, once."""
+    found, _differences[:] = tuple(_differences), []
+    return found
+
+
+def _apply(module: ModuleType, settings: dict[tuple[str, ...], Setting]) -> None:
+    here = dict(_variables(module))
+    for path, (fingerprint, pickled) in settings.items():
+        if path not in here or _setting(here[path]).fingerprint != fingerprint:
+            try:
+                owner = getattr(module, path[0]) if len(path) > 1 else module
+                setattr(owner, path[-1], pickle.loads(pickled or b""))
+            except Exception:
+                _differences.append(
+                    f"{'.'.join([module.__name__, *path])} differs in the workers, which import "
+                    "that module afresh: it is too large to send, or cannot be pickled. Set it in "
+                    "the module or in the objective, or use workers=0."
+                )
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def __init__(self, name: str, path: str, settings: dict[tuple[str, ...], Setting]) -> None:
+        super().__init__(name, path)
+        self._settings = settings
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _apply(module, self._settings)
+
+
+class _Adopter(importlib.abc.MetaPathFinder):
+    """Gives each module the caller's settings as soon as it has been imported."""
+
+    def __init__(self, context: Context) -> None:
+        self._settings = context.settings
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name not in self._settings:
+            return None
+        found = (f.find_spec(name, path, target) for f in sys.meta_path if f is not self)
+        spec: Any = next(filter(None, found), None)
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            spec.loader = _Loader(name, spec.origin, self._settings[name])
+        return spec
+
+
+def adopt(context: Context) -> None:
+    sys.argv[:] = context.argv
+    sys.meta_path[:] = [_Adopter(context), *(f for f in sys.meta_path if type(f) is not _Adopter)]
+    for name in context.settings.keys() & sys.modules.keys():
+        _apply(sys.modules[name], context.settings[name])
+    vars(sys.modules["__main__"])["__getattr__"] = _defined_in_main
+
+
+def _defined_in_main(name: str) -> Any:
+    """The script's functions arrive as copies, which `multiprocessing` then looks for by name."""
+    for item in () if name.startswith("__") else gc.get_objects():
+        named = issubclass(type(item), FunctionType | type) and item.__qualname__ == name
+        if named and item.__module__ == "__main__":
+            return item
+    raise AttributeError(name)

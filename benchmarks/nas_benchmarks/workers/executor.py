@@ -1,0 +1,68 @@
+"""Trials on a pool of workers."""
+
+import re
+from functools import partial
+
+from nas_benchmarks.workers.pool import Job, Lost, Pool
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.outcome import Outcome, Trial
+from nas_gym.search.executors import Done
+from nas_gym.task import TrainedTask
+from nas_gym.trials import prepare
+
+_DEVICE_FAULT = re.compile(r"cuda|cudnn|cublas|nccl|\bhip\b|\bxla|out of memory", re.IGNORECASE)
+
+
+def _judge(outcome: Outcome) -> str:
+    """An exception may leave its process broken for good, as a CUDA error does, so that worker is
+    replaced. A device's fault may also be the late effect of an earlier trial."""
+    if "traceback" not in outcome.details:
+        return ""
+    return "repeat" if _DEVICE_FAULT.search(outcome.fault.rpartition(" (")[0]) else "replace"
+
+
+class Pooled:
+    """The executor of one search. Waiting on it serves every search that shares its pool.
+
+    `held` is shared too: the trials that wait for their task to prepare, which it does once the
+    pool is idle, so that no trial runs while the clocks are stopped.
+    """
+
+    def __init__(self, pool: Pool, held: list[Job], task: TrainedTask) -> None:
+        self._pool, self._held, self._task = pool, held, task
+        self._tickets: set[Done] = set()
+
+    def submit(self, trial: Trial, done: Done) -> None:
+        def ticket(outcome: Outcome) -> None:
+            self._tickets.remove(ticket)
+            done(outcome)
+
+        self._tickets.add(ticket)
+        if self._task.ready(trial.choices):
+            self._send(ticket, trial)
+        else:
+            self._held.append(Job(ticket, partial(self._prepare, ticket), trial))
+
+    def _prepare(self, ticket: Done, trial: Trial) -> None:
+        prepare(self._task, trial)
+        self._send(ticket, trial)
+
+    def _send(self, ticket: Done, trial: Trial) -> None:
+        task = self._task
+        thread = (
+            (trial.seed, *trial.choices[:-1]) if isinstance(task.space, FidelitySpace) else None
+        )
+        self._pool.submit(Job(ticket, task.attempt, trial, task.time_limit, thread, _judge))
+
+    def wait(self) -> None:
+        if not self._pool.busy:
+            while self._held:
+                job = self._held.pop(0)
+                job.function(job.argument)
+        for ticket, result in self._pool.wait():
+            ticket(Outcome(fault=result.reason) if isinstance(result, Lost) else result)
+
+    def cancel(self) -> None:
+        self._held[:] = [job for job in self._held if job.ticket not in self._tickets]
+        self._pool.cancel(self._tickets)
+        self._tickets.clear()
