@@ -1,4 +1,4 @@
-"""The commands reproduce and report."""
+"""The commands suite, reproduce and report."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import click
 
 import nas_benchmarks
 from nas_benchmarks.cli.options import (
+    agents_named,
     budget_options,
     json_option,
     on_every_core,
@@ -13,9 +14,11 @@ from nas_benchmarks.cli.options import (
     set_option,
     show,
     study_worker_options,
+    traceback_option,
     users_code,
 )
 from nas_benchmarks.experiments import EXPERIMENTS
+from nas_gym import ArgumentError
 
 
 @click.command(
@@ -40,14 +43,47 @@ def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None
 @click.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--out", metavar="DIR", help="Default: the one DIR given, or else runs/report.")
-@click.option(
-    "--tracebacks", is_flag=True, help="Also print a traceback for each cause of failure."
-)
+@traceback_option
 @json_option
-def report(folders: list[str], out: str | None, tracebacks: bool, as_json: bool) -> None:
+def report(folders: list[str], out: str | None, traceback: bool, as_json: bool) -> None:
     """Report on runs, finished or not, in a table and a page."""
-    show(results := nas_benchmarks.report(*folders, out=out), as_json)
-    if tracebacks:
-        from nas_benchmarks.reporting import summary
+    show(nas_benchmarks.report(*folders, out=out), as_json, traceback)
 
-        click.echo(f"\n{summary.tracebacks(results)}", err=as_json)
+
+@click.command()
+@click.argument(
+    "words", metavar="ENV [KEY=VALUE]... [ENV [KEY=VALUE]...]...", nargs=-1, required=True
+)
+@click.option("--agents", required=True, metavar="A,B,C", help="Each is AGENT or LABEL=AGENT.")
+@click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1.")
+@study_worker_options
+@budget_options
+@click.option("--patience", default=2000, show_default=True, help="As in compare.")
+@set_option
+@click.option("--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="As in compare.")
+@click.option("--simulate", type=int, metavar="N", help="As in compare.")
+@click.option("--out", metavar="DIR", help="Save the run, to resume and report, in this folder.")
+@json_option
+def suite(
+    words: list[str], agents: str, sets: list[str], opt: list[str], as_json: bool, **options: Any
+) -> None:
+    """Compare agents on several benchmarks, in one run and one report.
+
+    Each ENV is followed by its own arguments, and --set is for them all. A family, such as
+    NB201-v0, stands for all its data sets, unless dataset=A,B names some.
+    """
+    from nas_benchmarks.experiments.suite import suite as run_suite
+
+    entries: list[tuple[str, dict[str, Any]]] = []
+    for word in words:
+        if "=" not in word:
+            entries.append((word, {}))
+        elif entries:
+            entries[-1][1].update(pairs("--set", [word]))
+        else:
+            raise ArgumentError(f"{word} must follow the environment that it is for")
+    options = on_every_core(options) | {"env_kwargs": pairs("--set", sets)}
+    with users_code():
+        named = agents_named(agents.split(","), opt)
+        results = run_suite(entries, named, progress=True, **options)
+    show(results, as_json)

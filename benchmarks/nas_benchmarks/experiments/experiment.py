@@ -21,8 +21,9 @@ from nas_benchmarks.runs.naming import ON
 from nas_benchmarks.runs.plan import Compute, Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
-from nas_benchmarks.study.arms import Arm, environment
-from nas_benchmarks.study.calls import start, stored_plan
+from nas_benchmarks.study.arms import Arm
+from nas_benchmarks.study.environments import environment
+from nas_benchmarks.study.running import start
 from nas_gym import ArgumentError, checks
 from nas_gym.search.record import Record
 from nas_gym.search.rules import BUDGETS, checked_budget
@@ -111,7 +112,7 @@ def arms_of(plan: Plan, agents: Mapping[str, Agent] | None = None) -> list[Arm]:
     for label, method in (_methods(plan) if experiment else _suite_methods(plan, agents)).items():
         key = repr((method.env_id, method.env_kwargs))
         if key not in specs:
-            specs[key] = environment(method.env_id, method.env_kwargs)
+            specs[key] = environment(method.env_id, method.env_kwargs, plan.began_in_format == 1)
         agent, rules = method.agent, plan.rules | method.rules
         agent = make_agent(agent, **method.settings) if isinstance(agent, str) else agent
         if experiment and any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS):
@@ -176,7 +177,7 @@ def reproduce(
         experiment=name,
         quick=quick,
     )
-    return start(plan, partial(arms_of, plan), out, progress)
+    return start(plan, partial(arms_of, plan), out, progress, write_report)
 
 
 def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
@@ -222,7 +223,7 @@ def report(*paths: Folder, out: Folder | None = None) -> Results:
     only = Path(paths[0]).expanduser() if len(paths) == 1 else None
     if only and (only / NAME).exists():
         with Run(only) as run:
-            plan = stored_plan(run)
+            plan = run.plan()
     if out is None:
         out = only if only and only.is_dir() else Path("runs", "report")
     return write_report(results, out, plan)

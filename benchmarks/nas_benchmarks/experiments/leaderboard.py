@@ -11,7 +11,7 @@ from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.tables import cells
-from nas_benchmarks.study.arms import environment
+from nas_benchmarks.study.environments import environment
 from nas_gym import ArgumentError, NASGymError, checks
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
