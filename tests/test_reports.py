@@ -1,6 +1,8 @@
 """Reports on one search, on many seeds and on many benchmarks, and the papers' experiments."""
 
 import csv
+import dataclasses
+import json
 import math
 import re
 import runpy
@@ -12,22 +14,27 @@ from xml.etree import ElementTree
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 import nas_gym
 from nas_benchmarks import (
     Results,
     compare,
+    curve_frame,
     load_results,
+    plot,
     report,
     reproduce,
+    resume,
+    search,
+    seed_frame,
 )
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.reporting import plots, summary
-from nas_benchmarks.reporting.figures import plot
-from nas_benchmarks.reporting.frames import curve_frame, seed_frame
+from nas_benchmarks.experiments.suite import suite
+from nas_benchmarks.reporting import plots, summary, trials
 from nas_benchmarks.reporting.tables import Table
-from nas_gym.wrappers import wrap_search
+from nas_gym.wrappers import save_records, wrap_search
 
 NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
 
@@ -36,6 +43,15 @@ NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
 def no_pictures(monkeypatch):
     """Figures are built, but not laid out and written, which takes most of a report's time."""
     monkeypatch.setattr(plots, "save", lambda _, stem: stem.with_suffix(".svg").touch())
+
+
+@pytest.fixture
+def grid(tmp_path):
+    """The arguments of a table whose loss falls, and whose size grows, with a and b."""
+    cells = [(a, b) for a in range(6) for b in range(5)]
+    rows = [(a, b, 1e-6 * (40 - 5 * a - b), 1 + a * a + 3 * b) for a, b in cells]
+    pd.DataFrame(rows, columns=["a", "b", "loss", "size"]).to_csv(tmp_path / "t.csv", index=False)
+    return {"data": str(tmp_path / "t.csv"), "score": "loss", "minimise": True, "metrics": "size"}
 
 
 def counted(n, agents=("random", "evolution"), **options):
@@ -113,6 +129,36 @@ def test_an_arm_stays_whole_when_a_later_version_carries_it_on(tmp_path):
     assert "Seeds 2. added=1" in results.page.read_text()
 
 
+@pytest.mark.usefixtures("no_pictures")
+def test_runs_of_different_tasks_get_a_section_each_under_an_overview(tmp_path, grid):
+    runs = [counted(4), counted(5)]
+    runs.append(
+        compare("NASTable-v0", ["random", "evolution"], seeds=3, queries=5, env_kwargs=grid)
+    )
+    for k, run in enumerate(runs):
+        for records in run.records.values():
+            marked = {"trained_on_this": k == 0 and records[0].agent == "evolution"}
+            records = [dataclasses.replace(r, settings=r.settings | marked) for r in records]
+            save_records(records, tmp_path / str(k))
+    results = report(*(tmp_path / name for name in "012"), out=tmp_path / "page")
+    overview = json.loads(json.dumps(results.to_dict(), allow_nan=False))["overview"]
+    assert overview["benchmarks"][:2] == ["count n=4", "count n=5"]
+    assert "random on count n=5" in results.records
+    losses = np.array([record.score for record in runs[2].records["random"]])
+    regrets = np.array(overview["agents"]["random"]["normalised_regret"])
+    assert regrets[:, 2] == pytest.approx((losses - 11e-6) / (25.5e-6 - 11e-6), abs=1e-5)
+    assert sum(agent["mean_rank"] for agent in overview["agents"].values()) == pytest.approx(3)
+    page = results.page.read_text()
+    assert page.count("<section>") == 3
+    assert "different protocols" not in page
+    for text in (page, summary.as_table(results)):
+        assert "evolution (trained on 1 of these)" in text
+        assert "evolution (trained on this)" in text
+        assert re.search(r"1\.\d+e-05", text)
+    assert pd.read_csv(tmp_path / "page/seeds.csv").trained_on_this.sum() == 3
+    assert (tmp_path / "page/benchmarks/count-n-5/summary.tex").exists()
+
+
 def test_runs_that_share_no_agent_are_kept_apart_aloud():
     results = Results(counted(4, ["random"]).records | counted(5, ["local"]).records)
     assert "differ in n (random: 4; local: 5)" in summary.warnings(results)[0]
@@ -135,6 +181,88 @@ def test_an_agent_keeps_its_colour_and_frames_match_the_records():
     assert len(repr(results)) < 80
     with pytest.raises(nas_gym.ArgumentError, match="regret"):
         plot(results, "pie")
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_a_suite_is_one_run_that_resumes(cli, tmp_path):
+    line = "CountSeq-v0 n=4 CountSeq-v0 n=5 NBGraph-v0 dataset=cora"
+    cli(f"suite {line} --agents a=random,local --seeds 2 --queries 5 --workers 1 --out {tmp_path}")
+    longer = resume(tmp_path, queries=9)
+    names = ["CountSeq n=4", "CountSeq n=5", "NBGraph cora"]
+    assert longer.overview["benchmarks"] == names
+    expected = counted(4, ["random"], seeds=2, queries=9).records["random"]
+    assert [r.choices for r in longer.records["a on CountSeq n=4"]] == [r.choices for r in expected]
+    reductions = [("CountSeq-v0", {"reduction": name}) for name in ("bandit", "tree")]
+    assert len(set(seed_frame(suite(reductions, ["random"], seeds=1, queries=2)).benchmark)) == 2
+    for bad, message in (("n=4 CountSeq-v0", "must follow"), ("CountSeq-v0 CountSeq-v0", "both")):
+        assert message in cli(f"suite {bad} --agents random", 1).err
+
+
+def night(width, rate, kind, extra):
+    if width > 56:
+        raise MemoryError(f"wanted {width} MB")
+    if kind == "odd":
+        raise KeyError("<no such layer>")
+    return {"score": 1e-6 * (1 + abs(math.log10(rate) + 3)), "size": width}
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_one_searchs_page_answers_a_nights_questions(cli, tmp_path):
+    choices = {
+        "width": nas_gym.Int(1, 64),
+        "rate": nas_gym.Float(1e-5, 1e-1, log=True),
+        "kind": ["a", "b", "c", "odd"],
+        "extra": [1, 2],
+    }
+    task = nas_gym.Objective(choices, night, minimise=True, conditions={"extra": {"kind": ["a"]}})
+    record = search(task, "random", queries=80, workers=0, out=tmp_path)
+    frame = load_results(tmp_path).to_frame()
+    assert frame.extra.isna().tolist() == (frame.kind != "a").tolist()
+    assert frame["size"].dropna().tolist() == frame.width[frame.valid].tolist()
+    best = trials.best_ten(record)
+    assert [int(row[0]) for row in best.rows] == frame.nsmallest(10, "score").queries.tolist()
+    (first, share), (_, second), *_ = trials.importance(record).shares.items()
+    assert (first, share > 0.5, second < 0.05) == ("rate", True, True)
+    odd, wide = trials.failures([record])
+    assert (odd.common, wide.trials) == ("kind=odd", (frame.width > 56).sum())
+    page = (tmp_path / "report.html").read_text()
+    assert "raise KeyError(&#34;&lt;no such layer&gt;&#34;)" in page
+    assert not re.search("beating|over seeds|interval", page)
+    assert {path.stem for path in tmp_path.glob("*.svg")} == {"trials", "choices", "curves"}
+    assert "Traceback" not in cli(f"report {tmp_path}").err
+    shown = cli(f"report {tmp_path} --traceback --json")
+    assert shown.err.count("Traceback") == odd.trials + wide.trials
+    assert json.loads(shown.out)["agents"]["random"]["values"] == [record.values]
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_fronts_and_their_hypervolume(grid, tmp_path):
+    given = grid | {"objectives": "score,size"}
+    results = compare(
+        "NASTable-v0", ["random"], seeds=2, queries=30, env_kwargs=given, out=tmp_path / "a"
+    )
+    table = pd.read_csv(grid["data"])
+    points = table[["loss", "size"]].to_numpy()
+    beaten = [((points <= p).all(1) & (points < p).any(1)).any() for p in points]
+    true = table[~np.array(beaten)].sort_values("loss")
+    assert results.to_dict()["agents"]["random"]["front"] == [true[["a", "b"]].values.tolist()] * 2
+    loss, size = ((true[k] - table[k].min()) / np.ptp(table[k]) for k in ("loss", "size"))
+    area = np.diff(loss, append=1) @ (1 - size)
+    assert seed_frame(results).hypervolume.tolist() == pytest.approx([area] * 2)
+    gaps = curve_frame(results).query("seed == 0").gap
+    assert gaps.is_monotonic_decreasing
+    assert (gaps.iloc[0] > 0, gaps.iloc[-1]) == (True, 0)
+    assert "size from 1 to 38. The reference point is 1" in results.page.read_text()
+    assert plot(results, "front").axes[0].lines[0].get_xdata().tolist() == sorted(true["size"])
+
+
+def test_a_limit_that_nothing_meets_names_the_nearest_miss(grid, tmp_path):
+    given = grid | {"limit": "size<=0.5"}
+    options = {"seeds": 1, "queries": 30, "env_kwargs": given, "out": tmp_path / "a"}
+    results = compare("NASTable-v0", ["random"], **options)
+    assert "nearest miss has size 1, validation 4e-05: a=0, b=0" in results.page.read_text()
+    found = results.to_dict()["agents"]["random"]
+    assert (found["values"], found["nearest_miss"][0]["metrics"]) == ([None], {"size": 1})
 
 
 def test_printing_one_search_loads_no_heavy_library():

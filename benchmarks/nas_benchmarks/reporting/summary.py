@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -158,7 +157,7 @@ def warnings_across(benchmarks: list[Benchmark], varied: tuple[str, ...]) -> lis
     ]
 
 
-def warnings(results: Results, **_: Any) -> list[str]:
+def warnings(results: Results) -> list[str]:
     """What a reader must know before comparing."""
     benchmarks = benchmarks_of(results)
     each = [warning for b in benchmarks for warning in warnings_of(b, results.varied)]
@@ -236,17 +235,3 @@ def as_table(results: Results) -> str:
         parts += [f"{b.name}\n{table(b, regret=False).text()}" for b in benchmarks]
     unofficial = [b for b in benchmarks if b.first.protocol.get("official") is False]
     return "\n\n".join([*parts, "\n".join(data_notes(benchmarks if few else unofficial))]).rstrip()
-
-
-findings = as_table
-
-
-def tracebacks(results: Results) -> str:
-    """One for each cause of failure."""
-    parts = [
-        f"{failure.trials} of the trials by {label} failed with {failure.cause}\n"
-        f"{failure.traceback.rstrip() or 'No traceback was kept.'}"
-        for label, records in results.records.items()
-        for failure in trials.failures(records)
-    ]
-    return "\n\n".join(parts) or "No trial failed."
