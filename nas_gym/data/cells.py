@@ -87,7 +87,7 @@ class Cells:
                     row = self.row(rows, codes == place)
                     raise self._table.complain(name, row, self._fault(text))
             numbers[place] = math.nan if number is None else number
-        return _finite(numbers)[codes]
+        return _finite(numbers[codes])
 
     def _fault(self, text: str) -> str:
         if not self._decimal and any(pattern.fullmatch(text) for pattern in _GROUPED.values()):

@@ -76,10 +76,8 @@ class Download:
             return
         algorithm, _, expected = self.checksum.rpartition(":")
         source: Any = zipfile.Path(path, self.member) if self.member else path
-        if algorithm == "git":
-            digest = hashlib.sha1(b"blob %d\0" % path.stat().st_size)
-        else:
-            digest = hashlib.new(algorithm or "sha256")
+        start = b"blob %d\0" % path.stat().st_size if algorithm == "git" else b""
+        digest = hashlib.new(algorithm.replace("git", "sha1") or "sha256", start)
         with source.open("rb") as file:
             if hashlib.file_digest(file, lambda: digest).hexdigest() != expected:
                 raise OSError("what arrived has the wrong checksum")

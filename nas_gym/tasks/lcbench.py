@@ -90,8 +90,8 @@ def _convert(settings: Path, results: Path, curves: Path | None = None) -> dict[
     cost, levels = np.ones(len(trials)), 1
     if curves:
         with reading(curves):
-            names = ("trial", "epoch", "Train/val_accuracy", "Train/test_result", "time")
-            listed, epochs, *points = _columns(curves, *names)
+            measured = ("Train/val_accuracy", "Train/test_result", "time")
+            listed, epochs, *points = _columns(curves, "trial", "epoch", *measured)
             trained = (epochs >= 1) & (epochs <= EPOCHS)  # The others are before and after.
             if not np.array_equal(listed[trained], trials.repeat(EPOCHS)):
                 raise ValueError(f"it lacks {EPOCHS} epochs of each trial of {settings.name}")

@@ -21,7 +21,7 @@ class NearestSpace(ListedSpace):
     snaps = True
 
     def __init__(self, choices: Mapping[str, Sequence[Any]], arrays: Arrays) -> None:
-        ranges, places = dict(choices), []
+        ranges, places = dict(choices), list[float]()
         for (name, values), column in zip(choices.items(), arrays["encodings"].T, strict=True):
             numbers = [value for value in values if not isinstance(value, str)]
             # Distances are cut off at 1, so names need only lie that far from everything.
