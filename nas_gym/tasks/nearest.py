@@ -45,10 +45,13 @@ class NearestSpace(ListedSpace):
 
 def _evenly_spread(numbers: Sequence[float], counts: Array) -> Ordered:
     """On the scale, linear or logarithmic, on which the rows are more evenly spread."""
-    scales = [Ordered(numbers, log) for log in (False, True) if not log or numbers[0] > 0]
-    ranks = np.cumsum(counts) - counts / 2
-    even = (ranks - ranks[0]) / (ranks[-1] - ranks[0] or 1)
-    return min(scales, key=lambda scale: (counts @ np.abs(scale.positions - even)).round(6))
+
+    def unevenness(points: Array) -> float:
+        gaps = np.diff([(x - x[0]) / (x[-1] - x[0] or 1) for x in (points, ranks)], axis=0)
+        return round(float(np.sum(counts * np.abs(gaps))), 6)
+
+    points, ranks = np.array(numbers, float), np.cumsum(counts) - counts / 2
+    return Ordered(numbers, numbers[0] > 0 and unevenness(np.log(points)) < unevenness(points))
 
 
 @kernel
