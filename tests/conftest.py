@@ -134,7 +134,7 @@ def arguments(data, benchmarks, common):
     }
 
     def of(env_id):
-        task = gym.spec(env_id).kwargs["task"]
+        task = gym.spec(env_id).kwargs.get("task")
         return by_task[task]() if task in by_task else {"data": benchmarks}
 
     return of

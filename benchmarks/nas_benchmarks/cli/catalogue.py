@@ -1,53 +1,55 @@
 """What there is to run."""
 
-import dataclasses
 import inspect
+import pkgutil
 import textwrap
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_gym import ENV_IDS, ArgumentError
+from nas_gym.arguments import arguments_of
 from nas_gym.data.downloads import Download, home
-from nas_gym.episodes import arguments_of
 from nas_gym.nb101 import NASBench101
 from nas_gym.nb101.files import OFFICIAL, converted
 from nas_gym.reductions import REDUCTIONS
-from nas_gym.task import task_class
+from nas_gym.task import find_task
 from nas_gym.tasks.lcbench import LCBenchTask
 from nas_gym.tasks.macro import MacroTask
 from nas_gym.tasks.nb201 import NB201Task
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.task import load_examples
 
-FAMILIES = {
-    "nb201": NB201Task,
-    "nbmacro": MacroTask,
-    "lcbench": LCBenchTask,
-}  # Those that download.
+# The named benchmarks that download files.
+FAMILIES = {"nb201": NB201Task, "nbmacro": MacroTask, "lcbench": LCBenchTask}
+
+
+def _environment(spec: EnvSpec) -> dict[str, Any]:
+    if "task" not in spec.kwargs:  # An environment with a class of its own, and no search budget.
+        arguments = arguments_of(pkgutil.resolve_name(str(spec.entry_point))) | spec.kwargs
+        arguments.pop("render_mode", None)
+        return {"arguments": arguments, "budget": {}, "datasets": []}
+    task, reduction = find_task(spec.kwargs["task"]), spec.kwargs["reduction"]
+    arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
+    arguments |= {"reduction": reduction, "reward": task.default_reward}
+    return {
+        "arguments": arguments | {"limit": None, "objectives": None, "observation": "flat"},
+        "budget": task.default_budget,
+        "datasets": list(getattr(task, "dataset_names", ())),
+    }
 
 
 def catalogue() -> dict[str, Any]:
-    environments = {}
-    for env_id in ENV_IDS:
-        fixed = gymnasium.spec(env_id).kwargs
-        task, reduction = task_class(fixed["task"]), fixed["reduction"]
-        arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
-        environments[env_id] = {
-            "arguments": arguments
-            | {"reduction": reduction, "reward": task.default_reward}
-            | {"limit": None, "objectives": None},
-            "budget": task.default_budget,
-            "datasets": list(getattr(task, "dataset_names", ())),
-        }
+    environments = {env_id: _environment(gymnasium.spec(env_id)) for env_id in ENV_IDS}
     agents = {
         name: {
             "about": inspect.getdoc(cls),
             "reductions": list(cls.reductions),
-            "settings": [field.name for field in dataclasses.fields(cls.Settings)],
+            "settings": cls.setting_names(),
         }
         for name, cls in zip(AGENTS, map(agent_class, AGENTS), strict=True)
     }
@@ -105,7 +107,8 @@ def as_text() -> str:
     known, lines = catalogue(), ["Environments, with the defaults of --set"]
     for name, env in known["environments"].items():
         sets = f"Data sets: {', '.join(env['datasets'])}" if env["datasets"] else ""
-        lines += entry(name, pairs(env["arguments"]), sets, f"Budget: {pairs(env['budget'])}")
+        budget = f"Budget: {pairs(env['budget'])}" if env["budget"] else ""
+        lines += entry(name, pairs(env["arguments"]), sets, budget)
     lines += ["", "Agents, with the settings of --opt"]
     for name, agent in known["agents"].items():
         reductions = f"Reductions: {', '.join(agent['reductions'])}"
