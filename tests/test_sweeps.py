@@ -162,6 +162,17 @@ def rewards(path, scores, **arguments):
     return envs.step(np.arange(len(scores))[:, None])[1]
 
 
+@pytest.mark.parametrize("reward", ["raw", "log", "cube"])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("diverged", [[1e30], [1e3, 1e6, 1e30], np.geomspace(1e20, 1e30, 60)])
+def test_diverged_runs_leave_the_rewards_in_order_and_apart(tmp_path, reward, sign, diverged):
+    losses = np.concatenate([np.linspace(0.2, 0.9, 30), diverged])
+    found = rewards(tmp_path / "a.csv", (sign * losses).tolist(), minimise=sign > 0, reward=reward)
+    assert (np.diff(found.astype(np.float32)) < 0).all()
+    assert found[-1] >= 0
+    assert found[0] - found[29] > found[0] / 2
+
+
 @given(st.lists(st.floats(0.01, 0.9), min_size=2, max_size=20))
 def test_without_them_the_reward_is_the_worst_score_less_the_score(tmp_path_factory, losses):
     found = rewards(tmp_path_factory.mktemp("table") / "a.csv", losses, minimise=True)

@@ -5,7 +5,6 @@ those from a dictionary, or from a folder of the cache.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -127,8 +126,6 @@ class ListedTask(LookupTask):
         """Take the arrays of `summarise`, and set the optimum and the scale of rewards."""
         self.space = space if levels is None else FidelitySpace(space, levels, carries_on)
         self._listed, self._arrays = space, arrays
-        for how in ("describe", "draw"):  # Environments render from a protocol without choices.
-            setattr(self, how, partial(_shown, getattr(type(self), how), self.space))
         self._levels = 1 if levels is None else len(levels)
         self._outcomes = "runs" if noise == "run" else "mean"
         sign = -1.0 if self.minimise else 1.0
@@ -176,10 +173,6 @@ class ListedTask(LookupTask):
         if self.space is not self._listed:
             choices = np.insert(choices, choices.shape[1], self._levels - 1, axis=1)
         return choices, self._best_scores()
-
-
-def _shown(how: Any, space: Space, choices: Sequence[int], protocol: Mapping[str, Any]) -> Any:
-    return how(choices, {**protocol, "choices": space.choices})
 
 
 def _worst_ordinary(losses: Array) -> float:
