@@ -156,7 +156,7 @@ def failures(records: Sequence[Record]) -> list[Failure]:
             continue
         for place in places:
             named = record.values_of(record.history["choices"][place].tolist())
-            values = {name: value_text(value) for name, value in named.items()}
+            values = {name: value_text(value) for name, value in named.items() if value is not None}
             if not bad[place]:
                 others.append(values)
                 continue
