@@ -1,38 +1,53 @@
-"""Bayesian optimisation: a Gaussian process picks among changes to the best architectures."""
+"""Bayesian optimisation. A Gaussian process models the results so far, and the next proposal is
 
-import math
+    the candidate x with the most  E[gain from x] * P(x meets each limit).
+
+The gain is the improvement on the best score, or with several objectives the hypervolume that x
+adds to the front. Candidates are uniform samples, and changes to the best architectures.
+"""
+
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 from threadpoolctl import ThreadpoolController
 
+from nas_agents.base import Problem
+from nas_agents.parts.aims import Aims
+from nas_agents.parts.candidates import Candidates
+from nas_agents.parts.each_row import EachRow
 from nas_agents.parts.encoding import Encoding
-from nas_agents.parts.gaussian_process import GaussianProcess
+from nas_agents.parts.promise import Promise
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import ArgumentError, checks
+from nas_gym import checks
+from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
-MAX_VALUES = 10_000
 PARENTS = 10  # The best architectures whose changes are candidates.
+LEADERS = 5  # The most promising candidates, from which further steps are taken.
 RUNNERS_UP = 50  # Candidates that are carried over to the next proposal.
 UNIFORM = 0.2  # The share of candidates that are uniform samples.
+# The largest steps along fine choices, as shares of their ranges: from the best architectures,
+# then twice from the leaders.
+REACHES = (0.4, 0.3, 0.15)
 
 
-class Bayes(ProposingAgent):
+class Bayes(ProposingAgent["Bayes.Settings"]):
     """Bayesian optimisation with a Gaussian process, for when evaluations are dear."""
 
     name = "bayes"
+    keeps_arrays = False
+    knows_objectives = True
 
     @dataclass(frozen=True)
     class Settings:
-        initial: int = 6  # Uniform samples before the model is used.
+        initial: int = 6  # Samples before the model is used.
         candidates: int = 400  # Scored by the model for each proposal.
         memory: int = 200  # The model sees this many results at most: the best and the latest.
-        exploration: float = 2.0  # Multiplies the model's uncertainty.
+        exploration: float = 2.0  # Multiplies each model's uncertainty.
 
         def __post_init__(self) -> None:
             checks.integer("initial", self.initial, 2, 100_000)
@@ -43,128 +58,110 @@ class Bayes(ProposingAgent):
     def searches_at_once(self, env: Any) -> int:
         return 8
 
-    def proposer(self, space: Space, seeds: Sequence[int], settings: Any) -> Proposer:
-        if space.offsets[-1] > MAX_VALUES:
-            raise ArgumentError(f"bayes takes at most {MAX_VALUES:,} values over all the choices")
-        return _Optimisers(space, seeds, settings)
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: "Bayes.Settings"
+    ) -> Proposer:
+        space, aims = problem.space, Aims(problem.goal, problem.minimise)
+        return EachRow(space, aims, [Optimiser(space, aims, seed, settings) for seed in seeds])
 
 
-class _Optimisers(Proposer):
-    def __init__(self, space: Space, seeds: Sequence[int], settings: Bayes.Settings) -> None:
-        self._each = [_Optimiser(space, seed, settings) for seed in seeds]
-        self._choices = np.zeros((len(seeds), len(space.sizes)), np.int64)
-        self._threads = ThreadpoolController().select(user_api="blas")
-
-    def ask(self, active: Array) -> Array:
-        with self._threads.limit(limits=1):  # Faster at this size, and the same on any machine.
-            for row in np.flatnonzero(active):
-                self._choices[row] = self._each[row].ask()
-        return self._choices
-
-    def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        for row in np.flatnonzero(info["evaluated"] & ~info["cached"]):
-            self._each[row].tell(
-                info["choices"][row], reward[row] if info["valid"][row] else -math.inf
-            )
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
-class _Optimiser:
-    def __init__(self, space: Space, seed: int, settings: Bayes.Settings) -> None:
-        self._space, self._settings = space, settings
-        self._rng = np.random.default_rng([seed, 2])
-        self._streams = self._rng.integers(2**64, size=settings.candidates, dtype=np.uint64)
-        sample = np.concatenate([self._uniform(settings.candidates) for _ in range(2)])
+class Optimiser:
+    """One search."""
+
+    def __init__(self, space: Space, aims: Aims, seed: int, settings: Bayes.Settings) -> None:
+        self._space, self._aims, self._settings = space, aims, settings
+        self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
+        sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
         self._encode = Encoding(space, sample[space.keys(sample) != INVALID])
-        self._model = GaussianProcess(self._encode.widths, self._encode.priors)
-        self._seen = {INVALID}
+        self._promise = Promise(self._encode, aims, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
-        self._choices, self._runners_up = sample[:0], sample[:0]
-        self._features, self._rewards = self._encode(sample[:1])[:0], np.zeros(0)
-        self._told = self._idle = 0
-
-    def _uniform(self, count: int) -> Array:
-        choices = np.zeros((count, len(self._space.sizes)), np.int64)
-        self._space.sample(self._streams[:count], np.ones(count, np.bool_), choices)
-        return choices
-
-    def _unseen(self, choices: Array) -> Array:
-        fresh = {key: row for row, key in enumerate(self._space.keys(choices).tolist())}
-        unseen: Array = choices[[row for key, row in fresh.items() if key not in self._seen]]
-        return unseen
+        self._keys, self._choices, self._runners_up = np.zeros(0, int), sample[:0], sample[:0]
+        self._features, self._results = self._encode(sample[:1])[:0], np.zeros((0, len(aims.names)))
+        self._asked = self._told = self._idle = 0
 
     def ask(self) -> Array:
-        count, self._idle = self._settings.candidates, self._idle - 1
-        if self._idle > 0:
-            guess: Array = self._uniform(1)[0]
-            return guess
-        modelled = self._told >= self._settings.initial and len(set(self._rewards)) > 1
-        candidates = self._unseen(self._candidates(count) if modelled else self._uniform(8))
-        if not len(candidates) and not len(candidates := self._unseen(self._uniform(count))):
-            self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
-            return self.ask()
-        features, order = self._encode(candidates), np.arange(len(candidates))
-        if modelled:
-            order = np.argsort(-self._promise(features), kind="stable")
-            self._runners_up = candidates[order[1:RUNNERS_UP]]
-        key = self._space.keys(candidates[order[:1]]).item()
-        self._seen.add(key)
-        self._pending[key] = features[order[0]]
-        best: Array = candidates[order[0]]
-        return best
+        with _blas().limit(limits=1):  # Faster at this size, and the same on any machine.
+            return self._ask()
 
-    def tell(self, choices: Array, reward: float) -> None:
-        key = self._space.keys(choices[None]).item()
-        if key == INVALID:
-            return
-        self._seen.add(key)
-        self._told += 1
-        features = self._pending.pop(key) if key in self._pending else self._encode(choices[None])
-        self._choices = np.vstack([self._choices, choices])
-        self._features = np.vstack([self._features, features])
-        self._rewards = np.append(self._rewards, reward)
-        if len(self._rewards) > self._settings.memory:  # Forget the oldest of the worse half.
-            kept = np.ones(len(self._rewards), np.bool_)
-            kept[np.argsort(self._rewards)[: len(kept) // 2].min()] = False
-            self._choices, self._features = self._choices[kept], self._features[kept]
-            self._rewards = self._rewards[kept]
+    def _ask(self) -> Array:
+        draw, count, self._idle = self._draw, self._settings.candidates, self._idle - 1
+        if self._idle > 0:
+            guess: Array = draw.uniform(1)[0]
+            return guess
+        modelled = (
+            self._told >= self._settings.initial and (self._results != self._results[0]).any()
+        )
+        first = draw.central if self._encode.fine and not self._asked else draw.uniform
+        candidates = draw.unseen(self._candidates(count) if modelled else first(8))
+        if not len(candidates) and not len(candidates := draw.unseen(draw.uniform(count))):
+            self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
+            return self._ask()
+        if modelled:
+            waiting = np.array(list(self._pending.values())[-self._settings.memory :])
+            self._promise.fit(self._features, self._results, waiting)
+            candidates, features = self._ranked(candidates)
+            self._runners_up = candidates[1:RUNNERS_UP]
+        else:
+            features = self._encode(candidates[:1])[0]
+        key = self._space.keys(candidates[:1]).item()
+        draw.seen.add(key)
+        self._pending[key] = features
+        self._asked += 1
+        best: Array = candidates[0]
+        return best
 
     def _candidates(self, count: int) -> Array:
         """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
-        rng, sizes = self._rng, self._space.sizes
-        best = self._choices[np.argsort(-self._rewards, kind="stable")[:PARENTS]]
-        parents = np.concatenate([best[:3], best, self._runners_up[:PARENTS]])
-        uniform = self._uniform(int(UNIFORM * count))
-        children = parents[rng.integers(len(parents), size=count - len(uniform))]
-        rows = np.arange(len(children))
-        while len(rows):  # A changed child may be changed again: more often if it is long.
-            c = rng.integers(len(sizes), size=len(rows))
-            turn = 1 + (rng.random(len(rows)) * (sizes[c] - 1)).astype(int)
-            children[rows, c] = (children[rows, c] + turn) % sizes[c]
-            rows = rows[rng.random(len(rows)) < max(0.4, 1 - 8 / len(sizes))]
+        places, draw = self._aims.places(self._results), self._draw
+        front = np.count_nonzero(places == 0) if self._aims.objectives > 1 else 0
+        best = self._choices[np.argsort(places, kind="stable")[: max(PARENTS, front)]]
+        parents = np.concatenate([best[: 0 if front else 3], best, self._runners_up[:PARENTS]])
+        if len(self._aims.bounds):  # Good ones over a limit may have neighbours within it.
+            trade = np.column_stack([self._results[:, 0], self._aims.excess(self._results)])
+            parents = np.concatenate([parents, self._choices[non_dominated(trade)]])
+        uniform = draw.uniform(int(UNIFORM * count))
+        if self._encode.fine:
+            children = draw.moved(parents, count - len(uniform), REACHES[0])
+        else:
+            children = draw.changed(parents, count - len(uniform))
         return np.concatenate([uniform, children, self._runners_up])
 
-    def _promise(self, features: Array) -> Array:
-        """Expected improvement. What is still being scored is believed to get the model's mean."""
-        model, x, y = self._model, self._features, _normal_scores(self._rewards)
-        model.condition(x, y)
-        if self._pending:
-            waiting = np.array(list(self._pending.values())[-self._settings.memory :])
-            believed = model.predict(waiting)[0]
-            model.improve()
-            model.condition(np.vstack([x, waiting]), np.append(y, believed))
-        mean, deviation = model.predict(features)
-        deviation *= self._settings.exploration
-        z = (mean - model.fitted().max()) / deviation
-        if not self._pending:
-            model.improve()
-        density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        gain: Array = deviation * (z * special.ndtr(z) + density)
-        return gain
+    def _ranked(self, candidates: Array) -> tuple[Array, Array]:
+        """The most promising first, and its features. Fine choices get further, smaller steps."""
+        features, draw = self._encode(candidates), self._draw
+        promise = self._promise(features)
+        for reach in REACHES[1:] if self._encode.fine else ():
+            leaders = candidates[np.argsort(-promise, kind="stable")[:LEADERS]]
+            more = draw.unseen(draw.moved(leaders, self._settings.candidates // 4, reach))
+            if len(more):
+                candidates = np.vstack([candidates, more])
+                features = np.vstack([features, self._encode(more)])
+                promise = np.append(promise, self._promise(features[-len(more) :]))
+        order = np.argsort(-promise, kind="stable")
+        return candidates[order], features[order[0]].copy()
 
-
-def _normal_scores(rewards: Array) -> Array:
-    """Normal quantiles of the ranks, so that neither the scale nor a few disasters matter."""
-    ordered = np.sort(rewards)
-    ranks = (ordered.searchsorted(rewards) + ordered.searchsorted(rewards, "right")) / 2
-    scores: Array = special.ndtri(ranks / len(rewards))
-    return scores
+    def tell(self, choices: Array, result: Array) -> None:
+        """`result` is a row of the aims. It replaces an earlier one of the same architecture."""
+        key = self._space.keys(choices[None]).item()
+        if key == INVALID:
+            return
+        if (same := self._keys == key).any():
+            self._results[same] = result
+            return
+        self._draw.seen.add(key)
+        self._told += 1
+        features = self._pending.pop(key) if key in self._pending else self._encode(choices[None])
+        self._keys = np.append(self._keys, key)
+        self._choices = np.vstack([self._choices, choices])
+        self._features = np.vstack([self._features, features])
+        self._results = np.vstack([self._results, result])
+        if len(self._keys) > self._settings.memory:  # Forget the oldest of the worse half.
+            worst_first = np.argsort(-self._aims.places(self._results))
+            kept = np.arange(len(self._keys)) != worst_first[: len(self._keys) // 2].min()
+            self._keys, self._choices = self._keys[kept], self._choices[kept]
+            self._features, self._results = self._features[kept], self._results[kept]

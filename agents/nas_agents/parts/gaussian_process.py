@@ -1,29 +1,37 @@
 """A Gaussian process that learns how much each group of features matters.
 
-k(x, y) = exp(-sum over groups of weight * squared distance), plus noise, plus a constant.
+With r = the sum over groups of weight * squared distance, the kernel is exp(-r), or the Matern 5/2
+kernel that is as steep at 0: (1 + s + s^2 / 3) exp(-s), where s^2 = 6 r. Noise and a constant add.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from nas_gym.kernels.jit import Array
 
-NOISE = 0.1  # Its prior median, as a share of the signal's variance.
 CONSTANT = 1.0
-# Standard deviations of the priors on the logarithms.
-WEIGHT_SPREAD, NOISE_SPREAD = 0.6, 1.0
+
+
+class Prior(NamedTuple):
+    """What is believed before any result. The logarithms of weights and noise are normal."""
+
+    weights: Array  # The median of each group's weight.
+    spreads: Array  # The standard deviation of its logarithm.
+    noise: float = 0.1  # Its median, as a share of the signal's variance.
+    noise_spread: float = 1.0
+    matern: bool = False
 
 
 class GaussianProcess:
-    """`widths` counts the columns of each group, and `priors` is each weight's prior median.
+    """`widths` counts the columns of each group. `improve` fits the weights and the noise."""
 
-    The logarithms of the weights and of the noise have normal priors, and are fitted by `improve`.
-    """
-
-    def __init__(self, widths: Array, priors: Array) -> None:
+    def __init__(self, widths: Array, prior: Prior) -> None:
         self._starts, self._widths = np.cumsum(widths) - widths, widths
-        self._prior = np.log([*priors, NOISE])
-        self._precision = np.array([WEIGHT_SPREAD] * len(priors) + [NOISE_SPREAD]) ** -2.0
+        self._kernel = _matern if prior.matern else _gaussian
+        self._prior = np.log([*prior.weights, prior.noise])
+        self._precision = np.array([*prior.spreads, prior.noise_spread]) ** -2.0
         self._logs = self._prior.copy()
         self._steps, self._signs = np.full(len(self._prior), 0.3), np.zeros(len(self._prior))
 
@@ -33,8 +41,8 @@ class GaussianProcess:
 
     def condition(self, x: Array, y: Array) -> None:
         self._x, self._y = self._scaled(x), y
-        self._similar = _similarity(self._x, self._x).astype(float)
-        covariance = self._similar + CONSTANT
+        similar, self._decline = self._kernel(self._x, self._x)
+        covariance = similar.astype(float) + CONSTANT
         covariance.flat[:: len(y) + 1] += np.exp(self._logs[-1]) + 1e-4
         factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         self._whiten: Array = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
@@ -45,7 +53,7 @@ class GaussianProcess:
     def improve(self) -> None:
         """One Rprop step up the weights' posterior. What `condition` computed is then stale."""
         slopes = np.outer(self._alpha, self._alpha / self._variance) - self._whiten.T @ self._whiten
-        pull = (slopes * self._similar).astype(np.float32)
+        pull = (slopes * self._decline).astype(np.float32)
         # Sum over pairs of pull * squared difference, per column, without forming the differences.
         x = self._x
         per_column = (x * (pull.sum(1)[:, None] * x - pull @ x)).sum(0)
@@ -63,15 +71,29 @@ class GaussianProcess:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of the noiseless value at each row."""
-        cross = _similarity(self._scaled(x), self._x) + np.float32(CONSTANT)
+        cross = self._kernel(self._scaled(x), self._x)[0] + np.float32(CONSTANT)
         white = cross @ self._whiten.T.astype(np.float32)
         variance = 1 + CONSTANT - np.einsum("ij,ij->i", white, white)
         return cross @ self._alpha, np.sqrt(self._variance * variance.clip(1e-6))
 
 
-def _similarity(a: Array, b: Array) -> Array:
-    exponent = (2 * a) @ b.T
-    exponent -= np.einsum("ij,ij->i", a, a)[:, None]
-    exponent -= np.einsum("ij,ij->i", b, b)
-    similarity: Array = np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
-    return similarity
+def _minus_r(a: Array, b: Array) -> Array:
+    found: Array = (2 * a) @ b.T
+    found -= np.einsum("ij,ij->i", a, a)[:, None]
+    found -= np.einsum("ij,ij->i", b, b)
+    return found
+
+
+def _gaussian(a: Array, b: Array) -> tuple[Array, Array]:
+    """The kernel between each two rows, and how fast it declines with r."""
+    exponent = _minus_r(a, b)
+    similar = np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
+    return similar, similar
+
+
+def _matern(a: Array, b: Array) -> tuple[Array, Array]:
+    r = -_minus_r(a, b).clip(-150, 0)
+    s = np.sqrt(6 * r)
+    decay = np.exp(-s)
+    decline = (1 + s) * decay
+    return decline + 2 * r * decay, decline
