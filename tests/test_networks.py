@@ -44,17 +44,17 @@ def test_uneven_channels_are_cut_to_fit():
 
 
 @pytest.mark.parametrize(
-    ("env_id", "more", "classes"),
-    [("NB101Bandit-v0", {}, 10), ("NB201-v0", {"dataset": "cifar100"}, 100)],
+    ("env_id", "more", "classes", "rate"),
+    [("NB101Bandit-v0", {}, 10, 1e-4), ("NB201-v0", {"dataset": "cifar100"}, 100, 1e-2)],
 )
-def test_a_winner_trains(arguments, env_id, more, classes):
+def test_a_winner_trains(arguments, env_id, more, classes, rate):
     record = search(env_id, "random", queries=5, env_kwargs=arguments(env_id) | more)
     before = torch.get_rng_state()
     model = to_torch(record)
     assert torch.equal(torch.get_rng_state(), before)
     assert torch.equal(next(model.parameters()), next(to_torch(record).parameters()))
     images = torch.randn(8, 3, 8, 8, generator=torch.Generator().manual_seed(0))
-    optimiser, losses = torch.optim.SGD(model.parameters(), 0.02), []
+    optimiser, losses = torch.optim.Adam(model.parameters(), rate), []
     for _ in range(6):
         optimiser.zero_grad()
         losses.append(torch.nn.functional.cross_entropy(logits := model(images), torch.arange(8)))
