@@ -137,7 +137,7 @@ def encode(folder: Path, option: Option, texts: Sequence[str]) -> NDArray[np.flo
     else:
         encode_batches = _encode_batches
     vectors = np.zeros((0, 0), np.float16)
-    with progress_bar("Encoding texts", len(distinct), unit=" texts", delay=2) as bar:
+    with progress_bar("Encoding texts", len(distinct), unit=" texts", delay=2, leave=False) as bar:
         for rows, batch in encode_batches(folder, option, list(distinct)):
             if not vectors.size:
                 vectors = np.zeros((len(distinct), batch.shape[1]), np.float16)
