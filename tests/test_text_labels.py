@@ -143,7 +143,7 @@ def test_fasttext_lines(tmp_path):
     examples = load_examples(tmp_path / "train.txt")
     assert (examples.classes, examples.texts[39]) == (["a", "b0", "b1"], '"note, 39')
     path = samples.write_csv(tmp_path / "a.csv", [("__label__a", "one note")] * 40)
-    with pytest.raises(DataError, match="white space must follow each __label__"):
+    with pytest.raises(DataError, match="each __label__NAME is a word of its own"):
         load_examples(path)
 
 

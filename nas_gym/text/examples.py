@@ -5,6 +5,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import digest
-from nas_gym.data.tabular import Table, read_table, read_text, warn_of_lookalikes
+from nas_gym.data.tabular import (
+    MAX_BYTES,
+    Column,
+    Table,
+    read_lines,
+    read_table,
+    warn_of_lookalikes,
+)
 from nas_gym.errors import DataError
 from nas_gym.text.auc import scorable
 from nas_gym.text.labels import Labels, joined, like_scores, read_labels
@@ -81,25 +89,29 @@ def text_cells(table: Table, wanted: str) -> Sequence[str]:
     return table.columns[name]
 
 
-def _table(path: Path, wanted: list[str], encoding: str) -> Table:
+def _table(path: Path, wanted: list[str], encoding: str, legacy: bool) -> Table:
     """A table, or fastText's lines as one with the columns text and label."""
     try:
-        table = read_table(path, wanted, encoding)
+        table = read_table(path, wanted, encoding, legacy)
         table.name(wanted[0], "text_column")
     except DataError as error:
-        if path.suffix.lower() in (".parquet", ".pq", ".xlsx", ".xls", ".ods", ".numbers"):
+        first = ""
+        with suppress(DataError):  # Then it is not text, and the first message stands.
+            first = next(filter(str.strip, read_lines(path, encoding, MAX_BYTES)), "")
+        if "__label__" not in first:
             raise
-        lines = enumerate(re.split(r"\r\n?|\n", read_text(path, encoding)), 1)
-        filled = {number: line for number, line in lines if line.strip()}
-        labels = [_FASTTEXT.findall(line) for line in filled.values()]
-        if not labels or not labels[0]:
-            raise
-        if any(re.search('[,;"]', label) for label in labels[0]):
-            raise DataError(
-                f"{error}\nIn fastText's format, white space must follow each __label__NAME"
-            ) from None
-        texts = [_FASTTEXT.sub("", line) for line in filled.values()]
-        return Table(str(path), {"text": texts, "label": labels}, list(filled))
+        labels = _FASTTEXT.findall(first)
+        if not labels or re.search('[,;"]', "".join(labels)):
+            advice = "In fastText's format, each __label__NAME is a word of its own, with no commas"
+            raise DataError(f"{error}\n{advice}") from None
+        numbered = enumerate(read_lines(path, encoding, MAX_BYTES), 1)
+        lines = {number: line for number, line in numbered if line.strip()}
+        cells = {
+            "text": [_FASTTEXT.sub("", line) for line in lines.values()],
+            "label": list(map(_FASTTEXT.findall, lines.values())),
+        }
+        columns = {name: Column(each, np.arange(len(lines))) for name, each in cells.items()}
+        return Table(str(path), columns, list(lines))
     return table
 
 
@@ -115,7 +127,7 @@ def read_file(
 ) -> tuple[Sequence[str], Labels, list[int] | None]:
     """The texts of a user's file, their labels, and the part that the file puts each in."""
     wanted = label_column.split(",") if isinstance(label_column, str) else label_column
-    table = _table(path, [text_column, *wanted], encoding)
+    table = _table(path, [text_column, *wanted], encoding, legacy_reading)
     texts = text_cells(table, text_column)
     if text_column.strip().casefold() in (name.strip().casefold() for name in wanted):
         raise DataError(f"text_column and label_column are both {text_column!r}")
@@ -160,9 +172,15 @@ def examples_of(
     for part, name in enumerate(("training", "validation", "test")):
         inside = targets[divided == part]
         if not scorable(inside).any() and (part != TEST or len(inside)):
+            bound = group_copies and parts is None and 2 * groups.max() < len(groups)
             raise DataError(
                 f"the {len(inside)} {name} rows of {source} hold fewer than two classes, so "
                 "ROC-AUC is undefined: it has too few different texts of its rarer classes"
+                + (
+                    "\ngroup_copies=false splits copies apart, which inflates scores"
+                    if bound
+                    else ""
+                )
             )
     return Examples(texts, names, targets, divided, digest(texts, labels), groups)
 

@@ -36,6 +36,8 @@ def split(targets: Array, groups: Array, given: Array | None, seed: int) -> Arra
     light = sizes <= max(len(free) / 50, 3 * np.median(sizes))
     order = order[np.argsort(light[order], kind="stable")]
     train = len(order) * (8 if given is None else 9) // 10
+    if given is None:  # However few the texts, a score needs two, and the test rows another two.
+        train = min(train, max(len(order) - 4, len(order) // 3))
     of_group = np.zeros(len(order), np.int8)
     of_group[order[train:]] = VALIDATION
     if given is None:
