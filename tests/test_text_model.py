@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -11,21 +12,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import samples
-from nas_benchmarks import compare, resume, search
+from nas_benchmarks import compare, predict, prediction, resume, search
 from nas_gym import DataError
 from nas_gym.outcome import Trial
 from nas_gym.search.rules import Search
-from nas_gym.text import Classifier, load_examples, training
+from nas_gym.space import hashes_of
+from nas_gym.text import Classifier, corpus, load_examples, training
 from nas_gym.text.auc import roc_auc
 from nas_gym.text.calibration import calibration
+from nas_gym.text.dropout import Mask
 from nas_gym.text.examples import TEST, VALIDATION
-from nas_gym.text.model import _SparseProduct
+from nas_gym.text.model import loss, loss_gradient
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam
-from nas_gym.text.space import CHOICES, TextSpace
+from nas_gym.text.space import CHOICES, SPACE
 from nas_gym.text.task import TextTask
 
 ENV = "TextClsWideDeep-v0"
@@ -64,8 +66,10 @@ def test_only_inactive_choices_leave_the_key_alone(first, place):
     inactive = (
         [*range(3, 9)] * first[2] + [*range(10, 14)] * (not first[9]) + [15] * (not first[14])
     )
-    keys = TextSpace().keys(np.array([first, second]))
+    keys = SPACE.keys(np.array([first, second]))
     assert (keys[0] == keys[1]) == (place in inactive)
+    # Trials' seeds come from the keys, so stored runs need them to stay as they are.
+    assert keys[0] == hashes_of(np.array([[k * (c not in inactive) for c, k in enumerate(first)]]))
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 4)), max_size=20))
@@ -77,25 +81,63 @@ def test_roc_auc_is_scikit_learns_and_skips_one_sided_classes(pairs):
     )
 
 
-def test_the_convolution_and_its_gradient_are_pytorchs(task):
-    corpus, rows = task.trainer.corpus, np.arange(20)
-    picked = choices(conv_batch_norm=False, conv_activation="tanh", conv_max_ngram=3)
-    model = training._Learner(corpus, picked, False, np.random.default_rng(0)).model
-    starts, ids = corpus["tokenizer-opening-starts"], corpus["tokenizer-opening-ids"]
-    texts = [torch.tensor(corpus["table-50"][ids[starts[k] : starts[k + 1]]]).T for k in rows]
-    kernels = [model.tensors[f"conv{n}.kernel"] for n in (2, 3)]
-    filters = [kernel.view(50, -1, 32).permute(2, 0, 1) for kernel in kernels]
-    plain = [torch.cat([torch.conv1d(text, each).amax(1) for each in filters]) for text in texts]
-    ours, theirs = model._convolution(rows, None), torch.tanh(4 * torch.stack(plain))
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x.square().sum(), kernels) for x in (ours, theirs))
+def dense(arrays, name, rows, width):
+    matrix = torch.zeros(len(rows), width)
+    for place, row in enumerate(rows):
+        span = slice(*arrays[f"{name}-starts"][row : row + 2])
+        ids = torch.tensor(arrays[f"{name}-ids"][span]).long()
+        matrix[place, ids] = torch.tensor(arrays[f"{name}-weights"][span])
+    return matrix
+
+
+@pytest.mark.parametrize(("rate", "multi_label"), [(0.0, False), (0.3, True)])
+def test_the_logits_and_every_gradient_are_those_of_plain_pytorch(task, rate, multi_label):
+    arrays, rng = task.trainer.corpus, np.random.default_rng(0)
+    rows = np.flatnonzero(arrays["parts"] == 0)[[5, *range(20)]]
+    picked = choices(conv_batch_norm=False, conv_max_ngram=3, layers=0, conv_embedding_dropout=rate)
+    model = training._Learner(arrays, picked, multi_label, rng).model
+    for name in ("wide", "correction", "output.kernel"):
+        model.tensors[name].detach().copy_(
+            torch.tensor(rng.normal(0, 0.1, model.tensors[name].shape))
+        )
+    own = {k: v.detach().clone().requires_grad_(k != "tuned") for k, v in model.tensors.items()}
+
+    table = torch.tensor(arrays["table-50"])
+    correction = torch.zeros_like(table).index_copy(
+        0, own.pop("tuned").long(), own["correction"][1:]
     )
+    starts, ids = arrays["tokenizer-opening-starts"], arrays["tokenizer-opening-ids"]
+    texts = [ids[starts[k] : starts[k + 1]].astype(int) for k in rows]
+    tokens, factors = np.unique(np.concatenate(texts)), torch.ones_like(table)
+    if rate:
+        draws = Mask.of(len(tokens), 50, rate, np.random.default_rng(1)).draws
+        factors[tokens] = torch.tensor(draws >= 77) * 256 / (256 - 77)
+    vectors = (table + correction) * factors
+    filters = [own[f"conv{n}.kernel"].view(50, -1, 32).permute(2, 0, 1) for n in (2, 3)]
+    maxima = [torch.cat([torch.conv1d(vectors[t].T, f).amax(1) for f in filters]) for t in texts]
+    pooled = torch.tensor(arrays["pooled-table-50"][rows]).float()
+    pooled = pooled + dense(arrays, "tokenizer", rows, len(table)) @ correction
+    deep = torch.cat([4 * pooled, (4 * torch.stack(maxima) + own["conv.bias"]).relu()], 1)
+    wide = dense(arrays, "words", rows, len(own["wide"])) @ own["wide"]
+    plain = deep @ own["output.kernel"] + own["output.bias"] + 2 * wide
+    targets = torch.tensor(arrays["targets"][rows]).float()
+    loss(plain, targets, multi_label).backward()
+
+    model.rng = np.random.default_rng(1)
+    logits = model.logits(rows)
+    sparse = model.backward(logits, loss_gradient(logits.detach(), targets, multi_label))
+    torch.testing.assert_close(logits, plain)
+    for name, tensor in own.items():
+        found = model.tensors[name].grad
+        if name in sparse:
+            found = torch.zeros_like(tensor)
+            found[sparse[name][1]] = torch.from_numpy(sparse[name][0])
+        torch.testing.assert_close(found, tensor.grad, atol=1e-4, rtol=1e-4, msg=name)
 
 
 @pytest.mark.parametrize("kind", ["adagrad", "adam", "ftrl"])
 def test_sparse_updates_are_pytorchs_and_leave_other_rows_alone(kind):
-    ours, theirs = torch.zeros(5, 3), torch.zeros(5, 3, requires_grad=True)
+    ours, theirs = np.zeros((5, 3), np.float32), torch.zeros(5, 3, requires_grad=True)
     if kind == "adam":
         mine, reference = LazyAdam(ours, 0.1), torch.optim.SparseAdam([theirs], 0.1)
     else:  # Without L1, FTRL-Proximal takes Adagrad's steps.
@@ -104,20 +146,12 @@ def test_sparse_updates_are_pytorchs_and_leave_other_rows_alone(kind):
     generator = torch.Generator().manual_seed(0)
     for rows in ([0, 1], [1, 3], [0, 3], [1, 2]):
         index, gradient = torch.tensor(rows), torch.randn(2, 3, generator=generator)
-        mine.step(gradient.clone(), index)
+        mine.step(gradient.numpy(), index.numpy())
         dense = torch.zeros(5, 3).index_copy(0, index, gradient)
         theirs.grad = dense.to_sparse(1) if kind == "adam" else dense
         reference.step()
-    torch.testing.assert_close(ours, theirs.detach())
+    torch.testing.assert_close(torch.from_numpy(ours), theirs.detach())
     assert not ours[4].any()
-
-
-def test_the_sparse_product_and_its_gradient_are_the_dense_ones():
-    matrix = sparse.csr_array(np.array([[0, 2, 0, 1], [0, 0, 0, 0], [3, 1, 0, 0]], np.float32))
-    vectors = torch.randn(4, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    both = _SparseProduct.apply(matrix, vectors), torch.tensor(matrix.toarray()) @ vectors
-    torch.testing.assert_close(*both)
-    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), vectors) for x in both))
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
@@ -135,14 +169,14 @@ def test_calibration_recovers_logits_that_were_shrunk_and_shifted(multi_label):
 
 def test_a_model_that_has_barely_learnt_still_labels_well(task):
     slowest = choices(optimizer="adagrad", deep_rate=0.001, wide_rate=0.001, convolution=False)
-    corpus = task.trainer.corpus
-    commonest = corpus["targets"][corpus["parts"] == VALIDATION].mean(0).max()
+    arrays = task.trainer.corpus
+    commonest = arrays["targets"][arrays["parts"] == VALIDATION].mean(0).max()
     assert task.trainer(Trial(slowest, 0)).details["accuracy"] > commonest + 0.2
 
 
 def test_l1_holds_weak_weights_at_zero():
-    weights = torch.zeros(1, 2)
-    FTRL(weights, 0.1, 0.01).step(torch.tensor([[0.005, 1.0]]), torch.tensor([0]))
+    weights = np.zeros((1, 2), np.float32)
+    FTRL(weights, 0.1, 0.01).step(np.float32([[0.005, 1.0]]), np.array([0]))
     assert weights[0, 0] == 0 > weights[0, 1]
 
 
@@ -166,7 +200,8 @@ def test_a_diverged_or_timed_out_trial_gets_the_floor_and_the_search_goes_on(set
     monkeypatch.setattr(training._Learner, "step", poisoned)
     record = search(ENV, "random", queries=6, env_kwargs=settings, workers=0)
     diverged = record.history["choices"][:, 2] == 0
-    assert [notes["fault"] == "diverged" for notes in record.trials.values()] == diverged.tolist()
+    faults = [notes["fault"] for notes in record.trials.values()]
+    assert faults == np.where(diverged, "diverged", "").tolist()
     assert ((record.history["score"] == 0) == diverged).all()
     assert 0 < diverged.sum() < 6
 
@@ -225,6 +260,33 @@ def test_search_resume_and_predict_from_the_command_line(cli, settings, tmp_path
     shutil.copy(new, tmp_path / "run/model/model.safetensors")
     assert "cannot read the model" in cli(f"predict {tmp_path}/run {new}", status=1).err
     assert "holds no saved model" in cli(f"predict {tmp_path} {new}", status=1).err
+
+
+def test_predict_can_keep_every_row_and_column_and_streams(cli, task, tmp_path, monkeypatch):
+    task.save_model(choices(), task.trainer(Trial(choices(), 0)), tmp_path / "model")
+    monkeypatch.setattr(prediction, "_ROWS", 2)
+    header = ["", "predicted_label", "text"]
+    rows = [["007", "a", "moon  rocket\norbit"], [], ["2", "b", ""], header, ["3", "", "oven salt"]]
+    path = samples.write_csv(tmp_path / "new.csv", [header, *rows])
+    top, *found = csv.reader(io.StringIO(cli(f"predict {tmp_path} {path} --keep-input").out))
+    assert top[:5] == [*header, "new_predicted_label", "new_p(007)"]
+    assert [row[:3] for row in found] == [row or [""] * 3 for row in rows]
+    assert [found[k][3] for k in (0, 1, 2, 4)] == ["007", "", "", "None"]
+    plain, kept = (predict(tmp_path, path, keep_input=flag) for flag in (False, True))
+    assert list(plain) == ["classes", "texts", "labels", "probabilities"]
+    assert plain["texts"] == ["moon rocket orbit", "", "oven salt"]
+    assert kept["probabilities"][4] == pytest.approx(plain["probabilities"][2], rel=1e-4)
+    assert kept["columns"]["predicted_label"] == ["a", "", "b", "predicted_label", ""]
+
+    lines = tmp_path / "new.txt"
+    lines.write_bytes(b"moon rocket\r\n\r\noven salt\n")
+    assert predict(tmp_path, lines, keep_input=True)["labels"] == ["007", None, "None"]
+    lines.write_text("")
+    assert cli(f"predict {tmp_path} {lines}").out == "text,label,p(007),p(NA),p(None)\n"
+    # The early rows are printed before a late fault is read.
+    path.write_text("text,id\n" + "moon,1\n" * 50 + "moon,1,2\n")
+    failed = cli(f"predict {tmp_path} {path}", status=1)
+    assert (failed.out.count("\n"), "line 52" in failed.err) == (51, True)
 
 
 def test_extending_a_study_never_saves_a_worse_model(settings, tmp_path, monkeypatch):

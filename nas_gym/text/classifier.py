@@ -18,9 +18,9 @@ from nas_gym.errors import DataError
 from nas_gym.text import features
 from nas_gym.text.assessment import predicted
 from nas_gym.text.corpus import Corpus
-from nas_gym.text.embeddings import Option
+from nas_gym.text.embeddings import Option, encode
 from nas_gym.text.examples import clean
-from nas_gym.text.model import Model, best_device, small_steps
+from nas_gym.text.model import Model, placed, small_steps
 
 FORMAT = 1
 _CHUNK = 20_000
@@ -69,7 +69,7 @@ class Classifier:
             self._fixed = {k: tensors.pop(k).numpy() for k in (self._option.table, "rarity")}
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise DataError(f"cannot read the model in {self._folder}: {error}") from None
-        self._tensors = {name: tensor.to(best_device()) for name, tensor in tensors.items()}
+        self._tensors = placed(tensors)
 
     def probabilities(self, texts: Iterable[str]) -> NDArray[np.float64]:
         """A row per text, and a column for each of `classes`."""
@@ -81,6 +81,9 @@ class Classifier:
             chunk = list(map(clean, listed[start : start + _CHUNK]))
             arrays = features.wide_features(chunk, self._words, self._fixed["rarity"])
             arrays |= features.deep_features(chunk, self._folder, [self._option], self._fixed)
+            if self._option.encoder:
+                vectors = encode(self._folder, self._option, chunk)
+                arrays[features.pooled_name(self._option)] = vectors
             model = Model(self._config, self._option, arrays | self._fixed, self._tensors)
             with small_steps():
                 parts.append(model.probabilities(np.arange(len(chunk)), self.multi_label))

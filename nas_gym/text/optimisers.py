@@ -1,61 +1,66 @@
-"""Adagrad, lazy Adam and FTRL. Each updates a tensor in place, in some of its rows or in all.
+"""Adagrad, lazy Adam and FTRL. Each updates some rows of a matrix, in place.
 
 Gradients are of the loss summed over a batch, as in TensorFlow's wide and deep estimator.
 """
 
 from abc import ABC, abstractmethod
 
-from torch import Tensor
+import numpy as np
 
-from nas_gym.text.model import lazy_zeros
+from nas_gym.kernels.jit import Array, simd_kernel
 
-INITIAL_ACCUMULATOR = (
-    1.0  # For Adagrad and FTRL. With TensorFlow's 0.1, their first steps overshoot.
-)
+# For Adagrad and FTRL. With TensorFlow's 0.1, their first steps overshoot.
+INITIAL_ACCUMULATOR = np.float32(1.0)
 
 
 class Optimiser(ABC):
     _moments: int
 
-    def __init__(self, values: Tensor, rate: float) -> None:
-        self._rate, self._steps = rate, 0
-        shape = tuple(values.shape)
-        self._state = [values, *(lazy_zeros(shape, values.device) for _ in range(self._moments))]
-
-    def step(self, gradient: Tensor, rows: Tensor | None = None) -> None:
-        self._steps += 1
-        if rows is None:
-            self._update(gradient, *self._state)
-            return
-        parts = [tensor.index_select(0, rows) for tensor in self._state]
-        self._update(gradient, *parts)
-        for tensor, part in zip(self._state, parts, strict=True):
-            tensor.index_copy_(0, rows, part)
+    def __init__(self, values: Array, rate: float) -> None:
+        self._rate = np.float32(rate)
+        # NumPy's zeros take neither time nor memory until their rows are written.
+        self._state = values, *(np.zeros(values.shape, np.float32) for _ in range(self._moments))
 
     @abstractmethod
-    def _update(self, gradient: Tensor, *state: Tensor) -> None: ...
+    def step(self, gradient: Array, rows: Array) -> None:
+        """`gradient[k]` is that of the row `rows[k]`."""
 
 
 class Adagrad(Optimiser):
     _moments = 1
 
-    def _update(self, gradient: Tensor, *state: Tensor) -> None:
-        values, squares = state
-        squares.addcmul_(gradient, gradient)
-        values.addcmul_(gradient, (squares + INITIAL_ACCUMULATOR).rsqrt_(), value=-self._rate)
+    def step(self, gradient: Array, rows: Array) -> None:
+        _adagrad(self._state, gradient, rows, self._rate)
+
+
+@simd_kernel
+def _adagrad(state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32) -> None:
+    for k, row in enumerate(rows):
+        g, values, squares = gradient[k], state[0][row], state[1][row]
+        for c in range(len(g)):
+            squares[c] += g[c] * g[c]
+            values[c] -= rate * g[c] / np.sqrt(squares[c] + INITIAL_ACCUMULATOR)
 
 
 class LazyAdam(Optimiser):
     """Adam, whose moving averages stand still in the rows that a batch does not use."""
 
-    _moments = 2
+    _moments, _steps = 2, 0
 
-    def _update(self, gradient: Tensor, *state: Tensor) -> None:
-        values, mean, square = state
-        mean.lerp_(gradient, 0.1)
-        square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
-        rate = self._rate * (1 - 0.999**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        values.addcmul_(mean, (square + 1e-16).rsqrt_(), value=-rate)
+    def step(self, gradient: Array, rows: Array) -> None:
+        self._steps += 1
+        unbiased = (1 - 0.999**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        _adam(self._state, gradient, rows, np.float32(self._rate * unbiased))
+
+
+@simd_kernel
+def _adam(state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32) -> None:
+    for k, row in enumerate(rows):
+        g, values, mean, square = gradient[k], state[0][row], state[1][row], state[2][row]
+        for c in range(len(g)):
+            mean[c] += np.float32(0.1) * (g[c] - mean[c])
+            square[c] += np.float32(0.001) * (g[c] * g[c] - square[c])
+            values[c] -= rate * mean[c] / np.sqrt(square[c] + np.float32(1e-16))
 
 
 class FTRL(Optimiser):
@@ -63,13 +68,23 @@ class FTRL(Optimiser):
 
     _moments = 2
 
-    def __init__(self, values: Tensor, rate: float, l1: float) -> None:
+    def __init__(self, values: Array, rate: float, l1: float) -> None:
         super().__init__(values, rate)
-        self._l1 = l1
+        self._l1 = np.float32(l1)
 
-    def _update(self, gradient: Tensor, *state: Tensor) -> None:
-        values, linear, squares = state
-        before = (squares + INITIAL_ACCUMULATOR).sqrt_()
-        after = (squares.addcmul_(gradient, gradient) + INITIAL_ACCUMULATOR).sqrt_()
-        linear.add_(gradient).addcmul_(before.sub_(after), values, value=1 / self._rate)
-        values.copy_(linear).clamp_(-self._l1, self._l1).sub_(linear).div_(after).mul_(self._rate)
+    def step(self, gradient: Array, rows: Array) -> None:
+        _ftrl(self._state, gradient, rows, self._rate, self._l1)
+
+
+@simd_kernel
+def _ftrl(
+    state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32, l1: np.float32
+) -> None:
+    for k, row in enumerate(rows):
+        g, values, linear, squares = gradient[k], state[0][row], state[1][row], state[2][row]
+        for c in range(len(g)):
+            before = np.sqrt(squares[c] + INITIAL_ACCUMULATOR)
+            squares[c] += g[c] * g[c]
+            after = np.sqrt(squares[c] + INITIAL_ACCUMULATOR)
+            linear[c] += g[c] + (before - after) * values[c] / rate
+            values[c] = (min(max(linear[c], -l1), l1) - linear[c]) * rate / after

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym.kernels.jit import Array
+from nas_gym.choices import INACTIVE
 from nas_gym.space import Space
 
 _ACTIVATIONS = ("relu", "relu6", "leaky_relu", "swish", "sigmoid", "tanh")
@@ -35,34 +35,17 @@ CHOICES: dict[str, Sequence[Any]] = {
     "wide_l1": _WEIGHTS,
     "samples": (100_000, 200_000, 500_000, 1_000_000, 2_000_000, 5_000_000),
 }
-# The choices whose names start so have no effect while another choice has a certain value.
-_SWITCHES = {
-    "conv_": ("convolution", False),
-    "hidden_": ("layers", 0),
-    "adam_": ("optimizer", "adagrad"),
+# The choices whose names start so have an effect only under these values of another choice.
+_SWITCHES: dict[str, dict[str, list[Any]]] = {
+    "conv": {"convolution": [True]},
+    "hidden": {"layers": [1, 2, 3, 5]},
+    "adam": {"optimizer": ["lazy_adam"]},
 }
+_CONDITIONS = {name: rule for name in CHOICES if (rule := _SWITCHES.get(name.partition("_")[0]))}
+SPACE = Space(CHOICES, conditions=_CONDITIONS)
 
 
 def active_values(choices: Sequence[int]) -> dict[str, Any]:
     """The value of each choice that has an effect."""
-    named = {name: values[k] for (name, values), k in zip(CHOICES.items(), choices, strict=True)}
-    off = tuple(start for start, (switch, value) in _SWITCHES.items() if named[switch] == value)
-    return {name: value for name, value in named.items() if not name.startswith(off)}
-
-
-class TextSpace(Space):
-    def __init__(self) -> None:
-        super().__init__(CHOICES)
-
-    def _inactive(self, choices: Array) -> Array:
-        flags = np.zeros(choices.shape, np.bool_)
-        for start, (switch, value) in _SWITCHES.items():
-            off = choices[:, self.names.index(switch)] == CHOICES[switch].index(value)
-            flags |= np.outer(off, [name.startswith(start) for name in self.names])
-        return flags
-
-    def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        super().identify(np.where(self._inactive(choices), 0, choices), rows, keys)
-
-    def canonical(self, choices: Array) -> Array:
-        return np.where(self._inactive(choices), -1, choices)
+    places = zip(CHOICES.items(), SPACE.canonical(np.array([choices]))[0], strict=True)
+    return {name: values[k] for (name, values), k in places if k != INACTIVE}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from nas_gym.text.datasets import DATASETS
 from nas_gym.text.embeddings import DEFAULT, Embeddings
 from nas_gym.text.examples import TEST, Examples, examples_of, read_file
 from nas_gym.text.labels import Labels, warn_of_odd_classes
-from nas_gym.text.space import CHOICES, TextSpace, active_values
+from nas_gym.text.space import CHOICES, SPACE, active_values
 
 PathName = str | os.PathLike[str]
 
@@ -91,8 +91,13 @@ class TextTask(TrainedTask):
     name = "text"
     default_budget = {"minutes": 15}  # noqa: RUF012
     cost_unit = "training samples"
+    preset = "evo-nas-text"
     floor = 0.0
-    format_1_arguments = {"group_copies": False, "legacy_reading": True}  # noqa: RUF012
+    format_1_arguments: ClassVar[dict[str, Any]] = {
+        "group_copies": False,
+        "legacy_reading": True,
+        "patience": 3,
+    }
 
     def __init__(
         self,
@@ -110,7 +115,9 @@ class TextTask(TrainedTask):
         time_limit: float | None = None,
         group_copies: bool = True,
         legacy_reading: bool = False,
+        patience: int = 2,
     ) -> None:
+        patience = checks.integer("patience", patience, 1, 1000)
         sample_scale = checks.positive("sample_scale", sample_scale)
         checks.number("sample_scale", sample_scale, 0, 1000)
         early_stopping = checks.flag("early_stopping", early_stopping)
@@ -135,9 +142,11 @@ class TextTask(TrainedTask):
         pretrained = Embeddings(embeddings)
         multi_label = examples.multi_label
         corpus = Corpus(examples, pretrained)
-        self.trainer: Trainer = Trainer(corpus, multi_label, sample_scale, early_stopping, limit)
+        self.trainer: Trainer = Trainer(
+            corpus, multi_label, sample_scale, early_stopping, limit, patience
+        )
         self.time_limit = limit + 60  # A trial stops itself; this is for one that cannot.
-        self.space = TextSpace()
+        self.space = SPACE
         self._test_groups = examples.groups[examples.parts == TEST]
         self._reports: dict[bytes, dict[str, Any] | None] = {}  # Of chosen models, by their hash.
         self._facts: dict[str, Any] = {
@@ -155,7 +164,11 @@ class TextTask(TrainedTask):
             "sample_scale": sample_scale,
             "early_stopping": early_stopping,
             "time_limit": limit,
-        } | ({"group_copies": True} if group_copies else {})
+        }
+        # Runs of format 1 have neither key, and must still match when they resume.
+        for key, value in (("group_copies", group_copies), ("patience", patience)):
+            if value != self.format_1_arguments[key]:
+                self.protocol[key] = value
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         assert chosen.model is not None

@@ -23,17 +23,17 @@ from nas_gym.text.model import (
     Tensors,
     best_device,
     initial_values,
-    lazy_zeros,
-    loss,
+    loss_gradient,
+    placed,
     small_steps,
 )
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam, Optimiser
 from nas_gym.text.space import active_values
 
 ADAGRAD_BATCH = 128
-PATIENCE = 3  # Checks in a row without progress.
 PROGRESS = 0.1  # The share of the remaining error, 1 - ROC-AUC, that progress must remove.
 CHECKED_ROWS = 4000  # Of the validation rows, at most, in a check. The reward uses them all.
+_FIRST = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Trainer:
     sample_scale: float
     early_stopping: bool
     time_limit: float
+    patience: int  # Checks in a row without progress, after which training stops.
 
     def _rows(self, part: int) -> NDArray[Any]:
         return np.flatnonzero(self.corpus["parts"] == part)
@@ -54,7 +55,7 @@ class Trainer:
         deadline, rng = time.perf_counter() + self.time_limit, np.random.default_rng(trial.seed)
         config, training = active_values(trial.choices), self._rows(TRAIN)
         learner = _Learner(self.corpus, trial.choices, self.multi_label, rng)
-        size = config.get("adam_batch", ADAGRAD_BATCH)
+        size = _batch_size(config)
         total = max(1.0, config["samples"] * self.sample_scale)
         steps = math.ceil(total / size)
         # A longer allowance is also more patient, or early stopping would leave it no effect.
@@ -73,7 +74,7 @@ class Trainer:
                     learner.remember()
                 progress = 1 - score < (1 - PROGRESS) * (1 - mark)
                 mark, waited = (score, 0) if progress else (mark, waited + 1)
-                if waited == PATIENCE:
+                if waited == self.patience:
                     break
 
         learner.go_back()
@@ -105,9 +106,13 @@ class Trainer:
     @small_steps()
     def test(self, choices: list[int], weights: bytes) -> NDArray[np.float64]:
         """The probabilities of the test rows, by the very weights that a trial returned."""
-        tensors = {k: v.to(best_device()) for k, v in safetensors.torch.load(weights).items()}
+        tensors = placed(safetensors.torch.load(weights))
         model = Model(active_values(choices), self.corpus.options[choices[0]], self.corpus, tensors)
         return model.probabilities(self._rows(TEST), self.multi_label)
+
+
+def _batch_size(config: dict[str, Any]) -> int:
+    return int(config.get("adam_batch", ADAGRAD_BATCH))
 
 
 def _batches(rows: NDArray[Any], size: int, rng: np.random.Generator) -> Iterator[NDArray[Any]]:
@@ -143,50 +148,50 @@ class _Learner:
         }
 
         # The trained dense tensors are views of one vector, which takes a single update per step.
-        self._dense = [name for name in tensors if not name.endswith((".mean", ".variance"))]
-        flat = torch.cat([tensors[name].flatten() for name in self._dense])
-        sizes = [tensors[name].numel() for name in self._dense]
-        for name, view in zip(self._dense, flat.split(sizes), strict=True):
+        dense = [name for name in tensors if not name.endswith((".mean", ".variance"))]
+        flat = torch.cat([tensors[name].flatten() for name in dense])
+        sizes = [tensors[name].numel() for name in dense]
+        kernels = np.repeat([name.endswith(".kernel") for name in dense], sizes)
+        self._l2 = config["deep_l2"] * _batch_size(config) * torch.tensor(kernels, device=device)
+        self._flat, self._gradient = flat, self._l2 * flat
+        views = zip(dense, flat.split(sizes), self._gradient.split(sizes), strict=True)
+        for name, view, gradient in views:
             tensors[name] = view.view(tensors[name].shape).detach().requires_grad_()
-        kernels = np.repeat([name.endswith(".kernel") for name in self._dense], sizes)
-        self._flat, self._l2 = flat, config["deep_l2"] * torch.tensor(kernels, device=device)
+            tensors[name].grad = gradient.view(tensors[name].shape)
 
+        self._host = flat.cpu()[None]  # Without a GPU, the same memory.
         deep = Adagrad if config["optimizer"] == "adagrad" else LazyAdam
-        self._dense_optimiser = deep(flat, config["deep_rate"])
-        tensors["wide"] = lazy_zeros((len(corpus["rarity"]), classes), device)
+        self._dense_optimiser = deep(self._host.numpy(), config["deep_rate"])
+        tables = {"wide": np.zeros((len(corpus["rarity"]), classes), np.float32)}
         self._sparse: dict[str, Optimiser] = {
-            "wide": FTRL(tensors["wide"], config["wide_rate"], config["wide_l1"])
+            "wide": FTRL(tables["wide"], config["wide_rate"], config["wide_l1"])
         }
         if config["fine_tune"]:
             tensors["tuned"] = torch.tensor(corpus[f"{stream_name(option)}-trained"])
-            tensors["correction"] = lazy_zeros((1 + len(tensors["tuned"]), width), device)
-            self._sparse["correction"] = deep(tensors["correction"], config["deep_rate"])
+            tables["correction"] = np.zeros((1 + len(tensors["tuned"]), width), np.float32)
+            self._sparse["correction"] = deep(tables["correction"], config["deep_rate"])
+        tensors |= {name: torch.from_numpy(table) for name, table in tables.items()}
         self.model = Model(config, option, corpus, tensors)
         self._best: Tensors = {}
-        self._changed = {
-            name: torch.zeros(len(tensors[name]), dtype=torch.bool, device=device)
-            for name in self._sparse
-        }
+        self._changed = {name: np.zeros(len(table), np.bool_) for name, table in tables.items()}
 
     def step(self, rows: NDArray[Any]) -> bool:
-        """Returns whether the loss was finite."""
+        """Returns whether the logits were finite."""
         model = self.model
         model.rng = self._rng
         with torch.enable_grad():
             logits = model.logits(rows)
-            total = loss(
-                logits, torch.from_numpy(self._targets[rows]).to(logits), self._multi_label
-            )
         model.rng = None
-        if not math.isfinite(total.item()):
+        targets = torch.from_numpy(self._targets[rows]).to(logits)
+        if not math.isfinite(logits.detach().sum().item()):
             return False
-        leaves = [leaf for _, leaf in model.touched.values()]
-        gradients = torch.autograd.grad(total, leaves + [model.tensors[k] for k in self._dense])
-        for (name, (index, _)), gradient in zip(model.touched.items(), gradients, strict=False):
-            self._sparse[name].step(gradient, index)
-            self._changed[name][index] = True
-        dense = torch.cat([gradient.flatten() for gradient in gradients[len(leaves) :]])
-        self._dense_optimiser.step(dense.addcmul_(self._l2, self._flat, value=len(rows)))
+        given = loss_gradient(logits.detach(), targets, self._multi_label)
+        for name, (gradient, touched) in model.backward(logits, given).items():
+            self._sparse[name].step(gradient, touched)
+            self._changed[name][touched] = True
+        self._dense_optimiser.step(self._gradient.cpu().numpy()[None], _FIRST)
+        self._flat.copy_(self._host[0])
+        torch.mul(self._l2, self._flat, out=self._gradient)  # The next backward pass adds to it.
         return True
 
     def remember(self) -> None:
@@ -195,10 +200,10 @@ class _Learner:
                 self._best[name] = tensor.detach().clone()
                 continue
             if name not in self._best:
-                self._best[name] = lazy_zeros(tuple(tensor.shape), tensor.device)
-            rows = self._changed[name].nonzero().flatten()
-            self._best[name].index_copy_(0, rows, tensor.index_select(0, rows))
-            self._changed[name].fill_(False)
+                self._best[name] = torch.from_numpy(np.zeros(tensor.shape, np.float32))
+            changed = self._changed[name]
+            np.copyto(self._best[name].numpy(), tensor.numpy(), where=changed[:, None])
+            changed[:] = False
 
     def go_back(self) -> None:
         """To the remembered weights, if any."""
