@@ -289,6 +289,30 @@ def test_predict_can_keep_every_row_and_column_and_streams(cli, task, tmp_path, 
     assert (failed.out.count("\n"), "line 52" in failed.err) == (51, True)
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_texts_are_encoded_once_when_first_wanted_and_off_the_clock(
+    settings, tmp_path, monkeypatch, workers
+):
+    rows = [(f"{text} {workers}", label) for text, label in samples.labelled_texts()]
+    own = settings | {"dataset": samples.write_csv(tmp_path / "a.csv", [("text", "label"), *rows])}
+    encode, calls, now = corpus.encode, [], time.perf_counter
+
+    def slow(*arguments):
+        calls.append(arguments)
+        monkeypatch.setattr(time, "perf_counter", lambda: now() + 1e5)
+        return encode(*arguments)
+
+    monkeypatch.setattr(corpus, "encode", slow)
+    task = TextTask(**own)
+    assert task.trainer(Trial(choices(), 0)).score > 0.7
+    assert (task.ready(choices()), task.ready(choices(embedding="encoder"))) == (True, False)
+    assert not calls
+    record = search(ENV, "random", queries=8, minutes=60, env_kwargs=own, workers=workers)
+    assert (record.queries, len(calls), record.history["valid"].all()) == (8, 1, True)
+    assert max(record.seconds, *(notes["wall_time"] for notes in record.trials.values())) < 1e5
+    assert TextTask(**own).ready(choices(embedding="encoder"))
+
+
 def test_extending_a_study_never_saves_a_worse_model(settings, tmp_path, monkeypatch):
     options = {"env_kwargs": settings, "workers": 0, "out": tmp_path}
     first = compare(ENV, ["random"], seeds=5, queries=1, **options).records["random"]

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.arrays import Mapped, built_once, digest, save_array
+from nas_gym.data.arrays import Mapped, built_once, digest, flush, save_array
 from nas_gym.text import features
-from nas_gym.text.embeddings import Embeddings, text_cache
+from nas_gym.text.embeddings import Embeddings, Option, encode, text_cache
 from nas_gym.text.examples import TRAIN, Examples
 
 
 class Corpus:
-    """The arrays of three folders under one roof: the tables, and the two towers' features.
+    """The arrays of several folders under one roof: the tables, and the two towers' features.
 
-    The deep features cost the most, and depend on neither the labels nor the split.
+    The deep features depend on neither the labels nor the split. The encoder's vectors cost far
+    more than all the rest, so they are computed only when they are first wanted.
     """
 
     def __init__(self, examples: Examples, embeddings: Embeddings) -> None:
@@ -29,9 +30,17 @@ class Corpus:
             arguments = (embeddings.folder, self.options, self.tables)
             for name, array in features.deep_features(examples.texts, *arguments):
                 save_array(folder, name, array)
+            with (folder / "texts.txt").open("wb") as file:  # A clean text has no line break.
+                file.writelines(f"{text}\n".encode() for text in examples.texts)
+                flush(file)
 
         key = digest(examples.texts, embeddings.folder.name)
-        self._deep = Mapped(built_once(text_cache() / f"deep-{key[:32]}", fill_deep))
+        whole = text_cache() / f"deep-{key[:32]}"  # Earlier releases encoded into this at once.
+        deep = whole if whole.exists() else text_cache() / f"tokens-{key[:32]}"
+        self._deep = Mapped(built_once(deep, fill_deep))
+        self._texts = deep / "texts.txt"
+        self._vectors = whole if whole.exists() else text_cache() / f"encoded-{key[:32]}"
+        self._encoded = Mapped(self._vectors) if self._vectors.exists() else None
         key = digest(key, examples.checksum, examples.parts.tolist())
         self._folder = built_once(text_cache() / f"split-{key[:32]}", partial(self._fill, examples))
         self._split = Mapped(self._folder)
@@ -48,6 +57,23 @@ class Corpus:
         for name, array in arrays.items():
             save_array(folder, name, array)
 
+    def has(self, option: Option) -> bool:
+        """Whether the option's features are at hand."""
+        return not option.encoder or self._encoded is not None
+
+    def encoded(self) -> Mapped:
+        """The encoder's vectors. The first call on new texts can take many minutes."""
+
+        def fill(folder: Path) -> None:
+            option = self.options[-1]
+            texts = self._texts.read_bytes().decode().split("\n")[:-1]
+            vectors = encode(self.embeddings_folder, option, texts)
+            save_array(folder, features.pooled_name(option), vectors)
+
+        if self._encoded is None:
+            self._encoded = Mapped(built_once(self._vectors, fill))
+        return self._encoded
+
     def words(self) -> list[str]:
         words: list[str] = json.loads((self._folder / "words.json").read_bytes())
         return words
@@ -55,5 +81,7 @@ class Corpus:
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name.startswith("table"):
             return self.tables[name]
+        if name == features.pooled_name(self.options[-1]):
+            return self.encoded()[name]
         of_deep = name.startswith(("pooled", "tokenizer")) and not name.endswith("trained")
         return (self._deep if of_deep else self._split)[name]

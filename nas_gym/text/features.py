@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nas_gym.text.embeddings import Option, encode, unit_rows
+from nas_gym.text.embeddings import Option, unit_rows
 
 MAX_CHARACTERS = 50_000
 MAX_WORDS = 100_000  # In the wide tower's vocabulary.
@@ -88,7 +88,7 @@ def pooled_name(option: Option) -> str:
 def deep_features(
     texts: Sequence[str], folder: Path, options: Sequence[Option], tables: Features
 ) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Per tokenizer, a bag and the opening tokens. Per option, one frozen vector for each text."""
+    """Per tokenizer, a bag and the opening tokens. Per table, a frozen vector for each text."""
     from tokenizers import Tokenizer
 
     for stream, group in itertools.groupby(options, stream_name):
@@ -110,8 +110,6 @@ def deep_features(
         yield f"{stream}-opening-ids", ids[opening]
         matrix = sparse.csr_array(tuple(bag.values())[::-1], (len(texts), size))
         for option in sharing:
-            if option.encoder:
-                yield pooled_name(option), encode(folder, option, texts)
-            else:
+            if not option.encoder:
                 pooled = unit_rows(matrix @ tables[option.table])
                 yield pooled_name(option), pooled.astype(np.float16)

@@ -170,6 +170,14 @@ class TextTask(TrainedTask):
             if value != self.format_1_arguments[key]:
                 self.protocol[key] = value
 
+    def ready(self, choices: list[int]) -> bool:
+        return self.trainer.corpus.has(self.trainer.corpus.options[choices[0]])
+
+    def prepare(self, choices: list[int]) -> None:
+        if not self.ready(choices):
+            self.trainer.corpus.encoded()
+            self.trainer = replace(self.trainer)  # Workers are sent it again, with the vectors.
+
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         assert chosen.model is not None
         key = hashlib.sha256(repr(choices).encode() + chosen.model).digest()
