@@ -217,7 +217,7 @@ def test_a_saved_model_stands_alone_and_has_the_reported_scores(
 ):
     from nas_gym.wrappers import wrap_search
 
-    env = wrap_search(gym.make(ENV, **settings))
+    env = wrap_search(gym.make(ENV, **settings, early_stopping=False))
     env.reset(seed=0)
     env.step(choices(embedding=embedding, hidden_norm="batch"))
     env.step(choices(deep_rate=0.001, wide_rate=0.001, optimizer="adagrad", layers=5))

@@ -106,7 +106,7 @@ def _table(path: Path, wanted: list[str], encoding: str, legacy: bool) -> Table:
             raise DataError(f"{error}\n{advice}") from None
         numbered = enumerate(read_lines(path, encoding, MAX_BYTES), 1)
         lines = {number: line for number, line in numbered if line.strip()}
-        cells = {
+        cells: dict[str, Sequence[object]] = {
             "text": [_FASTTEXT.sub("", line) for line in lines.values()],
             "label": list(map(_FASTTEXT.findall, lines.values())),
         }
