@@ -203,7 +203,7 @@ def night(width, rate, kind, extra):
         raise MemoryError(f"wanted {width} MB")
     if kind == "odd":
         raise KeyError("<no such layer>")
-    return {"score": 1e-6 * (1 + abs(math.log10(rate) + 3)), "size": width}
+    return {"score": 1e-6 * (1 + abs(math.log10(rate) + 3) + (kind == "a")), "size": width}
 
 
 @pytest.mark.usefixtures("no_pictures")
@@ -221,8 +221,8 @@ def test_one_searchs_page_answers_a_nights_questions(cli, tmp_path):
     assert frame["size"].dropna().tolist() == frame.width[frame.valid].tolist()
     best = trials.best_ten(record)
     assert [int(row[0]) for row in best.rows] == frame.nsmallest(10, "score").queries.tolist()
-    (first, share), (_, second), *_ = trials.importance(record).shares.items()
-    assert (first, share > 0.5, second < 0.05) == ("rate", True, True)
+    shares = trials.importance(record).shares
+    assert {name for name, share in shares.items() if share > 0.1} == {"rate", "kind"}
     odd, wide = trials.failures([record])
     assert (odd.common, wide.trials) == ("kind=odd", (frame.width > 56).sum())
     page = (tmp_path / "report.html").read_text()

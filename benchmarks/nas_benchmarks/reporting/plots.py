@@ -173,8 +173,11 @@ def draw_best(
     grid = curves.grid_for(groups, axis, log=log)
     values = {k: curves.that_found(x) for k, x in curves.curves(groups, of, axis, grid).items()}
     draw_bands(ax, grid, values, level, looks)
-    chosen = " of the best so far" * (of in ("score", "test"))
-    ax.set(xlabel=axis_name(groups, axis), ylabel=NAMES[of] + chosen)
+    names = NAMES | {
+        "score": "best validation score so far",
+        "test": "test score of the best so far",
+    }
+    ax.set(xlabel=axis_name(groups, axis), ylabel=names[of])
     means = np.array([rows.mean(0) for rows in values.values()])
     later = means[:, len(grid) // 4 :]
     low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)

@@ -187,15 +187,16 @@ def merit(record: Record) -> tuple[float, float]:
 
 
 def scores_of(record: Record) -> str:
-    """The chosen architecture's scores and metrics."""
+    """The chosen architecture's scores, and the metrics that were sought or else the first few."""
     figures = [("validation", record.score), ("test", record.test), ("fidelity", record.fidelity)]
-    figures += metrics_at(record, record.improving()[-1]).items()
+    metrics = metrics_at(record, record.improving()[-1])
+    figures += [(name, metrics.get(name)) for name in record.goal.names or list(metrics)[:4]]
     return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)
 
 
 def front_table(record: Record) -> Table:
     note = f"The results that no other beats on all of {', '.join(record.objectives)}."
-    return trials.results_table("The front", record, record.front(), note)
+    return trials.results_table("The front", record, record.front(), note, brief=True)
 
 
 def _one_benchmark(benchmark: Benchmark) -> str:

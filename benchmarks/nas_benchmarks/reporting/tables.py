@@ -1,6 +1,7 @@
 """A table of text, and its forms for a terminal and for LaTeX."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -49,8 +50,7 @@ class Table:
         rows = [[f"*{c}" if isinstance(c, Best) else c for c in row] for row in self.rows]
         align = ["right" if numeric else "left" for numeric in self.numeric]
         body = tabulate(rows, self.header, disable_numparse=True, colalign=align, **options)
-        notes = self.notes.replace("Bold:", "*:").replace(". *:", ".\n*:")
-        return "\n".join(filter(None, (body, notes.replace(f" {CAUTION}", f"\n{CAUTION}"))))
+        return "\n".join([body, *textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)])
 
     def latex(self) -> str:
         """A tabular for the booktabs package. Columns of long texts wrap."""

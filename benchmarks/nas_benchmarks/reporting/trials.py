@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,22 +47,29 @@ def within_limits(record: Record) -> NDArray[np.bool_]:
     return record.goal.feasible(np.column_stack([*columns, missing]))
 
 
-def results_table(title: str, record: Record, places: Places, note: str = "") -> Table:
-    """Those entries of the history, with their scores, metrics and values."""
-    columns = [("validation", record.history["score"]), ("test", record.history["test"])]
-    columns = [(name, column[places]) for name, column in (*columns, *record.metrics.items())]
-    columns = [(name, column) for name, column in columns if not np.isnan(column).all()]
-    digits = [digits_for(column) for _, column in columns]
-    rows = []
-    for row, place in enumerate(places):
-        choices = record.history["choices"][place].tolist()
-        pairs = zip(record.values_of(choices).values(), record.about.active(choices), strict=True)
-        figures = (number(column[row], d) for (_, column), d in zip(columns, digits, strict=True))
-        values = (value_text(value) if k >= 0 else "" for value, k in pairs)
-        rows.append([str(record.history["queries"][place]), *figures, *values])
-    return Table(
-        title, ["trial", *(name for name, _ in columns), *record.about.choices], rows, note
-    )
+def results_table(
+    title: str, record: Record, places: Places, note: str, brief: bool = False
+) -> Table:
+    """Those entries of the history, with their scores, values and metrics."""
+
+    def figures(named: Iterable[tuple[str, Floats]]) -> list[tuple[str, list[str]]]:
+        each = [(name, x[places], digits_for(x[places])) for name, x in named]
+        return [(k, [number(v, d) for v in x]) for k, x, d in each if not np.isnan(x).all()]
+
+    history, sought = record.history, record.goal.names
+    rows = [record.about.active(row) for row in history["choices"][places].tolist()]
+    columns = [
+        ("trial", list(map(str, history["queries"][places]))),
+        *figures([("validation", history["score"]), ("test", history["test"])]),
+        *figures(item for item in record.metrics.items() if item[0] in sought),
+        *(
+            (name, [value_text(values[row[c]]) if row[c] >= 0 else "" for row in rows])
+            for c, (name, values) in enumerate(record.about.choices.items())
+        ),
+        *figures(item for item in record.metrics.items() if item[0] not in sought and not brief),
+    ]
+    header, cells = zip(*columns, strict=True)
+    return Table(title, header, list(zip(*cells, strict=True)), note)
 
 
 def best_ten(record: Record) -> Table:
@@ -90,17 +97,19 @@ class Importance(NamedTuple):
 
 
 def _features(values: Sequence[Any], places: NDArray[Any]) -> Floats:
-    """A column per common value, or for numbers a few tents along their order."""
-    seen, counts = np.unique(places, return_counts=True)
-    active = seen[seen >= 0]
-    if len(active) > 4 and all(isinstance(values[k], int | float) for k in active):
+    """A column per common value, or for numbers a few tents along their order.
+
+    They are 0 where the choice is inactive, so that what switched it off gets the credit.
+    """
+    active = places >= 0
+    seen, counts = np.unique(places[active], return_counts=True)
+    if len(seen) > 4 and all(isinstance(values[k], int | float) for k in seen):
         order = np.zeros(len(values))
-        order[active[np.argsort([values[k] for k in active])]] = np.linspace(0, 3, len(active))
-        tents = np.maximum(0, 1 - abs(order[places][:, None] - np.arange(4)))
-        columns = np.column_stack([tents * (places >= 0)[:, None], places < 0])
+        order[seen[np.argsort([values[k] for k in seen])]] = np.linspace(0, 3, len(seen))
+        columns = np.maximum(0, 1 - abs(order[places][:, None] - np.arange(4)))
     else:
         columns = places[:, None] == seen[np.argsort(-counts)[:_MOST_VALUES]]
-    centred: Floats = columns - columns.mean(0)
+    centred: Floats = (columns - active @ (1.0 * columns) / max(active.sum(), 1)) * active[:, None]
     return centred
 
 

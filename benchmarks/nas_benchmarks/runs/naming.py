@@ -15,7 +15,10 @@ _OF_THE_SEARCH = ("sampler", "multi_fidelity", "time_limit", "package")
 
 def as_text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
+        texts = {
+            k: f"({as_text(v)})" if isinstance(v, dict) else as_text(v) for k, v in value.items()
+        }
+        return ", ".join(f"{key}={text}" for key, text in texts.items())
     if isinstance(value, list):
         return f"[{', '.join(map(as_text, value))}]"
     if isinstance(value, float) and math.isfinite(value):
