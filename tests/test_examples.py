@@ -18,7 +18,11 @@ PRINTS = {
 }
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path",
+    [p for p in sorted((ROOT / "examples").glob("*.py")) if "__main__" in p.read_text()],
+    ids=lambda p: p.stem,
+)
 def test_an_example_runs(path, data, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(path), data])
     runpy.run_path(str(path), run_name="__main__")

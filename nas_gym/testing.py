@@ -1,0 +1,127 @@
+"""The contract that every task and reduction keeps. Ours are tested by it, and so can yours be."""
+
+import json
+import math
+import pickle
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import check_env
+
+from nas_gym.arguments import AnyTask, set_up
+from nas_gym.kernels.streams import seed_streams
+from nas_gym.objective import ENTRY_POINTS
+from nas_gym.reductions import REDUCTIONS
+from nas_gym.search.record_files import from_json, to_json
+from nas_gym.space import INVALID, Space
+from nas_gym.task import LookupTask, Task
+from nas_gym.wrappers import wrap_search
+
+__all__ = ["check_environment", "check_task"]
+_SAMPLES = 500
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise AssertionError(f"The contract is broken: {rule}.")
+
+
+def check_task(task: AnyTask, **arguments: Any) -> None:
+    """Raise an AssertionError that names the first rule which the task breaks, in any reduction.
+
+    >>> check_task(MyTask, length=6)
+
+    `task` is whatever `nas_gym.register` takes. A trained task runs some dozens of trials.
+    """
+    built = set_up(task, **arguments).task
+    check_scores(built)
+    for reduction in REDUCTIONS:
+        check_environment(
+            EnvSpec("Task-v0", **ENTRY_POINTS, kwargs={"task": built}), reduction=reduction
+        )
+
+
+def _sample(space: Space, seed: int) -> Any:
+    choices = np.zeros((_SAMPLES, len(space.sizes)), np.int64)
+    space.sample(
+        seed_streams(range(seed, seed + _SAMPLES), "check"), np.ones(_SAMPLES, bool), choices
+    )
+    return choices
+
+
+def check_scores(task: Task) -> None:
+    """The rules of a space, and of the scores that a lookup task gives it."""
+    space, choices = task.space, _sample(task.space, 0)
+    require(((choices >= 0) & (choices < space.sizes)).all(), "samples must be in the space")
+    require(np.array_equal(choices, _sample(space, 0)), "samples must follow from the streams")
+    before, keys = choices.copy(), space.keys(choices)
+    require(np.array_equal(choices, before), "identify must leave the choices alone")
+    require((keys >= INVALID).all(), "a key must be INVALID, or 0 or more")
+    require((valid := keys != INVALID).any(), f"one of {_SAMPLES} samples must be valid")
+    rows, some = np.arange(_SAMPLES) % 2 == 0, np.zeros_like(keys)
+    space.identify(choices[::-1].copy(), rows, some)
+    require((some[~rows] == INVALID).all(), "a row that is not flagged must get the key INVALID")
+    require((some == keys[::-1])[rows].all(), "a key must not depend on the other rows")
+    canonical = np.maximum(space.canonical(choices[valid]), 0)
+    require((space.keys(canonical) == keys[valid]).all(), "canonical must keep the architecture")
+    json.dumps(task.protocol, default=lambda _: require(False, "a protocol must hold JSON values"))
+    if not isinstance(task, LookupTask):
+        return
+
+    def scores(order: Any) -> Any:
+        score, cost = np.zeros((2, _SAMPLES))
+        streams = np.repeat(seed_streams([0], "noise"), _SAMPLES)
+        task.evaluate(choices[order], keys[order], streams, score, cost)
+        require((np.isfinite(cost) & (cost >= 0))[valid[order]].all(), "costs must be 0 or more")
+        return score[np.argsort(order)][valid]
+
+    score = scores(np.arange(_SAMPLES))
+    again = scores(np.arange(_SAMPLES)[::-1])
+    require(np.array_equal(score, again, True), "a score must follow from its row and its stream")
+    _, firsts, owners = np.unique(keys[valid], True, True)
+    alike = np.allclose(score, score[firsts][owners], equal_nan=True)
+    require(alike, "choices that have one key must have one score")
+    sign = -1 if task.minimise else 1
+    best = math.inf if task.optimum is None else sign * task.optimum
+    require(not (sign * score > best + 1e-9).any(), "no score may be better than the optimum")
+    shape = (np.count_nonzero(valid), len(task.metric_names))
+    require(task.metrics(choices[valid]).shape == shape, "metrics must have a column for each name")
+
+
+def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
+    """The same for one environment, such as `check_environment("CountSeq-v0", reduction=Mine)`.
+
+    It passes Gymnasium's checker, agrees with its vector form, and survives pickling in a search.
+    """
+    check_env(gymnasium.make(env, **arguments).unwrapped, skip_render_check=True)
+    envs = gymnasium.make_vec(env, 2, **arguments)
+    singles = [wrap_search(gymnasium.make(env, **arguments), proposals=10**6) for _ in range(2)]
+    envs, lengths = wrap_search(envs, proposals=10**6), [0, 0]
+    observations, _ = envs.reset(seed=5)
+    seen = [single.reset(seed=5 + row)[0] for row, single in enumerate(singles)]
+    limit = singles[0].unwrapped.max_steps
+    for step in range(max(6, 2 * limit + 1)):
+        for row, observation in enumerate(seen):
+            require(observation in envs.single_observation_space, "observations are from 0 to 1")
+            batched = observations["state"] if isinstance(observations, dict) else observations
+            alone = observation["state"] if isinstance(observation, dict) else observation
+            require(np.array_equal(alone, batched[row]), "a row must not depend on the others")
+        if step == limit:
+            singles[1] = pickle.loads(pickle.dumps(singles[1]))
+        observations, rewards, ended, _, infos = envs.step(actions := envs.action_space.sample())
+        for row, single in enumerate(singles):
+            seen[row], reward, terminated, _, info = single.step(actions[row])
+            same = all(
+                np.array_equal(info[k], infos.get("final_info", infos)[k][row]) for k in info
+            )
+            same &= (reward, terminated) == (rewards[row], ended[row])
+            require(same, "a row of a vector, and a pickle, must step as a single environment does")
+            lengths[row] = 0 if terminated else lengths[row] + 1
+            require(lengths[row] < limit, "an episode must end within the steps that it declares")
+            seen[row] = single.reset()[0] if terminated else seen[row]
+    record = singles[0].search.record()
+    loaded = from_json(json.loads(json.dumps(to_json(record))))
+    require(loaded.choices == record.choices, "a record must read back")
+    require(loaded.choices is None or loaded.describe(), "describe must give a text")
