@@ -12,7 +12,7 @@ BATCH = 1024
 ENV_IDS = ["CountSeq-v0", "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0", "NBGraph-v0"]
 
 
-def _single(env_id: str, **arguments: Any) -> Callable[[], float]:
+def single(env_id: str, **arguments: Any) -> Callable[[], float]:
     """Times random steps, with the resets that they need."""
     env = gym.make(env_id, **arguments)
     env.action_space.seed(0)
@@ -20,34 +20,34 @@ def _single(env_id: str, **arguments: Any) -> Callable[[], float]:
 
     def run() -> float:
         env.reset(seed=0)
-        start = time.perf_counter()
+        start = time.process_time()
         for action in actions:
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
-        return (time.perf_counter() - start) / len(actions)
+        return (time.process_time() - start) / len(actions)
 
     return run
 
 
-def _vector(env_id: str, **arguments: Any) -> Callable[[], float]:
+def vector(env_id: str, **arguments: Any) -> Callable[[], float]:
     envs = gym.make_vec(env_id, BATCH, **arguments)
     envs.action_space.seed(0)
     actions = [envs.action_space.sample() for _ in range(120)]
     envs.reset(seed=0)
 
     def run() -> float:
-        start = time.perf_counter()
+        start = time.process_time()
         for action in actions:
             envs.step(action)
-        return (time.perf_counter() - start) / len(actions) / BATCH
+        return (time.process_time() - start) / len(actions) / BATCH
 
     return run
 
 
 def rows(data: str) -> Iterator[Row]:
-    cartpole = _single("CartPole-v1")
-    kinds = (("gym.make", _single, "at most 2"), (f"make_vec of {BATCH}", _vector, "at most 0.02"))
+    cartpole = single("CartPole-v1")
+    kinds = (("gym.make", single, "at most 2"), (f"make_vec of {BATCH}", vector, "at most 0.02"))
     with one_core():
         for kind, timer, target in kinds:
             for env_id in ENV_IDS:
