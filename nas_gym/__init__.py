@@ -1,6 +1,7 @@
 """Gymnasium environments for neural architecture search. Importing the package registers them."""
 
-from typing import Any
+import pkgutil
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
@@ -8,6 +9,9 @@ from nas_gym.errors import ArgumentError, DataError, NASGymError, TrialError
 from nas_gym.objective import ENTRY_POINTS, Objective
 from nas_gym.ranges import Float, Int
 from nas_gym.tasks import ENVIRONMENTS
+
+if TYPE_CHECKING:
+    from nas_gym.tasks.networks import to_torch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +24,7 @@ __all__ = [
     "Objective",
     "TrialError",
     "register",
+    "to_torch",
 ]
 ENV_IDS = tuple(ENVIRONMENTS)
 
@@ -35,6 +40,13 @@ def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) ->
     gymnasium.register(
         id, **ENTRY_POINTS, kwargs={"task": task, "reduction": reduction, **arguments}
     )
+
+
+def __getattr__(name: str) -> Any:
+    """`to_torch` loads on first use, since it needs much that an import should not wait for."""
+    if name != "to_torch":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name("nas_gym.tasks.networks:to_torch")
 
 
 for _id, _arguments in ENVIRONMENTS.items():

@@ -7,7 +7,6 @@ import numpy as np
 
 import nas_gym
 from nas_gym.arguments import Setup
-from nas_gym.arguments import arguments_of as arguments_of
 from nas_gym.errors import ArgumentError
 from nas_gym.evaluator import Evaluator, TaskEvaluator
 from nas_gym.kernels.jit import Array

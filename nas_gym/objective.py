@@ -10,9 +10,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from nas_gym import checks
-from nas_gym.choices import MAX_CHOICES as MAX_CHOICES
-from nas_gym.choices import MAX_VALUES as MAX_VALUES
-from nas_gym.choices import Choices, Conditions, checked_choices
+from nas_gym.choices import MAX_VALUES, Choices, Conditions, checked_choices
 from nas_gym.errors import ArgumentError
 
 ENTRY_POINTS: dict[str, Any] = {

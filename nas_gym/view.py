@@ -31,11 +31,6 @@ class Problem:
     preset: str = "default"  # The named settings that the task suggests.
     source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.space, name)
-
 
 class View:
     """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""

@@ -17,6 +17,7 @@ _AGENTS = {
     "ppo": "nas_agents.ppo:PPO",
     "local": "nas_agents.local_search:LocalSearch",
     "bayes": "nas_agents.bayes:Bayes",
+    "nsga2": "nas_agents.nsga2:NSGA2",
 }
 AGENTS = tuple(_AGENTS)
 

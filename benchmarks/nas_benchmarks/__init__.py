@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nas_benchmarks.calls import compare, resume, search
     from nas_benchmarks.experiments.experiment import report, reproduce
+    from nas_benchmarks.experiments.suite import suite
     from nas_benchmarks.prediction import predict
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
@@ -23,6 +24,7 @@ __all__ = [
     "resume",
     "search",
     "seed_frame",
+    "suite",
 ]
 _MODULES = {
     **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
@@ -30,6 +32,7 @@ _MODULES = {
     **dict.fromkeys(("compare", "resume", "search"), "calls"),
     **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
     "plot": "reporting.figures",
+    "suite": "experiments.suite",
     "predict": "prediction",
 }
 

@@ -17,12 +17,11 @@ _OUTPUT, _EDGE_COUNT = VERTICES - 1, len(EDGES)
 def structure(pruned: Array) -> list[Array]:
     """Counts of operations, of those after the input, and of those before the output; the edge
     from input to output; the depth; the input's and the output's degree; the logarithm of the
-    number of weights; and counts of short paths, given three times over for the weight that earns.
+    number of weights; and counts of short paths.
     """
     out = np.zeros((len(pruned), _END), np.float32)
     _measure(pruned, np.zeros((VERTICES, VERTICES)), np.zeros((2, VERTICES)), out)
-    *groups, paths = np.split(out, _STARTS[1:-1], 1)
-    return [*groups, paths, paths, paths]
+    return np.split(out, _STARTS[1:-1], 1)
 
 
 @kernel

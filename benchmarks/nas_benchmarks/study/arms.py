@@ -14,7 +14,6 @@ from nas_agents import Agent, make_agent
 from nas_agents.base import VectorAgent
 from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.runs.plan import as_json
-from nas_benchmarks.study.environments import environment as environment
 from nas_gym import ArgumentError, checks
 from nas_gym.reductions import Bandit
 from nas_gym.search.about import mark_of
