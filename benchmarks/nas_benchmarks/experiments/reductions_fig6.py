@@ -49,6 +49,7 @@ def draw(groups: Groups) -> list[Figure]:
         title = f"({letter}) {label}: {last(records, 'valid').mean():.0%} valid"
         figure.suptitle(title, fontsize=plots.FONT + 1)
         bar = figure.colorbar(right.imshow(cells.mean((0, 1)), vmin=0, vmax=1), shrink=0.7)
+        bar.set_ticks([0, 1])
         right.set_xlabel("to vertex", fontsize=plots.FONT)
         right.set_ylabel("from vertex", fontsize=plots.FONT)
         for ax in (right, bar.ax):

@@ -67,9 +67,9 @@ def claims_table(claims: list[Claim]) -> Table:
         for claim in claims
     ]
     note = (
-        "An effect is better or worse if its whole 95% interval is beyond the margin, and equal if "
-        "it is within. A claim holds if all of the interval is where the paper says, and does not "
-        "hold if none of it is."
+        "An effect is better if its whole 95% interval is above the margin, worse if it is below "
+        "minus the margin, and equal if it is between. A claim holds if all of the interval is "
+        "where the paper says, and does not hold if none of it is."
     )
     return Table.of("Claims", rows, note)
 

@@ -53,25 +53,36 @@ class Table:
         return "\n".join([body, *textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)])
 
     def latex(self) -> str:
-        """A tabular for the booktabs package. Columns of long texts wrap."""
+        """A tabular for booktabs. In a wide one, long texts wrap, or else intervals go underneath."""
 
-        def line(cells: Sequence[str]) -> str:
-            texts = [rf"\textbf{{{_cell(c)}}}" if isinstance(c, Best) else _cell(c) for c in cells]
+        def line(texts: Sequence[str]) -> str:
             # The line before ends in a command that would take these as its arguments.
             return "{}" * texts[0].startswith(("[", "*", "(")) + " & ".join(texts) + r" \\"
 
-        longest = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        columns = "".join(
-            "r" if numeric else "l" if length <= 40 else r"p{0.22\linewidth}"
-            for numeric, length in zip(self.numeric, longest, strict=True)
-        )
+        numeric, body = self.numeric, []
+        lengths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        wide = sum(max(n, len(k)) + 3 for n, k in zip(lengths, self.header, strict=True)) > 95
+        columns = [
+            "r" if figure else r"p{0.15\linewidth}" if wide and length > 32 else "l"
+            for figure, length in zip(numeric, lengths, strict=True)
+        ]
+        split = wide and set(columns) <= {"l", "r"}
+        for row in self.rows:
+            parts = [
+                [*re.split(r" (?=[\[(])", cell, maxsplit=1), ""] if split and figure else [cell, ""]
+                for cell, figure in zip(row, numeric, strict=True)
+            ]
+            kinds = [r"\textbf{%s}" if isinstance(cell, Best) else "%s" for cell in row]
+            body.append(line([kind % _cell(p[0]) for kind, p in zip(kinds, parts, strict=True)]))
+            if any(under := [_cell(part[1]) for part in parts]):
+                body.append(line([text and rf"{{\scriptsize {text}}}" for text in under]))
         lines = [
             *(f"% {escaped(text)}" for text in (self.title, self.notes) if text),
-            rf"\begin{{tabular}}{{{columns}}}",
+            rf"\begin{{tabular}}{{{''.join(columns)}}}",
             r"\toprule",
-            line(self.header),
+            line(list(map(escaped, self.header))),
             r"\midrule",
-            *map(line, self.rows),
+            *body,
             r"\bottomrule",
             r"\end{tabular}",
         ]
@@ -121,5 +132,5 @@ def escaped(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    figure = text != "-" and _FIGURE.fullmatch(text)
+    figure = text != "-" and _FIGURE.fullmatch(f"0{text}" if text.startswith("[") else text)
     return re.sub(r"(?<![\de])-", "$-$", escaped(text)) if figure else escaped(text)
