@@ -114,6 +114,7 @@ def test_a_name_is_as_far_as_a_whole_range(table):
     [
         ("1 days 00:01:02.5", 86_462.5),
         ("7.6s", 7.6),
+        ("P1DT0H1M2.5S", 86_462.5),
         ("1.5min", 90),
         ("350ms", 0.35),
         ("1h 2m 3s", 3723),
@@ -245,6 +246,13 @@ def test_without_multi_fidelity_only_the_last_level_counts(table):
 def test_a_cost_that_is_not_a_total_is_refused(table):
     with pytest.raises(DataError, match="must be the total"):
         table([CURVES[0], *([*row[:3], 5] for row in CURVES[1:])], fidelity="epoch", cost="seconds")
+
+
+def test_a_metric_that_changes_along_the_curves_is_not_taken_for_a_choice(table):
+    header, *rows = samples.curves_table()
+    rows = [[*row, 1 - row[3]] for row in rows]
+    with pytest.raises(DataError, match="nearly every row is a curve of its own"):
+        table([[*header, "loss"], *rows], fidelity="epoch", cost="seconds", match="nearest")
 
 
 def test_the_order_of_the_rows_changes_no_search(tmp_path):

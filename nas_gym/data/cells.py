@@ -181,7 +181,8 @@ def _finite(numbers: Array) -> Array:
 
 
 def _seconds(text: str) -> float | None:
-    """Of "7.6s", "1h 2m 3s", "0:01:02" or "0 days 00:01:02.5"."""
+    """Of "7.6s", "1h 2m 3s", "0:01:02", "0 days 00:01:02.5" or "P0DT0H1M2.5S"."""
+    text = re.sub(r"^p(\d+d)?t", r"\1", text.lower())
     if not (found := _DURATION.fullmatch(text)):
         return None
     clock = map(float, (found["clock"] or "0:0:0").split(":"))

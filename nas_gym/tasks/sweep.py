@@ -62,6 +62,7 @@ class Sweep:
         self._states = None if legacy else exports.states(table, free)
         self._tool = None if legacy else exports.tool_of(table.columns)
         self._marked = bool(self._tool and self._tool.prefix)
+        self._sure = self._told or self._marked  # Of which columns are choices.
         if not self._told:
             taken = [] if self._marked else [*self._metrics, self._states and self._states[0]]
             self._choices = exports.candidates(self._tool, (k for k in free if k not in taken))
@@ -145,7 +146,7 @@ class Sweep:
             return count / math.prod(sizes[name] for name in names)
 
         names, rows = list(columns), len(next(iter(columns.values())))
-        count, sure = settings(names), self._told or self._marked
+        count, sure = settings(names), self._sure
         for name in () if sure else [k for k in names if k.lower() in _IDS and sizes[k] >= count]:
             others = [other for other in names if other != name]
             if others and (name.startswith(UNNAMED) or settings(others) == count):
@@ -210,6 +211,11 @@ class Sweep:
         name, source = self.named["fidelity"], self.table.source
         levels, places = np.unique(self._cells.numbers(name, rows), return_inverse=True)
         points = (int(runs.keys.max()) + 1) * len(levels)
+        if len(levels) > 2 and points > 0.9 * len(rows) * len(levels) and not self._sure:
+            raise DataError(
+                f"{source}: nearly every row is a curve of its own, so a column that changes with "
+                f"{name!r} may be among the choices.\nSet choices to the searched columns."
+            )
         if len(levels) > MAX_VALUES or points > MAX_POINTS:
             raise DataError(
                 f"{source} has {len(levels):,} levels of {name!r}, and {points:,} points in all "
