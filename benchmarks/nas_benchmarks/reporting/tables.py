@@ -53,7 +53,7 @@ class Table:
         return "\n".join([body, *textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)])
 
     def latex(self) -> str:
-        """A tabular for booktabs. In a wide one, long texts wrap, or else intervals go underneath."""
+        """For booktabs. In a wide table, long texts wrap, or else intervals go underneath."""
 
         def line(texts: Sequence[str]) -> str:
             # The line before ends in a command that would take these as its arguments.
