@@ -68,6 +68,7 @@ def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, caps
     assert f"{len(rows)} rows and {3 + (not several)} classes" in capsys.readouterr().err
     (record,) = load_results(tmp_path / "run").records["random"]
     report = json.loads(json.dumps(classes.test_report(record), allow_nan=False))
+    assert (record.protocol["group_copies"], record.protocol["stopping_checks"]) == (True, 2)
     assert sum("test_report" in notes for notes in record.trials.values()) == 1
 
     examples, model = load_examples(**own), Classifier(tmp_path / "run")

@@ -130,7 +130,10 @@ def against(data: str, other: Path, dataset: str, count: int, seed: int, encoder
     arguments = {"dataset": dataset, "data": data}
     rivals = {
         "other": (other, arguments),
-        "here, patience=3": (HERE, arguments | {"group_copies": False, "patience": 3}),
+        "here, stopping_checks=3": (
+            HERE,
+            arguments | {"group_copies": False, "stopping_checks": 3},
+        ),
         "here": (HERE, arguments | {"group_copies": False}),
     }
     with ExitStack() as stack:

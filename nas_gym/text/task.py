@@ -96,7 +96,7 @@ class TextTask(TrainedTask):
     format_1_arguments: ClassVar[dict[str, Any]] = {
         "group_copies": False,
         "legacy_reading": True,
-        "patience": 3,
+        "stopping_checks": 3,
     }
 
     def __init__(
@@ -115,9 +115,9 @@ class TextTask(TrainedTask):
         time_limit: float | None = None,
         group_copies: bool = True,
         legacy_reading: bool = False,
-        patience: int = 2,
+        stopping_checks: int = 2,
     ) -> None:
-        patience = checks.integer("patience", patience, 1, 1000)
+        stopping_checks = checks.integer("stopping_checks", stopping_checks, 1, 1000)
         sample_scale = checks.positive("sample_scale", sample_scale)
         checks.number("sample_scale", sample_scale, 0, 1000)
         early_stopping = checks.flag("early_stopping", early_stopping)
@@ -143,7 +143,7 @@ class TextTask(TrainedTask):
         multi_label = examples.multi_label
         corpus = Corpus(examples, pretrained)
         self.trainer: Trainer = Trainer(
-            corpus, multi_label, sample_scale, early_stopping, limit, patience
+            corpus, multi_label, sample_scale, early_stopping, limit, stopping_checks
         )
         self.time_limit = limit + 60  # A trial stops itself; this is for one that cannot.
         self.space = SPACE
@@ -166,7 +166,7 @@ class TextTask(TrainedTask):
             "time_limit": limit,
         }
         # Runs of format 1 have neither key, and must still match when they resume.
-        for key, value in (("group_copies", group_copies), ("patience", patience)):
+        for key, value in (("group_copies", group_copies), ("stopping_checks", stopping_checks)):
             if value != self.format_1_arguments[key]:
                 self.protocol[key] = value
 

@@ -45,7 +45,7 @@ class Trainer:
     sample_scale: float
     early_stopping: bool
     time_limit: float
-    patience: int  # Checks in a row without progress, after which training stops.
+    stopping_checks: int  # Checks in a row without progress, after which training stops.
 
     def _rows(self, part: int) -> NDArray[Any]:
         return np.flatnonzero(self.corpus["parts"] == part)
@@ -74,7 +74,7 @@ class Trainer:
                     learner.remember()
                 progress = 1 - score < (1 - PROGRESS) * (1 - mark)
                 mark, waited = (score, 0) if progress else (mark, waited + 1)
-                if waited == self.patience:
+                if waited == self.stopping_checks:
                     break
 
         learner.go_back()

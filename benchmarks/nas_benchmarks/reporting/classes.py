@@ -61,9 +61,9 @@ def sections(record: Record) -> list[Section]:
         Section(
             "The best model beside TF-IDF",
             scores,
-            f"{_verdict(report)} Both have the same split. The intervals show the chance in "
-            f"drawing {report['rows']:,} test rows. The search picked its model by validation "
-            "score, which is therefore too good.",
+            f"{_verdict(report)} Both have the same split. The intervals show how far a score "
+            f"could move with {report['rows']:,} other test rows. Trust the test score: the "
+            "validation score picked the model, so it is too high.",
         ),
         Section(
             "By class",
