@@ -1,0 +1,1 @@
+"""What the agents that use past data sets have in common."""

@@ -1,0 +1,127 @@
+"""The results of past data sets, laid over the space that is being searched."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nas_agents.transfer.prior import average_ranks
+from nas_gym.kernels.jit import Array
+from nas_gym.space import Space
+
+SAMPLE = 2048  # Architectures that set the embedding's scale, or that a gap is filled from.
+NEIGHBOURS = 5
+FEW_VALUES, MANY_VALUES = 8, 256
+
+
+def plain_value(value: Any) -> float | str:
+    """A choice's value as a table and an objective both have it: 16 is 16.0, and True is "True"."""
+    number = isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))
+    return float(value) if number else str(value)
+
+
+def plain_choices(space: Space) -> dict[str, list[float | str]]:
+    return {name: list(map(plain_value, values)) for name, values in space.choices.items()}
+
+
+class Embedding:
+    """Architectures as groups of numbers: each numeric choice's rank, each other or short choice's
+    value, and the space's own features. Two of `sample` are a mean squared distance of 1 apart in
+    each group, until `weigh` is called.
+
+    It follows from the values alone, taken in the order of `names`. So weights that were fitted on
+    a table suit any space with the same choices, whether it has them as lists or as ranges.
+    """
+
+    def __init__(self, space: Space, names: Sequence[str], sample: Array) -> None:
+        self._space, choices = space, plain_choices(space)
+        self._tables: list[tuple[int, Array]] = []  # A choice, and a row for each of its values.
+        for name in names:
+            values, c = choices[name], space.names.index(name)
+            distinct = sorted(set(values), key=str)
+            ranked = len(distinct) > 2 and all(isinstance(value, float) for value in values)
+            if ranked:
+                self._tables.append((c, average_ranks(np.array([values])).T))
+            if len(distinct) <= FEW_VALUES or not ranked:
+                column = {value: k % MANY_VALUES for k, value in enumerate(distinct)}
+                columns = np.eye(min(len(distinct), MANY_VALUES))
+                self._tables.append((c, columns[[column[value] for value in values]]))
+        # An inactive choice is -1, and so reads the last row.
+        self._tables = [(c, np.vstack([rows, rows.mean(0)])) for c, rows in self._tables]
+        groups = self._groups(sample[:: 1 + len(sample) // SAMPLE])
+        self.widths = np.array([group.shape[1] for group in groups])
+        spreads = np.array([2 * group.var(0).sum() for group in groups])
+        self._centre = np.hstack(groups).mean(0)
+        self._scale = np.repeat(np.where(spreads > 1e-9, spreads, 1) ** -0.5, self.widths)
+
+    def _groups(self, choices: Array) -> list[Array]:
+        places = self._space.canonical(choices)
+        return [*(rows[places[:, c]] for c, rows in self._tables), *self._space.features(choices)]
+
+    def weigh(self, weights: Array) -> None:
+        """A weight for each group. A space with other features than theirs gets equal weights."""
+        if len(weights) != len(self.widths):
+            weights = np.full(len(self.widths), weights.sum() / len(self.widths))
+        self._scale = self._scale * np.repeat(np.sqrt(weights), self.widths)
+
+    def __call__(self, choices: Array) -> Array:
+        scaled: Array = (np.hstack(self._groups(choices)) - self._centre) * self._scale
+        return scaled.astype(np.float32)
+
+
+def nearest_mean(wanted: Array, known: Array, values: Array) -> Array:
+    """For each embedded row that is `wanted`, the mean of `values[..., k]` over the nearest few."""
+    count, lengths = min(NEIGHBOURS, len(known)), (known**2).sum(1)
+    nearest = [
+        (lengths - 2 * rows @ known.T).argpartition(count - 1, 1)[:, :count]
+        for rows in np.array_split(wanted, 1 + len(wanted) // SAMPLE)
+    ]
+    means: Array = values[..., np.concatenate(nearest)].mean(-1)
+    return means
+
+
+def completed(space: Space, architectures: Array, scores: Array) -> Array:
+    """Scores in which a failure (-inf) is its data set's worst, and a gap (NaN) is filled in."""
+    scores = np.where(np.isneginf(scores), _worst(scores), scores)
+    if not np.isnan(scores).any():
+        return scores
+    embedded = Embedding(space, space.names, architectures)(architectures)
+    for row in scores:
+        known, gaps = np.flatnonzero(~np.isnan(row)), np.isnan(row)
+        known = known[:: 1 + len(known) // SAMPLE]
+        row[gaps] = nearest_mean(embedded[gaps], embedded[known], row[known])
+    return scores
+
+
+def _worst(scores: Array) -> Array:
+    worst: Array = np.where(np.isfinite(scores), scores, np.inf).min(1, keepdims=True)
+    return np.where(np.isfinite(worst), worst, 0)
+
+
+def difference(stored: Mapping[str, Sequence[Any]], space: Space) -> str | None:
+    """In words, how the space's choices differ from those stored. Their order does not matter."""
+    choices = plain_choices(space)
+    if set(choices) != set(stored):
+        return f"its choices are {', '.join(stored):.300}, and these are {', '.join(choices):.300}"
+    for name, values in choices.items():
+        for side, odd in (
+            ("lacks", {*values} - {*stored[name]}),
+            ("has", {*stored[name]} - {*values}),
+        ):
+            if odd:
+                value = min(odd, key=str)
+                shown = f"{value:g}" if isinstance(value, float) else repr(value)
+                return f"its choice {name!r} {side} the value {shown}, unlike this one"
+    return None
+
+
+def translated(stored: Mapping[str, Sequence[Any]], architectures: Array, space: Space) -> Array:
+    """Stored architectures as rows of a space with the same choices, in whatever order."""
+    columns = []
+    for name, values in plain_choices(space).items():
+        place = {value: k for k, value in reversed(list(enumerate(values)))}
+        same = list(stored[name]) == values
+        places = np.arange(len(values)) if same else np.array([place[v] for v in stored[name]])
+        columns.append(places[architectures[:, list(stored).index(name)]])
+    return np.stack(columns, 1).astype(np.int64)
