@@ -29,6 +29,8 @@ class Scale(NamedTuple):
         """From the task where it tells, so that the scale does not depend on who was compared."""
         groups, record, sign = benchmark.groups, benchmark.first, benchmark.sign(benchmark.sought)
         records = [r for r in curves.every(groups) if r.score is not None]
+        if not records:
+            return cls(sign, 0, "(no search has a result)", "(no search has a result)")
         if record.objectives:
             box, true = curves.Box.around(groups), record.about.true_front
             best, median = box.volume(true) if true else None, None
@@ -39,8 +41,8 @@ class Scale(NamedTuple):
         best_is = "best found" if best is None else "optimum"
         if best is None:
             ends = sign * np.concatenate(list(benchmark.finals[benchmark.sought].values()))
-            best = sign * float(np.nanmax(ends)) if records else 0.0
-        ordered = sorted(starts, key=lambda value: sign * value) or [best]
+            best = sign * float(np.nanmax(ends))
+        ordered = sorted(starts, key=lambda value: sign * value)
         for typical, typical_is in (
             (median, "median architecture"),
             (np.median(ordered), "median first result"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -189,6 +190,7 @@ def _benchmark(
     yield from _how_it_ran(benchmark)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A diverged loss may be too large to square.
 def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
     """Also gives the results their `overview`."""
     top, benchmarks = _Files(writable_folder(out)), benchmarks_of(results)
