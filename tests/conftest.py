@@ -158,6 +158,12 @@ def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    """Skips the page, which takes seconds, in a test of something else."""
+    monkeypatch.setattr("nas_benchmarks.calls._report", lambda results, *_: results)
+
+
+@pytest.fixture
 def calls(tmp_path, monkeypatch):
     """The file in which the tasks of objectives.py log their calls."""
     monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
@@ -168,7 +174,8 @@ def calls(tmp_path, monkeypatch):
 def nas_gym_process(line, **options):
     """A nas-gym command in a process of its own, which can import this folder's modules."""
     command = [sys.executable, "-P", "-m", "nas_benchmarks", *shlex.split(line)]
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    paths = filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     # A test run in the background would otherwise hand down that Ctrl-C is ignored.
     options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, env=variables, **options) as process:
