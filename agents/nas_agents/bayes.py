@@ -8,7 +8,7 @@ adds to the front. Candidates are uniform samples, and changes to the best archi
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from nas_agents.parts.each_row import EachRow
 from nas_agents.parts.encoding import Encoding
 from nas_agents.parts.promise import Promise
 from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.transfer import folder
+from nas_agents.transfer.agent import with_prior
 from nas_gym import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
@@ -48,8 +50,10 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
         candidates: int = 400  # Scored by the model for each proposal.
         memory: int = 200  # The model sees this many results at most: the best and the latest.
         exploration: float = 2.0  # Multiplies each model's uncertainty.
+        trained: str | None = None  # A folder made by nas-gym train, which gives it a prior.
 
         def __post_init__(self) -> None:
+            folder.check_setting(self.trained)
             checks.integer("initial", self.initial, 2, 100_000)
             checks.integer("candidates", self.candidates, 10, 10_000)
             checks.integer("memory", self.memory, 10, 2000)
@@ -58,9 +62,20 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
     def searches_at_once(self, env: Any) -> int:
         return 8
 
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        trained = self._given.get("trained")
+        return super().notes(problem) | (
+            folder.notes(self.name, trained, problem) if trained else {}
+        )
+
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "Bayes.Settings"
     ) -> Proposer:
+        if settings.trained:
+            plain = replace(settings, trained=None)
+            return with_prior(
+                settings.trained, problem, seeds, lambda seed: self.proposer(problem, [seed], plain)
+            )
         space, aims = problem.space, Aims(problem.goal, problem.minimise)
         return EachRow(space, aims, [Optimiser(space, aims, seed, settings) for seed in seeds])
 
