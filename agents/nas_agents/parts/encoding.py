@@ -100,7 +100,7 @@ class Encoding:
         self._families = [
             starts[members, None] + np.arange(sizes[members[0]]) for members in families
         ]
-        structure = np.array([group.shape[1] for group in self._structure(sample[:1])], int)
+        structure = np.array([group.shape[1] for group in space.features(sample[:1])], int)
 
         length = len(space.sizes)
         each = np.full(length, (BESIDE_STRUCTURE if len(structure) else CHOICES) / length)
@@ -125,9 +125,6 @@ class Encoding:
         self._scale = np.repeat(np.where(spread > 1e-9, spread, 1) ** -0.5, self.widths)
         self._scale = self._scale.astype(np.float32)
 
-    def _structure(self, choices: Array) -> list[Array]:
-        return list({id(group): group for group in self._space.features(choices)}.values())
-
     def __call__(self, choices: Array) -> Array:
         canonical = self._space.canonical(choices)
         values = np.where(canonical >= 0, self._space.offsets[:-1] + canonical, -1)
@@ -137,7 +134,7 @@ class Encoding:
             hot[:, :-1],
             self._places[values[:, self._ordered]],
             *(hot[:, columns].sum(1) for columns in self._families),
-            *self._structure(choices),
+            *self._space.features(choices),
         ]
         scaled: Array = (np.concatenate(groups, 1, dtype=np.float32) - self._centre) * self._scale
         return scaled
