@@ -26,6 +26,7 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 REDUCTIONS = ("bandit", "editor", "tree", "sequence")
+TASK_IDS = [env_id for env_id in nas_gym.ENV_IDS if "task" in gym.spec(env_id).kwargs]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -135,7 +136,7 @@ def arguments(data, benchmarks, common):
 
     def of(env_id):
         task = gym.spec(env_id).kwargs.get("task")
-        return by_task[task]() if task in by_task else {"data": benchmarks}
+        return by_task[task]() if task in by_task else {"data": benchmarks} if task else {}
 
     return of
 
@@ -194,11 +195,11 @@ def wait_until(condition):
 
 
 @pytest.fixture(
-    params=[(env_id, reduction) for env_id in nas_gym.ENV_IDS for reduction in REDUCTIONS],
+    params=[(env_id, reduction) for env_id in TASK_IDS for reduction in REDUCTIONS],
     ids="-".join,
 )
 def each_env(request, arguments):
-    """The id and arguments of every registered environment, in every reduction."""
+    """The id and arguments of every registered task, in every reduction."""
     env_id, reduction = request.param
     return env_id, arguments(env_id) | {"reduction": reduction}
 
