@@ -3,12 +3,13 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -21,12 +22,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own first imports all that its compiler could need, SciPy included. That takes a
+    third of a short command's time, and a kernel that is compiled already needs none of it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: F, **options: bool) -> F:
     """Compile on first call, with exact floating-point arithmetic."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return cast(F, numba.njit(**_OPTIONS, **options)(function))
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
+        dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def inner(function: F, **options: bool) -> F:

@@ -1,5 +1,7 @@
 """The nas-gym command. Heavy imports wait until a command needs them, to keep --help quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +25,9 @@ for _module in (searching, reporting, predicting, listing):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # The process is ours, and its imports make objects that all live on.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         cli.main(arguments, "nas-gym", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
