@@ -1,7 +1,6 @@
 """What the single and the vector environment have in common."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,25 +10,11 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
-from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
+from nas_gym.problem import Problem as Problem
 from nas_gym.search.about import about_task
-from nas_gym.space import Space
 
 RENDER_MODES = ["ansi", "rgb_array"]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What an agent may know of its environment. It holds no score."""
-
-    space: Space
-    goal: Goal = field(default_factory=Goal)
-    minimise: bool = False  # Whether `info["score"]` is better when lower. A reward never is.
-    reduction: str = "bandit"  # Also for any other reduction in which one action sets every choice.
-    max_steps: int = 1
-    preset: str = "default"  # The named settings that the task suggests.
-    source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
 
 
 class View:

@@ -4,17 +4,17 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, Generic, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, cast
 
 import gymnasium
 from gymnasium.vector import VectorEnv
 from typing_extensions import TypeVar
 
-from nas_agents.parts.one_row import OneRow
 from nas_gym import ArgumentError, checks
-from nas_gym.search.rules import Search
-from nas_gym.view import Problem, View
-from nas_gym.wrappers import find_search
+from nas_gym.problem import Problem
+
+if TYPE_CHECKING:  # What loads Numba is imported where it is used, so that --help is quick.
+    from nas_gym.search.rules import Search
 
 __all__ = ["Agent", "Envs", "Problem", "VectorAgent", "problem_of", "search_of"]
 
@@ -113,6 +113,8 @@ class VectorAgent(Agent[S]):
 
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Run one search in an environment that `wrap_search` has wrapped, until it stops."""
+        from nas_agents.parts.one_row import OneRow
+
         if (search := search_of(env)).count > 1:
             raise ArgumentError(
                 "env holds several searches: call search_batch, with a seed for each"
@@ -123,8 +125,10 @@ class VectorAgent(Agent[S]):
             self.search_batch(envs, [checks.integer("seed", seed, 0, checks.MAX_SEED)])
 
 
-def search_of(env: Any) -> Search:
+def search_of(env: Any) -> "Search":
     """The search inside an environment. Its `active` flags the rows that have not `stopped`."""
+    from nas_gym.wrappers import find_search
+
     if (search := find_search(env)) is None or not search.bounded:
         raise ArgumentError("an agent needs an environment with a budget: see wrap_search")
     return search
@@ -132,8 +136,7 @@ def search_of(env: Any) -> Search:
 
 def problem_of(env: Any) -> Problem:
     """The space, goal and reduction of a nas-gym environment, single or vector, wrapped or not."""
-    if isinstance(env, Problem):
-        return env
-    if not isinstance(base := getattr(env, "unwrapped", None), View):
+    found = getattr(getattr(env, "unwrapped", None), "problem", env)
+    if not isinstance(found, Problem):
         checks.refuse("env", "a nas-gym environment", env)
-    return base.problem
+    return found

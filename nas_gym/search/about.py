@@ -115,12 +115,17 @@ def about_task(task: Task, goal: Goal) -> tuple[About, float | None]:
         fidelity=isinstance(space, FidelitySpace),
         ranges=ranges,
         true_front=front,
-        median=float(np.median(score[within])) if within.any() else None,
+        median=_median(score[within]),
         name=task.title,
         drawn_by=checks.import_name(type(task)),
         space=space,
     )
     return known.setdefault(goal, (about, optimum))
+
+
+def _median(values: np.ndarray[Any, Any]) -> float | None:
+    middle = [(len(values) - 1) // 2, len(values) // 2]  # np.median would import numpy.ma.
+    return float(np.partition(values, middle)[middle].mean()) if len(values) else None
 
 
 def about_format_1(protocol: Mapping[str, Any], choices: np.ndarray[Any, Any]) -> About:

@@ -11,8 +11,8 @@ from nas_agents.parts.proposer import Proposer
 from nas_gym import ArgumentError, checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
+from nas_gym.problem import Problem
 from nas_gym.space import INVALID
-from nas_gym.view import Problem
 
 _DRAWS = 2000  # `ask` gives up after this many proposals that are nothing new...
 _DRAWS_PENDING = 100  # ...or this many that are already being scored.

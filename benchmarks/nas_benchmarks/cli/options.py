@@ -11,7 +11,6 @@ import click
 
 import nas_benchmarks
 from nas_agents import Agent, agent_class
-from nas_benchmarks.workers.processes import usable_cores
 from nas_gym import ArgumentError, TrialError
 
 Command = Callable[..., None]
@@ -176,6 +175,8 @@ def show(results: "nas_benchmarks.Results", as_json: bool, traceback: bool = Fal
 
 
 def on_every_core(options: dict[str, Any]) -> dict[str, Any]:
+    from nas_benchmarks.workers.processes import usable_cores
+
     if options["workers"] is None and not options["ray"]:
         return options | {"workers": min(256, max(1, int(usable_cores() / (options["cpus"] or 1))))}
     return options

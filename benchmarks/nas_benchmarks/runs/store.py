@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
 from nas_benchmarks.runs.plan import Compute, Plan, as_json
 from nas_benchmarks.runs.under_way import uncharged_epochs, under_way
 from nas_gym import DataError
@@ -53,6 +51,8 @@ class Run:
     """One process at a time may open a run to write. Any number may read it, even meanwhile."""
 
     def __init__(self, folder: Path, *, write: bool = False, create: bool = False) -> None:
+        from filelock import FileLock, Timeout  # A search with no folder need not wait for it.
+
         self.folder, self._path = folder, folder / NAME
         self._spare, self._lock = folder / "run.spare", FileLock(folder / "run.lock")
         self._writing = False
