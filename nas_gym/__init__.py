@@ -26,7 +26,7 @@ __all__ = [
     "register",
     "to_torch",
 ]
-ENV_IDS = tuple(ENVIRONMENTS)
+ENV_IDS = (*ENVIRONMENTS, "LearnToSearch-v0")
 
 
 def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) -> None:
@@ -51,3 +51,8 @@ def __getattr__(name: str) -> Any:
 
 for _id, _arguments in ENVIRONMENTS.items():
     register(_id, **_arguments)
+gymnasium.register(
+    "LearnToSearch-v0",
+    entry_point="nas_gym.meta.env:LearnToSearchEnv",
+    vector_entry_point="nas_gym.meta.env:LearnToSearchVectorEnv",
+)

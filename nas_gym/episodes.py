@@ -14,6 +14,11 @@ from nas_gym.kernels.streams import seed_streams
 from nas_gym.reductions import BAD_ACTION, reduction_name
 from nas_gym.rewards import Rewards
 
+WHOLE_SEARCHES = (
+    "an episode of this environment is a whole search, with no cache or record: train on it with "
+    "nas-gym train, and search or compare on the environment that it wraps"
+)
+
 
 class Episodes:
     """After `step`, `rewards` describes the episodes that it ended, and has 0 elsewhere."""
@@ -50,13 +55,6 @@ class Episodes:
     def seeds(self) -> list[int]:
         """Of each row. Empty until the first reset."""
         return self.bare.seeds
-
-    def check_searchable(self) -> None:
-        if self.whole_searches:
-            raise ArgumentError(
-                "an episode of this environment is a whole search, with no cache or record: train "
-                "on it with nas-gym train, and search or compare on the environment that it wraps"
-            )
 
     def seed(self, seeds: Mapping[int, int]) -> None:
         """Give those rows those seeds."""

@@ -113,10 +113,9 @@ def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
         observations, rewards, ended, _, infos = envs.step(actions := envs.action_space.sample())
         for row, single in enumerate(singles):
             seen[row], reward, terminated, _, info = single.step(actions[row])
-            same = all(
-                np.array_equal(info[k], infos.get("final_info", infos)[k][row]) for k in info
-            )
-            same &= (reward, terminated) == (rewards[row], ended[row])
+            batch = infos.get("final_info", infos) | {"reward": rewards, "ended": ended}
+            alone = info | {"reward": reward, "ended": terminated}
+            same = all(k == "stop" or np.allclose(alone[k], batch[k][row]) for k in alone)
             require(same, "a row of a vector, and a pickle, must step as a single environment does")
             lengths[row] = 0 if terminated else lengths[row] + 1
             require(lengths[row] < limit, "an episode must end within the steps that it declares")

@@ -15,6 +15,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from nas_gym import checks
+from nas_gym.episodes import WHOLE_SEARCHES
 from nas_gym.errors import ArgumentError
 from nas_gym.search.ledger import STOP_REASONS
 from nas_gym.search.record import Record
@@ -64,7 +65,8 @@ class _Searching:
                 f"env must be a nas-gym environment, single or native vector, not {base}; in sync "
                 "or async mode, give the search wrappers to make_vec as wrappers=[...]"
             )
-        base.episodes.check_searchable()
+        if base.episodes.whole_searches:
+            raise ArgumentError(WHOLE_SEARCHES)
         self._episodes = base.episodes
         found = find_search(self.env)
         self.search: Search = found or Search(base.episodes.bare, base.episodes.protocol, shared)

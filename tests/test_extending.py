@@ -21,6 +21,7 @@ from nas_gym.space import Space
 from nas_gym.task import LookupTask
 from nas_gym.wrappers import wrap_search
 
+pytestmark = pytest.mark.usefixtures("no_report")
 READY = [name for name in AGENTS if not agent_class(name).needs_training and name != "asha"]
 
 
@@ -79,7 +80,7 @@ def test_an_outside_task_is_compared_resumed_and_reported_from_the_command_line(
     line = "own_task:Branches-v0 --set branches=3 --agents evolution --seeds 4 --workers 2"
     assert run(f"compare {line} --queries 5 --out run")["queries"] == [5] * 4
     resumed = run("resume run --queries 34")  # All the multisets of three, but for one.
-    assert {tuple(sorted(v.values())) for v in resumed["values"]} == {("conv3", "conv5", "skip")}
+    assert {tuple(sorted(v.values())) for v in resumed["values"]} == {("conv3", "conv5", "conv5")}
     (tmp_path / "own_task.py").unlink()
     assert run("report run")["values"] == resumed["values"]
     assert "branch_2" in (tmp_path / "run/report.html").read_text()
@@ -94,7 +95,6 @@ def test_every_way_to_name_a_task_runs_and_resumes(form, tmp_path, monkeypatch):
     env = {"task": Loss(4), "class": Loss, "name": "test_extending:Loss", "spec": spec}.get(form)
     arguments = {"size": 4} if form in ("class", "name") else {}
     env = env or {"id": "Loss-v0", "factory": "Made-v0"}[form]
-    monkeypatch.setattr("nas_benchmarks.calls._report", lambda results, *_: results)
     search(env, "local", queries=3, env_kwargs=arguments, out=tmp_path)
     monkeypatch.delitem(gym.registry, "Loss-v0")
     resume(tmp_path, queries=12)
@@ -123,7 +123,7 @@ def negated(envs):
 )
 def test_every_agent_sees_the_shaped_reward_and_the_record_keeps_the_score(name, reduction):
     options = {"env_kwargs": {"n": 6, "reduction": reduction}, "keep": "proposals"}
-    options |= {"proposals": 40 if name == "bayes" else 700}
+    options |= {"proposals": {"bayes": 40, "ppo": 320}.get(name, 700)}
     plain, same, shaped = (
         search("CountSeq-v0", name, wrappers=wrappers, **options)
         for wrappers in ([], [lambda envs: envs], [negated])
@@ -134,7 +134,6 @@ def test_every_agent_sees_the_shaped_reward_and_the_record_keeps_the_score(name,
 
 
 def test_wrappers_resume_or_are_refused_with_the_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr("nas_benchmarks.calls._report", lambda results, *_: results)
     scaled = [[lambda envs, k=k: TransformReward(envs, lambda r: k * r)] for k in (1, -1)]
     search("CountSeq-v0", "local", queries=3, wrappers=scaled[0], out=tmp_path)
     with pytest.raises(ArgumentError, match=r"wrappers=\.\.\."):

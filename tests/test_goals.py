@@ -17,7 +17,7 @@ from nas_gym import ArgumentError, Objective
 from nas_gym.goals import Goal, non_dominated
 from nas_gym.wrappers import wrap_search
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = pytest.mark.usefixtures("calls", "no_report")
 SIZES = [3, 1, None, 2, 9, 5]  # The score is the place plus 1.
 sized = Objective({"x": range(6)}, lambda x: {"score": x + 1, "test": -x, "size": SIZES[x]})
 

@@ -20,7 +20,7 @@ from nas_benchmarks.runs import store
 from nas_benchmarks.study import schedule
 from nas_gym import ArgumentError, DataError, Objective
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = pytest.mark.usefixtures("calls", "no_report")
 
 
 def only(results):

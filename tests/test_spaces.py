@@ -11,6 +11,7 @@ from nas_agents import make_agent
 from nas_benchmarks import compare, load_results, resume, search
 from nas_gym import ArgumentError, Float, Int, Objective
 
+pytestmark = pytest.mark.usefixtures("no_report")
 sizes = st.floats(1e-12, 1e12)
 
 

@@ -16,7 +16,7 @@ import objectives
 from nas_benchmarks import compare, load_results, resume, search
 from nas_gym import ArgumentError, Objective, TrialError
 
-pytestmark = pytest.mark.usefixtures("calls")
+pytestmark = pytest.mark.usefixtures("calls", "no_report")
 
 CONFIG = """
 import argparse, threading

@@ -18,6 +18,8 @@ _AGENTS = {
     "local": "nas_agents.local_search:LocalSearch",
     "bayes": "nas_agents.bayes:Bayes",
     "nsga2": "nas_agents.nsga2:NSGA2",
+    "portfolio": "nas_agents.portfolio:Portfolio",
+    "learned": "nas_agents.learned:Learned",
 }
 AGENTS = tuple(_AGENTS)
 

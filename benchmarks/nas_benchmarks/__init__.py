@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
     from nas_benchmarks.runs.results import Results, load_results
+    from nas_benchmarks.training import train
 
 __all__ = [
     "Results",
@@ -25,6 +26,7 @@ __all__ = [
     "search",
     "seed_frame",
     "suite",
+    "train",
 ]
 _MODULES = {
     **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
@@ -34,6 +36,7 @@ _MODULES = {
     "plot": "reporting.figures",
     "suite": "experiments.suite",
     "predict": "prediction",
+    "train": "training",
 }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 import nas_gym
-from nas_benchmarks.cli import listing, predicting, reporting, searching
+from nas_benchmarks.cli import listing, predicting, reporting, searching, training
 from nas_gym import NASGymError
 
 
@@ -18,7 +18,7 @@ def cli() -> None:
     """Neural architecture search environments, baseline agents and benchmarks."""
 
 
-for _module in (searching, reporting, predicting, listing):
+for _module in (searching, training, reporting, predicting, listing):
     for _item in vars(_module).values():
         if isinstance(_item, click.Command):
             cli.add_command(_item)

@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym import ENV_IDS, ArgumentError, Objective, checks
 from nas_gym.arguments import set_up
 from nas_gym.env import NASEnv
+from nas_gym.episodes import WHOLE_SEARCHES
 from nas_gym.objective import ENTRY_POINTS, name_in
 from nas_gym.task import SHORT_NAMES, Task
 
@@ -40,9 +41,8 @@ def _spec_of(env: object) -> EnvSpec | None:
 
 
 def _is_plain(spec: EnvSpec) -> bool:
-    if spec.additional_wrappers or spec.max_episode_steps:
-        raise ArgumentError(f"{spec.id} has wrappers or a step limit: give those as wrappers=[...]")
-    return spec.entry_point in (ENTRY_POINTS["entry_point"], NASEnv)
+    bare = not spec.additional_wrappers and not spec.max_episode_steps
+    return bare and spec.entry_point in (ENTRY_POINTS["entry_point"], NASEnv)
 
 
 def environment(
@@ -55,10 +55,10 @@ def environment(
         arguments.pop("render_mode", None)
         setup = set_up(**arguments, format_1=format_1)
     else:
+        if spec.id == "LearnToSearch-v0":
+            raise ArgumentError(WHOLE_SEARCHES)
         made = gymnasium.make(spec, **given, disable_env_checker=True)
         bare = made.env if isinstance(made, gymnasium.wrappers.OrderEnforcing) else made
-        if isinstance(bare, NASEnv):
-            bare.episodes.check_searchable()
         if not isinstance(bare, NASEnv) or type(bare).step is not NASEnv.step:
             raise ArgumentError(
                 f"{spec.id} must be a nas-gym environment of one task, with no wrapper or step of "
