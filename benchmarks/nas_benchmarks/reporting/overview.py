@@ -53,7 +53,10 @@ class Scale(NamedTuple):
         return cls(best, best - sign, best_is, "one unit from the best")
 
     def regret(self, values: Floats) -> Floats:
-        return ((self.best - values) / (self.best - self.typical)).round(12) + 0.0
+        with np.errstate(over="ignore"):  # A diverged loss stays finite, and so can be averaged.
+            return (
+                np.minimum((self.best - values) / (self.best - self.typical), 1e99).round(12) + 0.0
+            )
 
 
 class Pair(NamedTuple):
