@@ -6,10 +6,13 @@ import pytest
 import torch
 from torch.distributions import Categorical
 
+from nas_agents.parts.blocks import pick_in_blocks
 from nas_agents.parts.controller import EMBEDDING, Controller, ControllerSettings
 from nas_agents.parts.learning import Baseline, LearningSettings
 from nas_agents.parts.logits import LogitPolicy
+from nas_agents.parts.simd import pick
 from nas_agents.parts.step_policy import StepPolicy
+from nas_gym.kernels import kernel
 from nas_gym.space import Space
 
 SPACE = Space({"a": range(3), "b": range(2), "c": range(5), "d": range(4)})
@@ -138,3 +141,22 @@ def test_baseline_skips_or_penalises_invalid_architectures(invalid, expected):
         rows, advantage = baseline.advantages(np.array([reward]), info)
         found.append(advantage[0] if rows[0] else None)
     assert found == expected
+
+
+@kernel
+def both_picks(probabilities, draws, picked):
+    for k in range(len(draws)):
+        picked[0, k] = pick(probabilities, draws[k])
+        picked[1, k] = pick_in_blocks(probabilities, draws[k])
+
+
+@pytest.mark.parametrize("width", [32, 64, 320])
+def test_picking_in_blocks_gives_the_plain_pick_even_at_the_boundaries(width):
+    rng = np.random.default_rng(width)
+    weights = rng.exponential(size=width) ** 4 * (rng.random(width) < 0.6)
+    probabilities = (weights / weights.sum()).astype(np.float32)
+    near = probabilities.cumsum()[:, None] + rng.normal(0, 1e-7, (width, 20))
+    draws = np.concatenate([rng.random(20_000), near.ravel().clip(0, 1 - 1e-16)])
+    picked = np.zeros((2, len(draws)), int)
+    both_picks(probabilities, draws, picked)
+    np.testing.assert_array_equal(*picked)

@@ -79,6 +79,11 @@ def softmax(logits: Array, probabilities: Array) -> None:
     top = logits[0]
     for k in range(len(logits)):
         top = logits[k] if logits[k] > top else top
+    softmax_below(top, logits, probabilities)
+
+
+@simd_inner
+def softmax_below(top: np.float32, logits: Array, probabilities: Array) -> None:
     total = f32(0)
     for k in range(len(logits)):
         probabilities[k] = exp(logits[k] - top)

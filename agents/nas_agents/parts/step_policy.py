@@ -5,18 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nas_agents.parts.blocks import (
+    add_blocks,
+    differences,
+    largest,
+    lowest_bit,
+    padded,
+    pick_in_blocks,
+)
 from nas_agents.parts.learning import LearningSettings, Weights, ascend, generators
 from nas_agents.parts.simd import (
     IMPOSSIBLE,
     add_product,
-    add_scaled,
     clear,
     copy,
     dot,
     f32,
     logit_gradient,
-    pick,
-    softmax,
+    softmax_below,
     tanh,
 )
 from nas_gym import ArgumentError
@@ -24,13 +30,9 @@ from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
 from nas_gym.kernels.streams import seed_streams, uniform
 
 
-def _padded(count: int) -> int:
-    return -(-count // 32) * 32  # Whole vector registers, with no scalar remainder.
-
-
 def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
     """The numbers that one search keeps."""
-    first, last = _padded(hidden or actions), _padded(actions)
+    first, last = padded(hidden or actions), padded(actions)
     return (features + 1) * first + (hidden + 1) * last + steps * (2 * features + hidden + 2 * last)
 
 
@@ -42,7 +44,7 @@ class _Now(NamedTuple):
 
 
 class _Tape(NamedTuple):
-    """Each row's episode so far."""
+    """Each row's episode so far. Steps are the first axis, so that one step writes in order."""
 
     steps: Array
     changed: Array  # The features that changed,
@@ -75,7 +77,7 @@ class StepPolicy:
         settings: LearningSettings,
         hidden: int = 0,
     ) -> None:
-        rows, width, last = len(seeds), _padded(hidden or actions), _padded(actions)
+        rows, width, last = len(seeds), padded(hidden or actions), padded(actions)
         first = np.zeros((rows, features + 1, width), f32)
         spread = features**-0.5
         first[:, :-1, :hidden] = [
@@ -93,12 +95,12 @@ class StepPolicy:
         )
         self._tape = _Tape(
             steps=np.zeros(rows, np.int64),
-            changed=np.zeros((rows, steps * features + 1), np.int32),
-            change=np.zeros((rows, steps * features + 1), f32),
-            starts=np.zeros((rows, steps + 1), np.int64),
-            units=np.zeros((rows, steps, hidden and hidden + 1), f32),
-            outputs=np.zeros((rows, steps, 2, last), f32),
-            taken=np.zeros((rows, steps), np.int64),
+            changed=np.zeros((steps * features + 1, rows), np.int32),
+            change=np.zeros((steps * features + 1, rows), f32),
+            starts=np.zeros((steps + 1, rows), np.int64),
+            units=np.zeros((steps, rows, hidden and hidden + 1), f32),
+            outputs=np.zeros((steps, rows, 2, last), f32),
+            taken=np.zeros((steps, rows), np.int64),
         )
         self._slopes = _Slopes(logits=np.zeros(last, f32), later=np.zeros(width, f32))
 
@@ -132,24 +134,24 @@ def _act(
         if not rows[row]:
             continue
         t, total, before, now = steps[row], layer[row], latest[row], observation[row]
-        if t == taken.shape[1]:
+        if t == len(taken):
             raise ValueError("an episode has taken more steps than its reduction declares")
         if t == 0:
             copy(first[row, features], total)
             clear(before)
-        which, count = changed[row, starts[row, t] :], np.uint64(0)
-        for f in range(features):  # No branch: which features changed cannot be predicted.
-            which[count] = f
-            count += np.uint64(now[f] != before[f])
-        starts[row, t + 1] = starts[row, t] + np.int64(count)
-        for k in range(starts[row, t], starts[row, t + 1]):
-            f = changed[row, k]
-            change[row, k], before[f] = now[f] - before[f], now[f]
-            add_scaled(change[row, k], first[row, f], total)
+        k = starts[t, row]
+        for start in range(0, features, 64):
+            bits = differences(now, before, start)
+            while bits:
+                f, bits = start + lowest_bit(bits), bits & (bits - 1)
+                changed[k, row], change[k, row], before[f] = f, now[f] - before[f], now[f]
+                add_blocks(change[k, row], first[row, f], total)
+                k += 1
+        starts[t + 1, row] = k
 
-        logits, probabilities = outputs[row, t, 0], outputs[row, t, 1]
+        logits, probabilities = outputs[t, row, 0], outputs[t, row, 1]
         if hidden > 0:
-            unit = units[row, t]
+            unit = units[t, row]
             for k in range(hidden):
                 unit[k] = tanh(total[k])
             unit[hidden] = 1
@@ -162,8 +164,8 @@ def _act(
             logits[k] = logits[k] if allowed[k] else IMPOSSIBLE
         for k in range(len(allowed), len(logits)):
             logits[k] = IMPOSSIBLE
-        softmax(logits, probabilities)
-        actions[row] = taken[row, t] = pick(probabilities, uniform(streams, row))
+        softmax_below(largest(logits), logits, probabilities)
+        actions[row] = taken[t, row] = pick_in_blocks(probabilities, uniform(streams, row))
         steps[row] += 1
 
 
@@ -189,20 +191,20 @@ def _reinforce(
             continue
         clear(later_slopes)
         for t in range(length - 1, -1, -1):
-            logits, probabilities = outputs[row, t, 0], outputs[row, t, 1]
-            logit_gradient(logits, probabilities, taken[row, t], advantage[row], entropy, slope)
+            logits, probabilities = outputs[t, row, 0], outputs[t, row, 1]
+            logit_gradient(logits, probabilities, taken[t, row], advantage[row], entropy, slope)
             if hidden > 0:
-                unit = units[row, t]
+                unit = units[t, row]
                 for k in range(hidden + 1):
-                    add_scaled(unit[k], slope, second.gradient[k])
+                    add_blocks(unit[k], slope, second.gradient[k])
                 for k in range(hidden):
                     later_slopes[k] += (f32(1) - unit[k] * unit[k]) * dot(
                         second.values[row, k], slope
                     )
             else:
-                add_scaled(f32(1), slope, later_slopes)
-            for k in range(starts[row, t], starts[row, t + 1]):
-                add_scaled(change[row, k], later_slopes, first.gradient[changed[row, k]])
+                add_blocks(f32(1), slope, later_slopes)
+            for k in range(starts[t, row], starts[t + 1, row]):
+                add_blocks(change[k, row], later_slopes, first.gradient[changed[k, row]])
         copy(later_slopes, first.gradient[features])
         ascend(row, first)
         if hidden > 0:
