@@ -10,7 +10,7 @@ import gymnasium
 from nas_agents import Agent
 from nas_benchmarks.runs.naming import ON, as_text
 from nas_gym import ArgumentError, checks
-from nas_gym.task import task_class
+from nas_gym.task import find_task
 
 Entry = str | tuple[str, Mapping[str, Any]]  # An environment, or one with its arguments.
 Benchmarks = dict[str, tuple[str, dict[str, Any], dict[str, Any]]]  # And its own rules, by name.
@@ -31,7 +31,7 @@ def _datasets(env: str, arguments: Mapping[str, Any]) -> Sequence[str]:
         return str(given).split(",")
     spec = gymnasium.registry.get(env.removeprefix("nas_gym:"))
     task = spec.kwargs.get("task") if spec else None
-    task = task_class(task) if isinstance(task, str) else task
+    task = find_task(task) if isinstance(task, str) else task
     return task.datasets(arguments) if task and hasattr(task, "datasets") else ()
 
 
