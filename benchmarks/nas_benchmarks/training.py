@@ -90,7 +90,7 @@ def train(
         embed.weigh(kernel.weights)
         learner = Reinforcement(envs, trained, ~np.isnan(stack.scores), embed, seed)
         with progress_bar(
-            "training", steps, unit="step", unit_scale=True, disable=not progress
+            "training", steps, unit="step", unit_scale=True, disable=not (progress and steps)
         ) as bar:
             for policy, facts in _better_policies(learner, steps, deadline, bar.update):
                 replace(trained, policy=policy, training=training | facts).save()

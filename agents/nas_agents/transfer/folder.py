@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.transfer.past import difference, translated
+from nas_agents.transfer.past import translated
 from nas_agents.transfer.policy import UNTRAINED
 from nas_agents.transfer.prior import Kernel
 from nas_gym import ArgumentError, DataError, __version__
@@ -44,9 +44,10 @@ class Trained:
 
     def architectures_in(self, space: Space) -> Array:
         """The architectures as rows of `space`, which must have the same choices."""
-        if fault := difference(self.choices, space):
-            raise ArgumentError(f"{self.folder} was trained on another space: {fault}")
-        return translated(self.choices, self.architectures, space)
+        try:
+            return translated(self.choices, self.architectures, space)
+        except ValueError as fault:
+            raise ArgumentError(f"{self.folder} was trained on another space: {fault}") from None
 
     def save(self) -> None:
         """The manifest is replaced in one step, so a kill leaves the last one that was saved."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from nas_agents.transfer.prior import average_ranks
 from nas_gym.kernels.jit import Array
+from nas_gym.ranges import Float, Int
 from nas_gym.space import Space
 
 SAMPLE = 2048  # Architectures that set the embedding's scale, or that a gap is filled from.
@@ -99,29 +100,40 @@ def _worst(scores: Array) -> Array:
     return np.where(np.isfinite(worst), worst, 0)
 
 
-def difference(stored: Mapping[str, Sequence[Any]], space: Space) -> str | None:
-    """In words, how the space's choices differ from those stored. Their order does not matter."""
+def translated(stored: Mapping[str, Sequence[Any]], architectures: Array, space: Space) -> Array:
+    """Stored architectures as rows of a space with the same choices, in whatever order.
+
+    The ValueError for another space says how it differs.
+    """
     choices = plain_choices(space)
     if set(choices) != set(stored):
-        return f"its choices are {', '.join(stored):.300}, and these are {', '.join(choices):.300}"
-    for name, values in choices.items():
-        for side, odd in (
-            ("lacks", {*values} - {*stored[name]}),
-            ("has", {*stored[name]} - {*values}),
-        ):
-            if odd:
-                value = min(odd, key=str)
-                shown = f"{value:g}" if isinstance(value, float) else repr(value)
-                return f"its choice {name!r} {side} the value {shown}, unlike this one"
-    return None
-
-
-def translated(stored: Mapping[str, Sequence[Any]], architectures: Array, space: Space) -> Array:
-    """Stored architectures as rows of a space with the same choices, in whatever order."""
-    columns = []
-    for name, values in plain_choices(space).items():
-        place = {value: k for k, value in reversed(list(enumerate(values)))}
-        same = list(stored[name]) == values
-        places = np.arange(len(values)) if same else np.array([place[v] for v in stored[name]])
-        columns.append(places[architectures[:, list(stored).index(name)]])
+        raise ValueError(
+            f"its choices are {', '.join(stored):.300}, and these are {', '.join(choices):.300}"
+        )
+    columns = [
+        _places(name, stored[name], values, isinstance(space.choices[name], Int | Float))[
+            architectures[:, list(stored).index(name)]
+        ]
+        for name, values in choices.items()
+    ]
     return np.stack(columns, 1).astype(np.int64)
+
+
+def _places(name: str, stored: Sequence[Any], values: list[Any], is_range: bool) -> Array:
+    """Of each stored value among `values`. A range that holds them all gives its nearest points."""
+    if list(stored) == values:
+        return np.arange(len(values))
+    if is_range:
+        odd = {v for v in stored if isinstance(v, str) or not values[0] <= v <= values[-1]}
+    else:
+        odd = {*stored} ^ {*values}
+    if odd:
+        value = min(odd, key=str)
+        shown = f"{value:g}" if isinstance(value, float) else repr(value)
+        side = "has" if value in stored else "lacks"
+        raise ValueError(f"its choice {name!r} {side} the value {shown}, unlike this one")
+    if is_range:
+        middles = np.add(values[:-1], values[1:]) / 2
+        return middles.searchsorted(stored)
+    place = {value: k for k, value in reversed(list(enumerate(values)))}
+    return np.array([place[value] for value in stored])
