@@ -1,0 +1,160 @@
+"""Asynchronous successive halving (ASHA; Li et al., 2020), which stops poor trials early.
+
+The rungs are a short training, eta times that, eta^2 times, and so on to the full fidelity. A trial
+that reaches a rung is carried on to the next if it is among the best 1/eta of the results there.
+No worker waits: if nothing is due to be carried on, a new architecture starts on the lowest rung.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nas_agents.base import Problem, problem_of
+from nas_agents.bayes import Bayes, Optimiser
+from nas_agents.parts.aims import Aims
+from nas_agents.parts.candidates import Candidates
+from nas_agents.parts.each_row import EachRow, OneSearch
+from nas_agents.proposing import Proposer, ProposingAgent
+from nas_gym import ArgumentError, checks
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.kernels.jit import Array
+from nas_gym.space import INVALID, Space
+
+RIVALS = 500  # A trial is ranked among this many of its rung's latest results.
+
+
+class ASHA(ProposingAgent["ASHA.Settings"]):
+    """Successive halving, for tasks with learning curves."""
+
+    name = "asha"
+    keeps_arrays = False
+    knows_objectives = True
+    knows_fidelity = True
+
+    @dataclass(frozen=True)
+    class Settings:
+        proposals: str = "random"  # Where new architectures come from: "random" or "bayes".
+        eta: float = 3.0  # Each rung trains this many times as long as the one below.
+        rungs: int = 5  # The most that there are, with the full fidelity.
+
+        def __post_init__(self) -> None:
+            checks.one_of("proposals", self.proposals, ("random", "bayes"))
+            checks.number("eta", self.eta, 1.1, 1000)
+            checks.integer("rungs", self.rungs, 1, 100)
+
+    def settings(self, env: Any) -> "ASHA.Settings":
+        if not isinstance(problem_of(env).space, FidelitySpace):
+            raise ArgumentError(
+                "the agent asha needs learning curves: set multi_fidelity=True, or give a table a "
+                "fidelity column, or an Objective its epochs"
+            )
+        return super().settings(env)
+
+    def searches_at_once(self, env: Any) -> int:
+        return 8
+
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: "ASHA.Settings"
+    ) -> Proposer:
+        space, aims = problem.space, Aims(problem.goal, problem.minimise)
+        assert isinstance(space, FidelitySpace)
+        return EachRow(space, aims, [_Ladder(space, aims, seed, settings) for seed in seeds])
+
+
+def rung_places(levels: Sequence[float], eta: float, rungs: int) -> list[int]:
+    """The place of each rung among the levels. One too near the full fidelity is left out."""
+    numbers, top = np.array(levels, float), len(levels) - 1
+    trained = np.flatnonzero(numbers > 0)  # Level 0 is an untrained model.
+    if len(trained) < 2:
+        return [top]
+    logs, step = np.log(numbers[trained]), np.log(eta)
+    wanted = max(logs[0], logs[-1] - step * (rungs - 1)) + step * np.arange(rungs - 1)
+    wanted = wanted[wanted < logs[-1] - step / 2]
+    return sorted({*trained[abs(logs - wanted[:, None]).argmin(1)].tolist(), top})
+
+
+class _Rung:
+    def __init__(self, aims: Aims) -> None:
+        self._aims, self._results = aims, np.zeros((0, len(aims.names)))
+        self._stopped: list[Array | None] = []  # For each result, its trial if that stopped here.
+
+    def passes(self, choices: Array, result: Array, share: float) -> bool:
+        """Add a result, and say whether it is among the best `share`. A failure never is."""
+        self._results = np.vstack([self._results[1 - RIVALS :], result])
+        places, alive = self._aims.places(self._results), np.isfinite(result[0])
+        # Half of the equal results count as ahead, or a plateau would all be carried on.
+        ahead = (places < places[-1]).sum() + (places[:-1] == places[-1]).sum() / 2
+        passed = bool(alive and ahead <= share * len(places))
+        self._stopped = [*self._stopped[1 - RIVALS :], choices if alive and not passed else None]
+        return passed
+
+    def revive(self) -> Array | None:
+        """The best trial that stopped here, if there is one."""
+        stopped = [k for k, choices in enumerate(self._stopped) if choices is not None]
+        if not stopped:
+            return None
+        best = stopped[self._aims.places(self._results)[stopped].argmin()]
+        choices, self._stopped[best] = self._stopped[best], None
+        return choices
+
+
+class _Uniform:
+    """Architectures that were not drawn before, while there are any."""
+
+    def __init__(self, space: Space, seed: int) -> None:
+        self._draw, self._space = Candidates(space, np.random.default_rng([seed, 3]), 64), space
+        self._drawn: list[Array] = []
+
+    def ask(self) -> Array:
+        if not self._drawn:
+            unseen = self._draw.unseen(self._draw.uniform(64))
+            self._draw.seen.update(self._space.keys(unseen).tolist())
+            self._drawn = list(unseen if len(unseen) else self._draw.uniform(1))
+        return self._drawn.pop()
+
+    def tell(self, choices: Array, result: Array) -> None:
+        return
+
+
+class _Ladder:
+    """One search."""
+
+    def __init__(
+        self, space: FidelitySpace, aims: Aims, seed: int, settings: ASHA.Settings
+    ) -> None:
+        self._base, self._share = space.base, 1 / settings.eta
+        self._levels = rung_places(space.levels, settings.eta, settings.rungs)
+        self._rungs = [_Rung(aims) for _ in self._levels[:-1]]
+        # The model knows each architecture by its latest result, which is its longest training.
+        self._source: OneSearch = (
+            Optimiser(space.base, aims, seed, Bayes.Settings())
+            if settings.proposals == "bayes"
+            else _Uniform(space.base, seed)
+        )
+        self._due: list[Array] = []
+        self._begun: set[int] = set()
+
+    def ask(self) -> Array:
+        if self._due:
+            return self._due.pop()
+        choices = self._source.ask()
+        if (key := self._base.keys(choices[None]).item()) in self._begun:
+            # Nothing new is left, so the budget goes to the best that were stopped.
+            for k in reversed(range(len(self._rungs))):
+                if (revived := self._rungs[k].revive()) is not None:
+                    return np.append(revived, self._levels[k + 1])
+        if key != INVALID:
+            self._begun.add(key)
+        return np.append(choices, self._levels[0])
+
+    def tell(self, choices: Array, result: Array) -> None:
+        choices, level = choices[:-1].copy(), choices[-1]
+        if self._base.keys(choices[None]).item() == INVALID:
+            return
+        self._source.tell(choices, result)
+        if level in self._levels[:-1]:
+            k = self._levels.index(level)
+            if self._rungs[k].passes(choices, result, self._share):
+                self._due.append(np.append(choices, self._levels[k + 1]))
