@@ -55,7 +55,7 @@ class NASVectorEnv(View, VectorEnv):
         self.render_mode, self._copy = checked_render_mode(render_mode), checks.flag("copy", copy)
         mode = _MODES[checks.one_of("autoreset_mode", getattr(mode, "value", mode), _MODES)]
         self.metadata = {**self.metadata, "autoreset_mode": mode}
-        self._same_step = mode is AutoresetMode.SAME_STEP
+        self.autoreset_mode, self._same_step = mode, mode is AutoresetMode.SAME_STEP
 
     def _show(self, episodes: Episodes) -> None:
         self.single_observation_space, self.single_action_space = self._open(episodes)
@@ -157,7 +157,7 @@ class NASVectorEnv(View, VectorEnv):
     def _step_and_wait(self, actions: Array) -> Step:
         """An episode that has ended restarts on the next step, or on `reset` with a mask."""
         episodes, over = self.episodes, self._over
-        if self.metadata["autoreset_mode"] is AutoresetMode.DISABLED and over.any():
+        if self.autoreset_mode is AutoresetMode.DISABLED and over.any():
             raise ResetNeeded("an episode has ended: call reset() with a reset_mask")
         episodes.step(actions, episodes.evaluator.active & ~over)
         episodes.reset(over)

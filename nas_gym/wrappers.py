@@ -26,7 +26,7 @@ from nas_gym.view import View
 __all__ = [
     "Budget",
     "CacheEvaluations",
-    "NumericStop",
+    "NumericInfo",
     "Record",
     "RecordSearch",
     "StopWhenStuck",
@@ -95,7 +95,14 @@ class _Searching:
         self.env.close(**arguments)
 
 
-class VectorSearch(_Searching, VectorWrapper):
+class _VectorWrapper(VectorWrapper):
+    @property
+    def autoreset_mode(self) -> Any:
+        """As Gymnasium's own vector environments have it, and TorchRL expects."""
+        return self.metadata["autoreset_mode"]
+
+
+class VectorSearch(_Searching, _VectorWrapper):
     """What each wrapper below becomes around a vector environment."""
 
     def __init__(self, env: AnyVector, shared: bool = False) -> None:
@@ -111,26 +118,43 @@ class VectorSearch(_Searching, VectorWrapper):
         return super().reset(seed=seed, options=options)
 
 
-class NumericStop(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """For libraries that make tensors of `info`, such as TorchRL: `stop` becomes 0 while the
-    search runs, 1 once the budget is spent and 2 if it is stuck. Put it outermost."""
+class _Numeric:
+    env: Any
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        RecordConstructorArgs.__init__(self)
-        super().__init__(env)
-        if (search := find_search(env)) is None:
-            raise ArgumentError("NumericStop needs an environment wrapped by wrap_search")
-        self.search = search
+    @property
+    def search(self) -> Search | None:
+        return find_search(self.env)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        return _numeric(*self.env.reset(seed=seed, options=options))
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        *rest, info = self.env.reset(seed=seed, options=options)
+        return *rest, _numbers(info)
 
     def step(self, action: Any) -> Any:
-        return _numeric(*self.env.step(action))
+        *rest, info = self.env.step(action)
+        return *rest, _numbers(info)
 
 
-def _numeric(*returned: Any) -> tuple[Any, ...]:
-    return *returned[:-1], returned[-1] | {"stop": STOP_REASONS.index(returned[-1]["stop"])}
+def _numbers(info: dict[str, Any]) -> dict[str, Any]:
+    found = {k: _numbers(v) if isinstance(v, dict) else np.array(v) for k, v in info.items()}
+    if "stop" in info:
+        found["stop"] = np.searchsorted(STOP_REASONS, info["stop"])  # They are in that order.
+    return found
+
+
+class _NumericVector(_Numeric, _VectorWrapper):
+    """What `NumericInfo` becomes around a vector environment."""
+
+
+class NumericInfo(_Numeric, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """For libraries that make tensors of `info`, such as TorchRL. Every value becomes a NumPy one,
+    and `stop` 0 while the search runs, 1 once the budget is spent and 2 if it is stuck."""
+
+    def __new__(cls, env: Any = None) -> Any:
+        return _NumericVector(env) if isinstance(env, VectorEnv) else super().__new__(cls)
+
+    def __init__(self, env: Any) -> None:
+        RecordConstructorArgs.__init__(self)
+        gymnasium.Wrapper.__init__(self, env)
 
 
 class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

@@ -7,7 +7,7 @@ from gymnasium.wrappers import vector
 
 from conftest import REDUCTIONS
 from nas_gym import ArgumentError
-from nas_gym.wrappers import NumericStop, wrap_search
+from nas_gym.wrappers import NumericInfo, wrap_search
 
 
 def assert_same_info(ours, theirs, rows):
@@ -102,5 +102,5 @@ def test_a_seeded_reset_makes_a_random_loop_repeat_and_a_late_step_warns(capsys)
 
 
 def test_stop_can_be_a_number():
-    env = NumericStop(wrap_search(gym.make("CountSeq-v0", n=1), patience=1))
+    env = NumericInfo(wrap_search(gym.make("CountSeq-v0", n=1), patience=1))
     assert [env.reset(seed=0)[1]["stop"], *(env.step([0])[4]["stop"] for _ in "ab")] == [0, 0, 2]
