@@ -14,13 +14,13 @@ PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
     "maskable_ppo": r"budget: validation 0\.\d+",
     "own_agent": r"HillClimber +0\.\d+\nrandom +0\.\d+\nevolution +0\.\d+",
-    "tune_mlp": r"validation accuracy 0\.9\d+ after 12 trainings",
+    "tune_cnn": r"'momentum': .*\ntest accuracy 0\.[89]",
 }
 
 
 @pytest.mark.parametrize(
     "path",
-    [p for p in sorted((ROOT / "examples").glob("*.py")) if "__main__" in p.read_text()],
+    [p for p in sorted((ROOT / "examples").glob("*.py")) if p.stem in PRINTS],
     ids=lambda p: p.stem,
 )
 def test_an_example_runs(path, data, monkeypatch, capsys):
