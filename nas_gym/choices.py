@@ -66,7 +66,7 @@ class Choices:
                 raise ArgumentError(f"the choice {name!r} has {size:,} values, not 1 to 32,767")
         # For a choice that lists a value twice, the first place of each value.
         self._firsts = {
-            c: firsts
+            c: np.array(firsts)
             for c, values in enumerate(self.values)
             if merge_repeats or self.positions[c] is not None
             if (firsts := first_places(values)) != list(range(len(values)))
@@ -165,7 +165,7 @@ class Choices:
             return choices
         merged = choices.copy()
         for c, firsts in self._firsts.items():
-            merged[:, c] = np.take(firsts, merged[:, c])
+            merged[:, c] = firsts[merged[:, c]]
         for c, parent, flags in self._switches:
             merged[(merged[:, parent] == INACTIVE) | ~flags[merged[:, parent]], c] = INACTIVE
         return merged

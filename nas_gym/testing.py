@@ -33,8 +33,11 @@ def check_task(task: AnyTask, **arguments: Any) -> None:
 
     >>> check_task(MyTask, length=6)
 
-    `task` is whatever `nas_gym.register` takes. A trained task runs some dozens of trials.
+    `task` is an id, or whatever `nas_gym.register` takes. A trained task runs dozens of trials.
     """
+    if isinstance(task, str) and task in gymnasium.registry:
+        arguments = gymnasium.spec(task).kwargs | arguments
+        task = arguments.pop("task")
     built = set_up(task, **arguments).task
     check_scores(built)
     for reduction in REDUCTIONS:
@@ -95,7 +98,7 @@ def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
 
     It passes Gymnasium's checker, agrees with its vector form, and survives pickling in a search.
     """
-    check_env(gymnasium.make(env, **arguments).unwrapped, skip_render_check=True)
+    check_env(gymnasium.make(env, **arguments).unwrapped)
     envs = gymnasium.make_vec(env, 2, **arguments)
     singles = [wrap_search(gymnasium.make(env, **arguments), proposals=10**6) for _ in range(2)]
     envs, lengths = wrap_search(envs, proposals=10**6), [0, 0]

@@ -5,6 +5,7 @@ import pytest
 
 from nas_agents import AGENTS, Agent, make_agent
 from nas_benchmarks import compare, search
+from nas_benchmarks.testing import check_agent
 from nas_gym import ArgumentError
 
 VARIANTS = [
@@ -25,6 +26,7 @@ VARIANTS = [
     ("bandit", "local", {}),
     ("bandit", "bayes", {}),
 ]
+ELSEWHERE = ("nsga2", "asha", "portfolio", "learned")  # They need tasks of their own kinds.
 
 
 def run(name, settings, seeds, **options):
@@ -33,7 +35,7 @@ def run(name, settings, seeds, **options):
 
 
 def test_every_agent_has_a_variant_here():
-    assert {name for _, name, _ in VARIANTS} == set(AGENTS) - {"random"}
+    assert {name for _, name, _ in VARIANTS} == set(AGENTS) - {"random", *ELSEWHERE}
 
 
 @pytest.mark.parametrize(("reduction", "name", "settings"), VARIANTS, ids=str)
@@ -50,15 +52,17 @@ def test_it_beats_random_search(reduction, name, settings):
 
 @pytest.mark.parametrize(
     ("reduction", "name", "settings"),
-    [*VARIANTS, ("bandit", "random", {}), ("tree", "random", {}), ("editor", "ppo", {})],
+    [
+        *VARIANTS,
+        ("bandit", "random", {}),
+        ("tree", "random", {}),
+        ("editor", "ppo", {}),
+        ("bandit", "nsga2", {}),
+    ],
     ids=str,
 )
-def test_a_seed_gives_the_same_search_in_any_batch(reduction, name, settings):
-    options = {"env_kwargs": {"n": 4, "reduction": reduction}, "queries": 70, "keep": "proposals"}
-    other, together = run(name, settings, [9, 4], proposals=150, **options)
-    (alone,) = run(name, settings, [4], proposals=150, **options)
-    np.testing.assert_array_equal(alone.history["choices"], together.history["choices"])
-    assert not np.array_equal(alone.history["choices"], other.history["choices"])
+def test_it_keeps_the_contract(reduction, name, settings):
+    check_agent(make_agent(name, **settings), env_kwargs={"n": 4, "reduction": reduction})
 
 
 def test_workers_change_no_result(data):

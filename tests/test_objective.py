@@ -13,7 +13,8 @@ from nas_gym import ArgumentError, Objective, TrialError
 from nas_gym.wrappers import wrap_search
 
 pytestmark = pytest.mark.usefixtures("calls")
-ASKING = [name for name in AGENTS if name != "ppo"]
+READY = [name for name in AGENTS if name not in ("asha", "portfolio", "learned")]
+ASKING = [name for name in READY if name != "ppo"]
 
 
 @pytest.mark.parametrize("reduction", ["bandit", "editor", "tree", "sequence"])
@@ -26,7 +27,7 @@ def test_it_is_an_environment_in_every_reduction(reduction):
     assert (record.queries, record.test) == (5, record.score / 2)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", READY)
 def test_every_agent_searches_it_and_trains_nothing_twice(agent):
     record = search(objectives.quick, agent, queries=40, workers=0)
     started = [call[1] for call in objectives.calls() if call[0] == "start"]

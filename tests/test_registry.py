@@ -8,10 +8,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.utils.env_checker import data_equivalence
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
 
 import nas_gym
+from conftest import TASK_IDS
+from nas_gym.testing import check_environment, check_scores
 from nas_gym.wrappers import wrap_search
 
 
@@ -31,9 +33,8 @@ def test_every_environment_in_the_package_is_listed():
     assert sorted(ours) == sorted(nas_gym.ENV_IDS)
 
 
-def test_both_checkers_pass_without_a_warning(each_env):
+def test_stable_baselines_checker_passes_without_a_warning(each_env):
     env_id, arguments = each_env
-    check_env(gym.make(env_id, **arguments).unwrapped)
     check_sb3_env(gym.make(env_id, **arguments))
     check_sb3_env(wrap_search(gym.make(env_id, **arguments)))
 
@@ -74,30 +75,13 @@ def test_a_spec_rebuilds_the_wrapped_environment_through_json(each_env, tmp_path
     assert rebuilt.search.record().stop == "budget"
 
 
-def test_single_and_vector_environments_agree(each_task):
-    env_id, arguments = each_task
-    envs = gym.make_vec(env_id, 3, **arguments)
-    singles = [gym.make(env_id, **arguments) for _ in range(3)]
-    observations, _ = envs.reset(seed=5)
-    for row, env in enumerate(singles):
-        np.testing.assert_array_equal(env.reset(seed=5 + row)[0], observations[row])
-    envs.action_space.seed(0)
-    for _ in range(60):
-        actions = envs.action_space.sample()
-        observations, rewards, ended, _, infos = envs.step(actions)
-        for row, env in enumerate(singles):
-            observation, reward, terminated, _, info = env.step(actions[row])
-            assert (reward, terminated) == (rewards[row], ended[row])
-            for key in ("evaluated", "valid", "score", "cost", "choices"):
-                np.testing.assert_array_equal(info[key], infos[key][row])
-            if terminated:
-                np.testing.assert_array_equal(observation, infos["final_obs"][row])
-                observation, _ = env.reset()
-            np.testing.assert_array_equal(observation, observations[row])
-            np.testing.assert_array_equal(env.unwrapped.action_masks(), envs.action_masks()[row])
+def test_it_keeps_the_contract(each_env):
+    env_id, arguments = each_env
+    check_environment(env_id, **arguments)
+    check_scores(gym.make(env_id, **arguments).unwrapped.episodes.task)
 
 
-@pytest.mark.parametrize("env_id", nas_gym.ENV_IDS)
+@pytest.mark.parametrize("env_id", TASK_IDS)
 def test_frames_show_the_architecture(env_id, arguments):
     for mode in ("ansi", "rgb_array"):
         env = gym.make(env_id, render_mode=mode, **arguments(env_id) | {"reduction": "bandit"})

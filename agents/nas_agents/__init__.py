@@ -18,6 +18,7 @@ _AGENTS = {
     "local": "nas_agents.local_search:LocalSearch",
     "bayes": "nas_agents.bayes:Bayes",
     "nsga2": "nas_agents.nsga2:NSGA2",
+    "asha": "nas_agents.asha:ASHA",
     "portfolio": "nas_agents.portfolio:Portfolio",
     "learned": "nas_agents.learned:Learned",
 }
