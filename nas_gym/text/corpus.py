@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from nas_gym.data.arrays import Mapped, built_once, digest, flush, save_array
 from nas_gym.text import features
-from nas_gym.text.embeddings import Embeddings, Option, encode, text_cache
+from nas_gym.text.embeddings import Embeddings, encode, text_cache
 from nas_gym.text.examples import TRAIN, Examples
+from nas_gym.text.option import Option
 
 
 class Corpus:

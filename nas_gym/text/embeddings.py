@@ -7,7 +7,6 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym import checks
-from nas_gym.data.arrays import built_once, digest, file_digest, save_array
+from nas_gym.data.arrays import built_once, digest, file_digest
 from nas_gym.data.downloads import home
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
+from nas_gym.text.option import Option, save_table
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTHS = (50, 128, 250)
@@ -27,16 +27,6 @@ ENCODER_TOKENS = 128
 
 def text_cache() -> Path:
     return home() / "text-format-1"
-
-
-@dataclass(frozen=True)
-class Option:
-    """Names of files in the folder. The encoder's table serves its convolution and fine-tuning."""
-
-    tokenizer: str
-    table: str
-    encoder: str = ""  # "huggingface" or "tfhub": the kind of encoder, and its subfolder.
-    bfloat16: bool = False  # Over twice as quick where the processor has it, at 1% of noise.
 
 
 class Embeddings:
@@ -66,11 +56,6 @@ def _derive(name: str, folder: Path) -> None:
     sources = sorted([*weights, *folder.glob("tokenizer*.json")])
     stored = {"options": list(map(vars, options)), "checksum": digest(*map(file_digest, sources))}
     (folder / "embeddings.json").write_text(json.dumps(stored))
-
-
-def save_table(folder: Path, name: str, table: NDArray[Any]) -> None:
-    """Scaled so that rows have a mean length of 1."""
-    save_array(folder, name, (table / np.linalg.norm(table, axis=1).mean()).astype(np.float32))
 
 
 @contextmanager

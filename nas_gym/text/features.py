@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nas_gym.text.embeddings import Option, unit_rows
+from nas_gym.text.embeddings import unit_rows
+from nas_gym.text.option import Option
 
 MAX_CHARACTERS = 50_000
 MAX_WORDS = 100_000  # In the wide tower's vocabulary.

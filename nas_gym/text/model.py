@@ -21,8 +21,8 @@ from nas_gym.kernels.jit import Array
 from nas_gym.text.bags import batch_of, product, transposed
 from nas_gym.text.convolution import Convolution, Embedding, Openings
 from nas_gym.text.dropout import Mask
-from nas_gym.text.embeddings import Option
 from nas_gym.text.features import Bag, Features, bag_of, pooled_name, stream_name
+from nas_gym.text.option import Option
 
 # The lengths of each tower's input. They put the useful learning rates inside Table 3's range.
 DEEP_SCALE, WIDE_SCALE = 4.0, 2.0
