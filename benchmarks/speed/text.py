@@ -27,6 +27,7 @@ from nas_gym.text import Classifier, load_examples
 from nas_gym.text.auc import accuracy, roc_auc
 from nas_gym.text.examples import TEST, TRAIN, VALIDATION, Examples
 from nas_gym.text.space import CHOICES
+from nas_gym.text.task import TextTask
 
 ENV, HERE = "TextClsWideDeep-v0", Path(__file__).parents[2]
 # Runs in either checkout. It answers each trial with a line.
@@ -176,16 +177,20 @@ def wait(data: str, other: Path, dataset: str, rows: int) -> None:
 @click.option("--out", required=True, type=Path, help="A run that is already there is resumed.")
 @click.option("--minutes", default=15.0)
 @click.option("--workers", default=2)
+@click.option("--format-1", is_flag=True, help="With the split and early stopping of 7c1a87f.")
 @click.pass_obj
-def search(data: str, datasets: list[str], out: Path, minutes: float, workers: int) -> None:
+def search(
+    data: str, datasets: list[str], out: Path, minutes: float, workers: int, format_1: bool
+) -> None:
     """Evo-NAS against TF-IDF on one split, with a paired bootstrap over the test rows."""
     for dataset in datasets:
         folder, arguments = out / dataset, {"dataset": dataset, "data": data}
+        arguments |= TextTask.format_1_arguments if format_1 else {}
         if not folder.exists():
             options: dict[str, Any] = {"minutes": minutes, "workers": workers, "out": folder}
             nas_benchmarks.search(ENV, "evo-nas", env_kwargs=arguments, **options)
         ((record,),) = nas_benchmarks.resume(folder).records.values()
-        examples = load_examples(dataset, data)
+        examples = load_examples(dataset, data, group_copies=not format_1)
         rows = np.flatnonzero(examples.parts == TEST)
         targets, (validation, theirs) = examples.targets[rows], tf_idf(examples)
         ours = Classifier(folder).probabilities([examples.texts[row] for row in rows])
