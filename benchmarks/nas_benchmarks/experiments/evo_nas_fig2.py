@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
-from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 
 KINDS = {kind: (f"{kind} PQT", f"{kind} REINFORCE") for kind in ("Neural", "Evo-NAS")}

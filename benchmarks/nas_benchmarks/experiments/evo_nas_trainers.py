@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.experiments.experiment import by_dataset, run_as_script
+from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.curves import Groups
 

@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -227,10 +226,3 @@ def report(*paths: Folder, out: Folder | None = None) -> Results:
     if out is None:
         out = only if only and only.is_dir() else Path("runs", "report")
     return write_report(results, out, plan)
-
-
-def run_as_script(path: str) -> None:
-    """Makes `python -m` on an experiment's module the same as `nas-gym reproduce`."""
-    from nas_benchmarks.cli import main
-
-    main(["reproduce", Path(path).stem.replace("_", "-"), *sys.argv[1:]])

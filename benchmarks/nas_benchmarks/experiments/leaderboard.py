@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.estimates import Tables
-from nas_benchmarks.experiments.experiment import Experiment, by_dataset, run_as_script
+from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.methods import Benchmarks, Method, each_on_each, listed
+from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups

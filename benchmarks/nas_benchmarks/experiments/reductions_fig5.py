@@ -2,7 +2,7 @@
 
 from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import run_as_script
+from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 
 FIXED = {f"H={horizon}": paper.editor(horizon=horizon) for horizon in (7, 12, 21)}

@@ -2,8 +2,8 @@
 
 from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.experiment import run_as_script
 from nas_benchmarks.experiments.methods import Method
+from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 
 
