@@ -93,6 +93,9 @@ class Optimiser:
         self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
         sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
         self._encode = Encoding(space, sample[space.keys(sample) != INVALID])
+        # A few fine choices need fewer candidates, since further steps refine them.
+        share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
+        self._count = max(10, int(share * settings.candidates))
         self._promise = Promise(self._encode, aims, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
         self._keys, self._choices, self._runners_up = np.zeros(0, int), sample[:0], sample[:0]
@@ -112,7 +115,7 @@ class Optimiser:
             self._told >= self._settings.initial and (self._results != self._results[0]).any()
         )
         first = draw.central if self._encode.fine and not self._asked else draw.uniform
-        candidates = draw.unseen(self._candidates(count) if modelled else first(8))
+        candidates = draw.unseen(self._candidates(self._count) if modelled else first(8))
         if not len(candidates) and not len(candidates := draw.unseen(draw.uniform(count))):
             self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
             return self._ask()
@@ -152,7 +155,7 @@ class Optimiser:
         promise = self._promise(features)
         for reach in REACHES[1:] if self._encode.fine else ():
             leaders = candidates[np.argsort(-promise, kind="stable")[:LEADERS]]
-            more = draw.unseen(draw.moved(leaders, self._settings.candidates // 4, reach))
+            more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
             if len(more):
                 candidates = np.vstack([candidates, more])
                 features = np.vstack([features, self._encode(more)])
