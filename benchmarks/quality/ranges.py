@@ -42,7 +42,9 @@ def gain(objective: Objective, values: dict[str, Any]) -> float:
     """The score, negated if it is minimised. NaN if the training diverges."""
     try:
         return float(objective.function(**values)) * (-1 if objective.minimise else 1)
-    except ValueError:
+    except ValueError as error:
+        if isinstance(error, TypeError):  # scikit-learn's refusal of a parameter is both.
+            raise
         return math.nan
 
 

@@ -49,7 +49,7 @@ def active(values: dict[str, Any]) -> dict[str, Any]:
 
 def _network(kind: Any, layers: int, **values: Any) -> Any:
     widths = [values.pop(f"width_{k}") for k in (1, 2, 3)][:layers]
-    return kind(widths, max_iter=8, random_state=0, **active(values))
+    return kind(hidden_layer_sizes=widths, max_iter=8, random_state=0, **active(values))
 
 
 def _svc(**values: Any) -> float:
