@@ -62,6 +62,7 @@ class Arm:
     shorten: Callable[[Record], Record] | None = None
     wrappers: Sequence[Wrapper] = ()  # The user's, between the search and the agent.
     first: Sequence[list[int]] = ()  # Architectures to evaluate before the agent's own.
+    most_seeds: int | None = None  # If it runs only the first of the study's.
 
     @property
     def task(self) -> Task:

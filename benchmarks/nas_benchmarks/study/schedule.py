@@ -77,7 +77,7 @@ class Schedule:
         self._earlier: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
         self._shares: dict[Hashable, float] = {}  # Of the searches under way, in seeds.
-        self._total = len(arms) * len(seeds)
+        self._total = sum(len(seeds[: arm.most_seeds]) for arm in arms)
         self._best_saved = -math.inf  # Under this budget or an earlier one.
         for arm in arms:
             budget = arm.blank_record.protocol["budget"]
@@ -99,7 +99,7 @@ class Schedule:
         with progress_bar("Searching", self._total, initial=self._done(), **options) as self._bar:
             if self._done() < self._total:
                 self._search()
-        records = {k: [found[seed] for seed in self._seeds] for k, found in self._records.items()}
+        records = {k: [got[s] for s in self._seeds if s in got] for k, got in self._records.items()}
         # An arm's time is that of the worker that spent longest on it.
         seconds = {k: self._earlier[k] + max(self._seconds[k].values(), default=0) for k in records}
         return Results(records, seconds)
@@ -108,7 +108,7 @@ class Schedule:
         return sum(map(len, self._records.values()))
 
     def _unfinished(self, arm: Arm) -> list[int]:
-        return [seed for seed in self._seeds if seed not in self._records[arm.label]]
+        return [s for s in self._seeds[: arm.most_seeds] if s not in self._records[arm.label]]
 
     def _show(self, key: Hashable, seeds: int, share: float) -> None:
         self._shares[key] = seeds * share
