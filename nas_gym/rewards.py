@@ -158,6 +158,8 @@ def _reward(out: Outcomes, scale: Scale, earned: Earned, scalarised: bool, bound
                 penalty[row] = 0.0
         else:
             failure = PENALTY if math.isnan(penalty[row]) else penalty[row]
+            if earned.valid[row] and scale.kind == _LOG:  # Over a limit.
+                failure = min(failure, -EPSILON)
             reward[row] = failure if out.evaluated[row] else 0.0
             if not earned.valid[row]:
                 score[row] = 0.0

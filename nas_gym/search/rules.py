@@ -14,7 +14,7 @@ from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.evaluator import Evaluator, TaskEvaluator
 from nas_gym.fidelity import FidelitySpace
-from nas_gym.kernels.jit import Array, clock
+from nas_gym.kernels.jit import Array, clock, integers
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search import cache, ledger
 from nas_gym.search.executors import EpochByEpoch, Executor, Inline
@@ -353,9 +353,8 @@ class Search(Evaluator):
         )
         if self._levels and self._levels.carries_on and self._caching:
             self._discount(self._levels)
-        eventful = ledger.settle(
-            choices, self.out, book, seconds, self._sign, self._caching, self._keep
-        )
+        rules = (float(seconds), self._sign, self._caching, self._keep)
+        eventful = ledger.settle(integers(choices), self.out, book, *rules)
         news = self._history.note(book, first, outcomes, whole) if watched else ()
         if task.goal.names:
             task.measure(choices, self._history.trials_of(outcomes))

@@ -32,7 +32,11 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
 def run_batch(
     arm: Arm, seeds: list[int], prepare: Callable[[Search], None], journal: Journal | None = None
 ) -> Search:
-    """`prepare` is given the search before it starts. One search may carry on from a journal."""
+    """`prepare` is given the search before it starts. One search may carry on from a journal.
+
+    If the replay diverges, an agent with ask and tell is better restarted in that loop, where it
+    hears of the stored evaluations, and so this raises `Diverged` for it.
+    """
     stored = [evaluation for _, evaluation in journal.stored] if journal else []
 
     def run(restored: bool) -> Search:
@@ -57,4 +61,6 @@ def run_batch(
     with contextlib.suppress(Diverged):
         if (search := run(False)).queries >= len(stored):
             return search
+    if arm.proposes:
+        raise Diverged
     return run(True)

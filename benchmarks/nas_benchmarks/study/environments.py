@@ -88,7 +88,7 @@ def import_name(env: AnyEnvironment) -> tuple[str | None, dict[str, Any]]:
     if isinstance(env, Objective):
         return env.import_name(), {}
     cls = env if isinstance(env, type) else type(env)
-    held = {} if env is cls else getattr(env, "arguments", None)
-    if name_in(cls.__module__, cls) and held is not None:
-        return checks.import_name(cls), held
-    return name_in(cls.__module__, env), {}
+    name, held = name_in(cls.__module__, env), getattr(env, "arguments", None)
+    if name or held is None:
+        return name, {}
+    return name_in(cls.__module__, cls), held

@@ -5,12 +5,12 @@ import os
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from nas_agents.base import search_of
-from nas_benchmarks.runs.journal import Journal, Replaying
+from nas_benchmarks.runs.journal import Diverged, Journal, Replaying
 from nas_benchmarks.runs.plan import Compute
 from nas_benchmarks.runs.results import Results
 from nas_benchmarks.runs.store import Run
@@ -47,7 +47,8 @@ def _look_up(arm: Arm, seeds: list[int], show: OnProgress, journal: Journal | No
         search.on_progress = show
 
     if not arm.simulate and not (arm.first and arm.proposes):
-        return run_batch(arm, seeds, watch, journal)
+        with suppress(Diverged):
+            return run_batch(arm, seeds, watch, journal)
     searcher = ChargedSearcher.resumed(arm, seeds[0], journal)
     search = searcher.search
     at_once = Inline(lambda trial: search.look_up(trial.choices)[0])

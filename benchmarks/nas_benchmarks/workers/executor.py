@@ -48,11 +48,10 @@ class Pooled:
         self._send(ticket, trial)
 
     def _send(self, ticket: Done, trial: Trial) -> None:
-        task = self._task
-        thread = (
-            (trial.seed, *trial.choices[:-1]) if isinstance(task.space, FidelitySpace) else None
-        )
-        self._pool.submit(Job(ticket, task.attempt, trial, task.time_limit, thread, _judge))
+        job = Job(ticket, self._task.attempt, trial, self._task.time_limit, judge=_judge)
+        if isinstance(self._task.space, FidelitySpace):
+            job.thread, job.catching_up = (trial.seed, *trial.choices[:-1]), trial.choices[-1] + 1
+        self._pool.submit(job)
 
     def wait(self) -> None:
         if not self._pool.busy:

@@ -51,6 +51,7 @@ class Job:
     # Of a result: "replace" if it may have harmed the worker, and "repeat" if a harmed worker may
     # have caused it.
     judge: Callable[[Any], str] = lambda _: ""
+    catching_up: int = 1  # Multiplies the time limit on a worker that must redo the thread.
     attempts: int = 0
 
 
@@ -59,7 +60,7 @@ class _Slot:
     stage = "starting"  # Then "idle", "loading" or "running".
     function: object = None
     job: Job | None = None
-    deadline = math.inf
+    allowed = deadline = math.inf
     asked = 0  # The number of the message that awaits its answer.
     used = False
 
@@ -112,7 +113,7 @@ class Pool:
         now = time.monotonic()
         for slot in self._slots.copy():
             if slot.job and now > slot.deadline:
-                ended.append((slot.job.ticket, Lost(f"timed out after {slot.job.time_limit:g} s")))
+                ended.append((slot.job.ticket, Lost(f"timed out after {slot.allowed:g} s")))
                 self._drop(slot)
         if not self._waiting or any(slot.stage != "starting" for slot in self._slots):
             self._last_manned = now
@@ -193,6 +194,9 @@ class Pool:
     def _give(self, slot: _Slot, job: Job) -> None:
         self._waiting.remove(job)
         slot.job, job.attempts = job, job.attempts + 1
+        slot.allowed = (job.time_limit or math.inf) * (
+            1 if job.thread in slot.threads else job.catching_up
+        )
         if job.thread is not None:
             slot.threads.pop(job.thread, None)
             slot.threads = dict.fromkeys([*slot.threads, job.thread][-PAUSED:])
@@ -204,7 +208,7 @@ class Pool:
 
     def _run(self, slot: _Slot) -> None:
         assert slot.job
-        slot.deadline = time.monotonic() + (slot.job.time_limit or math.inf)
+        slot.deadline = time.monotonic() + slot.allowed
         slot.send("running", "run", cloudpickle.dumps(slot.job.argument))
 
     def _bytes_of(self, function: object) -> bytes:
