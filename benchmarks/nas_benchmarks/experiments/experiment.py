@@ -28,6 +28,7 @@ from nas_gym.search.record import Record
 from nas_gym.search.rules import BUDGETS, checked_budget
 
 QUICK_SEEDS = 4
+READING_SEEDS = 100  # At most, for the methods of another reading.
 
 
 class Reading(NamedTuple):
@@ -117,7 +118,8 @@ def arms_of(plan: Plan, agents: Mapping[str, Agent] | None = None) -> list[Arm]:
         if experiment and any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS):
             rules |= plan.rules  # A budget that the user set holds for every method.
         shorten = experiment.shorten if experiment else None
-        arms.append(Arm(label, agent, specs[key], rules, plan.simulate, shorten=shorten))
+        most = READING_SEEDS if experiment and label in plan.agents else None
+        arms.append(Arm(label, agent, specs[key], rules, plan.simulate, shorten, most_seeds=most))
     if len({arm.trained for arm in arms}) > 1:
         raise ArgumentError(
             "lookup tasks and trained ones cannot share a run: run each kind into a folder of its "
@@ -183,9 +185,10 @@ def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
     """Gives the results their claims and tables, once every method has finished."""
     title = EXPERIMENTS[plan.experiment or ""]
     groups = {label: results.records.get(label, []) for label in _methods(plan)}
-    for records in groups.values():
+    for label, records in groups.items():
+        wanted = len(plan.seeds[: READING_SEEDS if label in plan.agents else None])
         budgets = {repr(record.protocol["budget"]) for record in records}
-        if sum(bool(record.stop) for record in records) != len(plan.seeds) or len(budgets) > 1:
+        if sum(bool(record.stop) for record in records) < wanted or len(budgets) > 1:
             return Analysis(f"{title} (unfinished)", "It is judged once every search ends.", [])
     others = {label: groups.pop(label) for label in _otherwise(experiment) if label in groups}
     results.claims = experiment.judge(groups)
