@@ -77,7 +77,8 @@ def train(
     space = space if stack.alike else Space(space.choices)
     with threadpool_limits(1, "blas"):  # Faster at this size, and the same on any machine.
         rng, architectures = np.random.default_rng(seed), stack.architectures
-        scores = completed(space, architectures, stack.scores)
+        # Failed and diverged runs count as the worst ordinary one, or they would swamp the prior.
+        scores = completed(space, architectures, np.maximum(stack.scores, stack.ranges[:, :1]))
         past, embed = on_scales(scores), Embedding(space, space.names, architectures)
         kernel = fit_kernel(past, lambda rows: embed(architectures[rows]), embed.widths, rng)
         choices, portfolio = plain_choices(space), greedy_list(past, rng)

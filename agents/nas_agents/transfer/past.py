@@ -83,8 +83,8 @@ def nearest_mean(wanted: Array, known: Array, values: Array) -> Array:
 
 
 def completed(space: Space, architectures: Array, scores: Array) -> Array:
-    """Scores in which a failure (-inf) is its data set's worst, and a gap (NaN) is filled in."""
-    scores = np.where(np.isneginf(scores), _worst(scores), scores)
+    """A copy of `scores[data set, architecture]`, with each gap (NaN) filled in."""
+    scores = scores.copy()
     if not np.isnan(scores).any():
         return scores
     embedded = Embedding(space, space.names, architectures)(architectures)
@@ -93,11 +93,6 @@ def completed(space: Space, architectures: Array, scores: Array) -> Array:
         known = known[:: 1 + len(known) // SAMPLE]
         row[gaps] = nearest_mean(embedded[gaps], embedded[known], row[known])
     return scores
-
-
-def _worst(scores: Array) -> Array:
-    worst: Array = np.where(np.isfinite(scores), scores, np.inf).min(1, keepdims=True)
-    return np.where(np.isfinite(worst), worst, 0)
 
 
 def translated(stored: Mapping[str, Sequence[Any]], architectures: Array, space: Space) -> Array:
