@@ -20,6 +20,7 @@ from nas_gym.search import cache, ledger
 from nas_gym.search.executors import EpochByEpoch, Executor, Inline
 from nas_gym.search.history import History
 from nas_gym.search.ledger import Ledger
+from nas_gym.search.payments import Payments
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import save_records, writable_folder
 from nas_gym.space import INVALID, hash_encodings
@@ -60,6 +61,7 @@ class Search(Evaluator):
 
     _ledger: Ledger
     _history: History
+    _payments: Payments
     _saved: bool
 
     def __init__(self, task: TaskEvaluator, protocol: dict[str, Any], shared: bool = False) -> None:
@@ -155,8 +157,8 @@ class Search(Evaluator):
         self._ledger.table[rows], totals[rows] = cache.EMPTY, 0
         totals[rows, ledger.BEST], totals[rows, ledger.BEGUN] = -math.inf, self.seconds()
         self._history.forget(self._ledger, searches)
+        self._payments.forget(searches)
         for search in searches:
-            self._paid[search].clear()
             self._seeds[search] = self._task.seeds[search]
         self._saved = False
         self._publish_stops()
@@ -181,8 +183,7 @@ class Search(Evaluator):
         self._totals = self._ledger.totals
         self._totals[:, ledger.BEST] = -math.inf
         self._history = History(self._task, self.count)
-        # For each search, by architecture: the level that it has reached, and what that has cost.
-        self._paid: list[dict[int, tuple[int, float]]] = [{} for _ in range(self.count)]
+        self._payments = Payments(self.count, len(self._levels.levels) if self._levels else 1)
         self._failures = Failures(self._task.goal)
         self._seeds: list[int] = []
         self._started: float | None = None
@@ -312,8 +313,7 @@ class Search(Evaluator):
         keys = self._task.task.space.keys(rows)
         self._task.look_up(rows, keys)
         outcome = Outcome(self.out.score.item(), self.out.cost.item())
-        paid = self._paid[0].get(keys.item() // len(self._levels.levels)) if self._levels else None
-        return outcome, max(outcome.cost - (paid[1] if paid else 0), 0)
+        return outcome, max(outcome.cost - self._payments.paid(0, keys.item())[1], 0)
 
     def _train(self, choices: Array, rows: list[int]) -> dict[int, Outcome]:
         found: dict[int, Outcome] = {}
@@ -332,19 +332,6 @@ class Search(Evaluator):
             raise
         return found
 
-    def _discount(self, levels: FidelitySpace) -> None:
-        """Carrying on costs only what it adds, and a level below one that is paid for is free."""
-        book, cost = self._ledger, self.out.cost
-        book.free[:] = False
-        for row in np.flatnonzero(book.misses != INVALID).tolist():
-            architecture, level = divmod(int(book.misses[row]), len(levels.levels))
-            paid_for = self._paid[row % self.count]
-            reached, paid = paid_for.get(architecture, (-1, 0.0))
-            if level > reached:
-                paid_for[architecture] = level, max(float(cost[row]), paid)
-            book.free[row] = level <= reached
-            cost[row] = max(cost[row] - paid, 0) * (level > reached)
-
     def _charge(self, choices: Array, outcomes: Mapping[int, Outcome]) -> None:
         task, book, seconds = self._task, self._ledger, self.seconds()
         watched = outcomes or self.on_evaluation
@@ -352,7 +339,7 @@ class Search(Evaluator):
             (int(book.status[ledger.LOGGED]), self.out.cost.tolist()) if watched else (0, [])
         )
         if self._levels and self._levels.carries_on and self._caching:
-            self._discount(self._levels)
+            self._payments.discount(book, self.out.cost)
         rules = (float(seconds), self._sign, self._caching, self._keep)
         eventful = ledger.settle(integers(choices), self.out, book, *rules)
         news = self._history.note(book, first, outcomes, whole) if watched else ()
