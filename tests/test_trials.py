@@ -3,17 +3,20 @@
 import json
 import math
 import os
+import pickle
 import subprocess
 import sys
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import objectives
 from nas_benchmarks import compare, load_results, resume, search
+from nas_benchmarks.workers.context import _setting
 from nas_gym import ArgumentError, Objective, TrialError
 
 pytestmark = pytest.mark.usefixtures("calls", "no_report")
@@ -85,6 +88,23 @@ def test_a_broken_worker_is_replaced_and_the_search_is_not_charged_for_it():
     record = search(Objective({"x": range(6)}, train), "random", start=start, queries=5)
     assert record.history["valid"].tolist() == [True, True, False, True, True]
     assert "in train" in record.trials[3]["traceback"]
+
+
+def test_a_bad_device_costs_the_search_nothing(monkeypatch):
+    def train(x):
+        if os.environ["CUDA_VISIBLE_DEVICES"] == "0":
+            raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+        return x
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    record = search(Objective({"x": range(4)}, train), "random", queries=4, workers=2, gpus=1)
+    assert record.history["valid"].tolist() == [True] * 4
+
+
+def test_equal_tensors_are_seen_as_one_setting():
+    first, second, other = (_setting([torch.arange(3.0) + k]) for k in (0, 0, 1))
+    assert first == second != other
+    assert pickle.loads(other.pickled)[0].add_(1).tolist() == [2, 3, 4]
 
 
 def test_local_workers_get_different_gpus(monkeypatch):

@@ -13,6 +13,7 @@ import site
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -80,9 +81,18 @@ class _Sink:
             self.parts.append(bytes(part))
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: Any) -> Any:
+        """A tensor's own pickle holds its address, and so would differ in every process."""
+        if (torch := sys.modules.get("torch")) and type(item) is torch.Tensor:
+            with suppress(TypeError, RuntimeError):
+                return torch.from_numpy, (item.numpy(),)
+        return super().reducer_override(item)
+
+
 def _setting(value: Any) -> Setting:
     try:
-        cloudpickle.dump(value, sink := _Sink())
+        _Pickler(sink := _Sink()).dump(value)
     except Exception:  # Pickling raises whatever the object does. Its type must do.
         return Setting(type(value).__name__, None)
     return Setting(str(sink.checksum), b"".join(sink.parts) if sink.size <= MAX_BYTES else None)

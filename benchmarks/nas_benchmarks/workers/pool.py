@@ -53,6 +53,7 @@ class Job:
     judge: Callable[[Any], str] = lambda _: ""
     catching_up: int = 1  # Multiplies the time limit on a worker that must redo the thread.
     attempts: int = 0
+    failed_at: int | None = None  # The place of a worker whose device may be at fault.
 
 
 class _Slot:
@@ -164,7 +165,9 @@ class Pool:
             self._run(slot)
         else:
             verdict = job.judge(value) if job else ""
-            if job and verdict == "repeat" and slot.used and job.attempts < ATTEMPTS:
+            doubtful = verdict == "repeat" and (slot.used or self.size > 1)
+            if job and doubtful and job.attempts < ATTEMPTS:
+                job.failed_at = slot.place if self.size > 1 else None
                 self._waiting.appendleft(job)
             elif job:
                 ended.append((job.ticket, value))
@@ -178,8 +181,8 @@ class Pool:
         for job in [job for job in self._waiting if job.thread in homes] if homes else ():
             if homes[job.thread].stage == "idle":
                 self._give(homes[job.thread], job)
-        free = (job for job in list(self._waiting) if job.thread not in homes)
         for slot in self._slots:
+            free = (j for j in self._waiting if j.thread not in homes and j.failed_at != slot.place)
             if slot.stage == "idle" and (next_job := next(free, None)):
                 self._give(slot, next_job)
         starting = sum(slot.stage == "starting" for slot in self._slots)
