@@ -73,6 +73,6 @@ digits = nas_gym.Objective(
 
 if __name__ == "__main__":
     usual = {"layers": 1, "width": 16, "rate": 0.001, "optimizer": "adam"}
-    record = nas_benchmarks.search(digits, "bayes", queries=15, start=[usual])
+    record = nas_benchmarks.search(digits, "bayes", queries=15, start=[usual], workers=0)
     winner = fit(**(record.values or {}), seed=0)
     print(record.values, f"test accuracy {accuracy(winner, TEST):.3f}", sep="\n")
