@@ -68,8 +68,14 @@ def train(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ArgumentError(f"{folder} is not an empty folder: choose another, or remove it")
 
-    arguments = {"env": env, "env_kwargs": env_kwargs, "datasets": datasets, "queries": queries}
-    envs: Any = gymnasium.make_vec("LearnToSearch-v0", 2 * PAIRS, **arguments)
+    envs: Any = gymnasium.make_vec(
+        "LearnToSearch-v0",
+        2 * PAIRS,
+        env=env,
+        env_kwargs=env_kwargs,
+        datasets=datasets,
+        queries=queries,
+    )
     stack, space = envs.searches.stack, envs.search_space
     if agent == "learned" and len(stack.parts) < 2:
         raise ArgumentError("learned needs two data sets or more: it practises on each in turn")

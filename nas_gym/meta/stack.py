@@ -55,6 +55,7 @@ class StackedTask(LookupTask):
     """
 
     name = "stack"
+    space: StackedSpace
 
     def __init__(self, parts: Mapping[str, LookupTask]) -> None:
         self.parts = parts = {name: _in_full(task) for name, task in parts.items()}

@@ -35,7 +35,9 @@ Rule: TypeAlias = Callable[[Posterior, Array, Array], Array]
 
 
 def most_improvement(posterior: Posterior, results: Array, left: Array) -> Array:
-    return np.where(left, posterior.forecast(results).improvement[REGRET], -np.inf).argmax(1)
+    improvement = posterior.forecast(results).improvement[REGRET]
+    picks: Array = np.where(left, improvement, -np.inf).argmax(1)
+    return picks
 
 
 def _answered(space: Space, choices: Array) -> Array:

@@ -58,4 +58,5 @@ def choose(weights: Array, posterior: Posterior, results: Array, left: Array) ->
     trial, stages = np.log(posterior.trials + 1), np.log(STAGES)
     blend = np.array([np.interp(trial, stages, row) for row in np.eye(len(STAGES))])
     scaled = (blend @ weights / (found.max(2) + 1e-20)).astype(np.float32)
-    return np.where(left, (scaled[:, None] @ found)[:, 0], -np.inf).argmax(1)
+    picks: Array = np.where(left, (scaled[:, None] @ found)[:, 0], -np.inf).argmax(1)
+    return picks

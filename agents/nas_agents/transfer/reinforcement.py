@@ -77,7 +77,7 @@ class Reinforcement:
         NaN if the time runs out first.
         """
         rng, returns = np.random.default_rng([self._seed, 2]), []
-        for dataset in np.resize(self._order, CHECKS):
+        for dataset in np.resize(self._order, CHECKS).tolist():
             if out_of_time():
                 return math.nan
             found = self._search(policy[None], dataset, self._queries, rng)
