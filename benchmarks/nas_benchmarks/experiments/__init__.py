@@ -19,4 +19,5 @@ EXPERIMENTS = {
     "evo-nas-fig6": "Evo-NAS paper, Figure 6: accuracy and ROC-AUC as rewards",
     "evo-nas-trainers": "Evo-NAS paper, 5.2: PQT against REINFORCE on text",
     "leaderboard": "Every agent on every lookup benchmark",
+    "learning-to-search": "Agents that use past data sets, on data sets that they never saw",
 }
