@@ -92,7 +92,8 @@ class Optimiser:
         self._space, self._aims, self._settings = space, aims, settings
         self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
         sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
-        self._encode = Encoding(space, sample[space.keys(sample) != INVALID])
+        valid = space.keys(sample) != INVALID
+        self._encode = Encoding(space, sample[valid] if valid.any() else sample)
         # A few fine choices need fewer candidates, since further steps refine them.
         share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
         self._count = max(10, int(share * settings.candidates))
