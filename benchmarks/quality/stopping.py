@@ -59,7 +59,7 @@ AGENTS: dict[str, tuple[Any, int]] = {  # With the budget, in full trainings.
     "random, 20": ("random", 20),
     "random, 60": ("random", 60),
     "Syne Tune": (SyneTune(), 20),
-    "asha": (ASHA(), 20),
+    "asha": ("asha", 20),
     "asha with bayes": (ASHA(proposals="bayes"), 20),
 }
 
@@ -84,7 +84,7 @@ def full_cost(env_id: str, arguments: dict[str, Any]) -> float:
 def regrets(
     agent: Any, seeds: range, cost: float, env_id: str, arguments: dict[str, Any]
 ) -> list[float]:
-    results = compare(env_id, {"it": agent}, seeds=seeds, cost=cost, env_kwargs=arguments)
+    results: Any = compare(env_id, {"it": agent}, seeds=seeds, cost=cost, env_kwargs=arguments)
     return [r.sign * (r.optimum - r.score) for r in results.records["it"]]
 
 

@@ -5,6 +5,7 @@ A trial takes some tens of milliseconds, and gives the same score each time. The
 """
 
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from nas_gym import Float, Int, Objective
 
 # Each data set, and the number of its rows to train on. The others validate.
-_DATA = {
+_DATA: dict[str, tuple[Callable[[], Any], int]] = {
     "digits": (lambda: [part[:1000] for part in datasets.load_digits(return_X_y=True)], 400),
     "diabetes": (lambda: datasets.load_diabetes(return_X_y=True), 220),
     "cancer": (lambda: datasets.load_breast_cancer(return_X_y=True), 280),

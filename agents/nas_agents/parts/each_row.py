@@ -23,7 +23,7 @@ class EachRow(Proposer):
     """Asks and tells an object for each search."""
 
     def __init__(self, space: Space, aims: Aims, searches: Sequence[OneSearch]) -> None:
-        self._aims, self._searches = aims, searches
+        self._aims, self._searches = aims, list(searches)
         self._choices = np.zeros((len(searches), len(space.sizes)), np.int64)
 
     def ask(self, active: Array) -> Array:
