@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import sys
+import tokenize
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -83,7 +84,7 @@ class Objective:
 
     def code_checksum(self) -> str | None:
         """Of the function's source, so that a run can tell when it has changed."""
-        with suppress(OSError, TypeError):
+        with suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None
 
