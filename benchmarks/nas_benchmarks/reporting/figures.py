@@ -1,7 +1,7 @@
 """The figures of a report, by name."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -31,8 +31,8 @@ class Plot(NamedTuple):
         return figure
 
 
-def palette(benchmarks: list[Benchmark]) -> Styles:
-    return plots.styles(agent for benchmark in benchmarks for agent in benchmark.groups)
+def palette(benchmarks: list[Benchmark], drawn: Sequence[Figure] = ()) -> Styles:
+    return plots.styles([agent for benchmark in benchmarks for agent in benchmark.groups], drawn)
 
 
 def _draw_trials(record: Record, colour: str, ax: Axes) -> None:

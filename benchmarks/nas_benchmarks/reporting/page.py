@@ -194,7 +194,8 @@ def _benchmark(
 def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
     """Also gives the results their `overview`."""
     top, benchmarks = _Files(writable_folder(out)), benchmarks_of(results)
-    looks, overview = figures.palette(benchmarks), Overview.of(benchmarks)
+    looks = figures.palette(benchmarks, analysis.figures if analysis else ())
+    overview = Overview.of(benchmarks)
     frames.write_csv_files(benchmarks, top.folder)
     blocks = list(_experiment(results, analysis, top)) if analysis else []
     if overview:

@@ -44,12 +44,16 @@ _COLOURS = {
 _DASHES = ("-", "--", ":", "-.")
 
 
-def styles(labels: Iterable[str]) -> Styles:
-    """An agent's colour follows from its name, unless another in the figure has taken it."""
+def styles(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
+    """An agent's colour is the one it was `drawn` in, or else by its name, if that one is free."""
     usual, colours = list(_COLOURS), list(_COLOURS.values())
     names = {label: label.removesuffix(TRAINED) for label in labels}
-    places: dict[str, int] = {}
-    for name in sorted(set(names.values()), key=lambda name: (name not in usual, name)):
+    lines = (line for figure in drawn for ax in figure.axes for line in ax.get_lines())
+    used = {str(line.get_label()): str(line.get_color()) for line in lines}
+    places = {k: colours.index(used[k]) for k in names.values() if used.get(k) in colours}
+    for name in sorted(
+        set(names.values()) - set(places), key=lambda name: (name not in usual, name)
+    ):
         wanted = usual.index(name) if name in usual else zlib.crc32(name.encode(errors="replace"))
         count = len(colours)
         tries = (
