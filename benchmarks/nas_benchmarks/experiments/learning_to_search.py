@@ -169,7 +169,7 @@ EXPERIMENT = Experiment(
     judge,
     "Means over seeds, then over data sets. No agent was trained on the data set that it searches. "
     "Intervals are 95%, paired over the data sets.",
-    seeds=5,
+    seeds=10,
     rules={"queries": 50},
     quick_rules={"queries": 10},
     quick_kwargs={"families": "NBGraph-v0", "steps": 0, "most": 3},
