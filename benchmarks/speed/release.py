@@ -76,7 +76,7 @@ def run(checkout: Path, work: str, data: str) -> tuple[float, int, float]:
         raise click.ClickException(printed)
     whole = [usage.ru_utime + usage.ru_stime, 0]
     seconds, checksum = whole if work == "command" else json.loads(printed.splitlines()[-1])
-    return seconds, checksum, usage.ru_maxrss / 1024
+    return seconds, int(checksum), usage.ru_maxrss / 1024
 
 
 @click.command(help=__doc__)

@@ -50,7 +50,9 @@ def _add_block(_: Any, scale: Any, source: Any, target: Any, place: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def _block_max(_: Any, array: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        values = builder.load(_address(context, builder, signature.args[0], *given, BLOCK), align=4)
+        values = builder.load(
+            _address(context, builder, signature.args[0], given[0], given[1], BLOCK), align=4
+        )
         kind, name = ir.FunctionType(ir.FloatType(), [values.type]), f"v{BLOCK}f32"
         reduce = cgutils.get_or_insert_function(
             builder.module, kind, f"llvm.vector.reduce.fmax.{name}"
@@ -79,7 +81,7 @@ def _running_sums(_: Any, array: Any, place: Any, low: Any, high: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         sums = builder.load(
-            _address(context, builder, signature.args[0], *given[:2], BLOCK), align=4
+            _address(context, builder, signature.args[0], given[0], given[1], BLOCK), align=4
         )
         for shift in (1, 2, 4, 8, 16):
             lanes = _LANES([k - shift if k >= shift else BLOCK for k in range(BLOCK)])
