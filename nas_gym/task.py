@@ -205,8 +205,3 @@ def find_task(name: str) -> Any:
     except Exception as error:  # Whatever the user's module raises as it loads.
         cause = f"{type(error).__name__}: {error}"
         raise ArgumentError(f"cannot load the task {name}: {cause}") from error
-
-
-def task_class(name: str) -> type[Task]:
-    found: type[Task] = find_task(name)
-    return found

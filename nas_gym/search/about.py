@@ -22,7 +22,7 @@ from nas_gym import checks
 from nas_gym.choices import INACTIVE, Choices, first_places
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal, non_dominated
-from nas_gym.task import SHORT_NAMES, LookupTask, Task, task_class
+from nas_gym.task import SHORT_NAMES, LookupTask, Task, find_task
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,7 +132,7 @@ def about_format_1(protocol: Mapping[str, Any], choices: np.ndarray[Any, Any]) -
     """Such a record names its task, and says no more."""
     with suppress(KeyError, TypeError):
         path = SHORT_NAMES[protocol["task"]]
-        task = task_class(path)
+        task = find_task(path)
         listed = {name: list(values) for name, values in task.choices_of(protocol).items()}
         return About(listed, task.cost_unit, None if math.isnan(task.floor) else 0, drawn_by=path)
     tops = choices.max(0).tolist() if choices.size else []
