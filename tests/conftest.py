@@ -21,6 +21,8 @@ import samples
 import tfrecords
 from nas_benchmarks.cli import main
 
+# Before PyTorch loads: its threads would spin while the other test process has the core.
+os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -37,7 +39,6 @@ def common(tmp_path_factory, worker_id):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NAS_GYM_HOME", str(folder / "home"))
         patch.setenv("NAS_GYM_OFFLINE", "1")
-        patch.setenv("OMP_NUM_THREADS", "1")
         patch.delenv("NAS_GYM_MIRROR", raising=False)
         yield folder
 

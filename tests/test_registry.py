@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -29,7 +30,12 @@ def play(env, seed, steps=60):
 
 def test_every_environment_in_the_package_is_listed():
     specs = gym.registry.values()
-    ours = [spec.id for spec in specs if str(spec.entry_point).startswith("nas_gym")]
+    ours = [
+        spec.id
+        for spec in specs
+        if str(spec.entry_point).startswith("nas_gym")
+        if re.fullmatch(r"\w*|nas_gym\..*", str(spec.kwargs.get("task", "")))  # Not a test's own.
+    ]
     assert sorted(ours) == sorted(nas_gym.ENV_IDS)
 
 
