@@ -72,7 +72,7 @@ class NASEnv(View, gymnasium.Env[Any, Any]):
         if not self._shape:
             info["action_mask"] = episodes.reduction.mask[0].copy()
         if episodes.evaluator is not episodes.bare:
-            info |= _first_rows(episodes.evaluator.info())
+            info |= _first_rows(episodes.evaluator.info)
             info["cached"] &= ended
         return info
 

@@ -83,10 +83,10 @@ class Episodes:
         if ended:
             self.evaluator.evaluate(reduction.choices, reduction.done)
             self.rewards.apply()
-        else:
+        elif not self.rewards.clean:
             self.rewards.clear()
-            if self.evaluator.stopped:
-                self.evaluator.note_late_step()
+        if not ended and self.evaluator.stopped:
+            self.evaluator.note_late_step()
         return ended
 
     def _check(self, actions: Array, rows: Array) -> None:

@@ -34,17 +34,14 @@ class Evaluator(ABC):
 
     out: Outcomes
     active: Array  # The rows that may still propose.
-    _info: dict[str, Array] = {}  # noqa: RUF012
+    # What it adds to an environment's `info`: the same object until `active` changes.
+    info: dict[str, Array] = {}  # noqa: RUF012
     any_stopped = False
     stopped = False  # Whether every row has stopped.
 
     @abstractmethod
     def evaluate(self, choices: Array, rows: Array) -> None:
         """Fill `out` for the flagged rows. `choices` is overwritten with what was evaluated."""
-
-    def info(self) -> dict[str, Array]:
-        """What this adds to an environment's `info`: the same object until `active` changes."""
-        return self._info
 
     def note_late_step(self) -> None:
         """Called when an environment is stepped after every row has stopped."""

@@ -75,23 +75,21 @@ class Rewards:
         else:
             self._first_penalty = 0.0 if evaluator.lookup or task.floor == 0 else math.nan
         self.forget(range(rows))
-        self._clean = True
+        self.clean = True
 
     def forget(self, rows: Sequence[int]) -> None:
         """For rows that are seeded anew, so that a seed repeats."""
         self._earned.penalty[rows] = self._first_penalty
 
-    def clear(self, surely: bool = False) -> None:
-        """For a step that ends no episode. A search may be told of results between episodes, so a
-        reset must clear `surely`."""
-        if surely or not self._clean:
-            for array in (*self.info.values(), self.reward, self._out.cached):
-                array.fill(0)
-            self._clean = True
+    def clear(self) -> None:
+        """For a step that ends no episode, unless all is `clean` already."""
+        for array in (*self.info.values(), self.reward, self._out.cached):
+            array.fill(0)
+        self.clean = True
 
     def apply(self) -> None:
         """After an evaluation. What was not scored is zeroed."""
-        self._clean = False
+        self.clean = False
         if self._goal:
             self._apply_goal()
         _reward(self._out, self._scale, self._earned, bool(self._goal.objectives), self._bounded)

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from nas_gym import checks
 from nas_gym.arguments import AnyTask, set_up
 from nas_gym.episodes import Episodes
-from nas_gym.kernels.jit import Array
+from nas_gym.kernels.jit import Array, integers
 from nas_gym.reductions import Reduction
 from nas_gym.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 
@@ -64,6 +64,11 @@ class NASVectorEnv(View, VectorEnv):
         self._shape = (self.num_envs, *(self.single_action_space.shape or ()))
         self._over = np.zeros(self.num_envs, np.bool_)  # Ended, and not yet reset.
         self._truncated = np.zeros(self.num_envs, np.bool_)
+        # glibc gives freed memory back to the system, and faults it in again at every step, until
+        # it has once seen a block as large as all of a step's copies.
+        rules = episodes.reduction
+        np.empty(min(4 * (rules.observation.nbytes + rules.choices.nbytes), 2**24), np.uint8)
+        self._checked: object = self
         self._idle: tuple[object, Step] | None = None
         # Gymnasium pairs each info key with flags for the rows that have it: here, all of them.
         self._live = episodes.rewards.info | {"choices": episodes.reduction.choices}
@@ -93,7 +98,7 @@ class NASVectorEnv(View, VectorEnv):
             if 0 in seeds:
                 super().reset(seed=episodes.seeds[0])
         episodes.reset(rows)
-        episodes.rewards.clear(surely=True)
+        episodes.rewards.clear()
         self._over &= ~rows
         self._idle, info = None, self._info()
         if not rows.all():
@@ -119,16 +124,18 @@ class NASVectorEnv(View, VectorEnv):
 
     def step(self, actions: Array) -> Step:
         episodes = self.episodes
-        evaluator, rules = episodes.evaluator, episodes.reduction
-        if not episodes.bare.seeds:
-            raise ResetNeeded("no episode is under way: call reset() before step()")
-        actions = np.ascontiguousarray(as_actions(actions, self._shape), np.int64)
+        evaluator = episodes.evaluator
+        if actions is not self._checked:  # A fast agent refills one array.
+            if not episodes.seeds:
+                raise ResetNeeded("no episode is under way: call reset() before step()")
+            actions = self._checked = integers(as_actions(actions, self._shape))
         if not self._same_step:
             return self._step_and_wait(actions)
         ended = episodes.step(actions, evaluator.active)
-        if not ended and self._idle and self._idle[0] is evaluator.info():
+        if not ended and self._idle and self._idle[0] is evaluator.info:
             return self._idle[1]
 
+        rules = episodes.reduction
         info, terminated = self._info(), rules.done.copy()
         if evaluator.any_stopped:
             truncated = ~evaluator.active
@@ -149,9 +156,8 @@ class NASVectorEnv(View, VectorEnv):
                 info["action_mask"] = rules.mask.copy() if self._copy else rules.mask
         reward = episodes.rewards.reward
         step = self._observe(), reward.copy() if self._copy else reward, terminated, truncated, info
-        # Until an episode ends, the same arrays tell all there is to tell.
-        lasting = not (ended or self._copy or isinstance(step[0], dict))
-        self._idle = (evaluator.info(), step) if lasting else None
+        if not (ended or self._copy or isinstance(step[0], dict)):
+            self._idle = evaluator.info, step  # The same arrays serve every step that ends nothing.
         return step
 
     def _step_and_wait(self, actions: Array) -> Step:
@@ -170,7 +176,7 @@ class NASVectorEnv(View, VectorEnv):
         return each(observation, np.ndarray.copy) if self._copy else observation
 
     def _info(self) -> dict[str, Any]:
-        added = self.episodes.evaluator.info()
+        added = self.episodes.evaluator.info
         info = self._live | added
         if self._copy:
             info = {key: array.copy() for key, array in info.items()}

@@ -168,7 +168,7 @@ class Search(Evaluator):
         self.stopped = self.any_stopped = False
         self.active = np.ones(rows, np.bool_)
         self.reasons = np.full(rows, "", "U6")
-        self._info = {"cached": self.out.cached, "stop": self.reasons}
+        self.info = {"cached": self.out.cached, "stop": self.reasons}
         self._ledger = Ledger(
             table=cache.new_table(self.count),
             totals=np.zeros((self.count, ledger.STOP + 1)),
@@ -258,9 +258,6 @@ class Search(Evaluator):
             self._totals[:, ledger.SECONDS] = self._limits[ledger.SECONDS]
             self._totals[:, ledger.STOP] = ledger.STOP_REASONS.index("budget")
             self._publish_stops()
-
-    def info(self) -> dict[str, Array]:
-        return self._info
 
     def note_late_step(self) -> None:
         if not self._warned:
@@ -364,7 +361,7 @@ class Search(Evaluator):
     def _publish_stops(self) -> None:
         codes = self._totals[:, ledger.STOP].astype(int)
         self.active[:] = codes == 0
-        self._info = self._info.copy()
+        self.info = self.info.copy()
         self.reasons[:] = np.array(ledger.STOP_REASONS)[codes]
         self.any_stopped, self.stopped = bool(codes.any()), bool(codes.all())
         if self.stopped and isinstance(self._task.task, TrainedTask):

@@ -9,18 +9,10 @@ from nas_agents.base import Envs, search_of
 from nas_gym.kernels.jit import Array
 
 
-def flat(observation: Any) -> Array:
-    """A float32 row per environment, whatever shape the observation has."""
-    if isinstance(observation, dict):
-        return np.hstack([flat(observation[key]) for key in sorted(observation)])
-    array = np.ascontiguousarray(observation, np.float32)
-    return array if array.ndim == 2 else array.reshape(len(array), -1)
-
-
 def play(
     envs: Envs,
     seeds: Sequence[int],
-    act: Callable[[Array, Array, Array], Array],
+    act: Callable[[Array, Any, Array], Array],
     learn: Callable[[Array, Array, dict[str, Any]], None],
 ) -> None:
     """Until every search has stopped. `act` gets the active rows, the observations and the masks.
@@ -29,7 +21,7 @@ def play(
     search.train_in_full()
     observation, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
     while not search.stopped:
-        actions = act(search.active, flat(observation), info["action_mask"])
+        actions = act(search.active, observation, info["action_mask"])
         observation, reward, ended, _, info = envs.step(actions)
         if "final_obs" in info and np.count_nonzero(ended):
             learn(ended, reward, info)

@@ -1,7 +1,7 @@
 """Policies for the sequential reductions: an affine map, or a tanh MLP, then a softmax (3.1)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,14 @@ from nas_agents.parts.simd import (
 from nas_gym import ArgumentError
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
 from nas_gym.kernels.streams import seed_streams, uniform
+
+
+def flat(observation: Any) -> Array:
+    """A float32 row per environment, whatever shape the observation has."""
+    if isinstance(observation, dict):
+        return np.hstack([flat(observation[key]) for key in sorted(observation)])
+    array = np.ascontiguousarray(observation, np.float32)
+    return array if array.ndim == 2 else array.reshape(len(array), -1)
 
 
 def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
@@ -102,13 +110,22 @@ class StepPolicy:
             outputs=np.zeros((steps, rows, 2, last), f32),
             taken=np.zeros((steps, rows), np.int64),
         )
+        self._layers = self.first.values, self.second.values
+        # The last arguments of `act`, which an environment that does not copy passes again.
+        self._given: tuple[Any, Any, Any] = None, None, None
         self._slopes = _Slopes(logits=np.zeros(last, f32), later=np.zeros(width, f32))
 
-    def act(self, rows: Array, observation: Array, mask: Array) -> Array:
-        seen, mask = np.ascontiguousarray(observation, f32), np.ascontiguousarray(mask, np.int8)
-        if seen.shape != self._now.observation.shape:
-            raise ArgumentError("the observation does not have the shape that its space declares")
-        _act(flags(rows), seen, mask, self.first.values, self.second.values, self._now, self._tape)
+    def act(self, rows: Array, observation: Any, mask: Array) -> Array:
+        given = self._given
+        if observation is not given[1] or rows is not given[0] or mask is not given[2]:
+            given = self._given = (
+                flags(rows),
+                flat(observation),
+                np.ascontiguousarray(mask, np.int8),
+            )
+            if given[1].shape != self._now.observation.shape:
+                raise ArgumentError("the observation is not of the shape that its space declares")
+        _act(given[0], given[1], given[2], self._layers[0], self._layers[1], self._now, self._tape)
         return self._now.actions
 
     def reinforce(self, ended: Array, rows: Array, advantage: Array) -> None:
