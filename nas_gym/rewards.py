@@ -74,6 +74,7 @@ class Rewards:
             self._first_penalty = 0.0 if listed or task.zero or task.tail else PENALTY
         else:
             self._first_penalty = 0.0 if evaluator.lookup or task.floor == 0 else math.nan
+        self._scalarised = bool(self._goal.objectives)
         self.forget(range(rows))
         self.clean = True
 
@@ -90,9 +91,9 @@ class Rewards:
     def apply(self) -> None:
         """After an evaluation. What was not scored is zeroed."""
         self.clean = False
-        if self._goal:
+        if self._goal.names:
             self._apply_goal()
-        _reward(self._out, self._scale, self._earned, bool(self._goal.objectives), self._bounded)
+        _reward(self._out, self._scale, self._earned, self._scalarised, self._bounded)
 
     def _apply_goal(self) -> None:
         out, goal, earned = self._out, self._goal, self._earned

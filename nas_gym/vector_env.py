@@ -70,12 +70,10 @@ class NASVectorEnv(View, VectorEnv):
         np.empty(min(4 * (rules.observation.nbytes + rules.choices.nbytes), 2**24), np.uint8)
         self._checked: object = self
         self._idle: tuple[object, Step] | None = None
-        # Gymnasium pairs each info key with flags for the rows that have it: here, all of them.
         self._live = episodes.rewards.info | {"choices": episodes.reduction.choices}
         if len(self._shape) == 1:
             self._live["action_mask"] = episodes.reduction.mask
-        self._present = np.broadcast_to(True, self.num_envs)
-        self._flags: dict[str, Any] = {f"_{key}": self._present for key in self._live}
+        self._added: object = None
 
     def reset(
         self,
@@ -143,16 +141,17 @@ class NASVectorEnv(View, VectorEnv):
             truncated = self._truncated.copy() if self._copy else self._truncated
         if ended or evaluator.any_stopped:
             if ended and not self._copy:
-                info |= {k: info[k].copy() for k in ("choices", "action_mask") if k in info}
+                info["choices"] = rules.choices.copy()
+                if rules.actions:
+                    info["action_mask"] = rules.mask.copy()
             info["final_info"] = info.copy()
-            info["final_obs"] = each(episodes.observe(), np.ndarray.copy)
-            if isinstance(graphs := info["final_obs"], dict):  # Gymnasium lists these by row.
-                rows = zip(*graphs.values(), strict=True)
-                info["final_obs"] = np.array([dict(zip(graphs, row, strict=True)) for row in rows])
-            info["_final_info"] = info["_final_obs"] = terminated | truncated
+            seen = episodes.observe()
+            info["final_obs"] = _by_row(seen) if type(seen) is dict else seen.copy()
+            over = terminated | truncated if evaluator.any_stopped or self._copy else terminated
+            info["_final_info"] = info["_final_obs"] = over
         if ended:
             episodes.reset(terminated)
-            if "action_mask" in info:
+            if rules.actions:
                 info["action_mask"] = rules.mask.copy() if self._copy else rules.mask
         reward = episodes.rewards.reward
         step = self._observe(), reward.copy() if self._copy else reward, terminated, truncated, info
@@ -176,13 +175,16 @@ class NASVectorEnv(View, VectorEnv):
         return each(observation, np.ndarray.copy) if self._copy else observation
 
     def _info(self) -> dict[str, Any]:
-        added = self.episodes.evaluator.info
-        info = self._live | added
+        if (added := self.episodes.evaluator.info) is not self._added:
+            # Gymnasium pairs each key with flags for the rows that have it: here, all of them.
+            present, self._added = np.broadcast_to(True, self.num_envs), added
+            self._arrays = self._live | added
+            self._flagged = self._arrays | {f"_{key}": present for key in self._arrays}
+        info = self._flagged.copy()
         if self._copy:
-            info = {key: array.copy() for key, array in info.items()}
-        for key in added:
-            info["_" + key] = self._present
-        return info | self._flags
+            for key, array in self._arrays.items():
+                info[key] = array.copy()
+        return info
 
     def action_masks(self) -> Array:
         """Which actions change the state, a row per environment."""
@@ -190,3 +192,9 @@ class NASVectorEnv(View, VectorEnv):
 
     def render(self) -> Any:
         return None if self.render_mode is None else tuple(map(self._frame, range(self.num_envs)))
+
+
+def _by_row(arrays: dict[str, Array]) -> Array:
+    """A dictionary for each row, as Gymnasium lists final observations."""
+    rows = zip(*(array.copy() for array in arrays.values()), strict=True)
+    return np.array([dict(zip(arrays, row, strict=True)) for row in rows])

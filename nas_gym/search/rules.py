@@ -331,14 +331,12 @@ class Search(Evaluator):
 
     def _charge(self, choices: Array, outcomes: Mapping[int, Outcome]) -> None:
         task, book, seconds = self._task, self._ledger, self.seconds()
-        watched = outcomes or self.on_evaluation
-        first, whole = (
-            (int(book.status[ledger.LOGGED]), self.out.cost.tolist()) if watched else (0, [])
-        )
+        if watched := outcomes or self.on_evaluation:
+            first, whole = int(book.status[ledger.LOGGED]), self.out.cost.tolist()
         if self._levels and self._levels.carries_on and self._caching:
             self._payments.discount(book, self.out.cost)
-        rules = (float(seconds), self._sign, self._caching, self._keep)
-        eventful = ledger.settle(integers(choices), self.out, book, *rules)
+        choices, seconds, sign = integers(choices), float(seconds), self._sign
+        eventful = ledger.settle(choices, self.out, book, seconds, sign, self._caching, self._keep)
         news = self._history.note(book, first, outcomes, whole) if watched else ()
         if task.goal.names:
             task.measure(choices, self._history.trials_of(outcomes))
