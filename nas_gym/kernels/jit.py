@@ -45,6 +45,11 @@ def inner(function: F, **options: bool) -> F:
     return cast(F, register_jitable(**_OPTIONS, **options)(function))
 
 
+def inlined(function: F) -> F:
+    """An inner function that is too short to be worth a call that passes a named tuple."""
+    return inner(function, forceinline=True)
+
+
 def hot_kernel(function: F, **options: bool) -> F:
     """A kernel that is called at every step, and takes its arrays in named tuples.
 

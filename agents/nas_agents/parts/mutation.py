@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym.kernels.jit import Array, inner
+from nas_gym.kernels.jit import Array, inlined, inner
 from nas_gym.kernels.streams import below, normal
 from nas_gym.space import Space
 
@@ -33,7 +33,7 @@ def nearby(streams: Array, row: int, value: int, size: int) -> int:
     return moved if moved != value else min(max(value - whole, 0), size - 1)
 
 
-@inner
+@inlined
 def edit(edits: Edits, streams: Array, row: int, choices: Array) -> None:
     """Change one of `choices[row]`. Without ranges, every possible edit is as likely."""
     if len(edits.choices):
