@@ -4,6 +4,8 @@ python examples/learn_to_search.py [--env HPOLib-v0] [--data FOLDER] [--steps N]
 """
 
 import argparse
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -16,18 +18,22 @@ parser.add_argument("--env", default="NB201-v0")
 parser.add_argument("--data")
 parser.add_argument("--steps", type=int, default=50_000)
 options = parser.parse_args()
-family = {"env": options.env, "env_kwargs": {"data": options.data} if options.data else {}}
+family: dict[str, Any] = {
+    "env": options.env,
+    "env_kwargs": {"data": options.data} if options.data else {},
+}
 
-names = sorted(gym.make("LearnToSearch-v0", **family).unwrapped.datasets)
+names = sorted(gym.make("LearnToSearch-v0", **family).get_wrapper_attr("datasets"))
 held_out = names[::3]
 past = [name for name in names if name not in held_out]
 
 envs = SearchVecEnv(gym.make_vec("LearnToSearch-v0", 100, datasets=past, **family))
-settings = {"n_steps": 20, "batch_size": 500, "n_epochs": 4, "learning_rate": 3e-3, "gamma": 1.0}
-model = PPO("MlpPolicy", envs, **settings, seed=0, device="cpu").learn(options.steps)
+model = PPO(
+    "MlpPolicy", envs, 3e-3, n_steps=20, batch_size=500, n_epochs=4, gamma=1.0, seed=0, device="cpu"
+).learn(options.steps)
 
 
-def regret(dataset, act):
+def regret(dataset: str, act: Callable[[Any, Any], Any]) -> str:
     """Of 1,000 searches of ten trials, in percent of the data set's range, with a 95% interval."""
     searches = gym.make_vec("LearnToSearch-v0", 1000, datasets=[dataset], **family)
     observations, _ = searches.reset(seed=0)
