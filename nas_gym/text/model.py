@@ -34,6 +34,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
 }
+SPARSE = ("wide", "correction", "tuned")  # The tensors that stay in main memory.
 Tensors = dict[str, Tensor]
 
 
@@ -62,9 +63,7 @@ def small_steps() -> Iterator[None]:
 def placed(tensors: Tensors) -> Tensors:
     """With the dense tensors on the best device."""
     device = best_device()
-    return {
-        k: v if k in ("wide", "correction", "tuned") else v.to(device) for k, v in tensors.items()
-    }
+    return {k: v if k in SPARSE else v.to(device) for k, v in tensors.items()}
 
 
 class Model:

@@ -19,6 +19,7 @@ from nas_gym.text.corpus import Corpus
 from nas_gym.text.examples import TEST, TRAIN, VALIDATION
 from nas_gym.text.features import pooled_name, stream_name
 from nas_gym.text.model import (
+    SPARSE,
     Model,
     Tensors,
     best_device,
@@ -77,18 +78,14 @@ class Trainer:
                 if waited == self.stopping_checks:
                     break
 
-        learner.go_back()
-        logits, targets = learner.model.answers(checked), self.corpus["targets"][checked]
-        learner.model.rescale(*calibration(logits, targets, self.multi_label))
-        score, right = self._measure(learner.model, self._rows(VALIDATION))
+        model = learner.best_model()
+        del learner  # The optimisers hold several times the model's memory.
+        logits, targets = model.answers(checked), self.corpus["targets"][checked]
+        model.rescale(*calibration(logits, targets, self.multi_label))
+        score, right = self._measure(model, self._rows(VALIDATION))
         if math.isnan(score):
             return Outcome(fault="diverged", cost=step * size)
-        tensors = {
-            k: v.detach().cpu().clone()
-            for k, v in learner.model.tensors.items()
-            if score > trial.beat
-        }
-        weights = safetensors.torch.save(tensors) if tensors else None
+        weights = _saved(model.tensors) if score > trial.beat else None
         return Outcome(score, step * size, details={"accuracy": right}, model=weights)
 
     def _checked_rows(self) -> NDArray[Any]:
@@ -109,6 +106,12 @@ class Trainer:
         tensors = placed(safetensors.torch.load(weights))
         model = Model(active_values(choices), self.corpus.options[choices[0]], self.corpus, tensors)
         return model.probabilities(self._rows(TEST), self.multi_label)
+
+
+def _saved(tensors: Tensors) -> bytes:
+    """Safetensors refuses the dense tensors while they are views of one vector."""
+    own = {k: v if k in SPARSE else v.detach().cpu().clone() for k, v in tensors.items()}
+    return safetensors.torch.save(own)
 
 
 def _batch_size(config: dict[str, Any]) -> int:
@@ -205,6 +208,7 @@ class _Learner:
             np.copyto(self._best[name].numpy(), tensor.numpy(), where=changed[:, None])
             changed[:] = False
 
-    def go_back(self) -> None:
-        """To the remembered weights, if any."""
+    def best_model(self) -> Model:
+        """With the remembered weights, if any."""
         self.model.tensors = self._best or self.model.tensors
+        return self.model
