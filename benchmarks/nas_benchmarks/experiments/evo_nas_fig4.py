@@ -1,6 +1,7 @@
 """Evo-NAS paper, Figures 4 and 7, and Tables 2 and 5: three agents on the text data sets."""
 
 import math
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -8,10 +9,12 @@ from nas_benchmarks.estimates import Claim, Tables
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
+from nas_gym import checks
 
 # For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.
 PUBLISHED = {
@@ -27,6 +30,18 @@ MEASURES = (
     ("test ROC-AUC (%)", "test", 100, "Figure 4", "Table 2"),
     ("trials", "queries", 1, "Figure 7", "Table 5"),
 )
+RIVALS = ("Neural", "Evolutionary")
+
+
+def settle(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"random": True} | arguments
+
+
+def methods(arguments: dict[str, Any]) -> dict[str, Method]:
+    """The paper's agents, and random search unless random=false or a run began without it."""
+    rest = dict(arguments)
+    random = checks.flag("random", rest.pop("random", False))
+    return paper.methods(paper.WITH_RANDOM if random else paper.AGENTS)(rest)
 
 
 def finals(groups: Groups, column: str, scale: float) -> dict[str, Floats]:
@@ -39,6 +54,20 @@ def draw(groups: Groups) -> list[Figure]:
         for what, column, scale, name, _ in MEASURES
         for dataset, runs in by_dataset(groups).items()
     ]
+
+
+def against_random(groups: Groups) -> Tables:
+    """The paper has no such baseline. It shows whether any agent matters."""
+    each = by_dataset(groups)
+    if any("Random" not in runs for runs in each.values()):
+        return {}
+    scopes = {name: [name] for name in each} | ({"all": list(each)} if len(each) > 1 else {})
+    rows = [
+        {"data set": scope}
+        | {agent: paper.test_gap(groups, agent, "Random", names).text() for agent in paper.AGENTS}
+        for scope, names in scopes.items()
+    ]
+    return {"Test ROC-AUC (%) less random search's, with 95% intervals": rows}
 
 
 def tables(groups: Groups) -> Tables:
@@ -54,15 +83,15 @@ def tables(groups: Groups) -> Tables:
             for dataset, runs in by_dataset(groups).items()
         ]
         for place, (what, column, scale, _, name) in enumerate(MEASURES)
-    }
+    } | against_random(groups)
 
 
 def judge(groups: Groups) -> list[Claim]:
-    claims = []
-    for dataset, runs in by_dataset(groups).items():
-        test, trials = finals(runs, "test", 100), finals(runs, "queries", 1)
-        for other in ("Neural", "Evolutionary"):
-            gap = stats.difference(test["Evo-NAS"], test[other])
+    claims, each = [], by_dataset(groups)
+    for dataset, runs in each.items():
+        trials = finals(runs, "queries", 1)
+        for other in RIVALS:
+            gap = paper.test_gap(groups, "Evo-NAS", other, [dataset])
             measure = f"test ROC-AUC on {dataset}, Evo-NAS less {other}"
             # The paper's own table has ties, and leads that it does not call significant.
             text = "No agent finds better models than Evo-NAS"
@@ -73,17 +102,22 @@ def judge(groups: Groups) -> list[Claim]:
                 measure = f"% more trials on {dataset}, {other} over Neural"
                 text = "Evolution favours fast models"
                 claims.append(Claim(text, measure, gap, "better", margins.PERCENT))
+    for other in RIVALS if len(each) > 1 else ():
+        measure = f"test ROC-AUC, averaged over the data sets, Evo-NAS less {other}"
+        gap = paper.test_gap(groups, "Evo-NAS", other)
+        claims.append(Claim("Evo-NAS beats both", measure, gap, "better", margins.POINTS))
     return claims
 
 
 EXPERIMENT = paper.experiment(
-    paper.methods(paper.AGENTS),
+    methods,
     draw,
     judge,
     "An empty circle per search; their mean is filled, with one standard deviation. The paper's "
     "split, embeddings and averaging of ROC-AUC differ or are unknown, so its figures are context.",
     seeds=10,
     tables=tables,
+    settle=settle,
 )
 
 

@@ -63,7 +63,7 @@ def judge(groups: Groups) -> list[Claim]:
 
 
 EXPERIMENT = paper.experiment(
-    paper.methods(paper.AGENTS | {"Random": "random"}, ("20newsgroups", "complaints")),
+    paper.methods(paper.WITH_RANDOM, ("20newsgroups", "complaints")),
     draw,
     judge,
     "Validation ROC-AUC of the trials: the mean over searches, within their least and greatest.",

@@ -1,6 +1,5 @@
 """Evo-NAS paper, 5.2: the neural agent on text, trained by PQT or by REINFORCE."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from nas_benchmarks.estimates import Claim
@@ -8,7 +7,7 @@ from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting import curves
 from nas_benchmarks.reporting.curves import Groups
 
 
@@ -24,13 +23,8 @@ def draw(groups: Groups) -> list[Figure]:
 
 
 def judge(groups: Groups) -> list[Claim]:
-    each = by_dataset(groups).values()
-    ours, theirs = (
-        100 * np.mean([curves.finals(runs[agent], "test") for runs in each], 0)
-        for agent in ("PQT", "REINFORCE")
-    )
     measure = "test ROC-AUC, averaged over the data sets, PQT less REINFORCE"
-    gap = stats.difference(ours, theirs)
+    gap = paper.test_gap(groups, "PQT", "REINFORCE")
     return [Claim("PQT beats REINFORCE on text", measure, gap, "better", margins.POINTS)]
 
 

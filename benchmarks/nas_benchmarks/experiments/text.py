@@ -5,15 +5,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments.experiment import Experiment
+from nas_benchmarks.estimates import Estimate
+from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.methods import Method
-from nas_benchmarks.reporting import plots
+from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.text.datasets import DATASETS
 
 AGENTS = {"Neural": "pqt", "Evolutionary": "evolution", "Evo-NAS": "evo-nas"}
+WITH_RANDOM = AGENTS | {"Random": "random"}
 # The two whose files may be missing come first, before any long encoding.
 ALL = sorted(DATASETS, key=lambda name: name not in ("complaints", "mcdonalds"))
 
@@ -43,6 +47,18 @@ def methods(
         }
 
     return given
+
+
+def test_gap(groups: Groups, a: str, b: str, datasets: Sequence[str] = ()) -> Estimate:
+    """Agent a's test ROC-AUC less b's, in points, averaged over some data sets or all of them.
+
+    The interval is for other seeds on these data sets, not for other data sets.
+    """
+    each = [runs for name, runs in by_dataset(groups).items() if name in datasets or not datasets]
+    ours, theirs = (
+        100 * np.mean([curves.finals(runs[agent], "test") for runs in each], 0) for agent in (a, b)
+    )
+    return stats.difference(ours, theirs)
 
 
 def draw_runs(values: Mapping[str, Floats], title: str, what: str) -> Figure:
