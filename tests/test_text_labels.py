@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import samples
 from nas_gym import DataError
-from nas_gym.data.tabular import Table
+from nas_gym.data.columns import Table
 from nas_gym.text import load_examples
 from nas_gym.text.labels import read_labels
 

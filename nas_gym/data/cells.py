@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.tabular import Table, warn_of_lookalikes
+from nas_gym.data.columns import Table, warn_of_lookalikes
 
 Array: TypeAlias = NDArray[Any]
 Selection: TypeAlias = Array | slice  # Of a table's rows.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.tabular import Table
+from nas_gym.data.columns import Table
 
 
 class Tool(NamedTuple):

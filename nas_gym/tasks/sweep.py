@@ -12,7 +12,7 @@ from nas_gym import checks
 from nas_gym.choices import MAX_CHOICES, MAX_VALUES
 from nas_gym.data import exports
 from nas_gym.data.cells import Cells, LegacyCells
-from nas_gym.data.tabular import UNNAMED, Table
+from nas_gym.data.columns import UNNAMED, Table
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.kernels.jit import Array
 from nas_gym.space import hashes_of

@@ -13,14 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import digest
-from nas_gym.data.tabular import (
-    MAX_BYTES,
-    Column,
-    Table,
-    read_lines,
-    read_table,
-    warn_of_lookalikes,
-)
+from nas_gym.data.columns import MAX_BYTES, Column, Table, warn_of_lookalikes
+from nas_gym.data.tabular import read_lines, read_table
 from nas_gym.errors import DataError
 from nas_gym.text.auc import scorable
 from nas_gym.text.labels import Labels, joined, like_scores, read_labels

@@ -41,7 +41,7 @@ def predict(folder: str, file: str, as_json: bool, **options: Any) -> None:
 
 
 def _header(part: dict[str, Any]) -> list[str]:
-    from nas_gym.data.tabular import UNNAMED
+    from nas_gym.data.columns import UNNAMED
 
     chances = [f"p({name})" for name in part["classes"]]
     if "columns" not in part:
