@@ -106,7 +106,11 @@ study_worker_options = _options(
     click.option("--parallel", default=1, help="Trials at once in each search of a trained task."),
     resource_options,
 )
-search_options = _options(
+agents_and_seeds = _options(
+    click.option("--agents", required=True, metavar="A,B,C", help="Each is AGENT or LABEL=AGENT."),
+    click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1."),
+)
+run_options = _options(
     budget_options,
     click.option(
         "--patience",
@@ -118,6 +122,19 @@ search_options = _options(
     click.option(
         "--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="An agent's setting; repeatable."
     ),
+    click.option(
+        "--simulate",
+        type=int,
+        metavar="N",
+        help="On a lookup task, simulate N workers. --minutes is then on their clock.",
+    ),
+    click.option(
+        "--out", metavar="DIR", help="Save the run, to resume and report, in this folder."
+    ),
+    json_option,
+)
+search_options = _options(
+    run_options,
     click.option(
         "--start",
         multiple=True,
@@ -132,16 +149,6 @@ search_options = _options(
         help="A wrapper between the search and the agent; repeatable.",
     ),
     traceback_option,
-    click.option(
-        "--simulate",
-        type=int,
-        metavar="N",
-        help="On a lookup task, simulate N workers. --minutes is then on their clock.",
-    ),
-    click.option(
-        "--out", metavar="DIR", help="Save the run, to resume and report, in this folder."
-    ),
-    json_option,
 )
 
 

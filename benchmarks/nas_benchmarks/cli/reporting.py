@@ -6,11 +6,13 @@ import click
 
 import nas_benchmarks
 from nas_benchmarks.cli.options import (
+    agents_and_seeds,
     agents_named,
     budget_options,
     json_option,
     on_every_core,
     pairs,
+    run_options,
     set_option,
     show,
     study_worker_options,
@@ -54,16 +56,9 @@ def report(folders: list[str], out: str | None, traceback: bool, as_json: bool) 
 @click.argument(
     "words", metavar="ENV [KEY=VALUE]... [ENV [KEY=VALUE]...]...", nargs=-1, required=True
 )
-@click.option("--agents", required=True, metavar="A,B,C", help="Each is AGENT or LABEL=AGENT.")
-@click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1.")
+@agents_and_seeds
 @study_worker_options
-@budget_options
-@click.option("--patience", default=2000, show_default=True, help="As in compare.")
-@set_option
-@click.option("--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="As in compare.")
-@click.option("--simulate", type=int, metavar="N", help="As in compare.")
-@click.option("--out", metavar="DIR", help="Save the run, to resume and report, in this folder.")
-@json_option
+@run_options
 def suite(
     words: list[str], agents: str, sets: list[str], opt: list[str], as_json: bool, **options: Any
 ) -> None:

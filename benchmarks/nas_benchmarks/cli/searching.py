@@ -8,6 +8,7 @@ import click
 import nas_benchmarks
 from nas_agents import AGENTS
 from nas_benchmarks.cli.options import (
+    agents_and_seeds,
     agents_named,
     budget_options,
     json_option,
@@ -56,8 +57,7 @@ def search(env: str, agent: str, seed: int, **options: Any) -> None:
 
 @click.command()
 @click.argument("env")
-@click.option("--agents", required=True, metavar="A,B,C", help="Each is AGENT or LABEL=AGENT.")
-@click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1.")
+@agents_and_seeds
 @study_worker_options
 @search_options
 def compare(env: str, agents: str, **options: Any) -> None:
