@@ -90,9 +90,21 @@ traceback_option = click.option(
     "--traceback", is_flag=True, help="Print the traceback of each failed trial."
 )
 budget_options = _options(
-    click.option("--queries", type=float, metavar="N", help="Budget: distinct valid evaluations."),
-    click.option("--proposals", type=float, metavar="N", help="Budget: all proposals."),
-    click.option("--cost", type=float, metavar="S", help="Budget: the task's cost."),
+    click.option(
+        "--queries", type=float, metavar="N", help="Budget: valid architectures that are new."
+    ),
+    click.option(
+        "--proposals",
+        type=float,
+        metavar="N",
+        help="Budget: all architectures proposed, even repeated or invalid ones.",
+    ),
+    click.option(
+        "--cost",
+        type=float,
+        metavar="S",
+        help="Budget, in the task's unit, such as training seconds.",
+    ),
     click.option("--minutes", type=float, metavar="M", help="Budget: wall clock, for each seed."),
 )
 ray_option = click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
@@ -103,11 +115,18 @@ resource_options = _options(
 )
 study_worker_options = _options(
     click.option("--workers", type=int, help="Processes. Default: one per core."),
-    click.option("--parallel", default=1, help="Trials at once in each search of a trained task."),
+    click.option(
+        "--parallel", default=1, help="Trials at once in each search, on a task that trains."
+    ),
     resource_options,
 )
 agents_and_seeds = _options(
-    click.option("--agents", required=True, metavar="A,B,C", help="Each is AGENT or LABEL=AGENT."),
+    click.option(
+        "--agents",
+        required=True,
+        metavar="A,B,C",
+        help="Names from `nas-gym list`, or my_module:MyAgent. LABEL=AGENT renames one.",
+    ),
     click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1."),
 )
 run_options = _options(
@@ -126,7 +145,7 @@ run_options = _options(
         "--simulate",
         type=int,
         metavar="N",
-        help="On a lookup task, simulate N workers. --minutes is then on their clock.",
+        help="On a table of results, act as N parallel workers would. --minutes is then simulated.",
     ),
     click.option(
         "--out", metavar="DIR", help="Save the run, to resume and report, in this folder."

@@ -27,7 +27,7 @@ from nas_gym import ArgumentError
     epilog="\b\n" + "\n".join(f"{name:<21}{title}" for name, title in EXPERIMENTS.items())
 )
 @click.argument("name")
-@click.option("--quick", is_flag=True, help="A smoke run, with few seeds and a small budget.")
+@click.option("--quick", is_flag=True, help="Only check that it runs: few seeds, a small budget.")
 @click.option("--seeds", type=int, help="Default: as many as the paper used.")
 @budget_options
 @set_option
@@ -62,7 +62,7 @@ def report(folders: list[str], out: str | None, traceback: bool, as_json: bool) 
 def suite(
     words: list[str], agents: str, sets: list[str], opt: list[str], as_json: bool, **options: Any
 ) -> None:
-    """Compare agents on several benchmarks, in one run and one report.
+    """Compare agents on several benchmarks, in one run.
 
     Each ENV is followed by its own arguments, and --set is for them all. A family, such as
     NB201-v0, stands for all its data sets, unless dataset=A,B names some.

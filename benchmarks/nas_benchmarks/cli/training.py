@@ -23,7 +23,12 @@ from nas_benchmarks.cli.options import json_option, pairs, set_option, users_cod
 @click.option("--datasets", metavar="A,B,C", help="Those to learn from. Default: all that ENV has.")
 @set_option
 @click.option("--queries", type=int, metavar="N", help="Trials in a practice search. Default: 50.")
-@click.option("--steps", type=int, metavar="N", help="Trials in all of them. Default: 200000.")
+@click.option(
+    "--steps",
+    type=int,
+    metavar="N",
+    help="Trials in all the practice searches together. Default: 200000.",
+)
 @click.option("--minutes", type=float, metavar="M", help="Stop by then, even with steps left.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
 @click.option("--out", metavar="DIR", required=True, help="A new folder, for --opt trained=DIR.")
