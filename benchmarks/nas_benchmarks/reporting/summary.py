@@ -59,7 +59,7 @@ def claims_table(claims: list[Claim]) -> Table:
             "measure": claim.measure,
             "effect": claim.figure,
             "margin": number(claim.margin),
-            "paper": claim.says,
+            "claimed": claim.says,
             "found": claim.difference,
             "verdict": claim.verdict,
             "depends on": claim.depends_on or "-",
@@ -69,7 +69,7 @@ def claims_table(claims: list[Claim]) -> Table:
     note = (
         "An effect is better if its whole 95% interval is above the margin, worse if it is below "
         "minus the margin, and equal if it is between. A claim holds if all of the interval is "
-        "where the paper says, and does not hold if none of it is."
+        "where it says, and does not hold if none of it is."
     )
     return Table.of("Claims", rows, note)
 
