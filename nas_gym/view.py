@@ -11,7 +11,7 @@ from nas_gym import checks
 from nas_gym.episodes import Episodes
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
-from nas_gym.problem import Problem as Problem
+from nas_gym.problem import Problem
 from nas_gym.search.about import about_task
 
 RENDER_MODES = ["ansi", "rgb_array"]
