@@ -7,6 +7,7 @@ python benchmarks/speed/text.py FOLDER_OF_ARCHIVES search sms_spam --out runs/te
 """
 
 import csv
+import itertools
 import json
 import os
 import resource
@@ -19,15 +20,10 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 
 import nas_benchmarks
-from nas_gym.text import Classifier, load_examples
-from nas_gym.text.auc import accuracy, roc_auc
-from nas_gym.text.examples import TEST, TRAIN, VALIDATION, Examples
+from nas_gym.text import load_examples
 from nas_gym.text.space import CHOICES
-from nas_gym.text.task import TextTask
 
 ENV, HERE = "TextClsWideDeep-v0", Path(__file__).parents[2]
 # Runs in either checkout. It answers each trial with a line.
@@ -43,30 +39,6 @@ for line in sys.stdin:
     peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9
     print(json.dumps([time.process_time() - start, score, peak, time.process_time()]), flush=True)
 """
-
-
-def tf_idf(examples: Examples) -> tuple[float, Any]:
-    """Validation ROC-AUC and test probabilities, with the regularisation that validation picks."""
-    texts, parts, targets = np.array(examples.texts, object), examples.parts, examples.targets
-    vectoriser = TfidfVectorizer(sublinear_tf=True).fit(texts[parts == TRAIN])
-    x, y = vectoriser.transform(texts), targets[parts == TRAIN]
-
-    def fitted(c: float) -> Any:
-        found, seen = np.zeros(targets.shape), np.flatnonzero(y.any(0))
-        if targets.sum(1).max() == 1:
-            model = LogisticRegression(C=c, max_iter=200).fit(x[parts == TRAIN], y.argmax(1))
-            found[:, seen] = model.predict_proba(x)
-        else:
-            for k in seen:
-                model = LogisticRegression(C=c, solver="liblinear", random_state=0)
-                found[:, k] = model.fit(x[parts == TRAIN], y[:, k]).predict_proba(x)[:, 1]
-        return found
-
-    def validation(found: Any) -> float:
-        return roc_auc(targets[parts == VALIDATION], found[parts == VALIDATION])
-
-    best = max(map(fitted, (1.0, 10.0)), key=validation)
-    return validation(best), best[parts == TEST]
 
 
 @click.group(help=__doc__)
@@ -174,38 +146,31 @@ def wait(data: str, other: Path, dataset: str, rows: int) -> None:
 
 @main.command()
 @click.argument("datasets", nargs=-1)
-@click.option("--out", required=True, type=Path, help="A run that is already there is resumed.")
-@click.option("--minutes", default=15.0)
+@click.option("--out", required=True, type=Path, help="Runs that are already there are resumed.")
+@click.option("--seeds", default=3)
+@click.option("--minutes", default=5.0)
 @click.option("--workers", default=2)
-@click.option("--format-1", is_flag=True, help="With the split and early stopping of 7c1a87f.")
 @click.pass_obj
 def search(
-    data: str, datasets: list[str], out: Path, minutes: float, workers: int, format_1: bool
+    data: str, datasets: list[str], out: Path, seeds: int, minutes: float, workers: int
 ) -> None:
-    """Evo-NAS against TF-IDF on one split, with a paired bootstrap over the test rows."""
-    for dataset in datasets:
-        folder, arguments = out / dataset, {"dataset": dataset, "data": data}
-        arguments |= TextTask.format_1_arguments if format_1 else {}
+    """Evo-NAS searches, one at a time, each beside TF-IDF on its test rows. Scores are in %."""
+    for seed, dataset in itertools.product(range(seeds), datasets):
+        folder, arguments = out / f"{dataset}-{seed}", {"dataset": dataset, "data": data}
         if not folder.exists():
             options: dict[str, Any] = {"minutes": minutes, "workers": workers, "out": folder}
-            nas_benchmarks.search(ENV, "evo-nas", env_kwargs=arguments, **options)
-        ((record,),) = nas_benchmarks.resume(folder).records.values()
-        examples = load_examples(dataset, data, group_copies=not format_1)
-        rows = np.flatnonzero(examples.parts == TEST)
-        targets, (validation, theirs) = examples.targets[rows], tf_idf(examples)
-        ours = Classifier(folder).probabilities([examples.texts[row] for row in rows])
-        samples = np.random.default_rng(0).integers(len(rows), size=(200, len(rows)))
-        gaps = [roc_auc(targets[s], ours[s]) - roc_auc(targets[s], theirs[s]) for s in samples]
-        low, high = 100 * np.percentile(gaps, [2.5, 97.5])
-        cpu = sum(notes.get("cpu_time", 0) for notes in record.trials.values()) / 60
-        print(f"{dataset}: {record.queries} trials in {cpu:.1f} CPU minutes")
-        both = {"Evo-NAS": (record.score or 0, ours), "TF-IDF": (validation, theirs)}
-        for name, (score, found) in both.items():
-            print(
-                f"  {name}: validation {100 * score:.2f}, test {100 * roc_auc(targets, found):.2f},"
-                f" test accuracy {100 * accuracy(targets, found):.1f}"
-            )
-        print(f"  difference in test ROC-AUC: [{low:.2f}, {high:.2f}]", flush=True)
+            nas_benchmarks.search(ENV, "evo-nas", seed=seed, env_kwargs=arguments, **options)
+        (found,) = nas_benchmarks.resume(folder).to_dict()["agents"].values()
+        (ours,) = found["test_report"]
+        theirs, (low, high) = ours["tf_idf"], ours["difference_interval"]
+        print(
+            f"{dataset}, seed {seed}: {found['queries'][0]} trials; Evo-NAS and TF-IDF: validation "
+            f"{100 * found['score'][0]:.2f}, {100 * theirs['validation']:.2f}; test "
+            f"{100 * ours['roc_auc']:.2f}, {100 * theirs['roc_auc']:.2f}, difference "
+            f"[{100 * low:.2f}, {100 * high:.2f}]; accuracy {100 * ours['accuracy']:.1f}, "
+            f"{100 * theirs['accuracy']:.1f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
