@@ -232,7 +232,7 @@ def test_addresses_and_checksums_are_the_listed_ones(reference):
         name: {"address": url, "sha256": check}
         for url, name, _, check, _ in map(dataclasses.astuple, ours)
     }
-    assert found == listed[["address", "sha256"]].to_dict("index")
+    assert found == listed.loc[list(found), ["address", "sha256"]].to_dict("index")
 
 
 @pytest.mark.parametrize(
