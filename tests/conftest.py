@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -29,6 +30,17 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 REDUCTIONS = ("bandit", "editor", "tree", "sequence")
 TASK_IDS = [env_id for env_id in nas_gym.ENV_IDS if "task" in gym.spec(env_id).kwargs]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def blocks_of(page, language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return pattern.findall(page.read_text("utf-8"))
+
+
+def python_of_the_docs():
+    """For each page that has any, its Python blocks as one program."""
+    return {page: "\n".join(code) for page in PAGES if (code := blocks_of(page, "python"))}
 
 
 @pytest.fixture(scope="session", autouse=True)

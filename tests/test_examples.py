@@ -6,10 +6,9 @@ import sys
 
 import pytest
 
-from conftest import ROOT
+from conftest import PAGES, ROOT, python_of_the_docs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PYTHON = python_of_the_docs()
 PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
     "maskable_ppo": r"budget: validation 0\.\d+",
@@ -29,13 +28,10 @@ def test_an_example_runs(path, data, monkeypatch, capsys):
     assert re.search(PRINTS[path.stem], capsys.readouterr().out)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("page", PYTHON, ids=lambda p: p.stem)
 @pytest.mark.usefixtures("named_files")
 def test_the_code_of_a_page_runs(page):
-    code = "\n".join(BLOCK.findall(page.read_text("utf-8")))
-    exec(compile(code, str(page), "exec"), {"__name__": "__main__"})
+    exec(compile(PYTHON[page], str(page), "exec"), {"__name__": "__main__"})
 
 
 def anchors(page):

@@ -1,12 +1,14 @@
 """Programs written for a release keep working, and what they stored still opens.
 
-The files in released/ were written by release 7c1a87f, and are never written again.
+The files in released/ were written by the releases 7c1a87f (format 1) and 97dbdfe (format 2), and
+are never written again. What is the same in both is pinned by the first alone.
 """
 
 import inspect
 import io
 import json
 import pkgutil
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -18,19 +20,32 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import nas_gym
+from conftest import ROOT, python_of_the_docs
+from nas_agents import make_agent
 from nas_benchmarks import cli as command_line
-from nas_benchmarks import load_results, predict, report, resume
+from nas_benchmarks import load_results, predict, report, resume, search
 from nas_gym.text import load_examples
 
 FOLDER = Path(__file__).with_name("released")
-PINNED = json.loads((FOLDER / "pinned.json").read_text())
+PINNED = {n: json.loads((FOLDER / f"format-{n}.json").read_text()) for n in (1, 2)}
 sys.path.append(str(FOLDER))
 import made_up  # noqa: E402
 
 
+def each(kind, wanted=lambda name, value: True):
+    """Runs a test on every pinned item of that kind, with its release's format and its name."""
+    items = [
+        pytest.param(number, name, id=f"{number}-{name}")
+        for number, pinned in PINNED.items()
+        for name, value in pinned.get(kind, {}).items()
+        if wanted(name, value)
+    ]
+    return pytest.mark.parametrize(("number", "name"), items)
+
+
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FOLDER / "format-1", tmp_path / "stored"))
+def stored(number, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FOLDER / f"format-{number}", tmp_path / "stored"))
     made_up.trained.clear()
 
 
@@ -43,23 +58,24 @@ def assert_holds(now, then):
         assert now == then
 
 
-@pytest.mark.parametrize("path", PINNED["signatures"])
-def test_a_name_keeps_its_parameters(path):
-    item, then = pkgutil.resolve_name(path), PINNED["signatures"][path]
+@each("signatures")
+def test_a_name_keeps_its_parameters(number, name):
+    item, then = pkgutil.resolve_name(name), PINNED[number]["signatures"][name]
     now = inspect.signature(item).parameters if then else {}
-    for place, (name, kind, default) in enumerate(then):
-        assert kind == "KEYWORD_ONLY" or list(now)[place] == name
-        assert default in (repr(now[name].default), repr(inspect.Parameter.empty))
-    for added in now.keys() - {name for name, *_ in then}:
+    for place, (parameter, kind, default) in enumerate(then):
+        assert kind == "KEYWORD_ONLY" or list(now)[place] == parameter
+        assert default in (repr(now[parameter].default), repr(inspect.Parameter.empty))
+    for added in now.keys() - {parameter for parameter, *_ in then}:
         assert now[added].default is not inspect.Parameter.empty or "VAR" in now[added].kind.name
 
 
-def test_commands_keep_their_flags_and_the_lists_their_entries(cli):
-    for name, flags in PINNED["flags"].items():
+@pytest.mark.parametrize("number", PINNED)
+def test_commands_keep_their_flags_and_the_lists_their_entries(number, cli):
+    for name, flags in PINNED[number]["flags"].items():
         now = [parameter.opts for parameter in command_line.cli.commands[name].params]
         assert all(flag in now for flag in flags)
-    assert set(PINNED["ids"]) <= set(nas_gym.ENV_IDS)
-    then, now = PINNED["list"], json.loads(cli("list --json").out)
+    assert set(PINNED[number]["ids"]) <= set(nas_gym.ENV_IDS)
+    then, now = PINNED[number]["list"], json.loads(cli("list --json").out)
     assert_holds(now["environments"], then["environments"])
     assert then["experiments"].keys() <= now["experiments"].keys()
     for name, agent in then["agents"].items():
@@ -68,66 +84,129 @@ def test_commands_keep_their_flags_and_the_lists_their_entries(cli):
             assert set(agent[key]) <= set(now["agents"][name][key])
 
 
-@pytest.mark.parametrize("env_id", PINNED["specs"])
-def test_a_stored_spec_builds_its_search(env_id):
-    env = gym.make(EnvSpec.from_json(PINNED["specs"][env_id]))
+@each("specs")
+def test_a_stored_spec_builds_its_search(number, name):
+    env = gym.make(EnvSpec.from_json(PINNED[number]["specs"][name]))
     env.reset(seed=0)
     env.step([0] * len(env.unwrapped.search_space.sizes))
     assert env.search.record().queries == 1
 
 
-@pytest.mark.parametrize("page", PINNED["pages"])
+@each("bare_specs")
+def test_a_stored_spec_builds_its_environment(number, name, arguments):
+    spec = EnvSpec.from_json(PINNED[number]["bare_specs"][name])
+    envs = gym.make_vec(spec, 2, **arguments(name))
+    env = gym.make(spec, **arguments(name))
+    assert envs.single_action_space == env.action_space
+
+
+# The code of today's pages and examples has tests of its own.
+TODAY = {*python_of_the_docs().values(), *map(Path.read_text, ROOT.glob("examples/*.py"))}
+
+
+@pytest.fixture
+def released_examples(number, tmp_path, monkeypatch):
+    """The release's examples as files that can be imported."""
+    folder = tmp_path / "examples"
+    folder.mkdir()
+    for name, code in PINNED[number]["examples"].items():
+        (folder / f"{name}.py").write_text(code)
+    monkeypatch.syspath_prepend(folder)
+    return folder
+
+
+@each("pages", lambda name, code: code not in TODAY)
 @pytest.mark.usefixtures("named_files")
-def test_the_code_of_a_page_runs(page):
-    exec(compile(PINNED["pages"][page], page, "exec"), {"__name__": "__main__"})
+def test_the_code_of_a_page_runs(number, name):
+    exec(compile(PINNED[number]["pages"][name], name, "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", PINNED["examples"])
-def test_an_example_runs(name, data, monkeypatch, capsys):
+@each("examples", lambda name, code: code not in TODAY)
+def test_an_example_runs(number, name, released_examples, data, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, data])
-    exec(compile(PINNED["examples"][name], name, "exec"), {"__name__": "__main__"})
+    runpy.run_path(str(released_examples / f"{name}.py"), run_name="__main__")
     assert " 0." in capsys.readouterr().out
+
+
+def assert_same_search(now, then, agent):
+    """Among candidates that it holds equal, `bayes` picks by rounding, which varies by machine."""
+    assert_holds(now["settings"], then["settings"])
+    assert now["checksum"] == then["checksum"] or agent == "bayes"
 
 
 @pytest.mark.parametrize("case", made_up.SEEDED, ids=str)
 def test_a_seed_gives_the_released_search(case, data):
-    assert_holds(made_up.fingerprints(*case, data), PINNED["seeded"][str(case)])
+    for env_id, now in made_up.fingerprints(*case, data).items():
+        assert_same_search(now, PINNED[1]["seeded"][str(case)][env_id], case[1])
 
 
-@pytest.mark.parametrize("name", PINNED["results"])
+@pytest.mark.parametrize("case", made_up.SEEDED_FEATURES, ids=str)
+def test_a_seed_gives_the_released_search_with_each_feature(case):
+    now = made_up.feature_fingerprint(*case)
+    assert_same_search(now, PINNED[2]["seeded"][str(case)], case[1])
+
+
+@each("results")
 @pytest.mark.usefixtures("stored")
-def test_a_folder_opens_whole_and_is_left_as_it_was(name):
+def test_a_folder_opens_whole_and_is_left_as_it_was(number, name):
+    pinned = PINNED[number]
     before = {path: path.read_bytes() for path in Path(name).glob("*.*")}
     results = report(name, out="page")
-    assert_holds(results.to_dict(), PINNED["results"][name])
-    frames = (results.to_frame().to_csv(index=False), PINNED["frames"][name])
+    assert_holds(results.to_dict(), pinned["results"][name])
+    frames = (results.to_frame().to_csv(index=False), pinned["frames"][name])
     now, then = (pd.read_csv(io.StringIO(frame)) for frame in frames)
     pd.testing.assert_frame_equal(now[then.columns], then)
     assert {path: path.read_bytes() for path in Path(name).glob("*.*")} == before
-    for file, header in PINNED["csv"].items():
+    headers = pinned["csv"] if number == 1 else pinned["csv"].get(name, {})
+    for file, header in headers.items():
         assert Path("page", file).read_text().startswith(header)
 
 
-@pytest.mark.parametrize("name", sorted(PINNED["results"].keys() - {"records"}))
-@pytest.mark.usefixtures("stored")
-def test_a_run_resumes_and_keeps_every_evaluation(name):
+@each("results", lambda name, _: name != "records")
+@pytest.mark.usefixtures("stored", "no_report")
+def test_a_run_resumes_and_keeps_every_evaluation(number, name):
     before = load_results(name).records
     budget = next(iter(before.values()))[0].protocol["budget"]["queries"]
     for queries in (budget, budget + 1):
         after = resume(name, queries=queries).records
         assert {record.queries for records in after.values() for record in records} == {queries}
-    for label, (old, *others) in before.items():
-        for column in () if others else ("choices", "score", "cost", "queries", "proposals"):
-            kept = after[label][0].history[column][: old.queries]
-            np.testing.assert_array_equal(kept, old.history[column])
-    if made_up.trained:
-        assert len(made_up.trained) == budget + 1 - old.queries
     assert load_results(name).records.keys() == after.keys()
+    for label, records in before.items():
+        resumed = {record.seed: record for record in after[label]}
+        for old in records:
+            assert_carried_on(old, resumed[old.seed])
+    if made_up.trained and not old.about.fidelity:
+        assert len(made_up.trained) == budget + 1 - old.queries
 
 
+def assert_carried_on(old, new):
+    """An unfinished record ends with the epochs of trials that were cut short, uncharged."""
+    charged = len(old.history["queries"])
+    while old.about.fidelity and old.trials and not old.stop:
+        last = old.history["choices"][charged - 1]
+        if (new.history["choices"][charged - 1 : charged] == last).all() and charged <= new.queries:
+            break
+        charged -= 1
+    assert charged > 0
+    for column in ("choices", "score", "cost", "queries", "proposals"):
+        np.testing.assert_array_equal(new.history[column][:charged], old.history[column][:charged])
+
+
+@pytest.mark.parametrize("number", [1])
 @pytest.mark.usefixtures("stored")
-def test_a_saved_model_predicts_as_it_did():
-    now, then = predict("text", "texts.csv"), PINNED["predicted"]
+def test_a_saved_model_predicts_as_it_did(number):
+    now, then = predict("text", "texts.csv"), PINNED[number]["predicted"]
     assert {key: now[key][:5] for key in ("classes", "texts", "labels")}.items() <= then.items()
     np.testing.assert_allclose(now["probabilities"][:5], then["probabilities"], atol=1e-2)
-    assert set(PINNED["examples_fields"]) <= set(vars(load_examples("texts.csv")))
+    assert set(PINNED[number]["examples_fields"]) <= set(vars(load_examples("texts.csv")))
+
+
+@pytest.mark.parametrize("number", [2])
+@pytest.mark.parametrize("agent", ["portfolio", "bayes", "learned"])
+@pytest.mark.usefixtures("stored")
+def test_a_trained_folder_guides_as_it_did(number, agent):
+    table = {"data": "past.csv", "dataset_column": "task", "dataset": "d"}
+    now = search("NASTable-v0", make_agent(agent, trained="trained"), env_kwargs=table, queries=5)
+    then = PINNED[number]["results"]["transfer"]["agents"][agent]
+    assert [now.score] == then["score"]
+    assert_holds(now.settings, then["settings"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_agents import make_agent
 from nas_benchmarks import compare
-from nas_gym import Objective
+from nas_gym import Float, Int, Objective
 
 trained = []
 small, large = (lambda n: n), (lambda n: 10 * n)
@@ -31,6 +31,47 @@ def scheduled(schedule, n):
 
 hill = Objective({"a": range(8), "b": range(8), "kind": ["x", "y"]}, train)
 alike = Objective({"schedule": [small, large], "n": [1, 1, 2, 3]}, scheduled)
+
+
+def note(*work):
+    if len(trained) == int(os.environ.get("INTERRUPT_AFTER", -1)):
+        raise KeyboardInterrupt
+    trained.append(work)
+
+
+def fit(rate, width, optimizer, momentum, seed):
+    note(rate, width, optimizer, momentum)
+    if width % 5 == 0:
+        raise ValueError("no such layer")
+    loss = abs(np.log10(rate) + 2) + 8 / width + (momentum or 0.5) + seed % 100 / 1e4
+    return {"score": loss, "test": loss + 1, "size": width}
+
+
+def learn(rate, width):
+    for epoch in range(1, 10):
+        note(rate, width, epoch)
+        if width % 7 == 0 and epoch == 2:
+            raise ValueError("it diverged")
+        yield {"score": 1 - (1 - rate) ** epoch - 1 / width, "size": width}
+
+
+def unchanged(env):
+    return env
+
+
+ranged = Objective(
+    {
+        "rate": Float(1e-4, 1, log=True),
+        "width": Int(8, 64),
+        "optimizer": ["sgd", "adam"],
+        "momentum": Float(0, 0.99),
+    },
+    fit,
+    minimise=True,
+    conditions={"momentum": {"optimizer": ["sgd"]}},
+    allowed=lambda width: width != 9,
+)
+curved = Objective({"rate": Float(0.01, 0.9), "width": Int(8, 64)}, learn, epochs=9)
 
 BANDIT_ONLY = ["pqt", "evolution", "evo-nas", "local"]
 SEEDED = [
@@ -62,7 +103,42 @@ def fingerprints(reduction, name, settings, data):
             options["env_kwargs"]["choices"] = "op,width,rate"
         agent, count = make_agent(name, **settings), 14 if name == "bayes" else 120
         (records,) = compare(env_id, [agent], seeds=2, proposals=count, **options).records.values()
-        columns = [r.history[key] for r in records for key in ("choices", "score", "cost")]
-        numbers = np.concatenate([column.ravel() for column in columns]).round(6)
-        found[env_id] = {"checksum": zlib.crc32(numbers.tobytes()), "settings": records[0].settings}
+        found[env_id] = fingerprint(records)
     return found
+
+
+def fingerprint(records):
+    columns = [r.history[key] for r in records for key in ("choices", "score", "cost")]
+    numbers = np.concatenate([column.ravel() for column in columns]).round(6)
+    return {"checksum": zlib.crc32(numbers.tobytes()), "settings": records[0].settings}
+
+
+CURVES = {
+    "data": Path(__file__).with_name("format-2") / "curves.csv",
+    "fidelity": "epoch",
+    "cost": "seconds",
+    "metrics": "latency",
+}
+FEATURES = {
+    "ranges": (ranged, {}, {}),
+    "limit": (ranged, {"limit": "size<=30"}, {}),
+    "objectives": (ranged, {"objectives": "score,size"}, {}),
+    "start": (ranged, {}, {"start": [{"rate": 0.01, "width": 32, "optimizer": "adam"}]}),
+    "epochs": (curved, {}, {}),
+    "curves": ("NASTable-v0", CURVES, {}),
+    "simulated": ("NASTable-v0", CURVES | {"limit": "latency<=4"}, {"simulate": 3}),
+}
+SEEDED_FEATURES = [
+    (feature, name)
+    for feature in FEATURES
+    for name in ("random", "evolution", "local", "reinforce", "nsga2", "bayes", "asha")
+    if name != "asha" or feature in ("epochs", "curves", "simulated")
+]
+
+
+def feature_fingerprint(feature, name):
+    """The same for a search with one of the features that came with format 2."""
+    env, arguments, options = FEATURES[feature]
+    options = options | {"proposals": 10 if name == "bayes" else 40, "keep": "proposals"}
+    results = compare(env, [name], seeds=2, env_kwargs=arguments, workers=0, **options)
+    return fingerprint(results.records[name])
