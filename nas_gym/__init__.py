@@ -13,7 +13,7 @@ from nas_gym.tasks import ENVIRONMENTS
 if TYPE_CHECKING:
     from nas_gym.tasks.networks import to_torch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ENV_IDS",
     "ArgumentError",
