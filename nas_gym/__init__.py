@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from nas_gym._core.ranges import Float, Int
 from nas_gym.errors import ArgumentError, DataError, NASGymError, TrialError
 from nas_gym.objective import ENTRY_POINTS, Objective
-from nas_gym.ranges import Float, Int
 from nas_gym.tasks import ENVIRONMENTS
 
 if TYPE_CHECKING:

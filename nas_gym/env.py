@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from nas_gym.arguments import AnyTask, set_up
-from nas_gym.episodes import Episodes
+from nas_gym._core.arguments import AnyTask, set_up
+from nas_gym._core.episodes import Episodes
+from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 from nas_gym.kernels.jit import Array
 from nas_gym.reductions import Reduction
-from nas_gym.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 
 
 class NASEnv(View, gymnasium.Env[Any, Any]):

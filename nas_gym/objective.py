@@ -10,8 +10,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from nas_gym import checks
-from nas_gym.choices import MAX_VALUES, Choices, Conditions, checked_choices
+from nas_gym._core import checks
+from nas_gym._core.choices import MAX_VALUES, Choices, Conditions, checked_choices
 from nas_gym.errors import ArgumentError
 
 ENTRY_POINTS: dict[str, Any] = {

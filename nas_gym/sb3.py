@@ -6,9 +6,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from nas_gym._core.view import View
 from nas_gym.errors import ArgumentError, MissingExtraError
-from nas_gym.search.rules import Search
-from nas_gym.view import View
+from nas_gym.search.search import Search
 from nas_gym.wrappers import AnyVector, find_search, wrap_search
 
 try:

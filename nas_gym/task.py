@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nas_gym import checks
-from nas_gym.choices import INACTIVE
+from nas_gym._core import checks
+from nas_gym._core.choices import INACTIVE
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below

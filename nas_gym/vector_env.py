@@ -9,12 +9,12 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from nas_gym import checks
-from nas_gym.arguments import AnyTask, set_up
-from nas_gym.episodes import Episodes
+from nas_gym._core import checks
+from nas_gym._core.arguments import AnyTask, set_up
+from nas_gym._core.episodes import Episodes
+from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.reductions import Reduction
-from nas_gym.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 
 MAX_ENVS = 100_000
 _MODES = {mode.value: mode for mode in AutoresetMode}

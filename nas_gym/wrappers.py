@@ -14,14 +14,14 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from nas_gym import checks
-from nas_gym.episodes import WHOLE_SEARCHES
+from nas_gym._core import checks
+from nas_gym._core.episodes import WHOLE_SEARCHES
+from nas_gym._core.view import View
 from nas_gym.errors import ArgumentError
 from nas_gym.search.ledger import STOP_REASONS
 from nas_gym.search.record import Record
 from nas_gym.search.record_files import load_records, save_records
-from nas_gym.search.rules import Search
-from nas_gym.view import View
+from nas_gym.search.search import Search
 
 __all__ = [
     "Budget",

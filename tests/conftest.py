@@ -174,7 +174,7 @@ def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Skips the page, which takes seconds, in a test of something else."""
-    monkeypatch.setattr("nas_benchmarks.calls._report", lambda results, *_: results)
+    monkeypatch.setattr("nas_benchmarks.api.searching._report", lambda results, *_: results)
 
 
 @pytest.fixture

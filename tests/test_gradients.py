@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch.distributions import Categorical
 
-from nas_agents.parts.blocks import pick_in_blocks
-from nas_agents.parts.controller import EMBEDDING, Controller, ControllerSettings
-from nas_agents.parts.learning import Baseline, LearningSettings
-from nas_agents.parts.logits import LogitPolicy
-from nas_agents.parts.simd import pick
-from nas_agents.parts.step_policy import StepPolicy
+from nas_agents.neural.blocks import pick_in_blocks
+from nas_agents.neural.controller import EMBEDDING, Controller, ControllerSettings
+from nas_agents.neural.learning import Baseline, LearningSettings
+from nas_agents.neural.logits import LogitPolicy
+from nas_agents.neural.simd import pick
+from nas_agents.neural.step_policy import StepPolicy
 from nas_gym.kernels import kernel
 from nas_gym.space import Space
 

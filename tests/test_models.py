@@ -10,11 +10,11 @@ from scipy import stats
 
 from nas_agents import make_agent
 from nas_agents.asha import ASHA, rung_places
+from nas_agents.gp.encoding import Encoding
+from nas_agents.gp.gaussian_process import GaussianProcess, Prior
+from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
 from nas_agents.nsga2 import crowded_order
-from nas_agents.parts.aims import Aims
-from nas_agents.parts.encoding import Encoding
-from nas_agents.parts.gaussian_process import GaussianProcess, Prior
-from nas_agents.parts.improvement import Unbeaten, expected_improvement
+from nas_agents.proposing.aims import Aims
 from nas_benchmarks import compare, resume, search
 from nas_benchmarks.reporting.hypervolume import hypervolume
 from nas_gym import ArgumentError, Float, Int, Objective
@@ -88,7 +88,7 @@ def test_the_expected_gain_is_the_mean_hypervolume_added(objectives):
 
     drawn = mean + 0.2 * stats.norm.ppf(stats.qmc.Sobol(objectives, seed=0).random(256))
     added = np.mean([hypervolume([*front, point], reference) for point in drawn])
-    gain = Unbeaten.of(front, reference).expected_gain([reach] * objectives)
+    gain = NonDominatedRegion.of(front, reference).expected_gain([reach] * objectives)
     assert gain.item() == pytest.approx(added - hypervolume(front, reference), rel=0.05)
 
 

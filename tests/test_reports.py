@@ -30,8 +30,8 @@ from nas_benchmarks import (
     search,
     seed_frame,
 )
+from nas_benchmarks.api.suite import suite
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.experiments.suite import suite
 from nas_benchmarks.reporting import plots, summary, trials
 from nas_benchmarks.reporting.tables import Table
 from nas_gym.wrappers import save_records, wrap_search

@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import samples
-from nas_benchmarks import compare, predict, prediction, resume, search
+from nas_benchmarks import compare, predict, resume, search
+from nas_benchmarks.api import prediction
 from nas_gym import DataError
 from nas_gym.outcome import Trial
-from nas_gym.search.rules import Search
+from nas_gym.search.search import Search
 from nas_gym.space import hashes_of
 from nas_gym.text import Classifier, corpus, load_examples, training
 from nas_gym.text.auc import roc_auc

@@ -4,7 +4,8 @@ import pkgutil
 from typing import Any
 
 from nas_agents.base import Agent
-from nas_gym import ArgumentError, checks
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 
 __all__ = ["AGENTS", "Agent", "make_agent"]
 

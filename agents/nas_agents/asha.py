@@ -13,11 +13,12 @@ import numpy as np
 
 from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, Optimiser
-from nas_agents.parts.aims import Aims
-from nas_agents.parts.candidates import Candidates
-from nas_agents.parts.each_row import EachRow, OneSearch
+from nas_agents.gp.candidates import Candidates
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import ArgumentError, checks
+from nas_agents.proposing.aims import Aims
+from nas_agents.proposing.each_row import EachRow, OneSearch
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space

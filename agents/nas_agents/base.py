@@ -10,11 +10,12 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 from typing_extensions import TypeVar
 
-from nas_gym import ArgumentError, checks
-from nas_gym.problem import Problem
+from nas_gym import ArgumentError
+from nas_gym._core import checks
+from nas_gym._core.problem import Problem
 
 if TYPE_CHECKING:  # What loads Numba is imported where it is used, so that --help is quick.
-    from nas_gym.search.rules import Search
+    from nas_gym.search.search import Search
 
 __all__ = ["Agent", "Envs", "Problem", "VectorAgent", "problem_of", "search_of"]
 
@@ -113,7 +114,7 @@ class VectorAgent(Agent[S]):
 
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Run one search in an environment that `wrap_search` has wrapped, until it stops."""
-        from nas_agents.parts.one_row import OneRow
+        from nas_agents.stepping.one_row import OneRow
 
         if (search := search_of(env)).count > 1:
             raise ArgumentError(

@@ -15,15 +15,15 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from nas_agents.base import Problem
-from nas_agents.parts.aims import Aims
-from nas_agents.parts.candidates import Candidates
-from nas_agents.parts.each_row import EachRow
-from nas_agents.parts.encoding import Encoding
-from nas_agents.parts.promise import Promise
+from nas_agents.gp.acquisition import Acquisition
+from nas_agents.gp.candidates import Candidates
+from nas_agents.gp.encoding import Encoding
 from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.proposing.aims import Aims
+from nas_agents.proposing.each_row import EachRow
 from nas_agents.transfer import folder
 from nas_agents.transfer.agent import with_prior
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
@@ -97,7 +97,7 @@ class Optimiser:
         # A few fine choices need fewer candidates, since further steps refine them.
         share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
         self._count = max(10, int(share * settings.candidates))
-        self._promise = Promise(self._encode, aims, settings.exploration)
+        self._acquisition = Acquisition(self._encode, aims, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
         self._keys, self._choices, self._runners_up = np.zeros(0, int), sample[:0], sample[:0]
         self._features, self._results = self._encode(sample[:1])[:0], np.zeros((0, len(aims.names)))
@@ -122,7 +122,7 @@ class Optimiser:
             return self._ask()
         if modelled:
             waiting = np.array(list(self._pending.values())[-self._settings.memory :])
-            self._promise.fit(self._features, self._results, waiting)
+            self._acquisition.fit(self._features, self._results, waiting)
             candidates, features = self._ranked(candidates)
             self._runners_up = candidates[1:RUNNERS_UP]
         else:
@@ -153,15 +153,15 @@ class Optimiser:
     def _ranked(self, candidates: Array) -> tuple[Array, Array]:
         """The most promising first, and its features. Fine choices get further, smaller steps."""
         features, draw = self._encode(candidates), self._draw
-        promise = self._promise(features)
+        value = self._acquisition(features)
         for reach in REACHES[1:] if self._encode.fine else ():
-            leaders = candidates[np.argsort(-promise, kind="stable")[:LEADERS]]
+            leaders = candidates[np.argsort(-value, kind="stable")[:LEADERS]]
             more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
             if len(more):
                 candidates = np.vstack([candidates, more])
                 features = np.vstack([features, self._encode(more)])
-                promise = np.append(promise, self._promise(features[-len(more) :]))
-        order = np.argsort(-promise, kind="stable")
+                value = np.append(value, self._acquisition(features[-len(more) :]))
+        order = np.argsort(-value, kind="stable")
         return candidates[order], features[order[0]].copy()
 
     def tell(self, choices: Array, result: Array) -> None:

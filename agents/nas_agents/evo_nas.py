@@ -12,18 +12,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_agents.base import Problem, problem_of
-from nas_agents.parts.controller import Controller, controllers_that_fit
-from nas_agents.parts.learning import Baseline
-from nas_agents.parts.population import (
+from nas_agents.evolutionary.population import (
     Population,
     PopulationSettings,
     flag_for_resampling,
     populations_that_fit,
 )
+from nas_agents.neural.controller import Controller, controllers_that_fit
+from nas_agents.neural.learning import Baseline
 from nas_agents.pqt import ON_TEXT, QueueSettings, QueueTrainer
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.reinforce import PolicyGradientTrainer
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 

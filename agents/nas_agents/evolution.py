@@ -11,15 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_agents.base import Problem, problem_of
-from nas_agents.parts.mutation import Edits, edit, nearby
-from nas_agents.parts.population import (
+from nas_agents.evolutionary.mutation import Edits, edit, nearby
+from nas_agents.evolutionary.population import (
     Population,
     PopulationSettings,
     flag_for_resampling,
     populations_that_fit,
 )
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.kernels.streams import below
 from nas_gym.space import Space

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.parts.aims import Aims
-from nas_agents.parts.each_row import EachRow
-from nas_agents.parts.mutation import Edits, edit
+from nas_agents.evolutionary.mutation import Edits, edit
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import checks
+from nas_agents.proposing.aims import Aims
+from nas_agents.proposing.each_row import EachRow
+from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, uniform
 from nas_gym.space import INVALID, Space

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from nas_agents.base import Envs, VectorAgent, problem_of, search_of
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.errors import require_extra
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
-from nas_agents.parts.playing import play
 from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.stepping.playing import play
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space

@@ -15,13 +15,14 @@ import numpy as np
 from gymnasium.spaces import flatdim
 
 from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
-from nas_agents.parts.controller import Controller, ControllerSettings, controllers_that_fit
-from nas_agents.parts.learning import Baseline, searches_that_fit
-from nas_agents.parts.logits import LogitPolicy
-from nas_agents.parts.playing import play
-from nas_agents.parts.step_policy import StepPolicy, size_of
+from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
+from nas_agents.neural.learning import Baseline, searches_that_fit
+from nas_agents.neural.logits import LogitPolicy
+from nas_agents.neural.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import ArgumentError, checks
+from nas_agents.stepping.playing import play
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 from nas_gym.kernels.jit import Array
 
 BANDIT_POLICIES = ("independent", "latent", "rnn")

@@ -4,14 +4,14 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nas_benchmarks.calls import compare, resume, search
+    from nas_benchmarks.api.prediction import predict
+    from nas_benchmarks.api.searching import compare, resume, search
+    from nas_benchmarks.api.suite import suite
+    from nas_benchmarks.api.training import train
     from nas_benchmarks.experiments.experiment import report, reproduce
-    from nas_benchmarks.experiments.suite import suite
-    from nas_benchmarks.prediction import predict
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
     from nas_benchmarks.runs.results import Results, load_results
-    from nas_benchmarks.training import train
 
 __all__ = [
     "Results",
@@ -31,12 +31,12 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
     **dict.fromkeys(("Results", "load_results"), "runs.results"),
-    **dict.fromkeys(("compare", "resume", "search"), "calls"),
+    **dict.fromkeys(("compare", "resume", "search"), "api.searching"),
     **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
     "plot": "reporting.figures",
-    "suite": "experiments.suite",
-    "predict": "prediction",
-    "train": "training",
+    "suite": "api.suite",
+    "predict": "api.prediction",
+    "train": "api.training",
 }
 
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from nas_agents import Agent
-from nas_benchmarks.calls import compare
+from nas_benchmarks.api.searching import compare
 from nas_benchmarks.study.arms import labelled
 from nas_benchmarks.study.environments import AnyEnvironment, environment
 from nas_gym.testing import check_environment, check_task, require

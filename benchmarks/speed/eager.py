@@ -9,7 +9,7 @@ from torch import nn
 from torch.distributions import Categorical
 
 from nas_agents.evo_nas import HybridSettings
-from nas_agents.parts.controller import EMBEDDING
+from nas_agents.neural.controller import EMBEDDING
 
 
 def editor_reinforce(score: Score, episodes: int = 300, horizon: int = 12) -> float:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym.arguments import set_up
-from nas_gym.episodes import Episodes
-from nas_gym.evaluator import TaskEvaluator
+from nas_gym._core.arguments import set_up
+from nas_gym._core.episodes import Episodes
+from nas_gym._core.evaluator import TaskEvaluator
+from nas_gym._core.rewards import Rewards
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.meta.stack import StackedTask
 from nas_gym.reductions import BAD_ACTION, Bandit, Reduction, State
-from nas_gym.rewards import Rewards
 from nas_gym.space import Space
 
 # A trial's columns in the observation. Its choices follow.

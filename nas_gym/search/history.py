@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym.evaluator import TaskEvaluator
+from nas_gym._core.evaluator import TaskEvaluator
 from nas_gym.outcome import Outcome
 from nas_gym.search import ledger
-from nas_gym.search.about import about_task
 from nas_gym.search.ledger import Ledger
 from nas_gym.search.record import Evaluation, Record, metric_columns
+from nas_gym.search.task_info import task_info
 from nas_gym.space import INVALID
 from nas_gym.task import TrainedTask
 
@@ -85,7 +85,7 @@ class History:
         self, book: Ledger, agent: str, seeds: list[int], protocol: dict[str, Any]
     ) -> list[Record]:
         task = self._task.task
-        about, optimum = about_task(task, self._task.goal)
+        about, optimum = task_info(task, self._task.goal)
         owner = book.log[: book.status[ledger.LOGGED], ledger.SEARCH].astype(int)
         ends = np.cumsum(np.bincount(owner, minlength=len(book.totals)))[:-1]
         entries = np.split(np.argsort(owner, kind="stable"), ends)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym.evaluator import Outcomes
+from nas_gym._core.evaluator import Outcomes
 from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.search.cache import EMPTY, find
 from nas_gym.space import INVALID

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nas_gym.goals import Floats, Goal, non_dominated
 from nas_gym.outcome import Outcome
-from nas_gym.search.about import About, about_format_1
+from nas_gym.search.task_info import TaskInfo, about_format_1
 
 _parsed = lru_cache(Goal.parse)
 
@@ -50,7 +50,7 @@ class Record:
     history: dict[str, NDArray[Any]]
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)
     metrics: dict[str, Floats] = field(default_factory=dict)
-    about: About = field(default_factory=About)
+    about: TaskInfo = field(default_factory=TaskInfo)
 
     def __post_init__(self) -> None:
         if not self.about.choices:

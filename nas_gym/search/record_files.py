@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.errors import DataError
-from nas_gym.search.about import About
 from nas_gym.search.record import Record
+from nas_gym.search.task_info import TaskInfo
 
 FORMAT = 2
 SUFFIX = ".records.jsonl"
@@ -81,7 +81,7 @@ def from_json(stored: dict[str, Any]) -> Record:
         raise ValueError("a column of its history has the wrong shape")
     trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
     values |= {"history": history, "trials": trials, "metrics": metrics}
-    values["about"] = About(**values["about"])
+    values["about"] = TaskInfo(**values["about"])
     return Record(**values)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import nas_bench_graph
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import home
 from nas_gym.kernels.jit import Array
@@ -96,7 +96,7 @@ class GraphTask(ListedTask):
                 save_array(folder, name, array)
 
         arrays = Mapped(built_once(home() / "graph-format-2" / f"{dataset}-{release}", fill))
-        self.hold(GraphSpace(choices, arrays), arrays)
+        self.set_results(GraphSpace(choices, arrays), arrays)
         self.title = f"NBGraph {dataset}"
         checksum = arrays["checksum"].item()
         self.protocol = {"dataset": dataset, "checksum": checksum, "package": release}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.benchmarks import Folder, converted, existing_folder, packaged, reading
 from nas_gym.data.pickles import load_plain
 from nas_gym.kernels.jit import Array
@@ -44,7 +44,7 @@ class HPOLibTask(ListedTask):
         existing_folder(data)  # Taken as by the other families, though nothing is downloaded.
         path = packaged("HPOLib-v0", f"hpolib/{dataset}.pkl")
         arrays, checksum = converted(f"hpolib-{dataset}", [path], lambda: _convert(path))
-        self.hold(ListedSpace(CHOICES, arrays), arrays, noise)
+        self.set_results(ListedSpace(CHOICES, arrays), arrays, noise)
         self.title = f"HPOLib {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
 

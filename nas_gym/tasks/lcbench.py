@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.benchmarks import Folder, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
@@ -53,7 +53,7 @@ class LCBenchTask(ListedTask):
         arrays, checksum = converted(f"lcbench-{dataset}", files, lambda: _convert(*files))
         choices = {name: arrays[name].tolist() for name in PARAMETERS}
         space = (NearestSpace if match == "nearest" else ListedSpace)(choices, arrays)
-        self.hold(space, arrays, levels=range(1, EPOCHS + 1) if curves else None)
+        self.set_results(space, arrays, levels=range(1, EPOCHS + 1) if curves else None)
         self.title = f"LCBench {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "match": match}
         if curves:  # Only their file has times.

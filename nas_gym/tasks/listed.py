@@ -104,7 +104,7 @@ class ListedSpace(Space):
 
 
 class ListedTask(LookupTask):
-    """A subclass's constructor finds its arrays and calls `hold`."""
+    """A subclass's constructor finds its arrays and calls `set_results`."""
 
     default_budget = {"queries": 100}  # noqa: RUF012
     dataset_names: ClassVar[tuple[str, ...]] = ()
@@ -114,7 +114,7 @@ class ListedTask(LookupTask):
         """The values that `dataset` may take beside these arguments of the environment."""
         return cls.dataset_names
 
-    def hold(
+    def set_results(
         self,
         space: ListedSpace,
         arrays: Arrays,

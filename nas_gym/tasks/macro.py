@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.benchmarks import Folder, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
@@ -38,7 +38,7 @@ class MacroTask(ListedTask):
         checks.one_of("noise", noise, NOISES)
         (path,) = located(self.downloads(dataset), data)
         arrays, checksum = converted("macro", [path], lambda: _convert(path))
-        self.hold(ListedSpace(CHOICES, arrays), arrays, noise)
+        self.set_results(ListedSpace(CHOICES, arrays), arrays, noise)
         self.title = "NBMacro cifar10"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data import nats
 from nas_gym.data.benchmarks import Folder, converted, existing_folder, located, packaged, reading
 from nas_gym.data.downloads import Download
@@ -171,7 +171,9 @@ class NB201Task(ListedTask):
         space = ListedSpace(CHOICES, arrays)
         space.snaps = merged  # So that a record names the cell whose results it holds.
         self.metric_names = ("parameters", "latency", *DEVICE_METRICS * len(devices))
-        self.hold(space, arrays, noise, levels if curves else None, carries_on=levels[0] == 1)
+        self.set_results(
+            space, arrays, noise, levels if curves else None, carries_on=levels[0] == 1
+        )
         self.title = f"NB201 {dataset}"
         self.protocol = {"dataset": dataset, "checksum": checksum, "noise": noise}
         self.protocol |= {"isomorphism": merged, "epochs": int(epochs), "multi_fidelity": curves}

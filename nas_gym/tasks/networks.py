@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.errors import ArgumentError, require_extra
 from nas_gym.search.record import Record
 

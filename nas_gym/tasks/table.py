@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.arrays import file_digest
 from nas_gym.data.tabular import existing_file, read_table
 from nas_gym.errors import ArgumentError
@@ -70,7 +70,7 @@ class TableTask(ListedTask):
         if curves:
             runs, levels = sweep.curves(rows, runs)
         arrays = summarise(runs, len(levels or [0]), each_run=noise == "run")
-        self.hold(space, arrays, noise, levels, squash=not legacy)
+        self.set_results(space, arrays, noise, levels, squash=not legacy)
         self.title = path.name if dataset is None else f"{path.name} {dataset}"
         self.cost_unit = sweep.cost_unit(rows) or self.cost_unit
 

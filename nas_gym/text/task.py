@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.data.arrays import digest
 from nas_gym.data.tabular import existing_file
 from nas_gym.errors import ArgumentError, require_extra

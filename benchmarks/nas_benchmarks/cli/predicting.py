@@ -28,7 +28,7 @@ def predict(folder: str, file: str, as_json: bool, **options: Any) -> None:
 
     FILE is a table, or a .txt with a text per line. Prints CSV, with each class's probability.
     """
-    from nas_benchmarks.prediction import predictions
+    from nas_benchmarks.api.prediction import predictions
     from nas_benchmarks.reporting.spreadsheet import write_csv
 
     if as_json:

@@ -67,7 +67,7 @@ def suite(
     Each ENV is followed by its own arguments, and --set is for them all. A family, such as
     NB201-v0, stands for all its data sets, unless dataset=A,B names some.
     """
-    from nas_benchmarks.experiments.suite import suite as run_suite
+    from nas_benchmarks.api.suite import suite as run_suite
 
     entries: list[tuple[str, dict[str, Any]]] = []
     for word in words:

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 
 WINDOW = 50
 

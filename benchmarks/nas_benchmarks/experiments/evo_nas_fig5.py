@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
 
 

@@ -6,13 +6,13 @@ Each model is a search of one random trial, and so the chosen one, whose test sc
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
 
 

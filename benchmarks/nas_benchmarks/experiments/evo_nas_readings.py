@@ -4,10 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import evo_nas as paper
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 
 N = 20
 LEARNERS = ("Neural PQT", "Neural REINFORCE", "Evo-NAS PQT")

@@ -2,13 +2,13 @@
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 
 
 def draw(groups: Groups) -> list[Figure]:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from nas_agents import Agent, make_agent
-from nas_benchmarks.estimates import Claim, Tables
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_benchmarks.experiments.methods import Method, each_on_each
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim, Tables
 from nas_benchmarks.reporting.page import Analysis, write_page
 from nas_benchmarks.runs.naming import ON
 from nas_benchmarks.runs.plan import Compute, Plan, seed_list
@@ -23,9 +23,10 @@ from nas_benchmarks.runs.store import NAME, Run
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.environments import environment
 from nas_benchmarks.study.running import start
-from nas_gym import ArgumentError, checks
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 from nas_gym.search.record import Record
-from nas_gym.search.rules import BUDGETS, checked_budget
+from nas_gym.search.search import BUDGETS, checked_budget
 
 QUICK_SEEDS = 4
 READING_SEEDS = 100  # At most, for the methods of another reading.

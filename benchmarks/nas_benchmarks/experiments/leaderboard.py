@@ -4,16 +4,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from nas_benchmarks.estimates import Tables
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.methods import Benchmarks, Method, each_on_each, listed
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
 from nas_benchmarks.study.environments import environment
-from nas_gym import ArgumentError, NASGymError, checks
+from nas_gym import ArgumentError, NASGymError
+from nas_gym._core import checks
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"

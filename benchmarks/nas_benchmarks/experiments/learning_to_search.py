@@ -15,16 +15,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nas_agents.transfer.policy import UNTRAINED
-from nas_benchmarks.estimates import Claim, Says, Tables
+from nas_benchmarks.api.training import STEPS, train
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import ON
-from nas_benchmarks.training import STEPS, train
-from nas_gym import __version__, checks
+from nas_gym import __version__
+from nas_gym._core import checks
 from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home
 from nas_gym.meta.families import datasets_of, stack_of

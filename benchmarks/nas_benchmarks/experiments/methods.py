@@ -9,7 +9,8 @@ import gymnasium
 
 from nas_agents import Agent
 from nas_benchmarks.runs.naming import ON, as_text
-from nas_gym import ArgumentError, checks
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 from nas_gym.task import find_task
 
 Entry = str | tuple[str, Mapping[str, Any]]  # An environment, or one with its arguments.

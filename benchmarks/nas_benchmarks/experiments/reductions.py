@@ -7,12 +7,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Claim, Says
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments.experiment import Experiment, Reading
 from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim, Says
 from nas_benchmarks.reporting.stats import Floats
 
 BANDIT, EDITOR, TREE = "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0"

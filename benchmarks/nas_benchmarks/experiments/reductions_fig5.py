@@ -1,9 +1,9 @@
 """Reductions paper, Figure 5: an EVAL action against episodes of fixed length."""
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 
 FIXED = {f"H={horizon}": paper.editor(horizon=horizon) for horizon in (7, 12, 21)}
 METHODS = {"EVAL": paper.editor(horizon=256, stop_action=True), **FIXED}

@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Claim
 from nas_benchmarks.experiments import reductions as paper
 from nas_benchmarks.experiments import reductions_fig2
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, trials
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.search.record import Record
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.estimates import Estimate
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.estimates import Estimate
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.text.datasets import DATASETS
 

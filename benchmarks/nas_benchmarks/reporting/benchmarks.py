@@ -7,7 +7,7 @@ from nas_benchmarks.reporting import curves
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
 from nas_benchmarks.runs.results import Results
-from nas_gym import checks
+from nas_gym._core import checks
 from nas_gym.search.record import Record
 
 TRAINED = " (trained on this)"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nas_benchmarks.estimates import number
+from nas_benchmarks.reporting.estimates import number
 from nas_benchmarks.reporting.hypervolume import growing, hypervolume
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.search.record import Record

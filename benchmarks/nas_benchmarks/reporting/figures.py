@@ -14,7 +14,8 @@ from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_o
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
 from nas_benchmarks.runs.results import Results
-from nas_gym import ArgumentError, checks
+from nas_gym import ArgumentError
+from nas_gym._core import checks
 from nas_gym.search.record import Record
 
 _MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the vector figure.

@@ -11,7 +11,7 @@ from nas_benchmarks.reporting import curves, stats, summary
 from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
 from nas_benchmarks.reporting.spreadsheet import write_csv
 from nas_benchmarks.runs.results import Results, metrics_at
-from nas_gym import checks
+from nas_gym._core import checks
 
 if TYPE_CHECKING:
     import pandas

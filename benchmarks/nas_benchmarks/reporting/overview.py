@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.estimates import Estimate, number
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark
+from nas_benchmarks.reporting.estimates import Estimate, number
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, cells
 

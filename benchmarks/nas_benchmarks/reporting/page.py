@@ -14,9 +14,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nas_benchmarks.estimates import Best, naming_the_best
 from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
+from nas_benchmarks.reporting.estimates import Best, naming_the_best
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text, numbered

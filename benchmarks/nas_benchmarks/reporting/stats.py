@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nas_benchmarks.estimates import Estimate
+from nas_benchmarks.reporting.estimates import Estimate
 
 Floats = NDArray[np.float64]
 LEVEL, RESAMPLES = 0.95, 2000

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nas_benchmarks.estimates import Claim, Estimate, number
 from nas_benchmarks.reporting import classes, curves, stats, trials
 from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.estimates import Claim, Estimate, number
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table, cells
 from nas_benchmarks.runs.naming import as_text, problem

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from nas_benchmarks.estimates import Best, Estimate, digits_for
+from nas_benchmarks.reporting.estimates import Best, Estimate, digits_for
 
 BEST = "Bold: the best, and all that cannot be told from it (Welch's test, Holm's correction, 5%)."
 CAUTION = "Beside (skewed) or (tied), the interval may be too narrow: run more seeds."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_benchmarks.estimates import digits_for, number
+from nas_benchmarks.reporting.estimates import digits_for, number
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text

@@ -11,7 +11,7 @@ from nas_benchmarks.runs.store import Run
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done, Executor
 from nas_gym.search.record import Evaluation
-from nas_gym.search.rules import Search
+from nas_gym.search.search import Search
 
 
 class Diverged(BaseException):

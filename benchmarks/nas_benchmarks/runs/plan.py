@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nas_gym import ArgumentError, checks
-from nas_gym.search.about import stored_name
+from nas_gym import ArgumentError
+from nas_gym._core import checks
+from nas_gym.search.task_info import stored_name
 
 MAX_SEEDS, MAX_WORKERS = 100_000, 4096
 

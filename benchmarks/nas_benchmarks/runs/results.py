@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.estimates import Claim, Tables, naming_the_best
+from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best
 from nas_benchmarks.runs.naming import ON, by_benchmark, numbered
 from nas_benchmarks.runs.store import NAME, Run
 from nas_gym import ArgumentError, DataError

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from nas_benchmarks.runs.partial_record import partial_record, uncharged_epochs
 from nas_benchmarks.runs.plan import Compute, Plan, as_json
-from nas_benchmarks.runs.under_way import uncharged_epochs, under_way
 from nas_gym import DataError
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
@@ -301,5 +301,5 @@ class Run:
                     stored = [entry for _, entry in self.evaluations(blank.agent, seed, False)]
                     if blank.about.fidelity:
                         stored += uncharged_epochs(stored, self.outcomes(blank.agent, seed, False))
-                    found |= {int(seed): under_way(blank, int(seed), stored)} if stored else {}
+                    found |= {int(seed): partial_record(blank, int(seed), stored)} if stored else {}
         return sorted(found.values(), key=lambda record: record.seed or 0)

@@ -11,16 +11,16 @@ from typing import cast
 import gymnasium
 import numpy as np
 
-from nas_agents.parts.searcher import Result, Searcher
 from nas_agents.proposing import ProposingAgent
+from nas_agents.proposing.searcher import Result, Searcher
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
+from nas_gym._core.rewards import Rewards
 from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome, Trial
-from nas_gym.rewards import Rewards
 from nas_gym.search.executors import Done
 from nas_gym.search.record import Evaluation
-from nas_gym.search.rules import Search
+from nas_gym.search.search import Search
 
 
 class ChargedSearcher(Searcher):

@@ -10,7 +10,7 @@ import gymnasium
 from nas_agents.base import VectorAgent, search_of
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
-from nas_gym.search.rules import Search, SearchOver
+from nas_gym.search.search import Search, SearchOver
 
 
 class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):

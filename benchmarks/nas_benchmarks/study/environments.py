@@ -7,10 +7,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from nas_gym import ENV_IDS, ArgumentError, Objective, checks
-from nas_gym.arguments import set_up
+from nas_gym import ENV_IDS, ArgumentError, Objective
+from nas_gym._core import checks
+from nas_gym._core.arguments import set_up
+from nas_gym._core.episodes import WHOLE_SEARCHES
 from nas_gym.env import NASEnv
-from nas_gym.episodes import WHOLE_SEARCHES
 from nas_gym.objective import ENTRY_POINTS, name_in
 from nas_gym.task import SHORT_NAMES, Task
 

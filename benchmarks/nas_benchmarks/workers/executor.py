@@ -4,11 +4,11 @@ import re
 from functools import partial
 
 from nas_benchmarks.workers.pool import Job, Lost, Pool
+from nas_gym._core.trials import prepare
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.task import TrainedTask
-from nas_gym.trials import prepare
 
 _DEVICE_FAULT = re.compile(r"cuda|cudnn|cublas|nccl|\bhip\b|\bxla|out of memory", re.IGNORECASE)
 

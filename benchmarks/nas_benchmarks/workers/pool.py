@@ -15,7 +15,7 @@ import cloudpickle
 from nas_benchmarks.workers.context import capture
 from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError, NASGymError
-from nas_gym.calling import PAUSED
+from nas_gym._core.calling import PAUSED
 
 ATTEMPTS = 2  # A job whose worker dies gets another: the job itself may not be to blame.
 _TICK_SECONDS = 0.2

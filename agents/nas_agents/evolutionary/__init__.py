@@ -1,0 +1,1 @@
+"""Populations and mutations, for the agents that breed architectures."""

@@ -1,0 +1,116 @@
+"""The ageing population and tournaments of regularized evolution (Real et al., 2018)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nas_agents.neural.learning import searches_that_fit
+from nas_gym._core import checks
+from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers, kernel
+from nas_gym.kernels.streams import below, seed_streams, uniform
+from nas_gym.space import Space
+
+
+@dataclass(frozen=True)
+class PopulationSettings:
+    population: int = 500
+    tournament: int = 50  # Drawn with replacement.
+    initial: int = 1  # Valid uniform samples before the first tournament.
+    fresh: float = 0.0  # The chance of a uniform sample instead of a child (reductions paper, A.4).
+    keep: float = 0.7  # The chance that resampling keeps each of the parent's choices.
+
+    def __post_init__(self) -> None:
+        for name in ("population", "tournament", "initial"):
+            checks.integer(name, getattr(self, name), 1, 100_000)
+        checks.number("fresh", self.fresh, 0, 1)
+        checks.number("keep", self.keep, 0, 1)
+
+
+def populations_that_fit(space: Space, settings: PopulationSettings) -> int:
+    return searches_that_fit(settings.population * len(space.sizes))
+
+
+class _Ring(NamedTuple):
+    members: Array
+    rewards: Array
+    added: Array  # How many ever were.
+
+
+class _Draw(NamedTuple):
+    streams: Array
+    choices: Array
+    parents: Array
+    fresh: Array
+
+
+class Population:
+    """The latest valid proposals of each search, in a ring, so that the oldest goes first."""
+
+    def __init__(self, space: Space, seeds: Sequence[int], settings: PopulationSettings) -> None:
+        rows, length = len(seeds), len(space.sizes)
+        self._space = space
+        self._rules = (int(settings.tournament), int(settings.initial), float(settings.fresh))
+        self._ring = _Ring(
+            members=np.zeros((rows, settings.population, length), np.int16),
+            rewards=np.zeros((rows, settings.population)),
+            added=np.zeros(rows, np.int64),
+        )
+        self.streams = seed_streams(seeds, "evolution")
+        self.choices = np.zeros((rows, length), np.int64)
+        self.parents = np.zeros(rows, np.bool_)
+        self._draw = _Draw(self.streams, self.choices, self.parents, fresh=self.parents.copy())
+
+    def select(self, active: Array) -> None:
+        """Fill `choices` with tournament winners, flagged in `parents`, or uniform samples."""
+        if _select(flags(active), *self._rules, self._ring, self._draw):
+            self._space.sample(self.streams, self._draw.fresh, self.choices)
+
+    def add(self, rows: Array, choices: Array, reward: Array) -> None:
+        _add(flags(rows), integers(choices), floats(reward), self._ring)
+
+
+@hot_kernel
+def _select(
+    active: Array, tournament: int, initial: int, fresh_chance: float, ring: _Ring, draw: _Draw
+) -> bool:
+    """Returns whether any row needs a uniform sample."""
+    members, rewards, added = ring
+    streams, choices, parents, fresh = draw
+    any_fresh = False
+    for row in range(len(active)):
+        fresh[row] = active[row] and (added[row] < initial or uniform(streams, row) < fresh_chance)
+        parents[row] = active[row] and not fresh[row]
+        any_fresh |= fresh[row]
+        if parents[row]:
+            size = min(added[row], rewards.shape[1])
+            winner, best = 0, -np.inf
+            for _ in range(tournament):
+                entrant = below(streams, row, size)
+                if rewards[row, entrant] > best:
+                    winner, best = entrant, rewards[row, entrant]
+            for c in range(choices.shape[1]):
+                choices[row, c] = members[row, winner, c]
+    return any_fresh
+
+
+@hot_kernel
+def _add(rows: Array, choices: Array, reward: Array, ring: _Ring) -> None:
+    members, rewards, added = ring
+    for row in range(len(rows)):
+        if rows[row]:
+            oldest = added[row] % rewards.shape[1]
+            rewards[row, oldest] = reward[row]
+            for c in range(choices.shape[1]):
+                members[row, oldest, c] = choices[row, c]
+            added[row] += 1
+
+
+@kernel
+def flag_for_resampling(parents: Array, keep: float, streams: Array, redraw: Array) -> None:
+    """Keep each of a parent's choices with probability `keep` (Evo-NAS paper, 4)."""
+    for row in range(len(parents)):
+        if parents[row]:
+            for c in range(redraw.shape[1]):
+                redraw[row, c] = uniform(streams, row) >= keep

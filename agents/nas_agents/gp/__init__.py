@@ -1,0 +1,1 @@
+"""Bayesian optimisation's parts: a Gaussian process, candidates and the acquisition function."""

@@ -1,0 +1,89 @@
+"""How promising candidates are: the expected gain, times the chance of meeting the limits."""
+
+from functools import partial
+
+import numpy as np
+
+from nas_agents.gp.encoding import Encoding
+from nas_agents.gp.gaussian_process import GaussianProcess, Prior
+from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
+from nas_agents.gp.surrogate import Surrogate, half_ranked, normal_scores, unskewed
+from nas_agents.proposing.aims import Aims
+from nas_gym.goals import non_dominated
+from nas_gym.kernels.jit import Array
+
+
+def _surrogate(encoding: Encoding, of_score: bool, for_front: bool) -> Surrogate:
+    """Scores over lists are noisy. Metrics hardly are, and along fine choices a score has narrow
+    ridges, on which a few choices matter far more than the others."""
+    weights, spreads = encoding.priors, encoding.votes**-0.5
+    if encoding.fine:
+        prior = Prior(5 * weights, 1.4 * spreads, noise=0.01, noise_spread=1.5, matern=True)
+    elif of_score:
+        prior = Prior(weights, 0.6 * spreads)
+    else:
+        prior = Prior(weights, 1.2 * spreads, noise=0.01, noise_spread=1.5)
+    warp = half_ranked if encoding.fine or for_front else normal_scores
+    process = GaussianProcess(encoding.widths, prior)
+    return Surrogate(process, warp if of_score else unskewed, steps=3 if encoding.fine else 1)
+
+
+class Acquisition:
+    """A surrogate for each column of the aims, and one for whether a result lacks a metric."""
+
+    def __init__(self, encoding: Encoding, aims: Aims, exploration: float) -> None:
+        self._aims, self._exploration = aims, exploration
+        self._scored = np.array(aims.names) == "score"
+        self._models = [_surrogate(encoding, each, aims.objectives > 1) for each in self._scored]
+        self._lack = _surrogate(encoding, of_score=False, for_front=False)
+
+    def fit(self, features: Array, results: Array, waiting: Array) -> None:
+        """`waiting` has the features of what is still being scored."""
+        aims, known = self._aims, np.isfinite(results)
+        lacking = ~known[:, ~self._scored].all(1)
+        self._lacks, self._modelled = lacking.any(), known.any(0).all()
+        if self._lacks:
+            self._lack.fit(features, lacking.astype(float), waiting)
+        if not self._modelled:
+            return
+        believed = []
+        for k, model in enumerate(self._models):
+            rows = known[:, k] | self._scored[k]  # A failure is the worst of scores.
+            believed.append(model.fit(features[rows], results[rows, k], waiting))
+        both = np.vstack([results, np.column_stack(believed)])
+        within = aims.excess(both) == 0
+        self._found = within.any()
+        if self._found and aims.objectives == 1:
+            self._best = self._models[0].process.fitted()[within].min()
+        elif self._found:
+            vectors = both[within, : aims.objectives]
+            front = vectors[non_dominated(vectors)]
+            self._region = NonDominatedRegion.of(
+                front, _reference(front, results[:, : aims.objectives])
+            )
+
+    def __call__(self, features: Array) -> Array:
+        value, count = np.ones(len(features)), self._aims.objectives
+        if self._lacks:
+            value *= self._lack.chance_below(0.5, *self._lack.process.predict(features))
+        if not self._modelled:
+            return value
+        predictions = (model.process.predict(features) for model in self._models)
+        beliefs = [(mean, deviation * self._exploration) for mean, deviation in predictions]
+        for k, bound in enumerate(self._aims.bounds, count):
+            value *= self._models[k].chance_below(bound, *beliefs[k])
+        if self._found and count == 1:
+            value *= expected_improvement(self._best, *beliefs[0])
+        elif self._found:
+            reaches = [partial(self._models[k].reach, *beliefs[k]) for k in range(count)]
+            value *= self._region.expected_gain(reaches)
+        return value
+
+
+def _reference(front: Array, vectors: Array) -> Array:
+    """A point a little past the worst results, leaving out disasters that are not on the front."""
+    seen = [column[np.isfinite(column)] for column in vectors.T]
+    best, middle, worst = np.array([(c.min(), np.median(c), c.max()) for c in seen]).T
+    worst = np.maximum(np.minimum(worst, middle + 20 * (middle - best)), front.max(0))
+    reference: Array = worst + 0.1 * np.where(worst > best, worst - best, 1)
+    return reference

@@ -1,0 +1,1 @@
+"""The policies that the policy-gradient agents train, as Numba kernels."""

@@ -1,1 +1,0 @@
-"""What several agents are made of."""

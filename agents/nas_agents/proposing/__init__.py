@@ -1,0 +1,64 @@
+"""Agents that propose whole architectures: many searches in step, or one by ask and tell."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import gymnasium
+
+from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
+from nas_agents.proposing.proposer import InFull, Proposer
+from nas_agents.proposing.searcher import Proposal, Searcher
+from nas_gym import Objective
+from nas_gym._core import checks
+from nas_gym._core.choices import checked_choices
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.space import Space
+
+__all__ = ["Proposal", "Proposer", "ProposingAgent", "Searcher"]
+
+
+class ProposingAgent(VectorAgent[S]):
+    """Write `proposer`, and the agent runs in batches, by ask and tell, and on parallel workers."""
+
+    reductions: ClassVar[Sequence[str]] = ("bandit",)
+    keeps_arrays: ClassVar[bool] = True
+    knows_fidelity: ClassVar[bool] = False  # If not, it never sees that choice, and trains in full.
+
+    @abstractmethod
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: S) -> Proposer:
+        """The state of a search for each seed."""
+
+    def proposer_for(self, problem: Problem, seeds: Sequence[int]) -> Proposer:
+        """`proposer`, with the settings in force."""
+        space, settings = problem.space, self.settings(problem)
+        if isinstance(space, FidelitySpace) and not self.knows_fidelity:
+            inner = self.proposer(replace(problem, space=space.base), seeds, settings)
+            return InFull(inner, len(seeds), space)
+        return self.proposer(problem, seeds, settings)
+
+    def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
+        proposer = self.proposer_for(problem_of(envs), seeds)
+        search = search_of(envs)
+        envs.reset(seed=list(seeds))  # type: ignore[arg-type]
+        while not search.stopped:
+            _, reward, _, _, info = envs.step(proposer.ask(search.active))
+            proposer.tell(reward, info)
+
+    def start(self, space: Any, seed: int = 0) -> Searcher:
+        """Begin a search whose trials the caller runs, through `ask` and `tell`.
+
+        `space` is a dictionary of choices, a `Space`, an `Objective` or a bandit environment.
+        """
+        if isinstance(space, Mapping):
+            space = Space(checked_choices(space), merge_repeats=True)
+        elif isinstance(space, Objective):
+            space = gymnasium.make(space.spec)
+        if isinstance(space, Space):
+            space = Problem(space)
+        elif getattr(getattr(space, "unwrapped", None), "reduction", None) != "bandit":
+            accepted = "a dictionary of choices, an Objective or a bandit environment"
+            checks.refuse("space", accepted, space)
+        problem, seed = problem_of(space), checks.integer("seed", seed, 0, checks.MAX_SEED)
+        return Searcher(problem, self.proposer_for(problem, [seed]))

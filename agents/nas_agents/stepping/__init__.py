@@ -1,0 +1,1 @@
+"""Helpers for agents that step an environment themselves."""

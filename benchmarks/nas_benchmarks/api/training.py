@@ -1,0 +1,139 @@
+"""Making the folder with which `portfolio`, `bayes` and `learned` use past data sets."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nas_agents.portfolio import greedy_list
+from nas_agents.transfer.folder import Trained, load
+from nas_agents.transfer.past import Embedding, completed, plain_choices
+from nas_agents.transfer.prior import CAPACITY, fit_kernel, on_scales
+from nas_agents.transfer.reinforcement import PAIRS, Reinforcement
+from nas_gym import ArgumentError
+from nas_gym._core import checks
+from nas_gym.data.progress import progress_bar
+from nas_gym.space import Space
+
+AGENTS = ("portfolio", "bayes", "learned")
+STEPS = 200_000
+CHECKPOINTS = 4
+
+
+def train(
+    env: str,
+    agent: str = "learned",
+    *,
+    out: str | os.PathLike[str],
+    datasets: str | Sequence[str] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    queries: int = 50,
+    steps: int = STEPS,
+    minutes: float | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Trained:
+    """Learn from the data sets of a lookup environment, for an agent's setting `trained`.
+
+    >>> train("NBGraph-v0", datasets=["cora", "citeseer", "pubmed"], out="policy")
+    >>> search("NBGraph-v0", make_agent("learned", trained="policy"), env_kwargs={"dataset": "cs"})
+
+    Args:
+        agent: "portfolio", "bayes" or "learned". A folder for "learned" serves all three.
+        out: A new or empty folder. It always holds the best policy so far, so Ctrl-C loses little.
+        datasets: By default, all that the environment has.
+        queries: The length of the searches that the policy trains on.
+        steps: Trials in all those searches together. With 0, the policy stays untrained.
+        minutes: Stop by then, even with steps left. Otherwise the seed repeats the folder exactly.
+
+    Returns:
+        What the folder holds, with its `datasets` and the facts of its `training`.
+    """
+    limit = math.inf if minutes is None else 60 * checks.positive("minutes", minutes)
+    deadline, folder = time.monotonic() + limit, Path(out).expanduser()
+    checks.one_of("agent", agent, AGENTS)
+    training = {
+        "agent": agent,
+        "env": env,
+        "queries": checks.integer("queries", queries, 2, CAPACITY),
+        "seed": checks.integer("seed", seed, 0, 2**63),
+    }
+    steps = checks.integer("steps", steps, 0, 10**10)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ArgumentError(f"{folder} is not an empty folder: choose another, or remove it")
+
+    envs: Any = gymnasium.make_vec(
+        "LearnToSearch-v0",
+        2 * PAIRS,
+        env=env,
+        env_kwargs=env_kwargs,
+        datasets=datasets,
+        queries=queries,
+    )
+    stack, space = envs.searches.stack, envs.search_space
+    if agent == "learned" and len(stack.parts) < 2:
+        raise ArgumentError("learned needs two data sets or more: it practises on each in turn")
+    # A space describes only its own architectures, and these data sets may have different ones.
+    space = space if stack.alike else Space(space.choices)
+    with threadpool_limits(1, "blas"):  # Faster at this size, and the same on any machine.
+        rng, architectures = np.random.default_rng(seed), stack.architectures
+        # Failed and diverged runs count as the worst ordinary one, or they would swamp the prior.
+        scores = completed(space, architectures, np.maximum(stack.scores, stack.ranges[:, :1]))
+        past, embed = on_scales(scores), Embedding(space, space.names, architectures)
+        kernel = fit_kernel(past, lambda rows: embed(architectures[rows]), embed.widths, rng)
+        choices, portfolio = plain_choices(space), greedy_list(past, rng)
+        trained = Trained(
+            folder, list(stack.parts), choices, architectures, scores, portfolio, kernel
+        )
+        if agent != "learned":
+            replace(trained, training=training).save()
+            return load(agent, folder)
+        embed.weigh(kernel.weights)
+        learner = Reinforcement(envs, trained, ~np.isnan(stack.scores), embed, seed)
+        with progress_bar(
+            "training", steps, unit="step", unit_scale=True, disable=not (progress and steps)
+        ) as bar:
+            for policy, facts in _better_policies(learner, steps, deadline, bar.update):
+                replace(trained, policy=policy, training=training | facts).save()
+                if "return" in facts:
+                    bar.set_postfix_str(f"best return {facts['return']:.6f}")
+    return load(agent, folder)
+
+
+def _better_policies(
+    learner: Reinforcement, steps: int, deadline: float, count: Callable[[int], object]
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The best policy so far and its facts: at the start, and at each checkpoint."""
+
+    def out_of_time() -> bool:
+        return time.monotonic() > deadline
+
+    best, facts = learner.policy, dict[str, Any](steps=0, policy_from_step=0)
+    yield best, facts
+    began = time.monotonic()
+    if not steps or math.isnan(first := learner.judge(best, out_of_time)):
+        return
+    last_call = deadline - 1.5 * (time.monotonic() - began)  # Leaves time for one more judgement.
+    facts |= {"untrained_return": first, "return": first}
+    yield best, facts
+    for checkpoint in range(1, CHECKPOINTS + 1):
+        while learner.steps < steps * checkpoint / CHECKPOINTS and time.monotonic() < last_call:
+            before = learner.steps
+            learner.round()
+            count(min(learner.steps, steps) - before)
+        if learner.steps > facts["steps"]:
+            facts["steps"] = learner.steps
+            if (found := learner.judge(learner.policy, out_of_time)) > facts["return"]:
+                best, facts["return"], facts["policy_from_step"] = (
+                    learner.policy,
+                    found,
+                    learner.steps,
+                )
+            yield best, facts

@@ -1,0 +1,87 @@
+"""An environment's arguments, shared out between its task and its reduction."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from nas_gym._core import checks
+from nas_gym._core.rewards import REWARDS
+from nas_gym.errors import ArgumentError
+from nas_gym.goals import Goal
+from nas_gym.objective import Objective
+from nas_gym.reductions import REDUCTIONS, Editor, Reduction, reduction_class
+from nas_gym.space import Space
+from nas_gym.task import Task, find_task
+
+# A task, its class, an objective, or the name under which one of these is imported.
+AnyTask = str | Task | type[Task] | Objective
+_COMMON = {"limit": None, "objectives": None, "observation": "flat"}
+
+
+def arguments_of(cls: type) -> dict[str, Any]:
+    """The environment arguments of a task or a reduction, with their defaults."""
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    given = ("space", "rows") if issubclass(cls, Reduction) else ()
+    return {p.name: p.default for p in named if p.name not in given}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that an environment is made of, checked, with its task built."""
+
+    task: Task
+    reduction: type[Reduction]
+    settings: dict[str, Any]  # The reduction's.
+    reward: str
+    goal: Goal
+    observation: str
+
+    def arguments(self) -> dict[str, Any]:
+        """Those that make the same environment, with no data loaded again."""
+        parts = {"task": self.task, "reduction": self.reduction, "reward": self.reward}
+        return parts | self.settings | self.goal.protocol | {"observation": self.observation}
+
+
+def set_up(
+    task: AnyTask,
+    reduction: object = "bandit",
+    reward: str | None = None,
+    *,
+    format_1: bool = False,
+    **arguments: Any,
+) -> Setup:
+    """All is checked before data loads. `format_1` is for a run that began under that format."""
+    reducer: Any = reduction_class(reduction)
+    found: Any = find_task(task) if isinstance(task, str) else task
+    if isinstance(found, Objective):
+        found, arguments = find_task("objective"), arguments | {"objective": found}
+    built, is_class = isinstance(found, Task), isinstance(found, type) and issubclass(found, Task)
+    if not built and not is_class:
+        checks.refuse(f"the task {task}", "a nas_gym.Objective or a Task", found)
+    of_task, of_reduction = {} if built else arguments_of(found), arguments_of(reducer)
+    for key in arguments_of(Editor):
+        if key in arguments and key not in of_reduction | of_task:
+            raise ArgumentError(f"{key} is accepted only with reduction='editor'")
+    accepted = [*of_task, *of_reduction, "reduction", "reward", *_COMMON, "render_mode"]
+    checks.known_keys("this environment", arguments, accepted)
+
+    def share(names: dict[str, Any]) -> dict[str, Any]:
+        return {key: arguments.pop(key) for key in names if key in arguments}
+
+    given, settings, common = share(of_task), share(of_reduction), _COMMON | share(_COMMON)
+    goal = Goal.parse(common["limit"], common["objectives"])
+    observation = checks.one_of("observation", common["observation"], ("flat", "graph"))
+    if reward is not None:
+        checks.one_of("reward", reward, ["raw"] if goal.objectives else REWARDS)
+    if not built:
+        if reducer in REDUCTIONS.values():
+            reducer(Space({"any": (0, 1)}), 1, **settings)
+        for name, default in of_task.items():
+            if default is inspect.Parameter.empty and name not in given:
+                raise ArgumentError(f"the task {found.name} needs the argument {name}")
+        found = found(**given | (found.format_1_arguments if format_1 else {}))
+    if not isinstance(getattr(found, "space", None), Space):
+        raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
+    usual = "raw" if goal.objectives else found.default_reward
+    return Setup(found, reducer, settings, reward or usual, goal, observation)

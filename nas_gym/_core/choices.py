@@ -1,0 +1,242 @@
+"""Named choices, with the conditions that switch some off and the rule that forbids others."""
+
+import graphlib
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas_gym._core import checks
+from nas_gym._core.ranges import Ordered
+from nas_gym.errors import ArgumentError
+
+MAX_CHOICES, MAX_VALUES = 256, 4096
+INACTIVE = -1
+_PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
+# For a choice, the values of other choices under which it has an effect.
+Conditions: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+
+def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[Any]]:
+    """A user's choices, each as a range or a tuple."""
+    if not isinstance(choices, Mapping) or not 1 <= len(choices) <= MAX_CHOICES:
+        checks.refuse("choices", f"a dictionary of 1 to {MAX_CHOICES} named lists", choices)
+    listed: dict[str, Sequence[Any]] = {}
+    for name, values in choices.items():
+        ordered = hasattr(values, "__getitem__") and not isinstance(values, str | bytes | Mapping)
+        if not ordered or not 1 <= len(values) <= MAX_VALUES:  # type: ignore[arg-type]
+            accepted = f"a list of 1 to {MAX_VALUES:,} values, an Int or a Float"
+            checks.refuse(f"the choice {name!r}", accepted, values)
+        checks.text("each choice's name", name)
+        listed[name] = values if isinstance(values, Ordered) else tuple(map(checks.plain, values))
+    return listed
+
+
+class Choices:
+    """The part of a `Space` that needs no compiler.
+
+    An architecture is a row of integers: for each choice, the place of its value in the list.
+    """
+
+    def __init__(
+        self,
+        choices: Mapping[str, Sequence[object]],
+        conditions: Conditions | None = None,
+        allowed: Callable[..., object] | None = None,
+        merge_repeats: bool = False,
+    ) -> None:
+        self.choices = dict(choices)
+        self.names = tuple(choices)
+        self.values = tuple(tuple(values) for values in choices.values())
+        self.sizes = np.array([len(values) for values in self.values], np.int64)
+        # In a one-hot vector, choice c takes the places from offsets[c] up to offsets[c + 1].
+        self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
+        # For a range, where each value lies from 0 to 1. For a plain list, None.
+        self.positions = tuple(
+            values.positions if isinstance(values, Ordered) else None for values in choices.values()
+        )
+        for name, size in zip(self.names, self.sizes, strict=True):
+            if not 1 <= size < 2**15:
+                raise ArgumentError(f"the choice {name!r} has {size:,} values, not 1 to 32,767")
+        # For a choice that lists a value twice, the first place of each value.
+        self._firsts = {
+            c: np.array(firsts)
+            for c, values in enumerate(self.values)
+            if merge_repeats or self.positions[c] is not None
+            if (firsts := first_places(values)) != list(range(len(values)))
+        }
+        self._switches = self._switches_of(conditions or {})
+        self._allowed = allowed
+        self._wanted = () if allowed is None else self._parameters_of(allowed)
+        if allowed is not None:
+            self._find_allowed()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.names)} choices>"
+
+    @property
+    def plain(self) -> bool:
+        """Whether every row of integers is an allowed architecture of its own."""
+        return not (self._firsts or self._switches or self._allowed)
+
+    def _switches_of(self, conditions: Conditions) -> list[tuple[int, int, NDArray[np.bool_]]]:
+        """A choice, its parent and the parent's values that switch it on. Parents come first."""
+        shaped = isinstance(conditions, Mapping)
+        if not shaped or not all(isinstance(each, Mapping) for each in conditions.values()):
+            checks.refuse("conditions", 'like {"momentum": {"optimizer": ["sgd"]}}', conditions)
+        for name in itertools.chain(conditions, *conditions.values()):
+            checks.one_of("each name in conditions", name, self.names)
+        try:
+            order = list(graphlib.TopologicalSorter(conditions).static_order())
+        except graphlib.CycleError as error:
+            circle = " needs ".join(reversed(error.args[1]))
+            raise ArgumentError(f"the conditions are circular: {circle}") from None
+        return [
+            (self.names.index(name), self.names.index(parent), self._flags(name, parent, wanted))
+            for name in order
+            for parent, wanted in conditions.get(name, {}).items()
+        ]
+
+    def _flags(self, name: str, parent: str, wanted: Any) -> NDArray[np.bool_]:
+        values = self.values[self.names.index(parent)]
+        if isinstance(wanted, Ordered):
+            flags = [isinstance(v, Real) and wanted[0] <= v <= wanted[-1] for v in values]
+        else:
+            listed = wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
+            for value in () if isinstance(wanted, range) else listed:
+                if not any(_equal(value, known) for known in values):
+                    raise ArgumentError(
+                        f"the condition on {name!r} names {value!r}, not a value of {parent!r}"
+                    )
+            flags = [any(_equal(value, known) for value in listed) for known in values]
+        if not any(flags):
+            raise ArgumentError(f"{name!r} is never active: no value of {parent!r} switches it on")
+        return np.array(flags)
+
+    def _parameters_of(self, allowed: Callable[..., object]) -> Sequence[str] | None:
+        """The choices that the function takes by name, or None if it takes one dictionary."""
+        with suppress(TypeError, ValueError):
+            signature = inspect.signature(allowed)
+            for names in (
+                self.names,
+                [name for name in self.names if name in signature.parameters],
+            ):
+                with suppress(TypeError):
+                    signature.bind(**dict.fromkeys(names))
+                    return names
+            signature.bind({})
+            return None
+        checks.refuse("allowed", f"a function of some of {', '.join(self.names)}", allowed)
+
+    def _find_allowed(self) -> None:
+        tried: Iterable[Sequence[int]] = itertools.product(*map(range, self.sizes))
+        what = "every combination of the choices"
+        if math.prod(self.sizes.tolist()) > _PROBES:
+            drawn = np.random.default_rng(0).integers(self.sizes, size=(_PROBES, len(self.sizes)))
+            tried = [*drawn[:-2].tolist(), [0] * len(self.sizes), (self.sizes - 1).tolist()]
+            what = f"all of {_PROBES:,} random combinations"
+        if not any(map(self.allows, tried)):
+            raise ArgumentError(f"nothing is allowed: the function `allowed` rejects {what}")
+
+    def allows(self, choices: Sequence[int]) -> bool:
+        """What the user's function `allowed` says of one architecture."""
+        if self._allowed is None:
+            return True
+        values = self.values_of(choices)
+        try:
+            if self._wanted is None:
+                return bool(self._allowed(values))
+            return bool(self._allowed(**{name: values[name] for name in self._wanted}))
+        except Exception as error:
+            raise ArgumentError(f"allowed raised {error!r} on {values}") from error
+
+    def canonical(self, choices: NDArray[Any]) -> NDArray[Any]:
+        """One encoding for each valid architecture, with -1 for a choice that has no effect."""
+        return self._merged(choices)
+
+    def _merged(self, choices: NDArray[Any]) -> NDArray[Any]:
+        if not self._firsts and not self._switches:
+            return choices
+        merged = choices.copy()
+        for c, firsts in self._firsts.items():
+            merged[:, c] = firsts[merged[:, c]]
+        for c, parent, flags in self._switches:
+            merged[(merged[:, parent] == INACTIVE) | ~flags[merged[:, parent]], c] = INACTIVE
+        return merged
+
+    def switches(self) -> list[tuple[int, int, list[int]]]:
+        """Each condition as a choice, its parent, and the parent's places that switch it on."""
+        return [(c, parent, np.flatnonzero(on).tolist()) for c, parent, on in self._switches]
+
+    def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
+        """An architecture by name, with None for an inactive choice. Containers are copies."""
+        places = self._merged(np.array([choices]))[0].tolist()
+        return {
+            name: None if k == INACTIVE else _copied(values[k])
+            for name, values, k in zip(self.names, self.values, places, strict=True)
+        }
+
+    def places_of(self, values: Mapping[str, Any]) -> list[int]:
+        """The reverse. Inactive choices may be left out; a range gives its nearest point."""
+        if not isinstance(values, Mapping):
+            checks.refuse("an architecture", "a dictionary of values by name", values)
+        checks.known_keys("this space", values, self.names)
+        found = [
+            _place(listed, values[name]) if name in values else None
+            for name, listed in self.choices.items()
+        ]
+        places = [place or 0 for place in found]
+        for name, place, k in zip(
+            self.names, found, self._merged(np.array([places]))[0], strict=True
+        ):
+            if place is None and k != INACTIVE:
+                if name not in values:
+                    raise ArgumentError(f"{dict(values)} lacks a value for {name!r}")
+                checks.refuse(name, f"one of {self.choices[name]!r:.200}", values[name])
+        return places
+
+
+def _place(listed: Sequence[Any], value: Any) -> int | None:
+    if isinstance(listed, Ordered):
+        inside = isinstance(value, Real) and listed[0] <= value <= listed[-1]
+        return int(np.abs(np.subtract(listed.values, value)).argmin()) if inside else None
+    equal = [k for k, known in enumerate(listed) if _equal(known, value)]
+    return min(equal, key=lambda k: type(listed[k]) is not type(value), default=None)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    with suppress(ValueError, TypeError, RuntimeError):  # Arrays and tensors have no truth value.
+        return a is b or bool(a == b)
+    return False
+
+
+def first_places(values: Sequence[Any]) -> list[int]:
+    """Where each value is first listed. 1, 1.0 and True are three values, inside lists too."""
+
+    def identity(value: Any) -> object:
+        if isinstance(value, list | tuple):
+            return type(value), *map(identity, value)
+        if isinstance(value, dict):
+            return type(value), *map(identity, value.items())
+        return (type(value), value) if isinstance(value, str | int | float) else id(value)
+
+    seen: dict[object, int] = {}
+    return [seen.setdefault(identity(value), place) for place, value in enumerate(values)]
+
+
+def _copied(value: Any) -> Any:
+    """So that a trial which changes a list or dictionary changes it for itself alone."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    if isinstance(value, dict):
+        copy = value.copy()
+        for key in copy:
+            copy[key] = _copied(copy[key])
+        return copy
+    return value.copy() if isinstance(value, list | set | bytearray | np.ndarray) else value

@@ -1,0 +1,100 @@
+"""A reduction in front of an evaluator, over a batch of rows. Both environments are views of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import nas_gym
+from nas_gym._core.arguments import Setup
+from nas_gym._core.evaluator import Evaluator, TaskEvaluator
+from nas_gym._core.rewards import Rewards
+from nas_gym.errors import ArgumentError
+from nas_gym.kernels.jit import Array
+from nas_gym.kernels.streams import seed_streams
+from nas_gym.reductions import BAD_ACTION, reduction_name
+
+WHOLE_SEARCHES = (
+    "an episode of this environment is a whole search, with no cache or record: train on it with "
+    "nas-gym train, and search or compare on the environment that it wraps"
+)
+
+
+class Episodes:
+    """After `step`, `rewards` describes the episodes that it ended, and has 0 elsewhere."""
+
+    whole_searches = False  # Whether an episode is a search of its own, and not one proposal.
+
+    def __init__(self, rows: int, setup: Setup) -> None:
+        self.setup, self.task = setup, setup.task
+        reducer: Any = setup.reduction
+        self.reduction = reducer(self.task.space, rows, **setup.settings)
+        self.bare = TaskEvaluator(self.task, rows, setup.goal)
+        self.evaluator: Evaluator = self.bare  # A search wrapper lends its search during its calls.
+        self.rewards = Rewards(self.bare, setup.reward)
+        self.every_row = np.ones(rows, np.bool_)
+        # Apart from the task's noise, so that a cache hit, which draws none, leaves it alone.
+        self._starts = np.zeros(rows, np.uint64)
+        self._graph = setup.observation == "graph"
+        if self._graph and not self.reduction.actions:
+            raise ArgumentError("observation='graph' needs a sequential reduction, such as editor")
+        self.protocol = {
+            "task": self.task.name,
+            **self.task.protocol,
+            **({"minimise": True} if self.task.minimise else {}),
+            "reduction": reduction_name(reducer),
+            **setup.settings,
+            **self.reduction.settings,
+            **({"observation": "graph"} if self._graph else {}),
+            "reward": setup.reward,
+            **setup.goal.protocol,
+            "version": nas_gym.__version__,
+        }
+
+    @property
+    def seeds(self) -> list[int]:
+        """Of each row. Empty until the first reset."""
+        return self.bare.seeds
+
+    def seed(self, seeds: Mapping[int, int]) -> None:
+        """Give those rows those seeds."""
+        self.bare.seed(seeds)
+        self._starts[list(seeds)] = seed_streams([self.seeds[row] for row in seeds], "start")
+        self.rewards.forget(list(seeds))
+
+    def reset(self, rows: Array) -> None:
+        self.reduction.reset(rows, self._starts)
+
+    def observe(self) -> Any:
+        """Every row's observation. It changes in place."""
+        if not self._graph:
+            return self.reduction.observation
+        return self.task.space.graph(self.reduction.choices) | {"state": self.reduction.observation}
+
+    def step(self, actions: Array, rows: Array) -> int:
+        """Act in the flagged rows, with contiguous int64 actions. Returns how many ended."""
+        reduction = self.reduction
+        if not reduction.checks_actions:
+            self._check(actions, rows)
+            reduction.done[:] = False
+        ended: int = reduction.step(actions, rows)
+        if ended == BAD_ACTION:
+            self._check(actions, rows)
+        if ended:
+            self.evaluator.evaluate(reduction.choices, reduction.done)
+            self.rewards.apply()
+        elif not self.rewards.clean:
+            self.rewards.clear()
+        if not ended and self.evaluator.stopped:
+            self.evaluator.note_late_step()
+        return ended
+
+    def _check(self, actions: Array, rows: Array) -> None:
+        limits = np.broadcast_to(self.reduction.actions or self.task.space.sizes, actions.shape)
+        for place in map(tuple, np.argwhere((actions < 0) | (actions >= limits))):
+            if rows[place[0]]:
+                name = f"action[{place[1]}]" if len(place) == 2 else "action"
+                where = f" (environment {place[0]})" if len(actions) > 1 else ""
+                raise ArgumentError(
+                    f"{name} must be from 0 to {limits[place] - 1}, not {actions[place]}{where}"
+                )

@@ -1,0 +1,129 @@
+"""An evaluator takes choices and gives outcomes. An environment is a reduction in front of one."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from nas_gym._core import checks
+from nas_gym._core.trials import Failures, train, trial_seed
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.goals import Goal
+from nas_gym.kernels.jit import Array
+from nas_gym.kernels.streams import seed_streams
+from nas_gym.outcome import Outcome, Trial
+from nas_gym.space import INVALID
+from nas_gym.task import LookupTask, Task, TrainedTask
+
+
+class Outcomes(NamedTuple):
+    """An entry for each row of a batch. Every evaluation overwrites them."""
+
+    keys: Array
+    evaluated: Array
+    cached: Array
+    score: Array  # NaN if the trial failed.
+    cost: Array
+    metrics: Array  # A column for each metric that the goal names.
+
+
+class Evaluator(ABC):
+    """A task is evaluated as it is by `TaskEvaluator`, and under a search's rules by `Search`."""
+
+    out: Outcomes
+    active: Array  # The rows that may still propose.
+    # What it adds to an environment's `info`: the same object until `active` changes.
+    info: dict[str, Array] = {}  # noqa: RUF012
+    any_stopped = False
+    stopped = False  # Whether every row has stopped.
+
+    @abstractmethod
+    def evaluate(self, choices: Array, rows: Array) -> None:
+        """Fill `out` for the flagged rows. `choices` is overwritten with what was evaluated."""
+
+    def note_late_step(self) -> None:
+        """Called when an environment is stepped after every row has stopped."""
+        return
+
+
+class TaskEvaluator(Evaluator):
+    """A task, with what each row needs to use it: a seed, and a stream for the task's noise."""
+
+    def __init__(self, task: Task, rows: int, goal: Goal) -> None:
+        self.task, self.goal = task, goal
+        self.active = np.ones(rows, np.bool_)
+        self.out = Outcomes(
+            keys=np.zeros(rows, np.int64),
+            evaluated=np.zeros(rows, np.bool_),
+            cached=np.zeros(rows, np.bool_),
+            score=np.zeros(rows),
+            cost=np.zeros(rows),
+            metrics=np.zeros((rows, len(goal.names))),
+        )
+        self.lookup = task if isinstance(task, LookupTask) else None
+        if self.lookup:
+            goal.check(self.lookup.metric_names)
+        self.seeds: list[int] = []
+        self._noise = np.zeros(rows, np.uint64)
+        self._failures = Failures(goal)
+
+    def seed(self, seeds: Mapping[int, int]) -> None:
+        """Give those rows those seeds."""
+        checked = [checks.integer("seed", seed, 0, checks.MAX_SEED) for seed in seeds.values()]
+        self.seeds = self.seeds.copy() or [0] * len(self.active)
+        for row, seed in zip(seeds, checked, strict=True):
+            self.seeds[row] = seed
+        self._noise[list(seeds)] = seed_streams(checked, "noise")
+
+    def evaluate(self, choices: Array, rows: Array) -> None:
+        self.identify(choices, rows)
+        outcomes = {}
+        if self.lookup:
+            self.look_up(choices, self.out.keys)
+        else:
+            for row in np.flatnonzero(self.out.keys != INVALID).tolist():
+                outcomes[row] = self.train(self.trial(choices[row].tolist(), self.seeds[row]))
+            self.enter(outcomes)
+        if self.goal.names:
+            self.measure(choices, outcomes)
+        for outcome in outcomes.values():
+            self._failures.note(outcome)
+
+    # The steps of an evaluation, between which a search applies its rules.
+
+    def identify(self, choices: Array, rows: Array) -> None:
+        space = self.task.space
+        if space.snaps:
+            space.snap(choices, rows)
+        space.identify(choices, rows, self.out.keys)
+        self.out.evaluated[:] = rows
+
+    def look_up(self, choices: Array, keys: Array) -> None:
+        assert self.lookup
+        self.lookup.evaluate(choices, keys, self._noise, self.out.score, self.out.cost)
+
+    def trial(self, choices: list[int], seed: int, beat: float = math.inf) -> Trial:
+        """An architecture has one seed at every fidelity, so that its training can carry on."""
+        space, levels = self.task.space, isinstance(self.task.space, FidelitySpace)
+        space = space.base if isinstance(space, FidelitySpace) else space
+        key = space.keys(np.array([choices[: len(choices) - levels]])).item()
+        return Trial(choices, trial_seed(seed, key), beat)
+
+    def train(self, trial: Trial) -> Outcome:
+        assert isinstance(self.task, TrainedTask)
+        return train(self.task, trial)
+
+    def enter(self, outcomes: Mapping[int, Outcome]) -> None:
+        for row, outcome in outcomes.items():
+            self.out.score[row], self.out.cost[row] = outcome.score, outcome.cost
+
+    def measure(self, choices: Array, outcomes: Mapping[int, Outcome]) -> None:
+        """Fill in the goal's metrics, from the table or from each row's trial."""
+        out, names = self.out, self.goal.names
+        if self.lookup and (rows := out.keys != INVALID).any():
+            columns = [self.lookup.metric_names.index(name) for name in names]
+            out.metrics[rows] = self.lookup.metrics(choices[rows])[:, columns]
+        for row, outcome in () if self.lookup else outcomes.items():
+            out.metrics[row] = [outcome.metrics.get(name, math.nan) for name in names]

@@ -1,0 +1,116 @@
+"""Ranges of numbers. Each is an ordered grid, so every reduction and agent takes it as a list."""
+
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas_gym._core import checks
+from nas_gym.errors import ArgumentError
+
+POINTS = 1001
+
+
+class Ordered(Sequence[Any]):
+    """Ascending numbers whose distances matter, on a logarithmic scale if `log` is set."""
+
+    def __init__(self, values: Iterable[float], log: bool = False) -> None:
+        self.values, self.log = tuple(map(checks.plain, values)), checks.flag("log", log)
+        numbers = all(isinstance(value, Real) and math.isfinite(value) for value in self.values)
+        if not self.values or not numbers or list(self.values) != sorted(self.values):
+            checks.refuse("values", "finite numbers in ascending order", self.values)
+        _check_ends(type(self).__name__, self.values[0], self.values[-1], log)
+
+    @property
+    def positions(self) -> NDArray[np.float64]:
+        """Where each value lies, from 0 to 1."""
+        scaled = np.log(self.values) if self.log else np.array(self.values, float)
+        positions: NDArray[np.float64] = (scaled - scaled[0]) / (scaled[-1] - scaled[0] or 1)
+        return positions
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.values[place]
+
+    def __iter__(self) -> Any:
+        return iter(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self[0]}, {self[-1]}{', log=True' * self.log})"
+
+
+class _Grid(Ordered):
+    @property
+    def positions(self) -> NDArray[np.float64]:
+        return np.linspace(0, 1, len(self))
+
+
+class Float(_Grid):
+    """The numbers from `low` to `high`, such as `Float(1e-5, 0.1, log=True)`.
+
+    The range is cut into 1,001 equal cells, and the roundest number in each stands for it.
+    """
+
+    def __init__(self, low: float, high: float, log: bool = False) -> None:
+        low, high = (checks.number(f"Float's {k}", v, -1e300, 1e300) for k, v in _ends(low, high))
+        _check_ends("Float", low, high, log)
+        inner = [_roundest(*cell) for cell in _inner_cells(low, high, log)]
+        super().__init__(sorted({low, *inner, high}), log)
+
+
+class Int(_Grid):
+    """The integers from `low` to `high`, both included, such as `Int(16, 512, log=True)`.
+
+    Of more than 1,001, the roundest stand for their neighbours. With `log`, small ones are listed
+    several times, so that a uniform draw from the list is uniform in the logarithm.
+    """
+
+    def __init__(self, low: int, high: int, log: bool = False) -> None:
+        low, high = (checks.integer(f"Int's {k}", v, -(2**53), 2**53) for k, v in _ends(low, high))
+        _check_ends("Int", low, high, log)
+        points = high - low + 1
+        if log and high > low:
+            points = 1 + math.ceil(math.log((high + 0.5) / (low - 0.5)) / math.log1p(1 / high))
+        if points > POINTS:
+            values = [low, *(_roundest_integer(*c) for c in _inner_cells(low, high, log)), high]
+        elif log:
+            grid = np.geomspace(low - 0.5, high + 0.5, points)
+            values = grid.round().clip(low, high).astype(int).tolist()
+        else:
+            values = list(range(low, high + 1))
+        super().__init__(values, log)
+
+
+def _ends(low: object, high: object) -> list[tuple[str, object]]:
+    return [("low", low), ("high", high)]
+
+
+def _check_ends(kind: str, low: float, high: float, log: bool) -> None:
+    if low > high:
+        raise ArgumentError(f"{kind}({low}, {high}) is empty: low must not be above high")
+    if checks.flag("log", log) and low <= 0:
+        raise ArgumentError(f"{kind} with log=True must start above 0: {low} has no logarithm")
+
+
+def _inner_cells(low: float, high: float, log: bool) -> list[tuple[float, float]]:
+    """The edges of every cell but the two that hold the ends."""
+    spaced: Any = np.geomspace if log else np.linspace
+    edges = spaced(low, high, 2 * POINTS - 1)[1::2].clip(low, high).tolist()
+    return list(zip(edges, edges[1:], strict=False))  # noqa: RUF007
+
+
+def _roundest(low: float, high: float) -> float:
+    if low <= 0 < high:
+        return 0.0
+    rounded = (float(f"{(low + high) / 2:.{digits}e}") for digits in range(17))
+    return next((value for value in rounded if low <= value < high), low)
+
+
+def _roundest_integer(low: float, high: float) -> int:
+    power = 1 << max(0, math.ceil(low) - 1).bit_length()  # Sizes are often powers of two.
+    return power if low <= power < high else round(_roundest(low, high))

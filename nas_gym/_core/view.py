@@ -1,0 +1,97 @@
+"""What the single and the vector environment have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+
+from nas_gym._core import checks
+from nas_gym._core.episodes import Episodes
+from nas_gym._core.problem import Problem
+from nas_gym.errors import ArgumentError
+from nas_gym.kernels.jit import Array
+from nas_gym.search.task_info import task_info
+
+RENDER_MODES = ["ansi", "rgb_array"]
+
+
+class View:
+    """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""
+
+    render_mode: str | None
+    action_space: spaces.Space[Any]
+    _spec: EnvSpec | None = None
+
+    def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        """Returns the observation and action spaces of one row."""
+        self.episodes, rules, task = episodes, episodes.reduction, episodes.task
+        self.search_space, self.task_name = task.space, task.name
+        self.reduction: str = episodes.protocol["reduction"]
+        self.max_steps: int = rules.max_steps
+        self.problem = Problem(
+            space=task.space,
+            goal=episodes.setup.goal,
+            minimise=task.minimise,
+            reduction=self.reduction if rules.actions else "bandit",
+            max_steps=self.max_steps,
+            preset=task.preset,
+            source={key: episodes.protocol.get(key) for key in ("task", "dataset", "checksum")},
+        )
+        boxes = each(episodes.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32))
+        observations = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+        if rules.actions:
+            return observations, spaces.Discrete(rules.actions)
+        return observations, spaces.MultiDiscrete(task.space.sizes)
+
+    def _seed(self, seeds: dict[int, int]) -> None:
+        """The first seed also seeds the action space, unless that has been seeded or used."""
+        first = not self.episodes.seeds
+        self.episodes.seed(seeds)
+        if first and self.action_space._np_random is None:
+            self.action_space.seed(self.episodes.seeds[0])
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        if spec is not None:  # A spec must survive JSON, which has no paths or NumPy scalars.
+            spec.kwargs = checks.plain_throughout(spec.kwargs)
+        self._spec = spec
+
+    def _masks(self) -> Array:
+        mask: Array = self.episodes.reduction.mask
+        if mask.size:
+            return mask.astype(np.bool_)
+        return np.ones((len(mask), self.search_space.offsets[-1]), np.bool_)
+
+    def _frame(self, row: int) -> Any:
+        episodes, how = self.episodes, "describe" if self.render_mode == "ansi" else "draw"
+        about, _ = task_info(episodes.task, episodes.setup.goal)
+        choices = episodes.reduction.choices[row].tolist()
+        return about.show(how, choices, episodes.task.protocol, type(episodes.task))
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    return None if mode is None else checks.one_of("render_mode", mode, RENDER_MODES)
+
+
+def each(observation: Any, function: Callable[[Array], Any]) -> Any:
+    """Apply a function to an array, or to each in a dictionary."""
+    if type(observation) is dict:
+        return {key: function(array) for key, array in observation.items()}
+    return function(observation)
+
+
+def as_actions(action: Any, shape: tuple[int, ...]) -> Array:
+    try:
+        array = np.asarray(action)
+    except ValueError:
+        array = np.array(None)  # Ragged lists are refused below.
+    if array.shape != shape or array.dtype.kind not in "iu":
+        wanted = f"integers of shape {shape}" if shape else "one integer"
+        raise ArgumentError(f"action must be {wanted}, not {array.dtype} of shape {array.shape}")
+    return array
