@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from nas_gym._core import checks
 from nas_gym._core.choices import MAX_VALUES, Choices, Conditions, checked_choices
+from nas_gym._core.names import name_in
 from nas_gym.errors import ArgumentError
 
 ENTRY_POINTS: dict[str, Any] = {
@@ -90,11 +91,3 @@ class Objective:
 
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Gymnasium copies a spec's arguments, and the function may hold a data set.
-
-
-def name_in(module: str, item: object) -> str | None:
-    if module != "__main__" and module in sys.modules:
-        for name, value in list(vars(sys.modules[module]).items()):
-            if value is item:
-                return f"{module}:{name}"
-    return None

@@ -1,13 +1,11 @@
 """The four reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
 
-import pkgutil
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym.errors import ArgumentError
+from nas_gym._core import checks, names
 from nas_gym.kernels.jit import Array, hot_kernel, inner
 from nas_gym.space import Space
 
@@ -332,10 +330,7 @@ def reduction_class(reduction: object) -> type[Reduction]:
     """From a built-in name, "my_module:MyReduction", or the class itself."""
     found = reduction
     if isinstance(reduction, str) and ":" in reduction:
-        try:
-            found = pkgutil.resolve_name(reduction)
-        except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-            raise ArgumentError(f"cannot load the reduction {reduction}: {error}") from error
+        found = names.load("reduction", reduction)
     if isinstance(found, type) and issubclass(found, Reduction):
         return found
     if not isinstance(reduction, str) or reduction not in REDUCTIONS:
@@ -345,4 +340,4 @@ def reduction_class(reduction: object) -> type[Reduction]:
 
 
 def reduction_name(cls: type[Reduction]) -> str:
-    return next((k for k, ours in REDUCTIONS.items() if ours is cls), checks.import_name(cls))
+    return next((k for k, ours in REDUCTIONS.items() if ours is cls), names.import_name(cls))

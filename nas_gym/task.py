@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym._core import checks, names
 from nas_gym._core.choices import INACTIVE
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, kernel
@@ -199,9 +198,6 @@ def look_up(outcomes: Array, keys: Array, streams: Array, score: Array, cost: Ar
 
 def find_task(name: str) -> Any:
     """What a short name, or "my_module:name", stands for."""
-    path = name if ":" in name else SHORT_NAMES[checks.one_of("task", name, SHORT_NAMES)]
-    try:
-        return pkgutil.resolve_name(path)
-    except Exception as error:  # Whatever the user's module raises as it loads.
-        cause = f"{type(error).__name__}: {error}"
-        raise ArgumentError(f"cannot load the task {name}: {cause}") from error
+    if ":" not in name:
+        name = SHORT_NAMES[checks.one_of("task", name, SHORT_NAMES)]
+    return names.load("task", name)

@@ -10,8 +10,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from nas_gym._core import checks
-from nas_gym._core.arguments import AnyTask, set_up
 from nas_gym._core.episodes import Episodes
+from nas_gym._core.setup import AnyTask, set_up
 from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.reductions import Reduction

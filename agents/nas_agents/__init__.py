@@ -5,7 +5,7 @@ from typing import Any
 
 from nas_agents.base import Agent
 from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym._core import checks, names
 
 __all__ = ["AGENTS", "Agent", "make_agent"]
 
@@ -31,10 +31,7 @@ def agent_class(name: str) -> type[Agent]:
         raise ArgumentError(
             f"agent must be one of {', '.join(AGENTS)}, or my_module:MyAgent, not {name!r}"
         )
-    try:
-        found = pkgutil.resolve_name(_AGENTS.get(name, name))
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise ArgumentError(f"cannot load the agent {name}: {error}") from error
+    found = names.load("agent", _AGENTS.get(name, name))
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise ArgumentError(
             f"{name} must be a subclass of nas_agents.Agent, with a method search(env, seed)"
@@ -45,7 +42,7 @@ def agent_class(name: str) -> type[Agent]:
 def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
     """The arguments with which `make_agent` rebuilds the agent, or None if it cannot."""
     cls, given = type(agent), dict(agent._given)
-    name, simple = checks.import_name(cls), all(map(checks.simple, given.values()))
+    name, simple = names.import_name(cls), all(map(checks.simple, given.values()))
     if not simple or "<locals>" in name or cls.__init__ is not Agent.__init__:
         return None, {}
     return {path: short for short, path in _AGENTS.items()}.get(name, name), given

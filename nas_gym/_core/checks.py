@@ -77,11 +77,6 @@ def known_keys(owner: str, given: Iterable[str], accepted: Collection[str]) -> N
             )
 
 
-def import_name(item: Any) -> str:
-    """Of a class or a function, as "module:name"."""
-    return f"{item.__module__}:{item.__qualname__}"
-
-
 def simple(value: object) -> bool:
     """Whether JSON gives the value back as good as it was."""
     if isinstance(value, list | tuple):

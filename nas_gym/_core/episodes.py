@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import nas_gym
-from nas_gym._core.arguments import Setup
 from nas_gym._core.evaluator import Evaluator, TaskEvaluator
 from nas_gym._core.rewards import Rewards
+from nas_gym._core.setup import Setup
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 from nas_gym._core import checks
-from nas_gym._core.arguments import set_up
+from nas_gym._core.setup import set_up
 from nas_gym.errors import ArgumentError
 from nas_gym.meta.stack import StackedTask, same_choices
 from nas_gym.task import LookupTask, find_task

@@ -1,25 +1,20 @@
 """What a report needs to know of a task. Every record holds it, so a report needs no task."""
 
-import json
 import math
 import pkgutil
-import re
 import sys
-import zlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import partial
 from inspect import getattr_static
-from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.choices import INACTIVE, Choices, first_places
+from nas_gym._core.choices import INACTIVE, Choices
+from nas_gym._core.names import import_name
+from nas_gym._core.stored_values import storable
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal, non_dominated
 from nas_gym.task import SHORT_NAMES, LookupTask, Task, find_task
@@ -117,7 +112,7 @@ def task_info(task: Task, goal: Goal) -> tuple[TaskInfo, float | None]:
         true_front=front,
         median=_median(score[within]),
         name=task.title,
-        drawn_by=checks.import_name(type(task)),
+        drawn_by=import_name(type(task)),
         space=space,
     )
     return known.setdefault(goal, (about, optimum))
@@ -140,59 +135,3 @@ def about_format_1(protocol: Mapping[str, Any], choices: np.ndarray[Any, Any]) -
     tops = choices.max(0).tolist() if choices.size else []
     numbered = {f"choice {c + 1}": list(range(top + 1)) for c, top in enumerate(tops)}
     return TaskInfo(dict(protocol.get("choices") or numbered))
-
-
-def stored_name(value: Any) -> Any:
-    """The value as JSON gives it back, or else a name that is the same in every process."""
-    if type(value) in (str, int) or (type(value) is float and math.isfinite(value)):
-        return value
-    try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError):
-        return getattr(value, "__name__", None) or _text(value)
-
-
-def storable(values: Sequence[Any]) -> list[Any]:
-    """A name for each value. Where different values would share one, as lambdas do, each gets a
-    mark that follows from what it is, so that a change in their order shows."""
-    names = list(map(stored_name, values))
-    if all(name is value for name, value in zip(names, values, strict=True)):
-        return names
-    firsts = first_places(values)
-    for mark in (lambda k: mark_of(values[k]), str):
-        counts = Counter(repr(names[k]) for k in set(firsts))
-        names = [
-            f"{name}#{mark(k)}" if counts[repr(name)] > 1 and name is not values[k] else name
-            for k, name in zip(firsts, names, strict=True)
-        ]
-    return names
-
-
-def mark_of(value: Any) -> str:
-    """Five characters that follow from a function's code, or an object's attributes."""
-    return f"{zlib.crc32(_state(value).encode()):08x}"[:5]
-
-
-def _text(value: Any) -> str:
-    return re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _state(value: Any, depth: int = 4) -> str:
-    parts: Sequence[Any] = ()
-    if isinstance(value, CodeType):
-        return repr([value.co_code, value.co_names, [_state(c, depth) for c in value.co_consts]])
-    if isinstance(value, set | frozenset):
-        return repr(sorted(map(_text, value)))
-    if isinstance(value, np.ndarray):
-        return repr(value.tolist())
-    if isinstance(value, partial):
-        parts = [value.func, value.args, value.keywords]
-    elif hasattr(value, "__closure__"):
-        held = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [value.__code__, value.__defaults__, *held, getattr(value, "__self__", None)]
-    elif isinstance(value, list | tuple):
-        parts = value
-    elif isinstance(value, dict) or (hasattr(value, "__dict__") and not isinstance(value, type)):
-        parts = list((value if isinstance(value, dict) else vars(value)).items())
-    inner = [_state(part, depth - 1) for part in parts] if depth else []
-    return repr([type(value).__name__, inner or _text(value)])

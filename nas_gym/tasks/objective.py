@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from nas_gym._core import checks
 from nas_gym._core.calling import Caller
 from nas_gym._core.ranges import Ordered
+from nas_gym._core.stored_values import storable, stored_name
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.objective import Objective
-from nas_gym.search.task_info import storable, stored_name
 from nas_gym.space import Space
 from nas_gym.task import TrainedTask, find_task
 

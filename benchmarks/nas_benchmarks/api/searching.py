@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import pkgutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from nas_benchmarks.study.environments import AnyEnvironment, environment, impor
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError
 from nas_gym._core import checks
-from nas_gym.objective import name_in
+from nas_gym._core.names import load, name_in
 from nas_gym.search.search import checked_budget
 from nas_gym.space import Space
 from nas_gym.wrappers import Record
@@ -197,10 +196,7 @@ def _report(results: Results, folder: Path, plan: Plan) -> Results:
 def _wrappers(given: Sequence[Wrapper | str]) -> list[Wrapper]:
     if isinstance(given, str) or not isinstance(given, Sequence):
         checks.refuse("wrappers", "a list", given)
-    try:
-        found = [pkgutil.resolve_name(each) if isinstance(each, str) else each for each in given]
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ArgumentError(f"cannot load a wrapper: {error}") from error
+    found = [load("wrapper", each) if isinstance(each, str) else each for each in given]
     if not all(map(callable, found)):
         checks.refuse("each wrapper", "a function from environment to environment", given)
     return found

@@ -9,7 +9,7 @@ from typing import Any
 
 from nas_gym import ArgumentError
 from nas_gym._core import checks
-from nas_gym.search.task_info import stored_name
+from nas_gym._core.stored_values import stored_name
 
 MAX_SEEDS, MAX_WORKERS = 100_000, 4096
 

@@ -16,8 +16,8 @@ from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.runs.plan import as_json
 from nas_gym import ArgumentError
 from nas_gym._core import checks
+from nas_gym._core.stored_values import mark_of
 from nas_gym.reductions import Bandit
-from nas_gym.search.task_info import mark_of
 from nas_gym.space import INVALID
 from nas_gym.task import Task, TrainedTask
 from nas_gym.wrappers import Record, find_search, wrap_search

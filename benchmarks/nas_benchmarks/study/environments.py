@@ -9,10 +9,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from nas_gym import ENV_IDS, ArgumentError, Objective
 from nas_gym._core import checks
-from nas_gym._core.arguments import set_up
 from nas_gym._core.episodes import WHOLE_SEARCHES
+from nas_gym._core.names import load, name_in
+from nas_gym._core.setup import set_up
 from nas_gym.env import NASEnv
-from nas_gym.objective import ENTRY_POINTS, name_in
+from nas_gym.objective import ENTRY_POINTS
 from nas_gym.task import SHORT_NAMES, Task
 
 AnyEnvironment = str | EnvSpec | Task | type[Task] | Objective
@@ -26,12 +27,8 @@ def _spec_of(env: object) -> EnvSpec | None:
         return None
     if isinstance(env, str):
         module, _, name = env.rpartition(":")
-        if module and module not in sys.modules:
-            try:
-                __import__(module)
-            except Exception as error:  # Whatever the user's module raises as it loads.
-                cause = f"{type(error).__name__}: {error}"
-                raise ArgumentError(f"cannot load the task {env}: {cause}") from error
+        if module:
+            load("task", f"{module}:")
         if name in gymnasium.registry and not (module and hasattr(sys.modules[module], name)):
             return gymnasium.spec(name)
         if module:
