@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from nas_gym._core.ranges import Float, Int
-from nas_gym.errors import ArgumentError, DataError, NASGymError, TrialError
+from nas_gym._core.version import __version__
+from nas_gym.errors import ArgumentError, DataError, NASGymError, NASGymWarning, TrialError
 from nas_gym.objective import ENTRY_POINTS, Objective
 from nas_gym.tasks import ENVIRONMENTS
 
 if TYPE_CHECKING:
     from nas_gym.tasks.networks import to_torch
 
-__version__ = "0.2.0"
 __all__ = [
     "ENV_IDS",
     "ArgumentError",
@@ -21,8 +21,10 @@ __all__ = [
     "Float",
     "Int",
     "NASGymError",
+    "NASGymWarning",
     "Objective",
     "TrialError",
+    "__version__",
     "register",
     "to_torch",
 ]

@@ -1,5 +1,6 @@
-"""Errors that the user can put right. The command line prints them without a traceback."""
+"""Errors and warnings about what the user can put right. Commands print them with no traceback."""
 
+import warnings
 from importlib.util import find_spec
 
 
@@ -17,6 +18,14 @@ class DataError(NASGymError):
 
 class TrialError(NASGymError):
     """So many trials failed that the search gave up."""
+
+
+class NASGymWarning(UserWarning):
+    """Something is probably not as the user meant it, though the work can go on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, NASGymWarning, stacklevel=2)
 
 
 class MissingExtraError(NASGymError, ImportError):

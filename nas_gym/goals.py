@@ -1,11 +1,15 @@
-"""What a search is after besides a good score: limits on metrics, and further objectives."""
+"""What a search is after, and so which of its results is best.
+
+Drivers, agents and reports all ask a `Goal`. None of them needs to know whether a search has a
+limit, several objectives or a fidelity.
+"""
 
 import math
-import operator
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,11 +20,24 @@ from nas_gym._core import checks
 from nas_gym.errors import ArgumentError
 
 Floats = NDArray[np.float64]
-_RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
+Flags = NDArray[np.bool_]
+Integers = NDArray[np.intp]
+NO_TIER = -1  # The tier of a result that cannot win.
 _LIMIT = re.compile(r"([^<>=]+)([<>]=?)([^<>=]+)")
 
 
+class Status(IntEnum):
+    """How a proposal ended."""
+
+    SCORED = 0
+    OVER_LIMIT = 1  # It has a score, but it is over a limit or lacks that limit's metric.
+    FAILED = 2
+    INVALID = 3
+
+
 class Limit(NamedTuple):
+    """A bound on a metric, such as `Limit("latency", "<=", 5)`."""
+
     metric: str
     relation: str
     bound: float
@@ -28,29 +45,49 @@ class Limit(NamedTuple):
     def __str__(self) -> str:
         return f"{self.metric}{self.relation}{self.bound!r}".removesuffix(".0")
 
+    @property
+    def side(self) -> float:
+        """The factor that turns the metric into a loss, for which lower is better."""
+        return 1.0 if "<" in self.relation else -1.0
+
+    @property
+    def most(self) -> float:
+        """The highest such loss that meets the limit."""
+        loss = self.side * self.bound
+        return loss if "=" in self.relation else math.nextafter(loss, -math.inf)
+
 
 @dataclass(frozen=True)
 class Goal:
-    """False if it has neither limits nor objectives.
+    """The direction of a search's score, its limits, its objectives and its fidelity rule.
 
-    Its methods take `metrics` with a row per result and a column for each of `names`. A value that
-    is not finite is missing.
+    A goal is false if it has neither limits nor objectives. Its methods take arrays with a row per
+    result. `metrics` has a column for each of `names`, and a value that is not finite is missing.
+
+    Attributes:
+        limits: The bounds that a result must meet in order to win.
+        objectives: With several, "score" and the metrics, which are minimised. Otherwise empty.
+        minimise: Whether lower scores are better.
+        fidelity: Whether an architecture's last choice says how long it was trained.
     """
 
     limits: tuple[Limit, ...] = ()
-    objectives: tuple[str, ...] = ()  # "score", and metrics, which are minimised.
+    objectives: tuple[str, ...] = ()
+    minimise: bool = False
+    fidelity: bool = False
 
     @classmethod
     def parse(cls, limit: object = None, objectives: object = None) -> "Goal":
-        """From texts such as "latency<=5,parameters<=1e6" and "score,latency", or lists."""
+        """Read texts such as "latency<=5,parameters<=1e6" and "score,latency", or lists."""
         named = tuple(_parts("objectives", objectives))
         if len(set(named)) < len(named) or (len(named) == 1 and named != ("score",)):
             accepted = 'two or more different names, such as "score,latency"'
             checks.refuse("objectives", accepted, objectives)
-        return cls(tuple(map(_limit, _parts("limit", limit))), named if len(named) > 1 else ())
+        limits = tuple(map(_limit, _parts("limit", limit)))
+        return cls(limits, named if len(named) > 1 else ())
 
     def __bool__(self) -> bool:
-        return bool(self.limits or self.objectives)
+        return bool(self.names)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -59,7 +96,13 @@ class Goal:
         return tuple(dict.fromkeys([limit.metric for limit in self.limits] + others))
 
     @property
+    def sign(self) -> int:
+        """-1 if lower scores are better, and otherwise 1."""
+        return -1 if self.minimise else 1
+
+    @property
     def protocol(self) -> dict[str, str]:
+        """The texts that `parse` takes, without those that are empty."""
         both = {"limit": ",".join(map(str, self.limits)), "objectives": ",".join(self.objectives)}
         return {key: text for key, text in both.items() if text}
 
@@ -70,32 +113,89 @@ class Goal:
                 has = f"its metrics are {', '.join(known)}" if known else "it has no metrics"
                 raise ArgumentError(f"this task has no metric {name!r}: {has}{advice}")
 
-    def feasible(self, metrics: Floats) -> NDArray[np.bool_]:
-        """Which results meet every limit."""
-        within = np.ones(len(metrics), np.bool_)
-        for metric, relation, bound in self.limits:
-            column = metrics[:, self.names.index(metric)]
-            within &= np.isfinite(column) & _RELATIONS[relation](column, bound)
-        return within
+    # The winner is in the highest tier. Within that it has the best score, and of equal scores
+    # it is the first.
 
-    def excess(self, metrics: Floats) -> Floats:
-        """How far each result is over its limits, as a sum of shares of their bounds."""
-        total = np.zeros(len(metrics))
-        for metric, relation, bound in self.limits:
-            column = metrics[:, self.names.index(metric)]
-            over = (column - bound if "<" in relation else bound - column) / (abs(bound) or 1)
-            total += np.where(np.isfinite(column), np.maximum(over, 0), math.inf)
-        return total
+    def feasible(self, metrics: Floats) -> Flags:
+        """Flag the results that meet every limit."""
+        return np.asarray((self._limit_losses(metrics) <= self.bounds).all(1))
+
+    def tiers(self, can_win: Flags, choices: Integers) -> Integers:
+        """Return each result's tier, which is its level of fidelity, or NO_TIER."""
+        levels = choices[:, -1] if self.fidelity and len(choices) else 0
+        return np.where(can_win, levels, NO_TIER)
+
+    def ranking(self, tiers: Integers, score: Floats) -> Integers:
+        """Return the places of the results that can win, the winner's first."""
+        places = np.flatnonzero(tiers != NO_TIER)
+        return places[np.lexsort((-self.sign * score[places], -tiers[places]))]
+
+    def improving(self, tiers: Integers, score: Floats) -> Integers:
+        """Return the places of the results that were the winner when they came."""
+        ranking = self.ranking(tiers, score)
+        came_before_all_better = ranking == np.minimum.accumulate(ranking)
+        return np.sort(ranking[came_before_all_better])
+
+    # To weigh several things at once, a result is a row of losses, in which lower is better and
+    # what is missing is infinite. The objectives come first, and then the metric of each limit.
+
+    @cached_property
+    def sought(self) -> tuple[str, ...]:
+        """The objectives, or else the score alone."""
+        return self.objectives or ("score",)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The name of each column of losses."""
+        return (*self.sought, *(limit.metric for limit in self.limits))
+
+    @cached_property
+    def signs(self) -> Floats:
+        """The factors that turn `vectors` into losses."""
+        return np.array([-self.sign if name == "score" else 1 for name in self.sought], float)
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """The highest loss that meets each limit."""
+        return np.array([limit.most for limit in self.limits])
 
     def vectors(self, score: Floats, metrics: Floats) -> Floats:
-        """A column for each objective."""
+        """Return a column for each objective, in its own unit."""
         columns = dict(zip(self.names, metrics.T, strict=True), score=score)
-        return np.column_stack([columns[name] for name in self.objectives or ["score"]])
+        return np.column_stack([columns[name] for name in self.sought])
 
-    def signs(self, minimise: bool) -> Floats:
-        """What to multiply `vectors` by, so that lower is better in every column."""
-        named = self.objectives or ["score"]
-        return np.array([-1.0 if name == "score" and not minimise else 1.0 for name in named])
+    def losses(self, score: Floats, metrics: Floats) -> Floats:
+        """Return each result as a row of losses."""
+        objectives = _missing_as_infinite(self.signs * self.vectors(score, metrics))
+        return np.hstack([objectives, self._limit_losses(metrics)])
+
+    def _limit_losses(self, metrics: Floats) -> Floats:
+        columns = [self.names.index(limit.metric) for limit in self.limits]
+        return _missing_as_infinite(metrics[:, columns] * [limit.side for limit in self.limits])
+
+    def excess(self, losses: Floats) -> Floats:
+        """Return how far each result is over its limits, as a sum of shares of their bounds."""
+        over = np.maximum(losses[:, len(self.sought) :] - self.bounds, 0)
+        shares = over / [abs(limit.bound) or 1 for limit in self.limits]
+        return np.where(np.isfinite(losses).all(1), shares.sum(1), math.inf)
+
+    def beats(self, losses: Floats) -> Flags:
+        """Say whether each result beats each other: by less excess, or else by dominating it."""
+        excess = self.excess(losses)
+        objectives = losses.T[: len(self.sought)]
+        no_worse = np.all([column[:, None] <= column for column in objectives], 0)
+        dominates = no_worse & ~no_worse.T
+        wins: Flags = (excess[:, None] < excess) | ((excess[:, None] == excess) & dominates)
+        return wins
+
+    def standings(self, losses: Floats) -> NDArray[Any]:
+        """Return a number for each result that is lower if the result is better."""
+        standings: NDArray[Any] = self.beats(losses).sum(0) if self else losses[:, 0]
+        return standings
+
+
+def _missing_as_infinite(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, math.inf)
 
 
 def _parts(argument: str, given: object) -> list[str]:
@@ -116,12 +216,13 @@ def _limit(text: str) -> Limit:
 
 
 def non_dominated(vectors: Floats) -> NDArray[np.intp]:
-    """The rows that no other beats, where lower is better, in order of the first column.
+    """Return the rows that no other beats, where lower is better, in order of the first column.
 
     Of equal rows the first is taken. A row with a missing value is left out.
     """
     whole = np.flatnonzero(np.isfinite(vectors).all(1))
-    left, front = whole[np.lexsort(vectors[whole].T[::-1])], []
+    left = whole[np.lexsort(vectors[whole].T[::-1])]
+    front = []
     while len(left):
         front.append(left[0])
         left = left[(vectors[left] < vectors[left[0]]).any(1)]

@@ -74,6 +74,11 @@ class Objective:
         return f"<Objective {name} of {len(self.choices)} choices>"
 
     @property
+    def title(self) -> str:
+        """Its name in reports: the one that imports it, or else its function's."""
+        return self.import_name() or str(getattr(self.function, "__name__", "objective"))
+
+    @property
     def spec(self) -> EnvSpec:
         """For `gymnasium.make` and `gymnasium.make_vec`, in place of an environment's id."""
         task = {"task": "objective", "objective": self.import_name() or self}

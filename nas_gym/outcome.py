@@ -11,13 +11,18 @@ from typing import Any, NamedTuple
 
 
 class Trial(NamedTuple):
+    """What a trainer is asked to train."""
+
     choices: list[int]
     seed: int
     beat: float = -math.inf  # The weights are wanted back only if the score is above this.
+    epoch: int = 0  # If a training is handed on one epoch at a time, that epoch's number, from 1.
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a trial ended."""
+
     score: float = math.nan  # NaN if the trial failed, and then `fault` says why.
     cost: float = 1.0
     test: float = math.nan
@@ -46,6 +51,9 @@ class Attempt:
             _end_if_forked(process, error)
             outcome = failure(error)
         _end_if_forked(process, SystemExit())
+        if outcome.fault or not math.isfinite(outcome.score):  # Each implies the other.
+            fault = outcome.fault or f"the trial scored {outcome.score}, not a finite number"
+            outcome = replace(outcome, score=math.nan, fault=fault, model=None)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         return replace(outcome, details={**outcome.details, "wall_time": wall, "cpu_time": cpu})
 

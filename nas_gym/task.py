@@ -40,8 +40,8 @@ class Task(ABC):
     default_budget: ClassVar[dict[str, float]] = {"queries": 100}
     cost_unit: str = "evaluations"
     preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
-    # Arguments under which the task behaves as it did when run folders had format 1.
-    format_1_arguments: ClassVar[dict[str, Any]] = {}
+    # The keys of the protocol that change how the task is searched, and leave scores comparable.
+    search_settings: ClassVar[tuple[str, ...]] = ("multi_fidelity",)
 
     space: Space
     arguments: dict[str, Any] | None = None
@@ -123,6 +123,7 @@ class LookupTask(Task):
     """A task whose scores come at once, from a table or a formula, for a whole batch."""
 
     metric_names: Sequence[str] = ()
+    noisy: bool = False  # Whether `evaluate` draws from its streams. Then write `mean_scores` too.
 
     @abstractmethod
     def evaluate(
@@ -133,6 +134,13 @@ class LookupTask(Task):
         A score of NaN is a failed result. `streams` has a random stream per row, for kernels.
         """
 
+    def mean_scores(self, choices: Array) -> Array:
+        """Return the scores of valid architectures without noise. Only regret comes from them."""
+        score, cost = np.zeros((2, len(choices)))
+        streams = np.zeros(len(choices), np.uint64)
+        self.evaluate(choices, self.space.keys(choices), streams, score, cost)
+        return np.asarray(score)
+
     def test(self, choices: Array) -> Array | None:
         """Test scores of valid architectures, if the task has any. Only the record reads them."""
         return None
@@ -141,8 +149,12 @@ class LookupTask(Task):
         """Of valid architectures: a column for each of `metric_names`, with NaN where missing."""
         return np.zeros((len(choices), 0))
 
+    def named_metrics(self, choices: Array, names: Sequence[str]) -> Array:
+        """Return those columns of `metrics`."""
+        return self.metrics(choices)[:, [self.metric_names.index(name) for name in names]]
+
     def listing(self) -> tuple[Array, Array] | None:
-        """Every valid architecture, at full fidelity, and the best score that each can get.
+        """Every valid architecture, at full fidelity, and its mean score.
 
         The optimum within a limit, the range of each metric and the true front come from this.
         Every search calls it once, so return arrays that are at hand.

@@ -88,6 +88,8 @@ def check_scores(task: Task) -> None:
     require(alike, "choices that have one key must have one score")
     sign = -1 if task.minimise else 1
     best = math.inf if task.optimum is None else sign * task.optimum
+    if task.noisy:
+        score = task.mean_scores(choices[valid])
     require(not (sign * score > best + 1e-9).any(), "no score may be better than the optimum")
     shape = (np.count_nonzero(valid), len(task.metric_names))
     require(task.metrics(choices[valid]).shape == shape, "metrics must have a column for each name")

@@ -171,10 +171,18 @@ def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
             (common / "home" / path.name).symlink_to(path)
 
 
+@pytest.fixture(autouse=True)
+def no_pictures(request, monkeypatch):
+    """Figures are built, but only marked tests lay them out and write them, which is slow."""
+    if not request.node.get_closest_marker("pictures"):
+        save = "nas_benchmarks.reporting.plots.save"
+        monkeypatch.setattr(save, lambda _, stem: stem.with_suffix(".svg").touch())
+
+
 @pytest.fixture
 def no_report(monkeypatch):
     """Skips the page, which takes seconds, in a test of something else."""
-    monkeypatch.setattr("nas_benchmarks.api.searching._report", lambda results, *_: results)
+    monkeypatch.setattr("nas_benchmarks.study.experiments.write_page", lambda *_: None)
 
 
 @pytest.fixture

@@ -105,6 +105,13 @@ def test_what_is_sent_to_a_node_needs_none_of_this_disk(arguments, tmp_path, mon
     assert search("NB101Bandit-v0", "bayes", queries=9, env_kwargs={"task": arrived}).test > 0
 
 
+@pytest.mark.parametrize(("gpus", "room"), [(0, 8), (0.6, 2), (0.4, 4), (1, 2), (2, 1), (3, 0)])
+def test_fractions_of_different_gpus_do_not_add_up(gpus, room):
+    from nas_benchmarks.workers.cluster import room_on
+
+    assert room_on({"CPU": 8.0, "GPU": 2.0}, 1, gpus) == room
+
+
 def test_a_dead_address_is_refused_at_once(cli):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -14,11 +14,10 @@ from nas_agents.gp.encoding import Encoding
 from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
 from nas_agents.nsga2 import crowded_order
-from nas_agents.proposing.aims import Aims
 from nas_benchmarks import compare, resume, search
 from nas_benchmarks.reporting.hypervolume import hypervolume
 from nas_gym import ArgumentError, Float, Int, Objective
-from nas_gym.goals import Goal, non_dominated
+from nas_gym.goals import Goal, Status, non_dominated
 from nas_gym.space import Space
 
 GRID = np.random.default_rng(0).permutation(np.geomspace(1e-5, 1, 200)).tolist()
@@ -93,7 +92,7 @@ def test_the_expected_gain_is_the_mean_hypervolume_added(objectives):
 
 
 def test_nsga2_orders_by_limit_then_front_then_crowding():
-    aims = Aims(Goal.parse("size<5", "score,latency"), minimise=True)
+    goal = Goal.parse("size<5", "score,latency")
     results = {
         "crowded": [1.1, 8, 1],
         "failed": [math.inf] * 3,
@@ -104,7 +103,7 @@ def test_nsga2_orders_by_limit_then_front_then_crowding():
         "the other end": [9, 1, 1],
         "at a strict bound": [0, 0, 5],
     }
-    order = [list(results)[k] for k in crowded_order(np.array([*results.values()]), aims)]
+    order = [list(results)[k] for k in crowded_order(np.array([*results.values()]), goal)]
     assert order == [
         *("an end", "the other end", "lonely", "crowded", "dominated"),
         *("at a strict bound", "far over", "failed"),
@@ -155,7 +154,10 @@ def test_bayes_learns_where_a_limit_lies(table, relation):
     bound = table[1]["latency"].quantile(0.05 if relation == "<=" else 0.95)
     arguments = table[0] | {"limit": f"latency{relation}{bound}"}
     found = records("bayes", arguments, queries=40, keep="evaluations")
-    assert np.mean([record.eligible()[20:].mean() for record in found]) > 0.25  # Not 0.04.
+    assert (
+        np.mean([(record.history["status"][20:] == Status.SCORED).mean() for record in found])
+        > 0.25
+    )  # Not 0.04.
     assert regret(found) < regret(records("random", arguments, queries=200)) / 2
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from nas_gym import DataError
+from nas_gym import DataError, NASGymWarning
 from nas_gym.data import tabular
 from nas_gym.data.tabular import read_chunks, read_table
 
@@ -46,16 +46,16 @@ def test_stray_quotation_marks_never_join_the_lines_of_a_tsv(tmp_path_factory, t
     assert list(read_table(path, ["text"]).columns["label"]) == [row[1] for row in rows]
 
 
-def test_a_spreadsheets_tsv_keeps_its_quoted_line_breaks(tmp_path, capsys):
+def test_a_spreadsheets_tsv_keeps_its_quoted_line_breaks(tmp_path, caplog):
     rows = [["two\nlines", "x"], ['a "word"', "y"]]
     path = samples.write_csv(tmp_path / "a.tsv", [["text", "label"], *rows], delimiter="\t")
-    assert (rows_of(read_table(path, ["text"])), capsys.readouterr().err) == (rows, "")
+    assert (rows_of(read_table(path, ["text"])), caplog.text) == (rows, "")
 
 
-def test_where_rows_may_have_been_joined_a_warning_says_which(tmp_path, capsys):
+def test_where_rows_may_have_been_joined_a_warning_says_which(tmp_path):
     rows = [["text", "label"], ['"open', "x"], ["no label"], ['closed"', "y"]]
-    assert len(read_table(tsv(tmp_path / "a.tsv", rows), ["text"]).lines) == 1
-    assert "one row of lines 2 to 4" in capsys.readouterr().err
+    with pytest.warns(NASGymWarning, match="one row of lines 2 to 4"):
+        assert len(read_table(tsv(tmp_path / "a.tsv", rows), ["text"]).lines) == 1
 
 
 def test_the_legacy_reading_joins_rows_as_it_did(tmp_path):

@@ -29,20 +29,14 @@ from nas_benchmarks import (
     resume,
     search,
     seed_frame,
+    suite,
 )
-from nas_benchmarks.api.suite import suite
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_benchmarks.reporting import plots, summary, trials
 from nas_benchmarks.reporting.tables import Table
 from nas_gym.wrappers import save_records, wrap_search
 
 NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
-
-
-@pytest.fixture
-def no_pictures(monkeypatch):
-    """Figures are built, but not laid out and written, which takes most of a report's time."""
-    monkeypatch.setattr(plots, "save", lambda _, stem: stem.with_suffix(".svg").touch())
 
 
 @pytest.fixture
@@ -59,6 +53,7 @@ def counted(n, agents=("random", "evolution"), **options):
     return compare("CountSeq-v0", agents, env_kwargs={"n": n}, **options)
 
 
+@pytest.mark.pictures
 def test_the_page_is_self_contained_and_names_stay_text(data, tmp_path):
     names = {"=1+1": "random", "<script>$\\oops$": "evolution"}
     options = {"seeds": 5, "queries": 40, "env_kwargs": {"data": data}}
@@ -114,7 +109,6 @@ def test_a_search_that_was_run_twice_counts_once(tmp_path):
     assert "1 of 4 records of mine repeat" in summary.warnings(results)[0]
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_an_arm_stays_whole_when_a_later_version_carries_it_on(tmp_path):
     counted(4, out=tmp_path)
     with sqlite3.connect(tmp_path / "run.sqlite") as db:
@@ -129,7 +123,6 @@ def test_an_arm_stays_whole_when_a_later_version_carries_it_on(tmp_path):
     assert "Seeds 2. added=1" in results.page.read_text()
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_runs_of_different_tasks_get_a_section_each_under_an_overview(tmp_path, grid):
     runs = [counted(4), counted(5)]
     runs.append(
@@ -184,7 +177,6 @@ def test_an_agent_keeps_its_colour_and_frames_match_the_records():
         plot(results, "pie")
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_a_suite_is_one_run_that_resumes(cli, tmp_path):
     line = "CountSeq-v0 n=4 CountSeq-v0 n=5 NBGraph-v0 dataset=cora"
     cli(f"suite {line} --agents a=random,local --seeds 2 --queries 5 --workers 1 --out {tmp_path}")
@@ -207,7 +199,6 @@ def night(width, rate, kind, extra):
     return {"score": 1e-6 * (1 + abs(math.log10(rate) + 3) + (kind == "a")), "size": width}
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_one_searchs_page_answers_a_nights_questions(cli, tmp_path):
     choices = {
         "width": nas_gym.Int(1, 64),
@@ -236,7 +227,6 @@ def test_one_searchs_page_answers_a_nights_questions(cli, tmp_path):
     assert json.loads(shown.out)["agents"]["random"]["values"] == [record.values]
 
 
-@pytest.mark.usefixtures("no_pictures")
 def test_fronts_and_their_hypervolume(grid, tmp_path):
     given = grid | {"objectives": "score,size"}
     results = compare(
@@ -276,8 +266,8 @@ def test_printing_one_search_loads_no_heavy_library():
     assert done.stdout.endswith("set()\n")
 
 
-@pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.filterwarnings("ignore:.* is left out")
 def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
     given = {"data": data} if name.startswith("reductions") else {}
     if name == "leaderboard":

@@ -87,8 +87,8 @@ def test_a_lookup_search_is_reported_live_and_resumed(cli, data, tmp_path, monke
     options = {"queries": 300, "env_kwargs": {"data": data, "noise": "run"}}
     add = store.Run.add_evaluation
 
-    def add_until_interrupted(run, label, seed, drawn, evaluation):
-        add(run, label, seed, drawn, evaluation)
+    def add_until_interrupted(run, label, seed, number, drawn, evaluation):
+        add(run, label, seed, number, drawn, evaluation)
         if evaluation.queries == 120:
             shown = cli(f"report {tmp_path} --json")
             assert json.loads(shown.out)["agents"]["evolution"]["queries"] == [120]

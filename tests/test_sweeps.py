@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import samples
 from nas_benchmarks import search
 from nas_gym import ArgumentError, DataError
+from nas_gym.search.old_formats import FORMAT_1_ARGUMENTS
 from nas_gym.tasks.table import TableTask
 from test_benchmarks import results
 
@@ -31,7 +32,7 @@ def values(task):
     return {name: list(listed) for name, listed in task.space.choices.items()}
 
 
-def test_scikit_learns_results_read_as_they_are(tmp_path, capsys):
+def test_scikit_learns_results_read_as_they_are(tmp_path, caplog):
     from sklearn.model_selection import GridSearchCV
     from sklearn.tree import DecisionTreeClassifier
 
@@ -42,18 +43,18 @@ def test_scikit_learns_results_read_as_they_are(tmp_path, capsys):
     task = TableTask(tmp_path / "grid.csv", "mean_test_score")
     assert values(task) == {"param_max_depth": ["", 1, 2, 10], "param_max_features": ["", "sqrt"]}
     assert task.optimum == fitted.best_score_
-    (line,) = capsys.readouterr().err.splitlines()
+    (line,) = caplog.messages
     assert "the choices are param_max_depth, param_max_features" in line
 
 
-def test_optunas_failed_and_pruned_trials_are_left_out_aloud(table, capsys):
+def test_optunas_failed_and_pruned_trials_are_left_out_aloud(table, caplog):
     header, *rows = samples.optuna_table()
     task = table([header, *rows], score="value", cost="duration", match="nearest")
     assert (task.space.names, len(task.listing()[0])) == (("params_depth", "params_rate"), 38)
     assert task.optimum == max(row[1] for row in rows if row[-1] == "COMPLETE")
     assert task.space.choices["params_rate"].log
     assert sorted(results(task, task.listing()[0])[1])[:4] == [60.5, 61.5, 62.5, 64.5]
-    assert "2 of 40 rows: 1 with state FAIL, 1 with state PRUNED" in capsys.readouterr().err
+    assert "2 of 40 rows: 1 with state FAIL, 1 with state PRUNED" in caplog.text
 
 
 def test_mlflows_search_runs_read_as_they_are(table):
@@ -141,6 +142,7 @@ def test_a_duration_is_a_cost_in_seconds(table, text, seconds):
         (",", "0,5", ["0,1", "0,01"], [0.01, 0.1]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* has both .* so their column is text")
 def test_numbers_stay_numbers_and_no_guess_merges_two_values(
     table, delimiter, score, cells, wanted
 ):
@@ -187,7 +189,7 @@ def test_the_legacy_reading_is_the_released_one(table):
         ["64,100", 5, "COMPLETE", 1],
         ["2", 10, "COMPLETE", 2],
     ]
-    task = table(rows, "\t", minimise=True, **TableTask.format_1_arguments)
+    task = table(rows, "\t", minimise=True, **FORMAT_1_ARGUMENTS["table"])
     assert values(task) == {"x": [2, 64.1], "y": ["", "10", "5"], "state": ["COMPLETE", "PRUNED"]}
     assert (task.zero, task.tail) == (1e30, 0)
     assert list(task.protocol) == [
@@ -227,14 +229,14 @@ CURVES = [
 ]
 
 
-def test_a_diverged_or_missing_point_is_a_failed_result(table, capsys):
+def test_a_diverged_or_missing_point_is_a_failed_result(table, caplog):
     every = list(np.ndindex(3, 3))
     task = table(CURVES, fidelity="epoch", cost="seconds")
     score, cost = results(task, every)
     assert (task.space.levels, task.optimum) == ((1, 3, 9), 0.6)
     np.testing.assert_array_equal(score, [0.9, 0.5, 0.6, 0.2, np.nan, np.nan, 0.3, np.nan, np.nan])
     assert cost.tolist() == [5, 15, 45, 2, 6, 6, 4, 4, 4]
-    assert "2 have no row, and 2 no finite score" in capsys.readouterr().err
+    assert "2 have no row, and 2 no finite score" in caplog.text
     assert results(table(CURVES, fidelity="epoch", choices="x"), every)[1].tolist() == [1, 3, 9] * 3
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import samples
 from nas_benchmarks import compare, search
-from nas_gym import DataError
+from nas_gym import DataError, NASGymWarning
 from nas_gym.tasks.graph import DATASETS
 
 HEADER, *ROWS = samples.results_table()
@@ -98,9 +98,9 @@ def test_a_bad_table_gets_a_message_with_the_cause(tmp_path, rows, message):
         everything(samples.write_csv(tmp_path / "bad.csv", rows))
 
 
-def test_values_that_differ_only_in_case_get_a_warning(tmp_path, capsys):
-    everything(samples.write_csv(tmp_path / "a.csv", [HEADER, *ROWS, ["Conv", *ROWS[0][1:]]]))
-    assert "both 'Conv' and 'conv'" in capsys.readouterr().err
+def test_values_that_differ_only_in_case_get_a_warning(tmp_path):
+    with pytest.warns(NASGymWarning, match="both 'Conv' and 'conv'"):
+        everything(samples.write_csv(tmp_path / "a.csv", [HEADER, *ROWS, ["Conv", *ROWS[0][1:]]]))
 
 
 def test_listed_choices_leave_other_columns_out(clean, tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from nas_gym import DataError, NASGymError
+from nas_gym import DataError, NASGymError, NASGymWarning
 from nas_gym.data.arrays import digest
 from nas_gym.text import load_examples
 from nas_gym.text.datasets import DATASETS
@@ -55,7 +55,7 @@ def test_a_stray_quotation_mark_in_a_raw_tsv_swallows_no_row(tmp_path):
     assert load_examples(path).texts == [text for text, _ in rows]
 
 
-def test_several_labels_an_own_split_and_dropped_rows(tmp_path, capsys):
+def test_several_labels_an_own_split_and_dropped_rows(tmp_path, caplog):
     parts = ["train", "Train", "dev", "test"]
     rows = [(text, f"{label}|all|{k % 2}", parts[k % 4]) for k, (text, label) in enumerate(ROWS)]
     path = samples.write_csv(
@@ -65,7 +65,7 @@ def test_several_labels_an_own_split_and_dropped_rows(tmp_path, capsys):
     examples = load_examples(path, label_separator="|", **columns)
     assert (examples.targets.sum(1) == 3).all()
     assert examples.parts.tolist() == [0, 0, 1, 2] * 15
-    assert "dropped 1 of 61 rows" in capsys.readouterr().err
+    assert "dropped 1 of 61 rows" in caplog.text
 
 
 @given(st.lists(st.integers(1, 40), min_size=0, max_size=6), st.integers(0, 99))
@@ -93,27 +93,26 @@ def test_copies_stay_together_and_a_very_common_text_trains(copies, seed, own_te
     assert 0.07 < np.mean([part == 1 for _, part in placed]) < 0.13
 
 
-def test_copies_conflicts_and_leaks_are_counted(tmp_path, capsys):
+def test_copies_conflicts_and_leaks_are_counted(tmp_path, caplog):
     parts = ["train", "train", "dev", "test"]
     rows = [(text, label, parts[k % 4]) for k, (text, label) in enumerate(ROWS)]
     rows += [(*ROWS[0], "dev"), (*ROWS[0], "test"), (*ROWS[2], "test"), (ROWS[1][0], "z", "train")]
     path = samples.write_csv(tmp_path / "a.csv", [(*HEADER, "part"), *rows])
     examples = load_examples(path)
-    said = capsys.readouterr().err
+    said = caplog.text
     assert "4 of 64 rows are copies" in said
     assert "conflicting labels: 1. Copies stay together" in said
-    assert "Warning" not in said
     assert "Too rare to score in the test rows: 'z'" in examples.summary()
-    load_examples(path, split_column="part")
-    said = capsys.readouterr().err
-    assert "1 validation rows are copies of a training text, and 2 test rows" in said
-    assert "stay together" not in said
+    caplog.clear()
+    with pytest.warns(NASGymWarning, match="1 validation rows are copies .* and 2 test rows"):
+        load_examples(path, split_column="part")
+    assert "stay together" not in caplog.text
 
 
-def test_the_released_split_is_kept_for_old_runs_and_for_files_without_copies(reference, capsys):
-    old = load_examples("sms_spam", reference / "data/text", group_copies=False)
+def test_the_released_split_is_kept_for_old_runs_and_for_files_without_copies(reference):
+    with pytest.warns(NASGymWarning, match="leaks"):
+        old = load_examples("sms_spam", reference / "data/text", group_copies=False)
     assert digest(old.parts.tolist())[:16] == "00b9212749dc99de"
-    assert "leaks" in capsys.readouterr().err
     brown = [load_examples("brown", reference / "data/text", group_copies=g) for g in (True, False)]
     assert facts(brown[0]) == facts(brown[1])
 

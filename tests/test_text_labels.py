@@ -1,6 +1,7 @@
 """Labels as people store them."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from nas_gym import DataError
+from nas_gym import DataError, NASGymWarning
 from nas_gym.data.columns import Table
 from nas_gym.text import load_examples
 from nas_gym.text.labels import read_labels
@@ -34,12 +35,12 @@ def saved(folder, ending="csv", **columns):
 
 @pytest.mark.parametrize("ending", FORMATS)
 @pytest.mark.parametrize("kind", [list, tuple, set, np.array, json.dumps, repr])
-def test_lists_in_every_format(tmp_path, capsys, ending, kind):
+def test_lists_in_every_format(tmp_path, caplog, ending, kind):
     path = saved(tmp_path, ending, label=list(map(kind, LISTS)))
     for separator in (None, ","):
         examples = load_examples(path, label_separator=separator)
         assert (examples.classes, examples.targets.tolist()) == (NAMES, FLAGS.tolist())
-    assert not capsys.readouterr().err
+    assert not caplog.text
 
 
 @given(st.lists(st.text("ab ,'\"[]{}:\\é\u200b", min_size=1).filter(str.strip), max_size=4))
@@ -66,6 +67,7 @@ def test_a_printed_list_gives_its_items(items):
         (["1.0", "1.1", "1.10", "1.00"], ["1.0", "1.1", "1.10"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the labels of .* look like scores")
 def test_what_is_a_list_a_number_or_a_name(tmp_path, cells, classes):
     assert load_examples(saved(tmp_path, label=cells * 20)).classes == classes
 
@@ -126,10 +128,9 @@ def test_what_cannot_be_read_is_refused(tmp_path, cells, message):
         (["good", "very good", "very bad", "bad", "fees, other"], ""),
     ],
 )
-def test_joined_labels_and_scores_get_a_warning(tmp_path, capsys, cells, warning):
-    assert load_examples(saved(tmp_path, label=cells * 20)).classes == sorted(cells)
-    said = capsys.readouterr().err
-    assert warning in said if warning else not said
+def test_joined_labels_and_scores_get_a_warning(tmp_path, cells, warning):
+    with pytest.warns(NASGymWarning, match=warning) if warning else nullcontext():
+        assert load_examples(saved(tmp_path, label=cells * 20)).classes == sorted(cells)
 
 
 def test_scores_that_never_repeat_are_refused(tmp_path):

@@ -54,7 +54,8 @@ def test_the_baseline_is_scikit_learns_logistic_regression(sigmoid):
 
 
 @pytest.mark.parametrize("several", [False, True])
-def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, capsys, several):
+def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, caplog, several):
+    caplog.set_level("INFO", "nas_gym")
     rows = samples.labelled_texts()
     if several:
         columns = ["007", "NA", "rare"]
@@ -65,7 +66,7 @@ def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, caps
     own = {"dataset": path, "label_column": columns}
     settings = arguments(ENV) | own | {"sample_scale": 0.002}
     search(ENV, "random", queries=3, env_kwargs=settings, workers=0, out=tmp_path / "run")
-    assert f"{len(rows)} rows and {3 + (not several)} classes" in capsys.readouterr().err
+    assert f"{len(rows)} rows and {3 + (not several)} classes" in caplog.text
     (record,) = load_results(tmp_path / "run").records["random"]
     report = json.loads(json.dumps(classes.test_report(record), allow_nan=False))
     assert (record.protocol["group_copies"], record.protocol["stopping_checks"]) == (True, 2)

@@ -18,13 +18,23 @@ def searches(tests, queries=200, budget="queries"):
     return [SimpleNamespace(test=test, queries=n, protocol=protocol) for test, n in pairs]
 
 
+def named(groups):
+    """From records by agent and data set, to the labelled groups that a run gives."""
+    for (agent, benchmark), records in groups.items():
+        for record in records:
+            record.agent, record.benchmark = agent, benchmark
+    return {" on ".join(key): records for key, records in groups.items()}
+
+
 def study(**datasets):
     agents = ("Neural", "Evolutionary", "Evo-NAS", "Random")
-    return {
-        f"{agent} on {name}": searches(mean + NOISE)
-        for name, means in datasets.items()
-        for agent, mean in zip(agents, means, strict=False)
-    }
+    return named(
+        {
+            (agent, name): searches(mean + NOISE)
+            for name, means in datasets.items()
+            for agent, mean in zip(agents, means, strict=False)
+        }
+    )
 
 
 def test_figure_4_is_judged_on_each_data_set_and_over_them_all():
@@ -52,16 +62,23 @@ def test_a_run_of_figure_4_that_began_without_random_search_stays_so():
 def test_the_number_of_trials_is_judged_only_if_the_budget_leaves_it_free(budget, gains):
     usual = np.array([98, 100, 100, 100, 102])
     groups = {
-        f"{agent} on a": searches(0.8 + NOISE, usual * more, budget)
+        (agent, "a"): searches(0.8 + NOISE, usual * more, budget)
         for agent, more in (("Neural", 1), ("Evolutionary", 1.5), ("Evo-NAS", 1))
     }
-    claims = [c for c in evo_nas_fig4.judge(groups) if "fast models" in c.text]
+    claims = [c for c in evo_nas_fig4.judge(named(groups)) if "fast models" in c.text]
     assert [claim.estimate.value for claim in claims] == pytest.approx(gains)
 
 
 def test_pqt_is_compared_with_reinforce_over_the_data_sets():
-    means = {"PQT on a": 0.8, "REINFORCE on a": 0.7, "PQT on b": 0.9, "REINFORCE on b": 0.94}
-    (claim,) = evo_nas_trainers.judge({k: searches(mean + NOISE) for k, mean in means.items()})
+    means = {
+        ("PQT", "a"): 0.8,
+        ("REINFORCE", "a"): 0.7,
+        ("PQT", "b"): 0.9,
+        ("REINFORCE", "b"): 0.94,
+    }
+    (claim,) = evo_nas_trainers.judge(
+        named({k: searches(mean + NOISE) for k, mean in means.items()})
+    )
     assert (claim.estimate.value, claim.verdict) == (pytest.approx(3), "holds")
 
 
@@ -70,11 +87,11 @@ def test_figure_5_compares_moving_averages_early_and_at_the_end():
     curves = {"Random": 0 * trials, "Evolutionary": trials >= 0, "Neural": trials >= 150}
     curves["Evo-NAS"] = 2 * (trials >= 175)
     groups = {
-        f"{agent} on a": [
+        (agent, "a"): [
             SimpleNamespace(queries=200, history={"score": 0.5 + curve / 100 + noise})
             for noise in NOISE
         ]
         for agent, curve in curves.items()
     }
-    effects = [claim.estimate.value for claim in evo_nas_fig5.judge(groups)]
+    effects = [claim.estimate.value for claim in evo_nas_fig5.judge(named(groups))]
     assert effects == pytest.approx([1, 0, 1, 0], abs=1e-9)

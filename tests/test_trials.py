@@ -4,11 +4,15 @@ import json
 import math
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import ModuleType
 
 import gymnasium as gym
 import numpy as np
+import pluggy
 import pytest
 import torch
 from hypothesis import given
@@ -17,6 +21,7 @@ from hypothesis import strategies as st
 import objectives
 from nas_benchmarks import compare, load_results, resume, search
 from nas_benchmarks.workers.context import _setting
+from nas_benchmarks.workers.own_modules import own_modules
 from nas_gym import ArgumentError, Objective, TrialError
 
 pytestmark = pytest.mark.usefixtures("calls", "no_report")
@@ -64,6 +69,57 @@ def test_a_worker_has_its_callers_arguments_and_settings_and_may_fork(tmp_path):
         (tmp_path / f"{name}.py").write_text(text)
     printed = subprocess.check_output([sys.executable, "main.py", "--epochs=5"], cwd=tmp_path)
     assert printed.decode().splitlines() == ["43215.05 43215.1 43215.15", "config.lock"]
+
+
+def test_own_modules_are_told_from_libraries_wherever_they_lie(tmp_path, monkeypatch):
+    """One folder has "-packages" in its name, and the other a copy of an installed library."""
+    mine, copied = tmp_path / "my-packages", tmp_path / "deps"
+    shutil.copytree(Path(pluggy.__file__).parent, copied / "pluggy")
+    mine.mkdir()
+    (mine / "pluggy.py").write_text("SCALE = 1")
+    found = []
+    for file in (mine / "pluggy.py", copied / "pluggy/__init__.py"):
+        module = ModuleType("pluggy")
+        module.__file__ = str(file)
+        with monkeypatch.context() as patch:
+            patch.setitem(sys.modules, "pluggy", module)
+            found.append(module in own_modules())
+    assert found == [True, False]
+
+
+def test_a_thread_count_that_the_user_set_is_never_raised(monkeypatch):
+    monkeypatch.setattr("nas_benchmarks.workers.processes.usable_cores", lambda: 16)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
+
+    def counts(library):
+        return int(os.environ[f"{library}_NUM_THREADS"])
+
+    task = Objective({"library": ["OMP", "MKL", "NUMBA"]}, counts)
+    for cpus, right in ((None, [1, 2, 2]), (4, [4, 4, 4])):
+        assert sorted(search(task, "random", queries=3, cpus=cpus).history["score"]) == right
+
+
+SPAWNING = """
+import multiprocessing, nas_gym
+from nas_benchmarks import search
+
+def square(k):
+    return k * k
+
+def spawning(x):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return sum(pool.map(square, range(x)))
+
+search(nas_gym.Objective({"x": [2]}, spawning, time_limit=60), "random", queries=1)
+"""
+
+
+def test_a_pool_that_cannot_find_the_scripts_function_fails_at_once():
+    done = subprocess.run([sys.executable, "-c", SPAWNING], capture_output=True, text=True)
+    assert "cannot find square, which is defined in your script: move it" in done.stderr
 
 
 def test_a_trial_gets_its_own_copy_of_a_container():

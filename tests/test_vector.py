@@ -86,7 +86,7 @@ def test_some_rows_restart_while_the_others_carry_on():
     assert [(r.proposals, r.choices) for r in envs.search.records()] == [(1, [1, 1]), (2, [1, 1])]
 
 
-def test_a_seeded_reset_makes_a_random_loop_repeat_and_a_late_step_warns(capsys):
+def test_a_seeded_reset_makes_a_random_loop_repeat_and_a_late_step_warns(caplog):
     def loop():
         env = wrap_search(gym.make("CountSeq-v0"), queries=5)
         env.reset(seed=0)
@@ -96,9 +96,9 @@ def test_a_seeded_reset_makes_a_random_loop_repeat_and_a_late_step_warns(capsys)
 
     env = loop()
     assert loop().search.record().choices == env.search.record().choices
-    assert not capsys.readouterr().err
+    assert not caplog.text
     env.step([0] * 20), env.step([0] * 20)
-    assert capsys.readouterr().err.count("the search has stopped") == 1
+    assert caplog.text.count("The search has stopped") == 1
 
 
 def test_stop_can_be_a_number():

@@ -1,6 +1,5 @@
 """Search agents. They see an environment only through its API."""
 
-import pkgutil
 from typing import Any
 
 from nas_agents.base import Agent

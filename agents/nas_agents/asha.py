@@ -15,11 +15,11 @@ from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, Optimiser
 from nas_agents.gp.candidates import Candidates
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.aims import Aims
 from nas_agents.proposing.each_row import EachRow, OneSearch
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.fidelity import FidelitySpace
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
@@ -59,9 +59,9 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "ASHA.Settings"
     ) -> Proposer:
-        space, aims = problem.space, Aims(problem.goal, problem.minimise)
+        space, goal = problem.space, problem.goal
         assert isinstance(space, FidelitySpace)
-        return EachRow(space, aims, [_Ladder(space, aims, seed, settings) for seed in seeds])
+        return EachRow(problem, [_Ladder(space, goal, seed, settings) for seed in seeds])
 
 
 def rung_places(levels: Sequence[float], eta: float, rungs: int) -> list[int]:
@@ -77,14 +77,14 @@ def rung_places(levels: Sequence[float], eta: float, rungs: int) -> list[int]:
 
 
 class _Rung:
-    def __init__(self, aims: Aims) -> None:
-        self._aims, self._results = aims, np.zeros((0, len(aims.names)))
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._results = goal, np.zeros((0, len(goal.columns)))
         self._stopped: list[Array | None] = []  # For each result, its trial if that stopped here.
 
     def passes(self, choices: Array, result: Array, share: float) -> bool:
         """Add a result, and say whether it is among the best `share`. A failure never is."""
         self._results = np.vstack([self._results[1 - RIVALS :], result])
-        places, alive = self._aims.places(self._results), np.isfinite(result[0])
+        places, alive = self._goal.standings(self._results), np.isfinite(result[0])
         # Half of the equal results count as ahead, or a plateau would all be carried on.
         ahead = (places < places[-1]).sum() + (places[:-1] == places[-1]).sum() / 2
         passed = bool(alive and ahead <= share * len(places))
@@ -96,7 +96,7 @@ class _Rung:
         stopped = [k for k, choices in enumerate(self._stopped) if choices is not None]
         if not stopped:
             return None
-        best = stopped[self._aims.places(self._results)[stopped].argmin()]
+        best = stopped[self._goal.standings(self._results)[stopped].argmin()]
         choices, self._stopped[best] = self._stopped[best], None
         return choices
 
@@ -123,14 +123,14 @@ class _Ladder:
     """One search."""
 
     def __init__(
-        self, space: FidelitySpace, aims: Aims, seed: int, settings: ASHA.Settings
+        self, space: FidelitySpace, goal: Goal, seed: int, settings: ASHA.Settings
     ) -> None:
         self._base, self._share = space.base, 1 / settings.eta
         self._levels = rung_places(space.levels, settings.eta, settings.rungs)
-        self._rungs = [_Rung(aims) for _ in self._levels[:-1]]
+        self._rungs = [_Rung(goal) for _ in self._levels[:-1]]
         # The model knows each architecture by its latest result, which is its longest training.
         self._source: OneSearch = (
-            Optimiser(space.base, aims, seed, Bayes.Settings())
+            Optimiser(space.base, goal, seed, Bayes.Settings())
             if settings.proposals == "bayes"
             else _Uniform(space.base, seed)
         )

@@ -7,7 +7,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, cast
 
 import gymnasium
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from typing_extensions import TypeVar
 
 from nas_gym import ArgumentError
@@ -140,4 +141,13 @@ def problem_of(env: Any) -> Problem:
     found = getattr(getattr(env, "unwrapped", None), "problem", env)
     if not isinstance(found, Problem):
         checks.refuse("env", "a nas-gym environment", env)
-    return found
+    return dataclasses.replace(found, shaped=True) if _has_users_wrapper(env) else found
+
+
+def _has_users_wrapper(env: Any) -> bool:
+    while isinstance(env, gymnasium.Wrapper | VectorWrapper):
+        ours = type(env).__module__.startswith(("nas_gym.", "nas_agents."))
+        if not ours and not isinstance(env, OrderEnforcing | PassiveEnvChecker):
+            return True
+        env = env.env
+    return False

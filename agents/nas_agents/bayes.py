@@ -19,12 +19,11 @@ from nas_agents.gp.acquisition import Acquisition
 from nas_agents.gp.candidates import Candidates
 from nas_agents.gp.encoding import Encoding
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.aims import Aims
 from nas_agents.proposing.each_row import EachRow
 from nas_agents.transfer import folder
 from nas_agents.transfer.agent import with_prior
 from nas_gym._core import checks
-from nas_gym.goals import non_dominated
+from nas_gym.goals import Goal, non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
@@ -76,8 +75,8 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
             return with_prior(
                 settings.trained, problem, seeds, lambda seed: self.proposer(problem, [seed], plain)
             )
-        space, aims = problem.space, Aims(problem.goal, problem.minimise)
-        return EachRow(space, aims, [Optimiser(space, aims, seed, settings) for seed in seeds])
+        space, goal = problem.space, problem.goal
+        return EachRow(problem, [Optimiser(space, goal, seed, settings) for seed in seeds])
 
 
 @functools.cache
@@ -88,8 +87,10 @@ def _blas() -> Any:
 class Optimiser:
     """One search."""
 
-    def __init__(self, space: Space, aims: Aims, seed: int, settings: Bayes.Settings) -> None:
-        self._space, self._aims, self._settings = space, aims, settings
+    def __init__(self, space: Space, goal: Goal, seed: int, settings: Bayes.Settings) -> None:
+        self._space = space
+        self._goal = goal
+        self._settings = settings
         self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
         sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
         valid = space.keys(sample) != INVALID
@@ -97,10 +98,14 @@ class Optimiser:
         # A few fine choices need fewer candidates, since further steps refine them.
         share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
         self._count = max(10, int(share * settings.candidates))
-        self._acquisition = Acquisition(self._encode, aims, settings.exploration)
+        self._acquisition = Acquisition(self._encode, goal, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
-        self._keys, self._choices, self._runners_up = np.zeros(0, int), sample[:0], sample[:0]
-        self._features, self._results = self._encode(sample[:1])[:0], np.zeros((0, len(aims.names)))
+        self._runners_up = sample[:0]
+        # These have a row for each result that the model knows.
+        self._keys = np.zeros(0, int)
+        self._choices = sample[:0]
+        self._features = self._encode(sample[:1])[:0]
+        self._results = np.zeros((0, len(goal.columns)))
         self._asked = self._told = self._idle = 0
 
     def ask(self) -> Array:
@@ -108,7 +113,8 @@ class Optimiser:
             return self._ask()
 
     def _ask(self) -> Array:
-        draw, count, self._idle = self._draw, self._settings.candidates, self._idle - 1
+        draw = self._draw
+        self._idle -= 1
         if self._idle > 0:
             guess: Array = draw.uniform(1)[0]
             return guess
@@ -117,7 +123,9 @@ class Optimiser:
         )
         first = draw.central if self._encode.fine and not self._asked else draw.uniform
         candidates = draw.unseen(self._candidates(self._count) if modelled else first(8))
-        if not len(candidates) and not len(candidates := draw.unseen(draw.uniform(count))):
+        if not len(candidates):
+            candidates = draw.unseen(draw.uniform(self._settings.candidates))
+        if not len(candidates):
             self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
             return self._ask()
         if modelled:
@@ -136,12 +144,12 @@ class Optimiser:
 
     def _candidates(self, count: int) -> Array:
         """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
-        places, draw = self._aims.places(self._results), self._draw
-        front = np.count_nonzero(places == 0) if self._aims.objectives > 1 else 0
+        places, draw = self._goal.standings(self._results), self._draw
+        front = np.count_nonzero(places == 0) if self._goal.objectives else 0
         best = self._choices[np.argsort(places, kind="stable")[: max(PARENTS, front)]]
         parents = np.concatenate([best[: 0 if front else 3], best, self._runners_up[:PARENTS]])
-        if len(self._aims.bounds):  # Good ones over a limit may have neighbours within it.
-            trade = np.column_stack([self._results[:, 0], self._aims.excess(self._results)])
+        if self._goal.limits:  # Good ones over a limit may have neighbours within it.
+            trade = np.column_stack([self._results[:, 0], self._goal.excess(self._results)])
             parents = np.concatenate([parents, self._choices[non_dominated(trade)]])
         uniform = draw.uniform(int(UNIFORM * count))
         if self._encode.fine:
@@ -165,7 +173,7 @@ class Optimiser:
         return candidates[order], features[order[0]].copy()
 
     def tell(self, choices: Array, result: Array) -> None:
-        """`result` is a row of the aims. It replaces an earlier one of the same architecture."""
+        """Learn a row of the goal's losses. It replaces an earlier one of that architecture."""
         key = self._space.keys(choices[None]).item()
         if key == INVALID:
             return
@@ -180,7 +188,7 @@ class Optimiser:
         self._features = np.vstack([self._features, features])
         self._results = np.vstack([self._results, result])
         if len(self._keys) > self._settings.memory:  # Forget the oldest of the worse half.
-            worst_first = np.argsort(-self._aims.places(self._results))
+            worst_first = np.argsort(-self._goal.standings(self._results))
             kept = np.arange(len(self._keys)) != worst_first[: len(self._keys) // 2].min()
             self._keys, self._choices = self._keys[kept], self._choices[kept]
             self._features, self._results = self._features[kept], self._results[kept]

@@ -14,9 +14,9 @@ import numpy as np
 from nas_agents.base import Problem
 from nas_agents.evolutionary.mutation import Edits, edit
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.aims import Aims
 from nas_agents.proposing.each_row import EachRow
 from nas_gym._core import checks
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, uniform
 from nas_gym.space import INVALID, Space
@@ -43,19 +43,22 @@ class NSGA2(ProposingAgent["NSGA2.Settings"]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "NSGA2.Settings"
     ) -> Proposer:
-        space, aims = problem.space, Aims(problem.goal, problem.minimise)
-        return EachRow(space, aims, [_Population(space, aims, seed, settings) for seed in seeds])
+        space, goal = problem.space, problem.goal
+        return EachRow(problem, [_Population(space, goal, seed, settings) for seed in seeds])
 
 
 class _Population:
     """One search. Its members are kept in order, the best first."""
 
-    def __init__(self, space: Space, aims: Aims, seed: int, settings: NSGA2.Settings) -> None:
-        self._space, self._aims, self._settings = space, aims, settings
-        self._edits, self._one = Edits.of(space), np.ones(1, np.bool_)
+    def __init__(self, space: Space, goal: Goal, seed: int, settings: NSGA2.Settings) -> None:
+        self._space = space
+        self._goal = goal
+        self._settings = settings
+        self._edits = Edits.of(space)
+        self._one = np.ones(1, np.bool_)
         self._streams = np.random.default_rng([seed, 4]).integers(2**64, size=1, dtype=np.uint64)
         self._child = np.zeros((1, len(space.sizes)), np.int64)
-        self._members, self._results = self._child[:0], np.zeros((0, len(aims.names)))
+        self._members, self._results = self._child[:0], np.zeros((0, len(goal.columns)))
         self._barren = 0  # Proposals since the last new result.
 
     def ask(self) -> Array:
@@ -73,15 +76,15 @@ class _Population:
             return
         self._barren = 0
         members, results = np.vstack([self._members, choices]), np.vstack([self._results, result])
-        kept = crowded_order(results, self._aims)[: self._settings.population]
+        kept = crowded_order(results, self._goal)[: self._settings.population]
         self._members, self._results = members[kept], results[kept]
 
 
-def crowded_order(results: Array, aims: Aims) -> Array:
+def crowded_order(results: Array, goal: Goal) -> Array:
     """The rows by front, and within a front from the loneliest to the most crowded."""
     fronts, room = np.full(len(results), -1), np.zeros(len(results))
-    _number_fronts(aims.beats(results), np.zeros(len(results), np.int64), fronts)
-    for column in np.where(np.isfinite(results), results, 0).T[: aims.objectives]:
+    _number_fronts(goal.beats(results), np.zeros(len(results), np.int64), fronts)
+    for column in np.where(np.isfinite(results), results, 0).T[: len(goal.sought)]:
         _add_room(column.copy(), fronts, np.lexsort((column, fronts)), room)
     return np.lexsort((-room, fronts))
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nas_benchmarks.api.prediction import predict
-    from nas_benchmarks.api.searching import compare, resume, search
-    from nas_benchmarks.api.suite import suite
+    from nas_benchmarks.api.reporting import report, reproduce
+    from nas_benchmarks.api.resuming import resume
+    from nas_benchmarks.api.searching import compare, search, suite
     from nas_benchmarks.api.training import train
-    from nas_benchmarks.experiments.experiment import report, reproduce
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
     from nas_benchmarks.runs.results import Results, load_results
@@ -29,12 +29,12 @@ __all__ = [
     "train",
 ]
 _MODULES = {
-    **dict.fromkeys(("report", "reproduce"), "experiments.experiment"),
+    **dict.fromkeys(("report", "reproduce"), "api.reporting"),
     **dict.fromkeys(("Results", "load_results"), "runs.results"),
-    **dict.fromkeys(("compare", "resume", "search"), "api.searching"),
+    **dict.fromkeys(("compare", "search", "suite"), "api.searching"),
     **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
     "plot": "reporting.figures",
-    "suite": "api.suite",
+    "resume": "api.resuming",
     "predict": "api.prediction",
     "train": "api.training",
 }

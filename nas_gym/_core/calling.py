@@ -105,7 +105,7 @@ def read_result(result: Any) -> Outcome:
     for name, value in parts.items():
         if (number := math.nan if value is None else _number(value)) is not None:
             metrics[str(name)] = number if math.isfinite(number) else math.nan
-        elif name not in ("fault", "traceback", "mistake"):
+        elif name not in ("fault", "traceback", "mistake", "curve"):
             with suppress(TypeError, ValueError):
                 notes[str(name)] = json.loads(json.dumps(value, allow_nan=False))
     return Outcome(score, cost, test, details=notes, metrics=metrics)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-import nas_gym
 from nas_gym._core.evaluator import Evaluator, TaskEvaluator
+from nas_gym._core.protocol import reduction_protocol, task_protocol
 from nas_gym._core.rewards import Rewards
 from nas_gym._core.setup import Setup
+from nas_gym._core.version import __version__
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
@@ -31,7 +32,7 @@ class Episodes:
         self.reduction = reducer(self.task.space, rows, **setup.settings)
         self.bare = TaskEvaluator(self.task, rows, setup.goal)
         self.evaluator: Evaluator = self.bare  # A search wrapper lends its search during its calls.
-        self.rewards = Rewards(self.bare, setup.reward)
+        self.rewards = Rewards(self.task, setup.goal, setup.reward, self.bare.out)
         self.every_row = np.ones(rows, np.bool_)
         # Apart from the task's noise, so that a cache hit, which draws none, leaves it alone.
         self._starts = np.zeros(rows, np.uint64)
@@ -39,16 +40,13 @@ class Episodes:
         if self._graph and not self.reduction.actions:
             raise ArgumentError("observation='graph' needs a sequential reduction, such as editor")
         self.protocol = {
-            "task": self.task.name,
-            **self.task.protocol,
-            **({"minimise": True} if self.task.minimise else {}),
+            **task_protocol(self.task),
             "reduction": reduction_name(reducer),
-            **setup.settings,
-            **self.reduction.settings,
+            **reduction_protocol(self.task, setup.settings | self.reduction.settings),
             **({"observation": "graph"} if self._graph else {}),
             "reward": setup.reward,
             **setup.goal.protocol,
-            "version": nas_gym.__version__,
+            "version": __version__,
         }
 
     @property

@@ -52,7 +52,8 @@ class TaskEvaluator(Evaluator):
     """A task, with what each row needs to use it: a seed, and a stream for the task's noise."""
 
     def __init__(self, task: Task, rows: int, goal: Goal) -> None:
-        self.task, self.goal = task, goal
+        self.task = task
+        self.goal = goal
         self.active = np.ones(rows, np.bool_)
         self.out = Outcomes(
             keys=np.zeros(rows, np.int64),
@@ -106,9 +107,11 @@ class TaskEvaluator(Evaluator):
 
     def trial(self, choices: list[int], seed: int, beat: float = math.inf) -> Trial:
         """An architecture has one seed at every fidelity, so that its training can carry on."""
-        space, levels = self.task.space, isinstance(self.task.space, FidelitySpace)
-        space = space.base if isinstance(space, FidelitySpace) else space
-        key = space.keys(np.array([choices[: len(choices) - levels]])).item()
+        space, architecture = self.task.space, np.array([choices])
+        if isinstance(space, FidelitySpace):
+            architecture = space.architectures(architecture)
+            space = space.base
+        key = space.keys(architecture).item()
         return Trial(choices, trial_seed(seed, key), beat)
 
     def train(self, trial: Trial) -> Outcome:
@@ -123,7 +126,6 @@ class TaskEvaluator(Evaluator):
         """Fill in the goal's metrics, from the table or from each row's trial."""
         out, names = self.out, self.goal.names
         if self.lookup and (rows := out.keys != INVALID).any():
-            columns = [self.lookup.metric_names.index(name) for name in names]
-            out.metrics[rows] = self.lookup.metrics(choices[rows])[:, columns]
+            out.metrics[rows] = self.lookup.named_metrics(choices[rows], names)
         for row, outcome in () if self.lookup else outcomes.items():
             out.metrics[row] = [outcome.metrics.get(name, math.nan) for name in names]

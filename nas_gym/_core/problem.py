@@ -15,8 +15,13 @@ class Problem:
 
     space: "Space"
     goal: Goal = field(default_factory=Goal)
-    minimise: bool = False  # Whether `info["score"]` is better when lower. A reward never is.
     reduction: str = "bandit"  # Also for any other reduction in which one action sets every choice.
     max_steps: int = 1
     preset: str = "default"  # The named settings that the task suggests.
     source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
+    shaped: bool = False  # Whether the user's wrappers stand between the search and the agent.
+
+    @property
+    def minimise(self) -> bool:
+        """Whether `info["score"]` is better when lower. A reward never is."""
+        return self.goal.minimise

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym._core.evaluator import Outcomes, TaskEvaluator
+from nas_gym._core.evaluator import Outcomes
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, hot_kernel, inner
 from nas_gym.search.task_info import task_info
 from nas_gym.space import INVALID
+from nas_gym.task import LookupTask, Task
 
 REWARDS = ("raw", "log", "cube")
 _LOG, _CUBE = REWARDS.index("log"), REWARDS.index("cube")
@@ -44,10 +46,11 @@ class Rewards:
     With no such bound it is PENALTY, unless every good result so far has earned 0 or more.
     """
 
-    def __init__(self, evaluator: TaskEvaluator, name: str) -> None:
-        task, self._goal, self._out = evaluator.task, evaluator.goal, evaluator.out
-        rows = len(evaluator.active)
-        numbers = (-1 if task.minimise else 1, task.zero, task.unit, task.tail, task.floor)
+    def __init__(self, task: Task, goal: Goal, name: str, out: Outcomes) -> None:
+        self._goal = goal
+        self._out = out
+        rows = len(out.keys)
+        numbers = (goal.sign, task.zero, task.unit, task.tail, task.floor)
         self._scale = Scale(REWARDS.index(name), *map(float, numbers))
         self._earned = Earned(
             valid=np.zeros(rows, np.bool_),
@@ -63,20 +66,22 @@ class Rewards:
         if self._goal.objectives:
             self.info["objectives"] = np.zeros((rows, len(self._goal.objectives)))
 
-        about = task_info(task, self._goal)[0] if task.minimise or self._goal else None
-        self._ranges = [about.ranges.get(name) for name in self._goal.objectives if about]
-        listed, self._bounded = about is not None and about.median is not None, False
-        if self._goal.objectives:
-            self._first_penalty = 0.0 if all(self._ranges) else PENALTY
-        elif task.worst is not None:
-            self._first_penalty, self._bounded = _mapped(task.worst, self._scale), True
-        elif task.minimise:
-            self._first_penalty = 0.0 if listed or task.zero or task.tail else PENALTY
-        else:
-            self._first_penalty = 0.0 if evaluator.lookup or task.floor == 0 else math.nan
-        self._scalarised = bool(self._goal.objectives)
+        self._ranges = [task_info(task, goal).ranges.get(name) for name in goal.objectives]
+        self._scalarised = bool(goal.objectives)
+        self._bounded = task.worst is not None and not goal.objectives
+        self._first_penalty = self._penalty_before_any_result(task)
         self.forget(range(rows))
         self.clean = True
+
+    def _penalty_before_any_result(self, task: Task) -> float:
+        if self._goal.objectives:
+            return 0.0 if all(self._ranges) else PENALTY
+        if task.worst is not None:
+            return _mapped(task.worst, self._scale)
+        if self._goal.minimise:
+            listed = task_info(task, self._goal).median is not None
+            return 0.0 if listed or task.zero or task.tail else PENALTY
+        return 0.0 if isinstance(task, LookupTask) or task.floor == 0 else math.nan
 
     def forget(self, rows: Sequence[int]) -> None:
         """For rows that are seeded anew, so that a seed repeats."""
@@ -88,12 +93,18 @@ class Rewards:
             array.fill(0)
         self.clean = True
 
-    def apply(self) -> None:
-        """After an evaluation. What was not scored is zeroed."""
+    def apply(self, given: float | None = None) -> None:
+        """Fill in the rewards after an evaluation. What was not scored is zeroed.
+
+        If a reward is `given`, a good result of a single objective earns that.
+        """
         self.clean = False
+        if given is not None:
+            self.reward[:] = given
         if self._goal.names:
             self._apply_goal()
-        _reward(self._out, self._scale, self._earned, self._scalarised, self._bounded)
+        filled = self._scalarised or given is not None
+        _reward(self._out, self._scale, self._earned, filled, self._bounded)
 
     def _apply_goal(self) -> None:
         out, goal, earned = self._out, self._goal, self._earned
@@ -111,7 +122,7 @@ class Rewards:
     def _scalar(self, vectors: Array) -> Array:
         """The share of the task's ranges that a result dominates. With no ranges, the score less
         the logarithm of 1 plus each metric."""
-        signs = self._goal.signs(self._scale.sign < 0)
+        signs = self._goal.signs
         if all(self._ranges):
             ends = np.sort(np.array(self._ranges) * signs[:, None])
             shares = (ends[:, 1] - vectors * signs) / np.where(np.ptp(ends, 1), np.ptp(ends, 1), 1)
@@ -136,7 +147,7 @@ def _mapped(score: float, scale: Scale) -> float:
 
 
 @hot_kernel
-def _reward(out: Outcomes, scale: Scale, earned: Earned, scalarised: bool, bounded: bool) -> None:
+def _reward(out: Outcomes, scale: Scale, earned: Earned, filled: bool, bounded: bool) -> None:
     score, reward, penalty = out.score, earned.reward, earned.penalty
     for row in range(len(score)):
         if not out.evaluated[row] or out.keys[row] == INVALID:
@@ -145,7 +156,7 @@ def _reward(out: Outcomes, scale: Scale, earned: Earned, scalarised: bool, bound
             score[row] = scale.floor
         earned.valid[row] = not math.isnan(score[row])
         if earned.valid[row] and earned.feasible[row]:
-            if not scalarised:
+            if not filled:
                 reward[row] = _mapped(score[row], scale)
             if bounded:
                 penalty[row] = min(penalty[row], reward[row])

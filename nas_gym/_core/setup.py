@@ -1,12 +1,14 @@
 """An environment's arguments, shared out between its task and its reduction."""
 
 import inspect
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nas_gym._core import checks
 from nas_gym._core.rewards import REWARDS
 from nas_gym.errors import ArgumentError
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.objective import Objective
 from nas_gym.reductions import REDUCTIONS, Editor, Reduction, reduction_class
@@ -48,10 +50,13 @@ def set_up(
     reduction: object = "bandit",
     reward: str | None = None,
     *,
-    format_1: bool = False,
+    old_arguments: Mapping[str, Mapping[str, Any]] | None = None,
     **arguments: Any,
 ) -> Setup:
-    """All is checked before data loads. `format_1` is for a run that began under that format."""
+    """Check every argument, and then build the task, which loads its data.
+
+    `old_arguments` is for a run of an earlier format: by a task's name, what else it is given.
+    """
     reducer: Any = reduction_class(reduction)
     found: Any = find_task(task) if isinstance(task, str) else task
     if isinstance(found, Objective):
@@ -80,8 +85,9 @@ def set_up(
         for name, default in of_task.items():
             if default is inspect.Parameter.empty and name not in given:
                 raise ArgumentError(f"the task {found.name} needs the argument {name}")
-        found = found(**given | (found.format_1_arguments if format_1 else {}))
+        found = found(**given | dict((old_arguments or {}).get(found.name, {})))
     if not isinstance(getattr(found, "space", None), Space):
         raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
+    goal = replace(goal, minimise=found.minimise, fidelity=isinstance(found.space, FidelitySpace))
     usual = "raw" if goal.objectives else found.default_reward
     return Setup(found, reducer, settings, reward or usual, goal, observation)

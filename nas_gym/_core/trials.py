@@ -36,14 +36,18 @@ class Failures:
     """Ends a search whose trials keep failing, or whose first shows a mistake in the objective."""
 
     def __init__(self, goal: Goal) -> None:
-        self._goal, self._streak, self._succeeded = goal, 0, False
+        self._goal = goal
+        self._streak = 0
+        self._succeeded = False
 
-    def note(self, outcome: Outcome, replayed: bool = False) -> None:
+    def note(self, outcome: Outcome, give_up: bool = True) -> None:
+        """Count a trial. Without `give_up`, as in a replay, nothing is raised."""
         if not outcome.fault:
-            if not self._succeeded and not replayed:
+            if give_up and not self._succeeded:
                 self._goal.check(outcome.metrics, ". Return None for one that a trial lacks")
-            self._streak, self._succeeded = 0, True
-        elif not replayed:
+            self._streak = 0
+            self._succeeded = True
+        elif give_up:
             self._streak += 1
             if outcome.details.get("mistake") and not self._succeeded:
                 raise trial_error("", outcome.notes())

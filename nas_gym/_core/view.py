@@ -33,7 +33,6 @@ class View:
         self.problem = Problem(
             space=task.space,
             goal=episodes.setup.goal,
-            minimise=task.minimise,
             reduction=self.reduction if rules.actions else "bandit",
             max_steps=self.max_steps,
             preset=task.preset,
@@ -70,9 +69,9 @@ class View:
 
     def _frame(self, row: int) -> Any:
         episodes, how = self.episodes, "describe" if self.render_mode == "ansi" else "draw"
-        about, _ = task_info(episodes.task, episodes.setup.goal)
+        info = task_info(episodes.task, episodes.setup.goal)
         choices = episodes.reduction.choices[row].tolist()
-        return about.show(how, choices, episodes.task.protocol, type(episodes.task))
+        return info.show(how, choices, episodes.task.protocol, type(episodes.task))
 
 
 def checked_render_mode(mode: str | None) -> str | None:

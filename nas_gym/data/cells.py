@@ -2,7 +2,6 @@
 
 import math
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.columns import Table, warn_of_lookalikes
+from nas_gym.errors import warn
 
 Array: TypeAlias = NDArray[Any]
 Selection: TypeAlias = Array | slice  # Of a table's rows.
@@ -129,10 +129,9 @@ class Cells:
                 return {}
             other = spellings.setdefault(number, text)
             if other != text and not self._decimal and _may_differ(number, text, other):
-                print(
-                    f"Warning: {self._table.source} has both {other!r} and {text!r}, so their "
-                    "column is text. If they are one number, set decimal",
-                    file=sys.stderr,
+                warn(
+                    f"{self._table.source} has both {other!r} and {text!r}, so their "
+                    "column is text. If they are one number, set decimal"
                 )
                 return {}
             numbers[text] = int(number) if number.is_integer() else number

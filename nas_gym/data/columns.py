@@ -3,7 +3,6 @@
 import itertools
 import math
 import reprlib
-import sys
 import unicodedata
 from array import array
 from collections import defaultdict
@@ -15,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.errors import DataError
+from nas_gym.errors import DataError, warn
 
 MAX_BYTES = 2 * 10**9
 UNNAMED = "unnamed column "
@@ -122,7 +121,7 @@ def warn_of_lookalikes(source: object, values: Iterable[object]) -> None:
     for value in map(str, values):
         first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
         if first != value:
-            print(f"Warning: {source} has both {first!r} and {value!r}", file=sys.stderr)
+            warn(f"{source} has both {first!r} and {value!r}")
             return
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from nas_gym.data.columns import (
     folded,
     tables_of,
 )
-from nas_gym.errors import DataError
+from nas_gym.errors import DataError, warn
 
 _DELIMITERS = ",;\t|"
 
@@ -108,7 +107,7 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: bool) -> bool:
     except csv.Error:
         return not all(map(whole, lines()))
     if joins and breaks:
-        print(f"Warning: {source}: quotation marks make one row of {joins}", file=sys.stderr)
+        warn(f"{source}: quotation marks make one row of {joins}")
     return breaks or not joins
 
 

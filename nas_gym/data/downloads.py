@@ -1,8 +1,8 @@
 """Where data sets are kept, and how they get there."""
 
 import hashlib
+import logging
 import os
-import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import Any
 import platformdirs
 
 from nas_gym.errors import DataError
+
+_log = logging.getLogger(__name__)
 
 
 def home() -> Path:
@@ -58,7 +60,7 @@ class Download:
             home().mkdir(parents=True, exist_ok=True)
             with FileLock(home() / f"{self.name}.lock"):
                 if not self.path.exists():
-                    print(f"Downloading {self.url} ({self.size})", file=sys.stderr)
+                    _log.info(f"Downloading {self.url} ({self.size})")
                     try:
                         _copy(self.url, scratch)
                         self._check(scratch)

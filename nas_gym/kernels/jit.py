@@ -13,6 +13,8 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from nas_gym._core.version import __version__
+
 Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +27,16 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Numba's own first imports all that its compiler could need, SciPy included. That takes a
     third of a short command's time, and a kernel that is compiled already needs none of it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        """Files are named after the function. With the version in that name, none is read that an
+        earlier release left behind, whose types may be gone."""
+        name = function.__qualname__
+        function.__qualname__ = f"{name}-{__version__}"
+        try:
+            super().__init__(function)
+        finally:
+            function.__qualname__ = name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)

@@ -47,7 +47,7 @@ class Searches(Episodes):
         )
         self.stack, self.protocol = stack, {"task": self.task.name, "reduction": "whole search"}
         self.evaluator = self.bare = TaskEvaluator(stack, rows, self.setup.goal)
-        self.rewards = Rewards(self.bare, "raw")
+        self.rewards = Rewards(stack, self.setup.goal, "raw", self.bare.out)
         self._sign = -1.0 if stack.minimise else 1.0
         self._progress = Progress(
             proposed=np.zeros((rows, len(stack.space.sizes)), np.int64),
@@ -127,6 +127,7 @@ def _advance(
             # The data set's own range is used here, and nowhere else.
             worst, best = ranges[proposed[row, -1], 0], ranges[proposed[row, -1], 1]
             normalised = (value - worst) / (best - worst) if best > worst else 1.0
+            normalised = min(normalised, 1.0)  # A lucky run may beat the best mean.
             reward[row] = max(normalised - earned[row], 0.0)
             earned[row] += reward[row]
         state.steps[row] += 1

@@ -1,49 +1,48 @@
 """Several data sets of one space as one task, so that each row of a batch can be on its own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from nas_gym._core.extended_space import ExtendedSpace
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array
+from nas_gym.meta.tables import gain_range, in_full
 from nas_gym.space import INVALID, Space, hashes_of
 from nas_gym.task import LookupTask, look_up
 
 MAX_CELLS = 50_000_000  # Data sets times architectures.
 
 
-class StackedSpace(Space):
-    """The choices of a data set's space, then one more: which data set.
+class StackedSpace(ExtendedSpace):
+    """The choices of a data set's space, and then which data set.
 
-    A key is that space's key times the number of data sets, plus the data set's place. If the data
-    sets are `alike`, having the same architectures, the first one's space answers for all.
+    If the data sets are `alike`, having the same architectures, the first one's space answers for
+    them all.
     """
 
     def __init__(self, spaces: Mapping[str, Space], alike: bool) -> None:
-        self.parts = list(spaces.values())[: 1 if alike else None]
-        self.base = self.parts[0]
-        super().__init__({**self.base.choices, " dataset": tuple(spaces)})  # A name of its own.
-        self.snaps = self.base.snaps
+        self._parts = list(spaces.values())[: 1 if alike else None]
+        super().__init__(self._parts[0], " dataset", tuple(spaces))  # A name of its own.
 
-    def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        own = _front(choices)
-        if len(self.parts) == 1:
-            self.base.identify(own, rows, keys)
-        else:
-            found = np.empty_like(keys)
-            keys.fill(INVALID)
-            for place, space in enumerate(self.parts):
-                space.identify(own, rows & (choices[:, -1] == place), found)
-                np.maximum(keys, found, out=keys)
-        _add_places(choices, self.sizes[-1], keys)
+    def _each_part(self, choices: Array, rows: Array) -> Iterator[tuple[Space, Array]]:
+        for place, space in enumerate(self._parts):
+            yield space, rows & (choices[:, -1] == place) if len(self._parts) > 1 else rows
+
+    def _identify_architectures(self, choices: Array, rows: Array, keys: Array) -> None:
+        architectures = self.architectures(choices)
+        found = np.empty_like(keys)
+        keys.fill(INVALID)
+        for space, on_it in self._each_part(choices, rows):
+            space.identify(architectures, on_it, found)
+            np.maximum(keys, found, out=keys)
 
     def snap(self, choices: Array, rows: Array) -> None:
-        own = _front(choices)
-        for place, space in enumerate(self.parts):
-            space.snap(own, rows & (choices[:, -1] == place) if len(self.parts) > 1 else rows)
-        choices[:, :-1] = own
+        architectures = self.architectures(choices)
+        for space, on_it in self._each_part(choices, rows):
+            space.snap(architectures, on_it)
+        choices[:, :-1] = architectures
 
 
 class StackedTask(LookupTask):
@@ -58,7 +57,7 @@ class StackedTask(LookupTask):
     space: StackedSpace
 
     def __init__(self, parts: Mapping[str, LookupTask]) -> None:
-        self.parts = parts = {name: _in_full(task) for name, task in parts.items()}
+        self.parts = parts = {name: in_full(task) for name, task in parts.items()}
         (first_name, first), *_ = parts.items()
         listings = []
         for name, task in parts.items():
@@ -86,7 +85,7 @@ class StackedTask(LookupTask):
         for row, (choices, scores) in zip(self.scores, listings, strict=True):
             signed = np.where(np.isnan(scores), -np.inf, -scores if self.minimise else scores)
             row[hashes.searchsorted(hashes_of(choices))] = signed
-        self.ranges = np.array(list(map(_range, parts.values(), self.scores)))
+        self.ranges = np.array(list(map(gain_range, parts.values())))
         self.alike = alike
         self._outcomes = self._tabulated() if alike else None
 
@@ -111,61 +110,14 @@ class StackedTask(LookupTask):
         if self._outcomes is not None:
             look_up(self._outcomes, keys, streams, score, cost)
             return
-        own, own_keys = _front(choices), np.empty_like(keys)
+        architectures = self.space.architectures(choices)
+        own_keys = np.empty_like(keys)
         for place, task in enumerate(self.parts.values()):
-            _keys_on(place, len(self.parts), keys, own_keys)
-            task.evaluate(own, own_keys, streams, score, cost)
-
-
-class _InFull(LookupTask):
-    """A task with learning curves, in which every architecture trains to the end."""
-
-    def __init__(self, task: LookupTask, space: FidelitySpace) -> None:
-        self._task, self._levels, self.space = task, len(space.levels), space.base
-        self.minimise, self.zero, self.tail = task.minimise, task.zero, task.tail
-
-    def evaluate(
-        self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
-    ) -> None:
-        last, levelled = np.full(len(keys), self._levels - 1), np.empty_like(keys)
-        choices = np.column_stack([choices, last])
-        self._task.space.identify(choices, keys != INVALID, levelled)
-        self._task.evaluate(choices, levelled, streams, score, cost)
-
-    def listing(self) -> tuple[Array, Array] | None:
-        listing = self._task.listing()
-        return listing and (listing[0][:, :-1], listing[1])
-
-
-def _in_full(task: LookupTask) -> LookupTask:
-    return _InFull(task, task.space) if isinstance(task.space, FidelitySpace) else task
+            on_it = (keys != INVALID) & (choices[:, -1] == place)
+            if on_it.any():
+                task.space.identify(architectures, on_it, own_keys)
+                task.evaluate(architectures, own_keys, streams, score, cost)
 
 
 def same_choices(a: LookupTask, b: LookupTask) -> bool:
     return (a.space.names, a.space.values) == (b.space.names, b.space.values)
-
-
-def _range(task: LookupTask, scores: Array) -> tuple[float, float]:
-    """Where runs diverged, it ends at the worst ordinary score, as the task's own rewards do."""
-    finite = scores[np.isfinite(scores)]
-    ordinary = (-task.zero if task.minimise else task.zero) if task.tail else -math.inf
-    return (max(finite.min(), ordinary), finite.max()) if len(finite) else (0.0, 0.0)
-
-
-def _front(choices: Array) -> Array:
-    return np.ascontiguousarray(choices[:, :-1])
-
-
-@kernel
-def _add_places(choices: Array, count: int, keys: Array) -> None:
-    for row in range(len(keys)):
-        if keys[row] != INVALID:
-            keys[row] = keys[row] * count + choices[row, -1]
-
-
-@kernel
-def _keys_on(place: int, count: int, keys: Array, own: Array) -> None:
-    """The keys of the rows that are on one data set, as that data set has them."""
-    for row in range(len(keys)):
-        on_it = keys[row] != INVALID and keys[row] % count == place
-        own[row] = keys[row] // count if on_it else INVALID

@@ -69,6 +69,7 @@ class CellTask(LookupTask):
     title = "NAS-Bench-101"
     preset = "reductions"
     metric_names = ("parameters",)
+    search_settings = ("multi_fidelity", "sampler")
 
     def __init__(
         self,
@@ -95,6 +96,7 @@ class CellTask(LookupTask):
             )
         self._arrays = table.arrays
         self._outcomes = [f"{'mean' if noise == 'mean' else 'runs'}-{n}" for n in self._levels]
+        self.noisy = noise == "run"
         self.space = CellSpace(table.arrays, sampler)
         self.protocol = {
             "checksum": table.checksum,
@@ -106,8 +108,9 @@ class CellTask(LookupTask):
         if curves:  # Each budget was a training of its own, with its own schedule.
             self.space = FidelitySpace(self.space, self._levels, carries_on=False)
             self.protocol["multi_fidelity"] = True
-        final = self._arrays[self._outcomes[-1]]
-        self.optimum, self.mean_cost = float(final[:, :, 0].max()), float(final[:, :, 1].mean())
+        final = self._arrays[f"mean-{epochs}"][:, 0]
+        self.optimum = float(final[:, 0].max())
+        self.mean_cost = float(final[:, 1].mean())
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
@@ -120,6 +123,12 @@ class CellTask(LookupTask):
             cells = np.where(asked, keys // len(self._levels), INVALID)
             look_up(self._arrays[name], cells, streams, score, cost)
 
+    def mean_scores(self, choices: Array) -> Array:
+        cells, levels = np.divmod(self.space.keys(choices), len(self._levels))
+        each = [self._arrays[f"mean-{n}"][cells, 0, 0] for n in self._levels]
+        scores: Array = np.choose(levels, each)
+        return scores
+
     def test(self, choices: Array) -> Array:
         cells, levels = np.divmod(self.space.keys(choices), len(self._levels))
         tests: Array = np.choose(levels, [self._arrays[f"test-{n}"][cells] for n in self._levels])
@@ -131,9 +140,9 @@ class CellTask(LookupTask):
 
     def listing(self) -> tuple[Array, Array]:
         choices = self._arrays["encodings"]
-        if len(self._levels) > 1:
-            choices = np.insert(choices, len(_CHOICES), len(self._levels) - 1, axis=1)
-        return choices, self._arrays[self._outcomes[-1]][:, :, 0].max(1)
+        if isinstance(self.space, FidelitySpace):
+            choices = self.space.in_full(choices)
+        return choices, self._arrays[f"mean-{self._levels[-1]}"][:, 0, 0]
 
     @classmethod
     def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:

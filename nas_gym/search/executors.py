@@ -9,28 +9,38 @@ from typing import Protocol
 from nas_gym.outcome import Outcome, Trial
 
 Done = Callable[[Outcome], None]
+_Training = tuple[int, ...]  # A trial's seed and its architecture.
 
 
 class Executor(Protocol):
+    """Runs `size` trials at once. Further ones wait their turn."""
+
+    size: int
+
     def submit(self, trial: Trial, done: Done) -> None:
         """`done` is called with the outcome: at once if that is known, or else during a `wait`."""
 
     def wait(self) -> None:
-        """Returns when a trial has ended, or after a short while."""
+        """Return when a trial has ended, or after a short while."""
 
     def cancel(self) -> None:
         """Drop the trials that have not ended."""
 
 
 class Inline:
-    """In this process, one trial at a time."""
+    """Runs trials in this process, one at a time."""
+
+    size = 1
 
     def __init__(self, run: Callable[[Trial], Outcome]) -> None:
         self._run = run
         self._waiting: deque[tuple[Trial, Done]] = deque()
 
     def submit(self, trial: Trial, done: Done) -> None:
-        self._waiting.append((trial, done))
+        if trial.epoch > 1:  # It goes first, while its model is still in memory.
+            self._waiting.appendleft((trial, done))
+        else:
+            self._waiting.append((trial, done))
 
     def wait(self) -> None:
         if self._waiting:
@@ -46,34 +56,46 @@ class EpochByEpoch:
 
     def __init__(self, inner: Executor) -> None:
         self._inner = inner
-        self._curves: dict[tuple[int, ...], list[Outcome]] = {}  # By seed and architecture.
-        self._waiting: dict[tuple[int, ...], list[tuple[Trial, Done]]] = {}
-        self._due: deque[tuple[int, ...]] = deque()
+        self.size = inner.size
+        self._curves: dict[_Training, list[Outcome]] = {}  # The outcome up to each epoch.
+        self._waiting: dict[_Training, list[tuple[Trial, Done]]] = {}
+        self._due: deque[_Training] = deque()
 
     def submit(self, trial: Trial, done: Done) -> None:
-        self._waiting.setdefault(key := (trial.seed, *trial.choices[:-1]), []).append((trial, done))
-        if len(self._waiting[key]) == 1:
-            self._advance(key)
+        training = (trial.seed, *trial.choices[:-1])
+        self._curves.setdefault(training, [])
+        self._waiting.setdefault(training, []).append((trial, done))
+        if len(self._waiting[training]) == 1:
+            self._advance(training)
 
-    def _advance(self, key: tuple[int, ...], outcome: Outcome | None = None) -> None:
-        self._curves.setdefault(key, []).extend([outcome] if outcome else [])
-        self._due.append(key)
+    def _add_epoch(self, training: _Training, outcome: Outcome) -> None:
+        curve = self._curves[training]
+        curve.append(_so_far(curve[-1] if curve else Outcome(cost=0), outcome))
+        self._advance(training)
+
+    def _advance(self, training: _Training) -> None:
+        self._due.append(training)
         if len(self._due) == 1:  # Otherwise a call further up will come to it, with no recursion.
             while self._due:
                 self._answer(self._due[0])
                 self._due.popleft()
 
-    def _answer(self, key: tuple[int, ...]) -> None:
-        curve, left = self._curves[key], []
-        for trial, done in self._waiting.pop(key):
-            if trial.choices[-1] < len(curve) or (curve and curve[-1].fault):
-                done(_summed(curve[: trial.choices[-1] + 1]))
+    def _answer(self, training: _Training) -> None:
+        curve = self._curves[training]
+        left = []
+        for trial, done in self._waiting.pop(training):
+            level = trial.choices[-1]
+            if level < len(curve):
+                done(curve[level])
+            elif curve and curve[-1].fault:
+                done(curve[-1])
             else:
                 left.append((trial, done))
         if left:
-            self._waiting[key], trial = left, left[0][0]
-            epoch = trial._replace(choices=[*trial.choices[:-1], len(curve)])
-            self._inner.submit(epoch, partial(self._advance, key))
+            self._waiting[training] = left
+            trial, _ = left[0]
+            epoch = trial._replace(choices=[*trial.choices[:-1], len(curve)], epoch=len(curve) + 1)
+            self._inner.submit(epoch, partial(self._add_epoch, training))
 
     def wait(self) -> None:
         self._inner.wait()
@@ -84,10 +106,16 @@ class EpochByEpoch:
         self._due.clear()
 
 
-def _summed(curve: list[Outcome]) -> Outcome:
-    """The last epoch's outcome, with the times and scores of all."""
-    last, times = curve[-1], ("wall_time", "cpu_time")
-    details = {key: sum(epoch.details.get(key, 0) for epoch in curve) for key in times}
-    details["curve"] = [epoch.score for epoch in curve if not epoch.fault]
-    cost = max(epoch.cost for epoch in curve)
-    return replace(last, cost=cost, details=last.details | details)
+def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
+    """Return the outcome of a training up to this epoch. A metric that it omits is as before."""
+    metrics = before.metrics | epoch.metrics
+    if "curve" in epoch.details:  # A run folder has it summed already.
+        return replace(epoch, metrics=metrics)
+    details = dict(epoch.details)
+    for key in ("wall_time", "cpu_time"):
+        details[key] = before.details.get(key, 0) + epoch.details.get(key, 0)
+    details["curve"] = before.details.get("curve", []) + ([] if epoch.fault else [epoch.score])
+    # A trainer reports its total cost. An epoch that raised or was killed has only its own.
+    reported = not epoch.fault or epoch.fidelity is not None or epoch.cost > before.cost
+    cost = max(before.cost, epoch.cost) if reported else before.cost + epoch.cost
+    return replace(epoch, cost=cost, details=details, metrics=metrics)

@@ -1,4 +1,4 @@
-"""The rules by which proposals are charged, counted and logged, over a batch of searches.
+"""The books of a batch of searches: how proposals are charged, counted and logged.
 
 A batch has a search per row, or one search that all rows share, charged in row order.
 """
@@ -9,57 +9,115 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_gym._core.evaluator import Outcomes
+from nas_gym.goals import NO_TIER, Status
 from nas_gym.kernels.jit import Array, hot_kernel
+from nas_gym.search import cache
 from nas_gym.search.cache import EMPTY, find
 from nas_gym.space import INVALID
 
-# Columns of `totals`, which has a row per search. `limits` bounds the first five.
-# BEST is negated if the task minimises. BEGUN is the clock at a row's last restart.
-PROPOSALS, QUERIES, SPENT, SECONDS, STREAK, BEST, BEGUN, STOP = range(8)
+# Columns of `totals`, which has a row per search. `limits` bounds the first five. The first four
+# are in the order of BUDGETS.
+PROPOSALS, QUERIES, SPENT, SECONDS, STREAK = range(5)
+CACHED = 5  # Entries in the cache: the queries, and the levels that were free.
+BEST_TIER, BEST_GAIN = 6, 7  # The winner's. A gain is a score, negated if the goal minimises.
+BEGUN = 8  # The clock at the search's last restart.
+STOP = 9
 # Columns of `log`, which has a row per entry. The first four are the totals at that moment.
-# A failed trial has the score NaN. NEW flags the first evaluation of an architecture.
-SEARCH, ROW, SCORE, VALID, NEW = range(4, 9)
-LOG_COLUMNS = 9
-# Places in `status`.
-LOGGED, MOST_QUERIES, STOPPED = range(3)
+SEARCH, ROW, SCORE, STATUS = range(4, 8)
+NEW, WINNER = 8, 9  # Whether the search had not seen this result, and whether it took the lead.
+# Places in `counts`.
+LOGGED, MOST_CACHED, STOPPED = range(3)
 
 STOP_REASONS = ("", "budget", "stuck")
-_BUDGET, _STUCK = 1, 2
+RUNNING, BUDGET, STUCK = range(3)
 KEEP = ("improvements", "evaluations", "proposals")
-EVALUATIONS, _PROPOSALS = 1, 2
+KEEP_IMPROVEMENTS, KEEP_EVALUATIONS, KEEP_PROPOSALS = range(3)
+_SCORED, _OVER_LIMIT, _FAILED, _INVALID = map(int, Status)
 
 
 class Ledger(NamedTuple):
+    """The arrays that the kernels below work on."""
+
     table: Array  # The cache.
     totals: Array
     limits: Array
     log: Array
     log_choices: Array
-    status: Array
-    # Per row of the batch:
+    counts: Array
+    # These have an entry per row of the batch.
     cache_keys: Array
     misses: Array  # The keys of the rows that must be evaluated.
     free: Array  # Whether a longer training has paid for this result.
+    tiers: Array  # From the goal.
+
+    @classmethod
+    def new(cls, searches: int, length: int, limits: Array, cache_keys: Array) -> "Ledger":
+        """Return empty books for architectures of `length` choices."""
+        rows = len(cache_keys)
+        ledger = cls(
+            table=cache.new_table(searches),
+            totals=np.zeros((searches, STOP + 1)),
+            limits=limits,
+            log=np.zeros((0, WINNER + 1)),
+            log_choices=np.zeros((0, length), np.int16),
+            counts=np.zeros(STOPPED + 1, np.int64),
+            cache_keys=cache_keys,
+            misses=np.zeros(rows, np.int64),
+            free=np.zeros(rows, np.bool_),
+            tiers=np.zeros(rows, np.int64),
+        )
+        ledger.totals[:, BEST_TIER] = NO_TIER
+        return ledger.with_room()
+
+    def with_room(self) -> "Ledger":
+        """Return books that have room for another batch."""
+        rows = len(self.misses)
+        entries = int(self.counts[MOST_CACHED]) + rows // len(self.totals)
+        ledger = self._replace(table=cache.with_room(self.table, entries))
+        if self.counts[LOGGED] + rows <= len(self.log):
+            return ledger
+        extra = ((0, len(self.log) // 2 + rows), (0, 0))
+        return ledger._replace(
+            log=np.pad(self.log, extra), log_choices=np.pad(self.log_choices, extra)
+        )
+
+    def restart(self, searches: list[int], seconds: float) -> None:
+        """Forget all about those searches."""
+        self.table[searches] = EMPTY
+        self.totals[searches] = 0
+        self.totals[searches, BEST_TIER] = NO_TIER
+        self.totals[searches, BEGUN] = seconds
+        owners = self.log[: self.counts[LOGGED], SEARCH]
+        kept = np.flatnonzero(~np.isin(owners, searches))
+        self.log[: len(kept)] = self.log[kept]
+        self.log_choices[: len(kept)] = self.log_choices[kept]
+        self.counts[LOGGED] = len(kept)
+
+    def queries_left(self) -> float:
+        """Return how many more queries the first search can count."""
+        left = self.limits[: QUERIES + 1] - self.totals[0, : QUERIES + 1]
+        return float(left.min())
+
+    def progress(self) -> float:
+        """Return the share of the budget that is spent, averaged over the searches."""
+        shares = (self.totals[:, :STREAK] / self.limits[:STREAK]).max(1).clip(0, 1)
+        return float(np.where(self.totals[:, STOP] == RUNNING, shares, 1).mean())
 
 
 @hot_kernel
-def admit(keys: Array, ledger: Ledger, caching: bool, rationed: bool) -> None:
-    """Fill in `misses`. If `rationed`, a shared search admits no more than its queries left."""
+def admit(keys: Array, ledger: Ledger, caching: bool) -> None:
+    """Fill in `misses`. In a shared search, only the first of equal rows is one."""
     table, cache_keys, misses = ledger.table, ledger.cache_keys, ledger.misses
     shared = len(table) < len(keys)
-    admitted = 0
     for row in range(len(keys)):
         misses[row] = keys[row]
         if keys[row] == INVALID or not caching:
             continue
         search = 0 if shared else row
         known = table[search, find(table, search, cache_keys[row]), 0] != EMPTY
-        if shared and not known and rationed:
+        if shared and not known:
             for earlier in range(row):
                 known |= misses[earlier] != INVALID and cache_keys[earlier] == cache_keys[row]
-            if ledger.totals[0, QUERIES] + admitted >= ledger.limits[QUERIES]:
-                known = True  # The budget will be spent before this row's turn.
-            admitted += not known
         if known:
             misses[row] = INVALID
 
@@ -69,21 +127,23 @@ def settle(
     choices: Array,
     out: Outcomes,
     ledger: Ledger,
+    first: int,
+    end: int,
     seconds: float,
-    sign: float,
+    sign: int,
     caching: bool,
     keep: int,
 ) -> bool:
-    """Charge the evaluated rows, and fill in the scores of cache hits. A row that comes after its
-    search has stopped ceases to count as evaluated.
+    """Charge the evaluated rows from `first` up to `end`, and fill in the scores of cache hits.
 
-    Returns whether a search stopped, or the table or the log may lack room for another call.
+    A row that comes after its search has stopped ceases to count as evaluated. Returns whether a
+    search stopped, or the table or the log may lack room for another call.
     """
-    table, totals, limits, status = ledger.table, ledger.totals, ledger.limits, ledger.status
+    table, totals, limits, counts = ledger.table, ledger.totals, ledger.limits, ledger.counts
     keys, score, cost, cached, log = out.keys, out.score, out.cost, out.cached, ledger.log
     shared = len(totals) < len(keys)
-    stopped_before = status[STOPPED]
-    for row in range(len(keys)):
+    stopped_before = counts[STOPPED]
+    for row in range(first, end):
         search = 0 if shared else row
         cached[row] = False
         if not out.evaluated[row] or totals[search, STOP]:
@@ -93,53 +153,62 @@ def settle(
         total[PROPOSALS] += 1
         total[STREAK] += 1
         total[SECONDS] = seconds - total[BEGUN]
-        valid = keys[row] != INVALID
-        improved = new = False
-        if valid and ledger.free[row]:
-            cached[row] = True
-        elif valid:
+        status = _INVALID
+        new = False
+        if keys[row] == INVALID:
+            score[row] = cost[row] = 0.0
+        else:
             slot = find(table, search, ledger.cache_keys[row])
             new = table[search, slot, 0] == EMPTY
             if new:
                 table[search, slot, 0] = ledger.cache_keys[row]
                 table[search, slot, 1] = np.float64(score[row]).view(np.int64)
-                total[QUERIES] += 1
-                total[STREAK] = 0
-                status[MOST_QUERIES] = max(status[MOST_QUERIES], int(total[QUERIES]))
+                total[CACHED] += 1
+                counts[MOST_CACHED] = max(counts[MOST_CACHED], int(total[CACHED]))
+                cached[row] = ledger.free[row]
+                if not ledger.free[row]:
+                    total[QUERIES] += 1
+                    total[STREAK] = 0
             elif caching:
                 cached[row] = True
                 score[row] = np.int64(table[search, slot, 1]).view(np.float64)
                 cost[row] = 0.0
             total[SPENT] += cost[row]
-            improved = sign * score[row] > total[BEST]
-            if improved:
-                total[BEST] = sign * score[row]
-        else:
-            score[row] = cost[row] = 0.0
+            status = _OVER_LIMIT if ledger.tiers[row] == NO_TIER else _SCORED
+            if math.isnan(score[row]):
+                status = _FAILED
 
-        if improved or keep == _PROPOSALS or (keep == EVALUATIONS and valid and not cached[row]):
-            entry = status[LOGGED]
-            status[LOGGED] += 1
+        # The head of `Goal.ranking`, kept up as results come.
+        merit = (float(ledger.tiers[row]), sign * score[row])
+        winner = status == _SCORED and merit > (total[BEST_TIER], total[BEST_GAIN])
+        if winner:
+            total[BEST_TIER], total[BEST_GAIN] = merit
+
+        evaluation = new or (status != _INVALID and not caching)
+        if winner or keep == KEEP_PROPOSALS or (keep == KEEP_EVALUATIONS and evaluation):
+            entry = counts[LOGGED]
+            counts[LOGGED] += 1
             for column in range(SECONDS + 1):
                 log[entry, column] = total[column]
             log[entry, SEARCH] = search
-            log[entry, SCORE] = score[row]
-            log[entry, VALID] = valid and not math.isnan(score[row])
             log[entry, ROW] = row
+            log[entry, SCORE] = score[row]
+            log[entry, STATUS] = status
             log[entry, NEW] = new
+            log[entry, WINNER] = winner
             for c in range(choices.shape[1]):
                 ledger.log_choices[entry, c] = choices[row, c]
 
         if total[STREAK] >= limits[STREAK]:
-            total[STOP] = _STUCK
+            total[STOP] = STUCK
         for column in range(SECONDS + 1):
             if total[column] >= limits[column]:
-                total[STOP] = _BUDGET
-        status[STOPPED] += total[STOP] > 0
+                total[STOP] = BUDGET
+        counts[STOPPED] += total[STOP] > 0
 
     rows_per_search = len(keys) if shared else 1
     return bool(
-        status[STOPPED] > stopped_before
-        or status[LOGGED] + len(keys) > len(log)
-        or 2 * (status[MOST_QUERIES] + rows_per_search) > table.shape[1]
+        counts[STOPPED] > stopped_before
+        or counts[LOGGED] + len(keys) > len(log)
+        or 2 * (counts[MOST_CACHED] + rows_per_search) > table.shape[1]
     )

@@ -1,7 +1,7 @@
 """The record of one search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,32 +9,41 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.goals import Floats, Goal, non_dominated
+from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
 from nas_gym.outcome import Outcome
-from nas_gym.search.task_info import TaskInfo, about_format_1
-
-_parsed = lru_cache(Goal.parse)
+from nas_gym.search import old_formats
+from nas_gym.search.task_info import TaskInfo
 
 
 class Evaluation(NamedTuple):
-    """The first evaluation of an architecture, after the search's running totals at that moment."""
+    """A result that was new to a search, after the search's running totals at that moment."""
 
     proposals: int
     queries: int
-    cost: float
     seconds: float
     choices: list[int]
     outcome: Outcome
+
+
+@lru_cache
+def _goal(limit: str | None, objectives: str | None, minimise: bool, fidelity: bool) -> Goal:
+    return replace(Goal.parse(limit, objectives), minimise=minimise, fidelity=fidelity)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """What one search spent and found.
 
-    `history` has an entry per kept proposal: the running totals `proposals`, `queries`, `cost` and
-    `seconds` after it, and its own `valid`, `score`, `test` (NaN if it has none) and `choices`.
-    `metrics` has, by name, an array with the same entries.
-    `trials` has, by its `proposals`, each real trial's `fault` (empty if it succeeded) and times.
+    Attributes:
+        history: Arrays with an entry per kept proposal. They are the running totals `proposals`,
+            `queries`, `cost` and `seconds` after it, and its own `status` (a `Status`), `valid`
+            (whether it has a score), `score`, `test` (NaN if it has none) and `choices`.
+        metrics: By name, an array with the same entries.
+        expected: On a table with noise or a fidelity, the same for the mean "score" and the goal's
+            metrics that each architecture has when it is trained in full. Regret comes from these.
+        trials: By its `proposals`, each real trial's `fault` (empty if it succeeded) and times.
+        about: The choices and units of the task.
+        benchmark: In a run on several benchmarks, the name of this one.
     """
 
     agent: str
@@ -51,128 +60,155 @@ class Record:
     trials: dict[int, dict[str, Any]] = field(default_factory=dict)
     metrics: dict[str, Floats] = field(default_factory=dict)
     about: TaskInfo = field(default_factory=TaskInfo)
+    expected: dict[str, Floats] = field(default_factory=dict)
+    benchmark: str = ""
 
     def __post_init__(self) -> None:
         if not self.about.choices:
-            object.__setattr__(
-                self, "about", about_format_1(self.protocol, self.history["choices"])
-            )
+            info = old_formats.guessed_info(self.protocol, self.history["choices"])
+            object.__setattr__(self, "about", info)
+        if "status" not in self.history:
+            feasible = self.goal.feasible(self._goal_metrics(self.metrics))
+            status = old_formats.guessed_status(self.history, self.trials, feasible)
+            object.__setattr__(self, "history", self.history | {"status": status})
 
     def __repr__(self) -> str:
+        score = "None" if self.score is None else f"{self.score:.6g}"
         return (
-            f"<Record of {self.agent} on {self.protocol.get('task')}, seed {self.seed}: score "
-            f"{'None' if self.score is None else f'{self.score:.6g}'} after {self.queries} queries>"
+            f"<Record of {self.agent} on {self.benchmark or self.protocol.get('task')}, "
+            f"seed {self.seed}: score {score} after {self.queries} queries>"
         )
+
+    @property
+    def label(self) -> str:
+        """The key of this record's arm in a study's results."""
+        return label_of(self.agent, self.benchmark)
+
+    @property
+    def goal(self) -> Goal:
+        """The search's direction, limits, objectives and fidelity rule."""
+        get = self.protocol.get
+        return _goal(get("limit"), get("objectives"), bool(get("minimise")), self.about.fidelity)
 
     @property
     def sign(self) -> int:
         """-1 if lower scores are better, and otherwise 1."""
-        return -1 if self.protocol.get("minimise") else 1
-
-    @property
-    def goal(self) -> Goal:
-        """The search's limits and objectives."""
-        return _parsed(self.protocol.get("limit"), self.protocol.get("objectives"))
+        return self.goal.sign
 
     @property
     def objectives(self) -> tuple[str, ...]:
         """Their names, if there are several."""
         return self.goal.objectives
 
-    def _goal_metrics(self) -> Floats:
-        missing = np.full(len(self.history["valid"]), math.nan)
-        columns = [self.metrics.get(name, missing) for name in self.goal.names]
-        return np.array(columns).reshape(len(columns), len(missing)).T
+    def _goal_metrics(self, columns: Mapping[str, Floats]) -> Floats:
+        found = np.full((len(self.history["score"]), len(self.goal.names)), math.nan)
+        for place, name in enumerate(self.goal.names):
+            found[:, place] = columns.get(name, math.nan)
+        return found
 
-    def eligible(self) -> NDArray[np.bool_]:
-        """Which entries were valid, within the limits, and at the highest fidelity so far."""
-        eligible: NDArray[np.bool_] = self.history["valid"]
-        if self.goal.limits:
-            eligible = eligible & self.goal.feasible(self._goal_metrics())
-        if self.about.fidelity and eligible.any():
-            levels = np.where(eligible, self._levels(), -1)
-            eligible = eligible & (levels == np.maximum.accumulate(levels))
-        return eligible
+    def _tiers(self) -> Integers:
+        return self.goal.tiers(self.history["status"] == Status.SCORED, self.history["choices"])
 
-    def _levels(self) -> NDArray[Any]:
-        if self.about.fidelity and len(self.history["valid"]):
-            return self.history["choices"][:, -1]
-        return np.zeros(len(self.history["valid"]), np.int16)
+    def ranking(self) -> Integers:
+        """Return the places in the history of the results that can win, the winner's first."""
+        return self.goal.ranking(self._tiers(), self.history["score"])
 
-    def improving(self) -> NDArray[np.intp]:
-        """The places in the history at which the chosen architecture changed."""
-        eligible = self.eligible()
-        scores = np.where(eligible, self.sign * self.history["score"], -math.inf)
-        if self.about.fidelity:  # A higher fidelity outranks any score.
-            ranks = np.unique(scores, return_inverse=True)[1] + len(scores) * self._levels().astype(
-                int
-            )
-            scores = np.where(eligible, ranks, -math.inf)
-        best_before = np.maximum.accumulate(np.concatenate([[-math.inf], scores]))[:-1]
-        return np.flatnonzero(scores > best_before)
+    def improving(self) -> Integers:
+        """Return the places in the history at which the winner changed."""
+        return self.goal.improving(self._tiers(), self.history["score"])
 
-    def vectors(self) -> Floats:
-        """The objectives of each entry of the history, negated where higher is better.
+    def vectors(self, expected: bool = False) -> Floats:
+        """Return the objectives of each entry of the history, negated where higher is better.
 
-        A row is NaN if it is invalid, over a limit, lacks a metric, or is not of the fidelity at
-        which the architecture was chosen.
+        A row is NaN unless it is within the limits, has every metric, and is of the winner's
+        fidelity. With `expected`, the figures are those that regret comes from.
         """
-        goal, levels, eligible = self.goal, self._levels(), self.eligible()
-        vectors = goal.vectors(self.history["score"], self._goal_metrics())
-        eligible = eligible & (levels == levels[eligible].max(initial=0))
-        eligible &= np.isfinite(vectors).all(1)
-        return np.where(eligible[:, None], vectors * goal.signs(self.sign < 0), math.nan)
+        columns = self.metrics | {"score": self.history["score"]}
+        if expected:
+            columns |= self.expected
+        metrics = self._goal_metrics(columns)
+        vectors = self.goal.signs * self.goal.vectors(columns["score"], metrics)
+        tiers = self._tiers()
+        counted = (tiers != NO_TIER) & (tiers == tiers.max(initial=NO_TIER))
+        counted &= np.isfinite(vectors).all(1) & self.goal.feasible(metrics)
+        return np.where(counted[:, None], vectors, math.nan)
 
     def front(self) -> NDArray[np.intp]:
-        """The places in the history of the results that no other beats on every objective."""
+        """Return the places in the history of the results that no other beats on all objectives."""
         return non_dominated(self.vectors())
 
+    def excess(self) -> Floats:
+        """Return how far each entry is over the limits. It is infinite if that is not known."""
+        losses = self.goal.losses(self.history["score"], self._goal_metrics(self.metrics))
+        return np.where(self.history["valid"], self.goal.excess(losses), math.inf)
+
     def nearest_miss(self) -> int | None:
-        """If no result met the limits, the place in the history of the one that came closest."""
-        excess = np.where(self.history["valid"], self.goal.excess(self._goal_metrics()), math.inf)
+        """If no result met the limits, return the place in the history of the closest."""
+        excess = self.excess()
         return int(excess.argmin()) if self.score is None and np.isfinite(excess).any() else None
 
+    def expected_scores(self) -> Floats:
+        """Return the score of each entry that regret comes from.
+
+        An architecture that would fail in full, or would then be over a limit, has the worst.
+        """
+        if not self.expected:
+            return self.history["score"]
+        score = self.expected["score"]
+        holds = np.isfinite(score) & self.goal.feasible(self._goal_metrics(self.expected))
+        return np.where(holds, score, math.nan if self.about.worst is None else self.about.worst)
+
     def select(self, places: NDArray[np.intp]) -> "Record":
-        """The record with only those places of its history."""
-        history, metrics = (
-            {key: column[places] for key, column in columns.items()}
-            for columns in (self.history, self.metrics)
+        """Return the record with only those places of its history."""
+
+        def cut(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+            return {key: column[places] for key, column in columns.items()}
+
+        return replace(
+            self, history=cut(self.history), metrics=cut(self.metrics), expected=cut(self.expected)
         )
-        return replace(self, history=history, metrics=metrics)
 
     @property
     def tested_throughout(self) -> bool:
-        """Whether every architecture that was once the best has a test score."""
+        """Whether every architecture that was once the winner has a test score."""
         return not np.isnan(self.history["test"][self.improving()]).any()
 
-    def _chosen(self, column: str) -> Any:
-        rows = self.improving()
-        return self.history[column][rows[-1]].tolist() if len(rows) else None
+    def _of_winner(self, column: NDArray[Any]) -> Any:
+        ranking = self.ranking()
+        return column[ranking[0]].tolist() if len(ranking) else None
 
     @property
     def choices(self) -> list[int] | None:
-        """The chosen architecture: the first with the best validation score, if any was valid.
+        """The winner: the first architecture with the best validation score, if there is one.
 
         Only results within the limits count, and of those, only the highest fidelity reached.
         """
-        choices: list[int] | None = self._chosen("choices")
+        choices: list[int] | None = self._of_winner(self.history["choices"])
         return choices
 
     @property
     def score(self) -> float | None:
-        """The validation score of the chosen architecture."""
-        score: float | None = self._chosen("score")
+        """The winner's validation score."""
+        score: float | None = self._of_winner(self.history["score"])
         return score
 
     @property
     def test(self) -> float | None:
-        """The test score of the chosen architecture, if the task has test scores."""
-        test = self._chosen("test")
+        """The winner's test score, if the task has test scores."""
+        test = self._of_winner(self.history["test"])
         return None if test is None or math.isnan(test) else float(test)
 
     @property
+    def regret(self) -> float | None:
+        """How far the winner is from the optimum, by its mean score when it is trained in full."""
+        score = self._of_winner(self.expected_scores())
+        if score is None or self.optimum is None or math.isnan(score):
+            return None
+        return float(self.sign * (self.optimum - score)) + 0.0
+
+    @property
     def values(self) -> dict[str, Any] | None:
-        """The chosen architecture by name, as the objective was given it.
+        """The winner by name, as the objective was given it.
 
         In a record from a file, a value that JSON cannot hold, such as a class, is its name.
         """
@@ -183,12 +219,12 @@ class Record:
 
     @property
     def fidelity(self) -> float | None:
-        """How long the chosen architecture was trained, if that was a choice."""
+        """How long the winner was trained, if that was a choice."""
         chosen = self.choices if self.about.fidelity else None
         return None if chosen is None else self.about.choices["fidelity"][chosen[-1]]
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
-        """Any architecture by name, as JSON can hold it, with None for an inactive choice."""
+        """Return any architecture by name, as JSON can hold it. An inactive choice is None."""
         return self.about.values_of(choices)
 
     def _show(self, how: str, choices: Sequence[int] | None) -> Any:
@@ -196,22 +232,57 @@ class Record:
         return None if choices is None else self.about.show(how, choices, self.protocol)
 
     def describe(self, choices: Sequence[int] | None = None) -> str:
-        """The chosen architecture, or another, as text."""
+        """Return the winner, or another architecture, as text."""
         return self._show("describe", choices) or ""
 
     def draw(self, choices: Sequence[int] | None = None) -> Any:
-        """The chosen architecture, or another, as an RGB picture."""
+        """Return the winner, or another architecture, as an RGB picture."""
         return self._show("draw", choices)
 
     @property
     def notation(self) -> str | None:
-        """The chosen architecture as the benchmark's makers write it, if they have a way."""
+        """The winner as the benchmark's makers write it, if they have a way."""
         notation: str | None = self._show("notation", None)
         return notation
 
 
-def metric_columns(outcomes: Sequence[Outcome | None]) -> dict[str, Floats]:
-    """A record's `metrics`, from the outcome of each entry of its history."""
-    each = [outcome.metrics if outcome else {} for outcome in outcomes]
+def label_of(agent: str, benchmark: str) -> str:
+    """Return the key of an arm in a study's results."""
+    return f"{agent} on {benchmark}" if benchmark else agent
+
+
+def best_record(records: Sequence[Record]) -> Record | None:
+    """Return the search, among those of one benchmark, whose winner is the best of all."""
+    found = [record for record in records if record.score is not None]
+    if not found:
+        return None
+    # Some of the searches may have had no choice of fidelity, and so have trained in full.
+    fidelities = [math.inf if record.fidelity is None else record.fidelity for record in found]
+    tiers = np.unique(fidelities, return_inverse=True)[1]
+    scores = np.array([record.score for record in found])
+    best: Record = found[found[0].goal.ranking(tiers, scores)[0]]
+    return best
+
+
+def history_columns(
+    totals: Floats, status: NDArray[Any], score: Floats, choices: Integers, floor: float | None
+) -> dict[str, NDArray[Any]]:
+    """Return a record's `history`, with no test scores yet. `totals` has its first four columns."""
+    return {
+        "proposals": totals[:, 0].astype(np.int64),
+        "queries": totals[:, 1].astype(np.int64),
+        "cost": totals[:, 2].copy(),
+        "seconds": totals[:, 3].copy(),
+        "valid": status < Status.FAILED,
+        "score": np.where(status == Status.FAILED, math.nan if floor is None else floor, score),
+        "test": np.full(len(score), math.nan),
+        "choices": choices,
+        "status": status.astype(np.int8),
+    }
+
+
+def metric_columns(outcomes: Sequence[Outcome]) -> dict[str, Floats]:
+    """Return a record's `metrics`, from the outcome of each entry of its history."""
+    each = [outcome.metrics for outcome in outcomes]
     names = dict.fromkeys(name for metrics in each for name in metrics)
     return {name: np.array([m.get(name, math.nan) for m in each], float) for name in names}

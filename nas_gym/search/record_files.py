@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from nas_gym._core import checks
 from nas_gym.errors import DataError
+from nas_gym.search import old_formats
 from nas_gym.search.record import Record
 from nas_gym.search.task_info import TaskInfo
 
-FORMAT = 2
+FORMAT = 3
 SUFFIX = ".records.jsonl"
 _COLUMNS: dict[str, Any] = {
     "proposals": np.int64,
@@ -29,6 +30,7 @@ _COLUMNS: dict[str, Any] = {
     "score": np.float64,
     "test": np.float64,
     "choices": np.int16,
+    "status": np.int8,
 }
 
 
@@ -38,8 +40,12 @@ def to_json(record: Record) -> dict[str, Any]:
 
     history = {key: values.tolist() for key, values in record.history.items()}
     history |= {key: listed(record.history[key]) for key in ("score", "test")}
-    metrics = {name: listed(column) for name, column in record.metrics.items()}
-    changed = {"history": history, "metrics": metrics, "about": record.about.stored()}
+    changed = {
+        "history": history,
+        "metrics": {name: listed(column) for name, column in record.metrics.items()},
+        "expected": {name: listed(column) for name, column in record.expected.items()},
+        "about": record.about.stored(),
+    }
     return {"format": FORMAT, **vars(record), **changed}
 
 
@@ -58,12 +64,16 @@ _KINDS: dict[str, Any] = {
     "trials": dict,
     "metrics": dict,
     "about": dict,
+    "expected": dict,
+    "benchmark": str,
 }
 
 
 def from_json(stored: dict[str, Any]) -> Record:
-    if stored["format"] == 1:  # `Record` fills in what the task's name tells.
-        stored = stored | {"metrics": {}, "about": {}}
+    columns = dict(_COLUMNS)
+    if stored["format"] in range(1, FORMAT):
+        stored = old_formats.upgraded(stored)
+        del columns["status"]  # `Record` works it out.
     elif stored["format"] != FORMAT:
         raise ValueError(f"it has format {stored['format']}, and this nas-gym reads 1 to {FORMAT}")
     values = {field.name: stored[field.name] for field in fields(Record)}
@@ -72,15 +82,18 @@ def from_json(stored: dict[str, Any]) -> Record:
             raise ValueError(f"its {name} is of the wrong type")
     if "task" not in values["protocol"]:
         raise KeyError("task")
-    history = {key: np.array(stored["history"][key], kind) for key, kind in _COLUMNS.items()}
-    metrics = {name: np.array(column, np.float64) for name, column in values["metrics"].items()}
-    if len({len(column) for column in [*history.values(), *metrics.values()]}) > 1:
+    history = {key: np.array(stored["history"][key], kind) for key, kind in columns.items()}
+    lengths = set(map(len, history.values()))
+    for key in ("metrics", "expected"):
+        values[key] = {name: np.array(column, np.float64) for name, column in values[key].items()}
+        lengths |= set(map(len, values[key].values()))
+    if len(lengths) > 1:
         raise ValueError("its history's columns differ in length")
     flat = all(column.ndim == 1 for key, column in history.items() if key != "choices")
     if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
         raise ValueError("a column of its history has the wrong shape")
     trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
-    values |= {"history": history, "trials": trials, "metrics": metrics}
+    values |= {"history": history, "trials": trials}
     values["about"] = TaskInfo(**values["about"])
     return Record(**values)
 

@@ -1,7 +1,6 @@
 """What a report needs to know of a task. Every record holds it, so a report needs no task."""
 
 import math
-import pkgutil
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,48 +11,57 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nas_gym._core import names
 from nas_gym._core.choices import INACTIVE, Choices
-from nas_gym._core.names import import_name
+from nas_gym._core.protocol import task_keys
 from nas_gym._core.stored_values import storable
+from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
-from nas_gym.goals import Goal, non_dominated
-from nas_gym.task import SHORT_NAMES, LookupTask, Task, find_task
+from nas_gym.goals import Floats, Goal, non_dominated
+from nas_gym.task import LookupTask, Task
 
 
 @dataclass(frozen=True, repr=False)
 class TaskInfo:
+    """The facts about a task under one goal. Those about its scores need a task that lists them."""
+
     choices: dict[str, list[Any]] = field(default_factory=dict)  # As JSON can hold them.
     cost_unit: str = "evaluations"
     floor: float | None = None  # What a failed trial scores.
     switches: list[list[Any]] = field(default_factory=list)  # See `Choices.switches`.
     scales: dict[str, str] = field(default_factory=dict)  # Of each range: "linear" or "log".
     fidelity: bool = False  # Whether the last choice is one.
-    # With a goal, where the task lists its results: the range of the score and of each metric that
-    # the goal names, and the true front, with every column minimised.
+    carries_on: bool = False  # Whether a training can go on from one fidelity to the next.
+    # With a goal: the range of the score and of each metric that it names, and the true front.
     ranges: dict[str, list[float]] = field(default_factory=dict)
-    true_front: list[list[float]] | None = None
-    median: float | None = None  # Of the listed scores within the limits.
+    true_front: list[list[float]] | None = None  # As losses.
+    # Of the scores within the limits. `worst` leaves out runs that diverged.
+    optimum: float | None = None
+    median: float | None = None
+    worst: float | None = None
     name: str = ""  # A title for the task, if its protocol has none.
+    task_keys: list[str] = field(default_factory=list)  # Those of the protocol that define it.
     drawn_by: str = ""  # The task's class, which has its own way to show an architecture.
     space: Choices | None = field(default=None, compare=False)  # With the real values; not stored.
 
     def __repr__(self) -> str:
-        return f"<TaskInfo a task of {len(self.choices)} choices>"
+        return f"<TaskInfo of {len(self.choices)} choices>"
 
     def stored(self) -> dict[str, Any]:
+        """Return the fields that a file or a pickle holds."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "space"}
 
     __getstate__ = stored
 
     def active(self, choices: Sequence[int]) -> list[int]:
-        """The choices, with -1 for those that have no effect."""
+        """Return the choices, with -1 for those that have no effect."""
         places = list(choices)
         for c, parent, on in self.switches:
             places[c] = places[c] if places[parent] in on else INACTIVE
         return places
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
-        """An architecture by name, as JSON can hold it, with None for an inactive choice."""
+        """Return an architecture by name, as JSON can hold it. An inactive choice is None."""
         pairs = zip(self.choices.items(), self.active(choices), strict=True)
         return {name: None if k == INACTIVE else values[k] for (name, values), k in pairs}
 
@@ -66,72 +74,70 @@ class TaskInfo:
         """
         module = self.drawn_by.partition(":")[0]
         if not found and (module.startswith("nas_gym.") or module in sys.modules):
-            with suppress(ImportError, AttributeError, ValueError):
-                found = pkgutil.resolve_name(self.drawn_by)
+            with suppress(ArgumentError):
+                found = names.load("task", self.drawn_by)
         known = isinstance(found, type) and issubclass(found, Task)
         if not known or all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
             found, choices = Task, self.active(choices)
         return getattr(found, how)(list(choices), {**protocol, "choices": self.choices})
 
 
-_known: WeakKeyDictionary[Task, dict[Goal, tuple[TaskInfo, float | None]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Task, dict[Goal, TaskInfo]] = WeakKeyDictionary()
 
 
-def task_info(task: Task, goal: Goal) -> tuple[TaskInfo, float | None]:
-    """And the best validation score there is within the goal's limits, if that is known."""
+def task_info(task: Task, goal: Goal) -> TaskInfo:
+    """Return the facts about a task, which are worked out once."""
     known = _known.setdefault(task, {})
-    if goal in known:
-        return known[goal]
-    space, ranges, front, optimum = task.space, {}, None, None if goal.limits else task.optimum
-    listing = task.listing() if isinstance(task, LookupTask) else None
-    choices, score = listing or (np.zeros(0), np.zeros(0))
-    within = np.isfinite(score)
-    if goal and listing and isinstance(task, LookupTask):
-        metrics = task.metrics(choices)[:, [task.metric_names.index(k) for k in goal.names]]
-        for name, column in zip(("score", *goal.names), (score, *metrics.T), strict=True):
-            if len(present := column[np.isfinite(column)]):
-                ranges[name] = [float(present.min()), float(present.max())]
-        within &= goal.feasible(metrics)
-        if within.any():
-            optimum = float(score[within].min() if task.minimise else score[within].max())
-        if goal.objectives:
-            vectors = (goal.vectors(score, metrics) * goal.signs(task.minimise))[within]
-            front = vectors[non_dominated(vectors)].tolist()
-    about = TaskInfo(
-        choices=dict(zip(space.names, map(storable, space.values), strict=True)),
-        cost_unit=task.cost_unit,
-        floor=None if math.isnan(task.floor) else task.floor,
-        switches=list(map(list, space.switches())),
-        scales={
-            name: "log" if getattr(values, "log", False) else "linear"
-            for (name, values), at in zip(space.choices.items(), space.positions, strict=True)
-            if at is not None
-        },
-        fidelity=isinstance(space, FidelitySpace),
-        ranges=ranges,
-        true_front=front,
-        median=_median(score[within]),
-        name=task.title,
-        drawn_by=import_name(type(task)),
-        space=space,
-    )
-    return known.setdefault(goal, (about, optimum))
-
-
-def _median(values: np.ndarray[Any, Any]) -> float | None:
-    middle = [(len(values) - 1) // 2, len(values) // 2]  # np.median would import numpy.ma.
-    return float(np.partition(values, middle)[middle].mean()) if len(values) else None
-
-
-def about_format_1(protocol: Mapping[str, Any], choices: np.ndarray[Any, Any]) -> TaskInfo:
-    """Such a record names its task, and says no more."""
-    with suppress(KeyError, TypeError):
-        path = SHORT_NAMES[protocol["task"]]
-        task = find_task(path)
-        listed = {name: list(values) for name, values in task.choices_of(protocol).items()}
-        return TaskInfo(
-            listed, task.cost_unit, None if math.isnan(task.floor) else 0, drawn_by=path
+    if goal not in known:
+        space = task.space
+        ranges = zip(space.choices.items(), space.positions, strict=True)
+        known[goal] = TaskInfo(
+            choices=dict(zip(space.names, map(storable, space.values), strict=True)),
+            cost_unit=task.cost_unit,
+            floor=None if math.isnan(task.floor) else task.floor,
+            switches=list(map(list, space.switches())),
+            scales={
+                name: "log" if getattr(values, "log", False) else "linear"
+                for (name, values), positions in ranges
+                if positions is not None
+            },
+            fidelity=goal.fidelity,
+            carries_on=isinstance(space, FidelitySpace) and space.carries_on,
+            name=task.title,
+            task_keys=task_keys(task),
+            drawn_by=names.import_name(type(task)),
+            space=space,
+            **_of_the_scores(task, goal),
         )
-    tops = choices.max(0).tolist() if choices.size else []
-    numbered = {f"choice {c + 1}": list(range(top + 1)) for c, top in enumerate(tops)}
-    return TaskInfo(dict(protocol.get("choices") or numbered))
+    return known[goal]
+
+
+def _of_the_scores(task: Task, goal: Goal) -> dict[str, Any]:
+    facts: dict[str, Any] = {"optimum": None if goal.limits else task.optimum}
+    if not isinstance(task, LookupTask) or (listing := task.listing()) is None:
+        return facts
+    choices, score = listing
+    within = np.isfinite(score)
+    if goal:
+        metrics = task.named_metrics(choices, goal.names)
+        columns = zip(("score", *goal.names), (score, *metrics.T), strict=True)
+        present = {name: column[np.isfinite(column)] for name, column in columns}
+        facts["ranges"] = {
+            k: [float(x.min()), float(x.max())] for k, x in present.items() if len(x)
+        }
+        within &= goal.feasible(metrics)
+        if goal.objectives:
+            losses = (goal.signs * goal.vectors(score, metrics))[within]
+            facts["true_front"] = losses[non_dominated(losses)].tolist()
+    if len(gains := goal.sign * score[within]):
+        ordinary = goal.sign * task.zero if task.tail else -math.inf
+        facts["worst"] = goal.sign * float(min(max(gains.min(), ordinary), gains.max()))
+        facts["median"] = _median(score[within])
+        if goal or task.optimum is None:
+            facts["optimum"] = goal.sign * float(gains.max())
+    return facts
+
+
+def _median(values: Floats) -> float:
+    middle = [(len(values) - 1) // 2, len(values) // 2]  # np.median would import numpy.ma.
+    return float(np.partition(values, middle)[middle].mean())

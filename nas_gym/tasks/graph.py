@@ -70,6 +70,7 @@ class GraphSpace(ListedSpace):
 
 class GraphTask(ListedTask):
     name = "graph"
+    search_settings = ("package",)
     cost_unit = "evaluations"  # The package holds no training times.
     dataset_names = DATASETS
     metric_names = ("parameters", "latency")

@@ -127,9 +127,10 @@ class ListedTask(LookupTask):
         self.space = space if levels is None else FidelitySpace(space, levels, carries_on)
         self._listed, self._arrays = space, arrays
         self._levels = 1 if levels is None else len(levels)
-        self._outcomes = "runs" if noise == "run" else "mean"
+        self.noisy = noise == "run"
+        self._outcomes = "runs" if self.noisy else "mean"
         sign = -1.0 if self.minimise else 1.0
-        self.optimum = sign * float(np.fmax.reduce(sign * self._best_scores()))
+        self.optimum = sign * float(np.fmax.reduce(sign * self._final_scores()))
         self.mean_cost = float(arrays["mean"][self._levels - 1 :: self._levels, 0, 1].mean())
 
         # No valid architecture may earn less than an invalid one, and the maps need 0 to 1.
@@ -144,18 +145,18 @@ class ListedTask(LookupTask):
             self.tail = self.unit / 9
             self.unit += self.tail
 
-    def _best_scores(self) -> Array:
-        """Of each architecture, at full fidelity."""
-        scores = self._arrays[self._outcomes][:, 0, 0]
-        if self._outcomes == "runs":
-            better = np.fmin if self.minimise else np.fmax
-            scores = better.reduceat(scores, self._arrays["starts"][:-1])
-        return scores[self._levels - 1 :: self._levels]
+    def _final_scores(self) -> Array:
+        """Return the mean score of each architecture at full fidelity."""
+        return self._arrays["mean"][self._levels - 1 :: self._levels, 0, 0]
+
+    def mean_scores(self, choices: Array) -> Array:
+        scores: Array = self._arrays["mean"][self.space.keys(choices), 0, 0]
+        return scores
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        if self._outcomes == "runs":
+        if self.noisy:
             keys = keys.copy()
             _draw_runs(self._arrays["starts"], streams, keys)
         look_up(self._arrays[self._outcomes], keys, streams, score, cost)
@@ -170,9 +171,9 @@ class ListedTask(LookupTask):
 
     def listing(self) -> tuple[Array, Array]:
         choices = self._listed.encodings
-        if self.space is not self._listed:
-            choices = np.insert(choices, choices.shape[1], self._levels - 1, axis=1)
-        return choices, self._best_scores()
+        if isinstance(self.space, FidelitySpace):
+            choices = self.space.in_full(choices)
+        return choices, self._final_scores()
 
 
 def _worst_ordinary(losses: Array) -> float:

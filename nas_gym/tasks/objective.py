@@ -18,7 +18,6 @@ class ObjectiveTask(TrainedTask):
 
     name = "objective"
     default_budget: ClassVar[dict[str, float]] = {"queries": 50}
-    format_1_arguments: ClassVar[dict[str, Any]] = {"by_place": True}
     cost_unit = "the objective's unit"
 
     def __init__(
@@ -36,7 +35,7 @@ class ObjectiveTask(TrainedTask):
         self.trainer = self._caller = Caller(found)
         self.space = Space(found.choices, found.conditions, found.allowed, not by_place)
         self.minimise, self.worst = found.minimise, found.worst
-        self.title = found.import_name() or getattr(found.function, "__name__", "")
+        self.title = found.title
         self.time_limit = (
             found.time_limit if time_limit is None else checks.positive("time_limit", time_limit)
         )

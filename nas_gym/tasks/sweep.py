@@ -1,7 +1,7 @@
 """A user's table of results, read into choices and runs."""
 
+import logging
 import math
-import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +18,7 @@ from nas_gym.kernels.jit import Array
 from nas_gym.space import hashes_of
 from nas_gym.tasks.listed import Runs
 
+_log = logging.getLogger(__name__)
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
 MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.
 MAX_POINTS = 20_000_000  # Architectures times levels of fidelity.
@@ -44,7 +45,10 @@ class Sweep:
         decimal: str | None,
         legacy: bool,
     ) -> None:
-        self.table, self.left_out, self._legacy = table, 0, legacy
+        self.table = table
+        self.left_out = 0
+        self._legacy = legacy
+        self._earlier_points = np.zeros(0, int)  # Rows below the one fidelity that is read.
         self.named = named = {role: table.name(name, role) for role, name in wanted.items()}
         self._metrics = [table.name(name, "metrics") for name in metrics]
         if named.get("test") in self._metrics or "score" in metrics:
@@ -73,7 +77,7 @@ class Sweep:
             )
 
     def _say(self, text: str) -> None:
-        print(f"{self.table.source}: {text}", file=sys.stderr)
+        _log.warning(f"{self.table.source}: {text}")
 
     def rows(self, dataset: object, curves: bool) -> tuple[Array, Array]:
         """The rows of the task, and those that give the choices their values."""
@@ -91,7 +95,9 @@ class Sweep:
         if "fidelity" in named:  # A run that was stopped still has the start of its curve.
             level = cells.numbers(named["fidelity"], rows)
             reasons[f"with no {named['fidelity']!r}"] = int(np.isnan(level).sum())
-            rows = rows[~np.isnan(level) if curves else level == np.fmax.reduce(level)]
+            kept = ~np.isnan(level) if curves else level == np.fmax.reduce(level)
+            self._earlier_points = rows[~kept & ~np.isnan(level)]
+            rows = rows[kept]
         elif self._states:
             name, texts, codes = self._states
             reasons.update(f"with {name} {texts[k]}" for k in codes[rows].tolist() if k >= 0)
@@ -125,6 +131,8 @@ class Sweep:
         sizes = {name: len(values) for name, values in listed.items()}
         if not self._legacy:
             self._review(sizes, columns, nearest)
+        if len(self._earlier_points):
+            self._count_unfinished(rows, list(columns))
         limit = MAX_SAMPLED if nearest else MAX_VALUES
         for name in columns:
             if sizes[name] > limit:
@@ -134,6 +142,19 @@ class Sweep:
                     f"choice is {limit:,}{more}"
                 )
         return {name: listed[name] for name in columns}, _stacked(columns, list(columns))
+
+    def _count_unfinished(self, rows: Array, choices: list[str]) -> None:
+        """Say how many architectures have no row at the one fidelity that is read."""
+        both = np.concatenate([rows, self._earlier_points])
+        columns = {name: self._cells.categories(name, both)[1] for name in choices}
+        hashes = hashes_of(_stacked(columns, choices))
+        total = len(np.unique(hashes))
+        if unfinished := total - len(np.unique(hashes[: len(rows)])):
+            name = self.named["fidelity"]
+            self._say(
+                f"left out {unfinished:,} of {total:,} architectures, which have no result at "
+                f"{name} {self._cells.numbers(name, rows[:1])[0]:g}"
+            )
 
     def _review(self, sizes: dict[str, int], columns: dict[str, Array], nearest: bool) -> None:
         """Drop a column of ids, and refuse if others may not be choices."""

@@ -19,7 +19,6 @@ from nas_gym.tasks.sweep import Names, Sweep, column_names
 class TableTask(ListedTask):
     name = "table"
     cost_unit = "the table's unit"
-    format_1_arguments = {"legacy": True}  # noqa: RUF012
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Labelled texts, split into training, validation and test rows."""
 
+import logging
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from nas_gym.text.splitting import TRAIN as TRAIN
 from nas_gym.text.splitting import VALIDATION as VALIDATION
 from nas_gym.text.splitting import copy_groups, split, tell_of_copies
 
+_log = logging.getLogger(__name__)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
 _PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 _PARTS |= dict.fromkeys(("validation", "valid", "val", "dev"), VALIDATION)
@@ -146,7 +147,7 @@ def examples_of(
     labels = [sorted({clean(label) for label in each or ()} - {""}) for each in found.rows]
     kept = [k for k, each in enumerate(found.rows) if labels[k] or (found.classes and each == [])]
     if dropped := len(texts) - len(kept):
-        print(f"{source}: dropped {dropped:,} of {len(texts):,} rows: no label", file=sys.stderr)
+        _log.warning(f"{source}: dropped {dropped:,} of {len(texts):,} rows: no label")
     texts, labels = [clean(texts[row]) for row in kept], [labels[row] for row in kept]
     counts = Counter(label for each in labels for label in each)
     names = list(map(clean, found.classes)) if found.classes else sorted(counts)

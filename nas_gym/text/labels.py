@@ -4,13 +4,12 @@ import codecs
 import itertools
 import json
 import re
-import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nas_gym.data.columns import Table
-from nas_gym.errors import DataError
+from nas_gym.errors import DataError, warn
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # As Python, NumPy, JSON, R and databases print a list, a tuple or a set.
@@ -212,10 +211,9 @@ def joined(classes: Collection[str]) -> str:
 def warn_of_odd_classes(source: object, classes: Collection[str]) -> None:
     """Of labels that are each read as a class, though they may mean something else."""
     if like_scores(classes):
-        print(
-            f"Warning: the labels of {source} look like scores, not classes, such as "
-            f"{_fractions(classes)[0]}. Each of the {len(classes)} values is taken as a class",
-            file=sys.stderr,
+        warn(
+            f"the labels of {source} look like scores, not classes, such as "
+            f"{_fractions(classes)[0]}. Each of the {len(classes)} values is taken as a class"
         )
     elif sentence := joined(classes):
-        print(f"Warning: in {source}, {sentence}", file=sys.stderr)
+        warn(f"in {source}, {sentence}")

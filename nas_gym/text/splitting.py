@@ -1,12 +1,14 @@
 """The split into training, validation and test rows, which keeps the copies of a text together."""
 
-import sys
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 
+from nas_gym.errors import warn
 from nas_gym.kernels.jit import Array
 
+_log = logging.getLogger(__name__)
 TRAIN, VALIDATION, TEST = range(3)
 
 
@@ -67,16 +69,14 @@ def tell_of_copies(source: object, groups: Array, targets: Array, parts: Array) 
     earliest = np.full(len(firsts), TEST)
     np.minimum.at(earliest, groups, parts)
     leaked = np.bincount(parts[parts > earliest[groups]], minlength=3)
-    print(
+    _log.warning(
         f"{source}: {len(groups) - len(firsts):,} of {len(groups):,} rows are copies of an earlier "
         f"text; texts whose copies have conflicting labels: {len(disputed):,}."
-        + ("" if leaked.any() else " Copies stay together in the split."),
-        file=sys.stderr,
+        + ("" if leaked.any() else " Copies stay together in the split.")
     )
     if leaked.any():
-        print(
-            f"Warning: the split of {source} leaks, so its scores will be too good: "
+        warn(
+            f"the split of {source} leaks, so its scores will be too good: "
             f"{leaked[VALIDATION]:,} validation rows are copies of a training text, and "
-            f"{leaked[TEST]:,} test rows of a training or validation text",
-            file=sys.stderr,
+            f"{leaked[TEST]:,} test rows of a training or validation text"
         )

@@ -1,14 +1,14 @@
 """Architecture search for text classification (Evo-NAS paper, 5.2)."""
 
 import hashlib
+import logging
 import math
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from nas_gym.text.examples import TEST, Examples, examples_of, read_file
 from nas_gym.text.labels import Labels, warn_of_odd_classes
 from nas_gym.text.space import CHOICES, SPACE, active_values
 
+_log = logging.getLogger(__name__)
 PathName = str | os.PathLike[str]
 
 
@@ -83,7 +84,7 @@ def load_examples(
         ours, paper = (
             f"{r:,} rows and {c} classes" for r, c in (examples.targets.shape, named.shape)
         )
-        print(f"{path} has {ours}; the paper's {dataset} has {paper}", file=sys.stderr)
+        _log.warning(f"{path} has {ours}; the paper's {dataset} has {paper}")
     return examples
 
 
@@ -93,11 +94,7 @@ class TextTask(TrainedTask):
     cost_unit = "training samples"
     preset = "evo-nas-text"
     floor = 0.0
-    format_1_arguments: ClassVar[dict[str, Any]] = {
-        "group_copies": False,
-        "legacy_reading": True,
-        "stopping_checks": 3,
-    }
+    search_settings = ("time_limit",)
 
     def __init__(
         self,
@@ -136,7 +133,7 @@ class TextTask(TrainedTask):
             group_copies=group_copies,
             legacy_reading=legacy_reading,
         )
-        print(f"{Path(dataset).name}: {examples.summary()}", file=sys.stderr)
+        _log.info(f"{Path(dataset).name}: {examples.summary()}")
         from nas_gym.text.training import Trainer
 
         pretrained = Embeddings(embeddings)
@@ -164,11 +161,9 @@ class TextTask(TrainedTask):
             "sample_scale": sample_scale,
             "early_stopping": early_stopping,
             "time_limit": limit,
+            "group_copies": group_copies,
+            "stopping_checks": stopping_checks,
         }
-        # Runs of format 1 have neither key, and must still match when they resume.
-        for key, value in (("group_copies", group_copies), ("stopping_checks", stopping_checks)):
-            if value != self.format_1_arguments[key]:
-                self.protocol[key] = value
 
     def ready(self, choices: list[int]) -> bool:
         return self.trainer.corpus.has(self.trainer.corpus.options[choices[0]])

@@ -107,8 +107,8 @@ def fingerprints(reduction, name, settings, data):
     return found
 
 
-def fingerprint(records):
-    columns = [r.history[key] for r in records for key in ("choices", "score", "cost")]
+def fingerprint(records, keys=("choices", "score", "cost")):
+    columns = [r.history[key] for r in records for key in keys]
     numbers = np.concatenate([column.ravel() for column in columns]).round(6)
     return {"checksum": zlib.crc32(numbers.tobytes()), "settings": records[0].settings}
 
@@ -141,4 +141,6 @@ def feature_fingerprint(feature, name):
     env, arguments, options = FEATURES[feature]
     options = options | {"proposals": 10 if name == "bayes" else 40, "keep": "proposals"}
     results = compare(env, [name], seeds=2, env_kwargs=arguments, workers=0, **options)
-    return fingerprint(results.records[name])
+    # The release did not charge for an epoch that raised an error.
+    keys = ("choices", "score") if feature == "epochs" else ("choices", "score", "cost")
+    return fingerprint(results.records[name], keys)

@@ -8,8 +8,7 @@ from nas_agents.gp.encoding import Encoding
 from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
 from nas_agents.gp.surrogate import Surrogate, half_ranked, normal_scores, unskewed
-from nas_agents.proposing.aims import Aims
-from nas_gym.goals import non_dominated
+from nas_gym.goals import Goal, non_dominated
 from nas_gym.kernels.jit import Array
 
 
@@ -29,17 +28,17 @@ def _surrogate(encoding: Encoding, of_score: bool, for_front: bool) -> Surrogate
 
 
 class Acquisition:
-    """A surrogate for each column of the aims, and one for whether a result lacks a metric."""
+    """A surrogate for each of the goal's losses, and one for whether a result lacks a metric."""
 
-    def __init__(self, encoding: Encoding, aims: Aims, exploration: float) -> None:
-        self._aims, self._exploration = aims, exploration
-        self._scored = np.array(aims.names) == "score"
-        self._models = [_surrogate(encoding, each, aims.objectives > 1) for each in self._scored]
+    def __init__(self, encoding: Encoding, goal: Goal, exploration: float) -> None:
+        self._goal, self._exploration = goal, exploration
+        self._scored = np.array(goal.columns) == "score"
+        self._models = [_surrogate(encoding, each, bool(goal.objectives)) for each in self._scored]
         self._lack = _surrogate(encoding, of_score=False, for_front=False)
 
     def fit(self, features: Array, results: Array, waiting: Array) -> None:
         """`waiting` has the features of what is still being scored."""
-        aims, known = self._aims, np.isfinite(results)
+        goal, known = self._goal, np.isfinite(results)
         lacking = ~known[:, ~self._scored].all(1)
         self._lacks, self._modelled = lacking.any(), known.any(0).all()
         if self._lacks:
@@ -51,26 +50,26 @@ class Acquisition:
             rows = known[:, k] | self._scored[k]  # A failure is the worst of scores.
             believed.append(model.fit(features[rows], results[rows, k], waiting))
         both = np.vstack([results, np.column_stack(believed)])
-        within = aims.excess(both) == 0
+        within = goal.excess(both) == 0
         self._found = within.any()
-        if self._found and aims.objectives == 1:
+        if self._found and not goal.objectives:
             self._best = self._models[0].process.fitted()[within].min()
         elif self._found:
-            vectors = both[within, : aims.objectives]
+            vectors = both[within, : len(goal.sought)]
             front = vectors[non_dominated(vectors)]
             self._region = NonDominatedRegion.of(
-                front, _reference(front, results[:, : aims.objectives])
+                front, _reference(front, results[:, : len(goal.sought)])
             )
 
     def __call__(self, features: Array) -> Array:
-        value, count = np.ones(len(features)), self._aims.objectives
+        value, count = np.ones(len(features)), len(self._goal.sought)
         if self._lacks:
             value *= self._lack.chance_below(0.5, *self._lack.process.predict(features))
         if not self._modelled:
             return value
         predictions = (model.process.predict(features) for model in self._models)
         beliefs = [(mean, deviation * self._exploration) for mean, deviation in predictions]
-        for k, bound in enumerate(self._aims.bounds, count):
+        for k, bound in enumerate(self._goal.bounds, count):
             value *= self._models[k].chance_below(bound, *beliefs[k])
         if self._found and count == 1:
             value *= expected_improvement(self._best, *beliefs[0])

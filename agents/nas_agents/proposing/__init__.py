@@ -1,11 +1,12 @@
 """Agents that propose whole architectures: many searches in step, or one by ask and tell."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import gymnasium
+import numpy as np
 
 from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
 from nas_agents.proposing.proposer import InFull, Proposer
@@ -13,7 +14,9 @@ from nas_agents.proposing.searcher import Proposal, Searcher
 from nas_gym import Objective
 from nas_gym._core import checks
 from nas_gym._core.choices import checked_choices
+from nas_gym.env import NASEnv
 from nas_gym.fidelity import FidelitySpace
+from nas_gym.search.outside import ScoredOutside, outside_search
 from nas_gym.space import Space
 
 __all__ = ["Proposal", "Proposer", "ProposingAgent", "Searcher"]
@@ -28,20 +31,29 @@ class ProposingAgent(VectorAgent[S]):
 
     @abstractmethod
     def proposer(self, problem: Problem, seeds: Sequence[int], settings: S) -> Proposer:
-        """The state of a search for each seed."""
+        """Return the state of a search for each seed."""
 
     def proposer_for(self, problem: Problem, seeds: Sequence[int]) -> Proposer:
-        """`proposer`, with the settings in force."""
+        """Return the `proposer` under the settings in force."""
         space, settings = problem.space, self.settings(problem)
         if isinstance(space, FidelitySpace) and not self.knows_fidelity:
             inner = self.proposer(replace(problem, space=space.base), seeds, settings)
-            return InFull(inner, len(seeds), space)
+            return InFull(inner, space)
         return self.proposer(problem, seeds, settings)
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
+        self.search_from((), envs, seeds)
+
+    def search_from(self, first: Iterable[list[int]], envs: Envs, seeds: Sequence[int]) -> None:
+        """Run the searches of `search_batch`, after hearing of those architectures in each."""
         proposer = self.proposer_for(problem_of(envs), seeds)
         search = search_of(envs)
         envs.reset(seed=list(seeds))  # type: ignore[arg-type]
+        for choices in first:
+            if not search.stopped:
+                _, reward, _, _, info = envs.step(np.tile(choices, (len(seeds), 1)))
+                proposer.recall(None)
+                proposer.tell(reward, info)
         while not search.stopped:
             _, reward, _, _, info = envs.step(proposer.ask(search.active))
             proposer.tell(reward, info)
@@ -49,16 +61,23 @@ class ProposingAgent(VectorAgent[S]):
     def start(self, space: Any, seed: int = 0) -> Searcher:
         """Begin a search whose trials the caller runs, through `ask` and `tell`.
 
-        `space` is a dictionary of choices, a `Space`, an `Objective` or a bandit environment.
+        Args:
+            space: A dictionary of choices, a `Space`, an `Objective` or a bandit environment.
+            seed: The same seed and results give the same proposals.
         """
-        if isinstance(space, Mapping):
-            space = Space(checked_choices(space), merge_repeats=True)
-        elif isinstance(space, Objective):
-            space = gymnasium.make(space.spec)
-        if isinstance(space, Space):
-            space = Problem(space)
-        elif getattr(getattr(space, "unwrapped", None), "reduction", None) != "bandit":
-            accepted = "a dictionary of choices, an Objective or a bandit environment"
-            checks.refuse("space", accepted, space)
-        problem, seed = problem_of(space), checks.integer("seed", seed, 0, checks.MAX_SEED)
-        return Searcher(problem, self.proposer_for(problem, [seed]))
+        seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
+        env = _environment_of(space)
+        search, rewards = outside_search(env.episodes, self._label, seed)
+        return Searcher(env.problem, self.proposer_for(env.problem, [seed]), search, rewards)
+
+
+def _environment_of(space: Any) -> Any:
+    if isinstance(space, Mapping):
+        space = Space(checked_choices(space), merge_repeats=True)
+    if isinstance(space, Space):
+        return NASEnv(ScoredOutside(space))
+    env = gymnasium.make(space.spec) if isinstance(space, Objective) else space
+    if getattr(getattr(env, "unwrapped", None), "reduction", None) != "bandit":
+        accepted = "a dictionary of choices, an Objective or a bandit environment"
+        checks.refuse("space", accepted, space)
+    return env.unwrapped

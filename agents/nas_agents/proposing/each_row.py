@@ -5,26 +5,28 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nas_agents.proposing.aims import Aims
+from nas_agents.base import Problem
 from nas_agents.proposing.proposer import Proposer
 from nas_gym.kernels.jit import Array
-from nas_gym.space import Space
 
 
 class OneSearch(Protocol):
+    """The state of an agent in one search."""
+
     def ask(self) -> Array:
-        """The next choices."""
+        """Return the next choices."""
 
     def tell(self, choices: Array, result: Array) -> None:
-        """A result that is not from the cache, as a row of the aims."""
+        """Learn from a result that is not from the cache. It is a row of the goal's losses."""
 
 
 class EachRow(Proposer):
     """Asks and tells an object for each search."""
 
-    def __init__(self, space: Space, aims: Aims, searches: Sequence[OneSearch]) -> None:
-        self._aims, self._searches = aims, list(searches)
-        self._choices = np.zeros((len(searches), len(space.sizes)), np.int64)
+    def __init__(self, problem: Problem, searches: Sequence[OneSearch]) -> None:
+        self._problem = problem
+        self._searches = list(searches)
+        self._choices = np.zeros((len(searches), len(problem.space.sizes)), np.int64)
 
     def ask(self, active: Array) -> Array:
         for row in np.flatnonzero(active):
@@ -32,6 +34,15 @@ class EachRow(Proposer):
         return self._choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        results = self._aims.results(reward, info)
+        losses = self._losses(reward, info)
         for row in np.flatnonzero(info["evaluated"] & ~info["cached"]):
-            self._searches[row].tell(info["choices"][row], results[row])
+            self._searches[row].tell(info["choices"][row], losses[row])
+
+    def _losses(self, reward: Array, info: dict[str, Any]) -> Array:
+        """The score tells more than the reward of a result over a limit. But a wrapper may have
+        changed the reward, and then that is what the user wants raised."""
+        goal = self._problem.goal
+        losses = goal.losses(info["score"], info["metrics"]) if goal else -reward[:, None]
+        if self._problem.shaped and not goal.objectives:
+            losses[:, 0] = -reward
+        return np.where(info["valid"][:, None] & np.isfinite(losses), losses, np.inf)

@@ -26,23 +26,22 @@ class Proposer(ABC):
         return None
 
     def recall(self, note: Any) -> None:
-        """Called before `tell`, with that note."""
+        """Called before `tell`, with that note. It is None for a result that was not asked for."""
         return
 
 
 class InFull(Proposer):
     """Adds the highest fidelity to the proposals of one that knows nothing of it."""
 
-    def __init__(self, inner: Proposer, rows: int, space: FidelitySpace) -> None:
+    def __init__(self, inner: Proposer, space: FidelitySpace) -> None:
         self._inner = inner
-        self._choices = np.full((rows, len(space.sizes)), len(space.levels) - 1)
+        self._space = space
 
     def ask(self, active: Array) -> Array:
-        self._choices[:, :-1] = self._inner.ask(active)
-        return self._choices
+        return self._space.in_full(np.asarray(self._inner.ask(active)))
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        self._inner.tell(reward, info | {"choices": np.ascontiguousarray(info["choices"][:, :-1])})
+        self._inner.tell(reward, info | {"choices": self._space.architectures(info["choices"])})
 
     def note(self) -> Any:
         return self._inner.note()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,121 +11,160 @@ from nas_agents.proposing.proposer import Proposer
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.problem import Problem
+from nas_gym._core.rewards import Rewards
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
+from nas_gym.outcome import Outcome
+from nas_gym.search.record import Record
+from nas_gym.search.search import Search
 from nas_gym.space import INVALID
 
 _DRAWS = 2000  # `ask` gives up after this many proposals that are nothing new...
 _DRAWS_PENDING = 100  # ...or this many that are already being scored.
-Result = tuple[Array, dict[str, Array]]  # The reward and `info` of a batch of one.
 
 
 @dataclass(frozen=True)
 class Proposal:
-    choices: list[int]  # The place of each value: an action of the bandit reduction.
-    values: dict[str, Any]  # The values themselves, by name. An inactive choice is None.
+    """An architecture to score.
+
+    Attributes:
+        choices: The place of each value, which is an action of the bandit reduction.
+        values: The values themselves, by name. An inactive choice is None.
+    """
+
+    choices: list[int]
+    values: dict[str, Any]
 
 
 class Searcher:
-    """One search, scored by the caller."""
+    """One search, scored by the caller. `Agent.start` makes one.
 
-    def __init__(self, problem: Problem, proposer: Proposer) -> None:
-        self._problem, self._space, self._proposer = problem, problem.space, proposer
+    Every result passes through a `Search` and its `Rewards`, as in an environment. So the agent
+    hears here what it would hear there.
+    """
+
+    def __init__(
+        self, problem: Problem, proposer: Proposer, search: Search, rewards: Rewards
+    ) -> None:
+        self.search = search
+        self._problem = problem
+        self._space = problem.space
+        self._proposer = proposer
+        self._rewards = rewards
         self._one = np.ones(1, np.bool_)
-        self._told: dict[int, Result] = {}
+        # By key, the reward that the caller gave, or None for one that follows from the score.
+        self._told: dict[int, float | None] = {}
         self._pending: dict[int, Any] = {}  # By key, the proposer's note.
-        self._drawn, self._lowest = 0, 0.0
+        self._drawn = 0
 
     def __repr__(self) -> str:
         return f"<Searcher with {len(self._told)} results, and {len(self._pending)} to come>"
 
     def ask(self) -> Proposal | None:
-        """A valid architecture that was neither asked nor told before.
+        """Return a valid architecture that was neither asked nor told before.
 
-        None if the agent finds no such thing. After another result is told, it may.
+        It is None if the agent finds no such thing. After another result is told, it may.
         """
         choices = self._draw()
         return None if choices is None else Proposal(choices, self._space.values_of(choices))
 
-    def _draw(self) -> list[int] | None:
-        first, clashes = self._drawn, 0
-        while clashes < _DRAWS_PENDING and self._may_draw(self._drawn - first):
-            self._drawn += 1
-            choices = np.array(self._proposer.ask(self._one), np.int64)
-            if (key := self._key(choices)) in self._pending:
-                clashes += 1
-            elif key == INVALID or key in self._told:
-                self._learn(choices, self._pass_over(choices, key))
-            else:
-                self._pending[key] = self._proposer.note()
-                places: list[int] = choices[0].tolist()
-                return places
-        return None
-
     def tell(
         self,
         proposal: Proposal | Iterable[int] | Mapping[str, Any],
-        reward: float | None,
+        reward: float | None = None,
         metrics: Mapping[str, float] | None = None,
+        *,
+        score: float | None = None,
+        cost: float | None = None,
     ) -> None:
-        """Give the result of any proposal, or of other choices or values. Higher is better.
+        """Give the agent a result. With neither a reward nor a score, or with NaN, it failed.
 
-        None or NaN means that it failed. `metrics` are for an environment's limit or objectives.
+        Args:
+            proposal: Any proposal, or other choices, or values by name.
+            reward: A number for which higher is always better, such as a loss negated. With
+                several objectives it stands for the score, and is combined with the metrics.
+            metrics: Those that the environment's limit or objectives name, with None for a
+                missing one.
+            score: In place of the reward, the task's own score. The agent then gets the reward
+                that the environment would give for it.
+            cost: The total up to this fidelity. By default that is the fidelity, or else 1.
         """
-        places: Any = proposal.choices if isinstance(proposal, Proposal) else proposal
-        choices = np.array(
-            [self._space.places_of(places) if isinstance(places, Mapping) else places]
-        )
+        choices = self._checked(proposal)
+        goal = self._problem.goal
+        if reward is not None and score is not None:
+            raise ArgumentError("give tell a reward or a score, and not both")
+        given = None if reward is None else _number("reward", reward)
+        score = _number("score", score) if given is None else goal.sign * given
+        if cost is None:
+            levels = self._space.levels if isinstance(self._space, FidelitySpace) else None
+            cost = levels[choices[-1]] if levels else 1
+        outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
+        if math.isfinite(score):
+            goal.check(metrics or {}, ". Give them to tell, with None for a missing one")
+            measured = {name: _number(name, (metrics or {})[name]) for name in goal.names}
+            outcome = replace(outcome, score=score, fault="", metrics=measured)
+        self._finish(choices, outcome, given if math.isfinite(score) else None)
+
+    def record(self) -> Record:
+        """Return the record of the results so far, with their winner and front."""
+        return self.search.record()
+
+    def _checked(self, proposal: Any) -> list[int]:
+        places = proposal.choices if isinstance(proposal, Proposal) else proposal
+        choices = np.array(self._space.places_of(places) if isinstance(places, Mapping) else places)
         sizes = self._space.sizes
-        shaped = choices.shape == (1, len(sizes)) and choices.dtype.kind in "iu"
+        shaped = choices.shape == sizes.shape and choices.dtype.kind in "iu"
         if not shaped or ((choices < 0) | (choices >= sizes)).any():
             checks.refuse("proposal", f"a Proposal, or integers below {sizes.tolist()}", proposal)
-        try:
-            number = math.nan if reward is None else float(reward)
-        except (TypeError, ValueError):
-            checks.refuse("reward", "a number or None", reward)
-        if (key := self._key(choices := choices.astype(np.int64))) == INVALID or key in self._told:
+        key, answered = self._identify(choices)
+        if key == INVALID or key in self._told:
             fault = "is invalid" if key == INVALID else "was told before"
-            raise ArgumentError(f"the architecture {choices[0].tolist()} {fault}")
-        self._hear(choices, key, self._result(choices, number, metrics or {}))
+            raise ArgumentError(f"the architecture {answered} {fault}")
+        return answered
 
-    def _key(self, choices: Array) -> int:
+    def _identify(self, choices: Array | list[int]) -> tuple[int, list[int]]:
+        """Return the key, and the architecture that answers the proposal."""
+        rows = np.array([choices], np.int64)
         if self._space.snaps:
-            self._space.snap(choices, self._one)
-        key: int = self._space.keys(choices).item()
-        return key
-
-    def _result(self, choices: Array, reward: float, metrics: Mapping[str, float]) -> Result:
-        """What an environment would give for the caller's figures."""
-        goal, space, valid = self._problem.goal, self._space, math.isfinite(reward)
-        score = np.array([(-reward if self._problem.minimise else reward) if valid else 0.0])
-        cost = space.levels[choices[0, -1]] if isinstance(space, FidelitySpace) else 1
-        info = {"evaluated": self._one, "valid": np.array([valid]), "cached": ~self._one}
-        info |= {"score": score, "cost": np.array([cost], float)}
-        if goal:
-            if valid:
-                goal.check(metrics, ". Give them to tell, with None for a missing one")
-            measured = np.array([[metrics.get(name) for name in goal.names]], float)
-            measured[~np.isfinite(measured)] = math.inf
-            info |= {"metrics": measured, "feasible": valid & goal.feasible(measured)}
-            info |= {"objectives": goal.vectors(score, measured)} if goal.objectives else {}
-        self._lowest = min(self._lowest, reward if valid else 0)
-        return np.array([reward if info.get("feasible", [valid])[0] else self._lowest]), info
+            self._space.snap(rows, self._one)
+        return self._space.keys(rows).item(), rows[0].tolist()
 
     def _may_draw(self, draws: int) -> bool:
         return draws < _DRAWS
 
-    def _pass_over(self, choices: Array, key: int) -> Result:
-        """The result of a proposal that is invalid or was scored before."""
-        if key == INVALID:
-            return self._result(choices, math.nan, {})
-        reward, info = self._told[key]
-        return reward, info | {"cached": self._one, "cost": np.zeros(1)}
+    def _draw(self) -> list[int] | None:
+        first = self._drawn
+        clashes = 0
+        while clashes < _DRAWS_PENDING and self._may_draw(self._drawn - first):
+            self._drawn += 1
+            key, choices = self._identify(self._proposer.ask(self._one)[0])
+            if key in self._pending:
+                clashes += 1
+            elif key == INVALID or key in self._told:
+                self.search.tell(choices, Outcome())  # It needs no trial.
+                self._pass_on(choices, self._told.get(key))
+            else:
+                self._pending[key] = self._proposer.note()
+                return choices
+        return None
 
-    def _hear(self, choices: Array, key: int, result: Result) -> None:
-        self._told[key] = result
+    def _finish(self, choices: list[int], outcome: Outcome, reward: float | None = None) -> None:
+        self.search.tell(choices, outcome)
+        key = self.search.out.keys.item()
+        self._told[key] = reward
         self._proposer.recall(self._pending.pop(key, None))
-        self._learn(choices, result)
+        self._pass_on(choices, reward)
 
-    def _learn(self, choices: Array, result: Result) -> None:
-        self._proposer.tell(result[0], result[1] | {"choices": choices})
+    def _pass_on(self, choices: list[int], reward: float | None) -> None:
+        """Tell the agent of what the search has just evaluated."""
+        self._rewards.apply(reward)
+        info = self._rewards.info | self.search.info | {"choices": np.array([choices])}
+        copies = {key: array.copy() for key, array in info.items()}
+        self._proposer.tell(self._rewards.reward.copy(), copies)
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return math.nan if value is None else float(value)
+    except (TypeError, ValueError):
+        checks.refuse(name, "a number or None", value)

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -66,9 +67,6 @@ def train(
         "seed": checks.integer("seed", seed, 0, 2**63),
     }
     steps = checks.integer("steps", steps, 0, 10**10)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ArgumentError(f"{folder} is not an empty folder: choose another, or remove it")
-
     envs: Any = gymnasium.make_vec(
         "LearnToSearch-v0",
         2 * PAIRS,
@@ -82,7 +80,8 @@ def train(
         raise ArgumentError("learned needs two data sets or more: it practises on each in turn")
     # A space describes only its own architectures, and these data sets may have different ones.
     space = space if stack.alike else Space(space.choices)
-    with threadpool_limits(1, "blas"):  # Faster at this size, and the same on any machine.
+    # One thread is faster at this size, and gives the same sums on any machine.
+    with _claimed(folder), threadpool_limits(1, "blas"):
         rng, architectures = np.random.default_rng(seed), stack.architectures
         # Failed and diverged runs count as the worst ordinary one, or they would swamp the prior.
         scores = completed(space, architectures, np.maximum(stack.scores, stack.ranges[:, :1]))
@@ -105,6 +104,24 @@ def train(
                 if "return" in facts:
                     bar.set_postfix_str(f"best return {facts['return']:.6f}")
     return load(agent, folder)
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    """Keep any other training out of the folder, which must be new or empty."""
+    refusal = ArgumentError(f"{folder} is not an empty folder: choose another, or remove it")
+    claim = folder / "training.lock"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        claim.touch(exist_ok=False)
+    except FileExistsError:
+        raise refusal from None
+    try:
+        if list(folder.iterdir()) != [claim]:
+            raise refusal
+        yield
+    finally:
+        claim.unlink()
 
 
 def _better_policies(

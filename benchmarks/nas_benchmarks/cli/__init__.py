@@ -2,14 +2,18 @@
 
 import atexit
 import gc
+import logging
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import click
 
 import nas_gym
 from nas_benchmarks.cli import listing, predicting, reporting, searching, training
-from nas_gym import NASGymError
+from nas_gym import NASGymError, NASGymWarning
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -24,12 +28,36 @@ for _module in (searching, training, reporting, predicting, listing):
             cli.add_command(_item)
 
 
+@contextmanager
+def _messages_shown() -> Iterator[None]:
+    """Print the library's log and its warnings as plain lines on standard error."""
+    handler = logging.StreamHandler()
+    loggers = [logging.getLogger(name) for name in ("nas_gym", "nas_agents", "nas_benchmarks")]
+    with warnings.catch_warnings(action="always", category=NASGymWarning), ExitStack() as stack:
+        usual = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+            if issubclass(category, NASGymWarning):
+                click.echo(f"Warning: {message}", err=True)
+            else:
+                usual(message, category, *rest)
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            stack.callback(logger.removeHandler, handler)
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler)
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # The process is ours, and its imports make objects that all live on.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:
-        cli.main(arguments, "nas-gym", standalone_mode=False)
+        with _messages_shown():
+            cli.main(arguments, "nas-gym", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
     except click.ClickException as error:

@@ -4,9 +4,7 @@ import json
 
 import click
 
-from nas_benchmarks.cli.options import (
-    json_option,
-)
+from nas_benchmarks.cli.options import json_option
 
 
 @click.command()

@@ -11,42 +11,10 @@ import click
 
 import nas_benchmarks
 from nas_agents import Agent, agent_class
+from nas_benchmarks.cli.values import pairs, typed
 from nas_gym import ArgumentError, TrialError
 
 Command = Callable[..., None]
-# Environment arguments that are names, even when they look like numbers.
-_NAMES = (
-    "data",
-    "tables",
-    "dataset",
-    "embeddings",
-    "score",
-    "test",
-    "cost",
-    "choices",
-    "label_separator",
-    *("downloads", "families", "metrics", "agents", "fidelity", "limit", "objectives"),
-)
-
-
-def _value(text: str) -> Any:
-    words = {"true": True, "false": False, "none": None}
-    for parse in (int, float):
-        with contextlib.suppress(ValueError):
-            return parse(text)
-    return words.get(text.lower(), text)
-
-
-def pairs(flag: str, items: Sequence[str]) -> dict[str, Any]:
-    found, named = {}, _NAMES if flag == "--set" else ("trained",)
-    for item in items:
-        key, equals, text = item.partition("=")
-        if not key or not equals:
-            raise ArgumentError(f"{flag} takes KEY=VALUE, not {item!r}")
-        found[key] = (
-            text if key.rpartition(".")[2] in named or key.endswith("_column") else _value(text)
-        )
-    return found
 
 
 def agents_named(names: Sequence[str], options: Sequence[str]) -> dict[str, Agent]:
@@ -60,15 +28,22 @@ def agents_named(names: Sequence[str], options: Sequence[str]) -> dict[str, Agen
             )
         classes[label or name] = agent_class(name)
     fields = {label: cls.setting_names() for label, cls in classes.items()}
-    settings: dict[str, dict[str, Any]] = {label: {} for label in classes}
+    texts: dict[str, dict[str, str]] = {label: {} for label in classes}
     for key, value in sorted(pairs("--opt", options).items(), key=lambda item: "." in item[0]):
         label, _, setting = key.rpartition(".")
         if label and label not in classes:
             raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
         takers = [label] if label else [a for a in classes if setting in fields[a]] or list(classes)
         for taker in takers:
-            settings[taker][setting] = value
-    return {label: cls(**settings[label]) for label, cls in classes.items()}
+            texts[taker][setting] = value
+    return {label: cls(**typed(texts[label], [cls.Settings])) for label, cls in classes.items()}
+
+
+def _from_json(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> list[Any]:
+    try:
+        return [json.loads(text) for text in texts]
+    except ValueError as error:
+        raise ArgumentError(f"--start takes a JSON object: {error}") from None
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -129,7 +104,7 @@ agents_and_seeds = _options(
     ),
     click.option("--seeds", default=20, show_default=True, help="Runs seeds 0 to N - 1."),
 )
-run_options = _options(
+search_options = _options(
     budget_options,
     click.option(
         "--patience",
@@ -151,12 +126,10 @@ run_options = _options(
         "--out", metavar="DIR", help="Save the run, to resume and report, in this folder."
     ),
     json_option,
-)
-search_options = _options(
-    run_options,
     click.option(
         "--start",
         multiple=True,
+        callback=_from_json,
         metavar="JSON",
         help="""Values to evaluate first, such as '{"rate": 0.01}'; repeatable.""",
     ),

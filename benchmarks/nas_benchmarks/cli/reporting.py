@@ -11,16 +11,16 @@ from nas_benchmarks.cli.options import (
     budget_options,
     json_option,
     on_every_core,
-    pairs,
-    run_options,
+    search_options,
     set_option,
     show,
     study_worker_options,
     traceback_option,
     users_code,
 )
+from nas_benchmarks.cli.values import environment_arguments
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_gym import ArgumentError
+from nas_gym import ENV_IDS, ArgumentError
 
 
 @click.command(
@@ -36,7 +36,7 @@ from nas_gym import ArgumentError
 @json_option
 def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None:
     """Run one experiment, draw its figure, and judge its claims."""
-    options = on_every_core(options) | {"env_kwargs": pairs("--set", sets)}
+    options = on_every_core(options) | {"env_kwargs": environment_arguments(sets, ENV_IDS)}
     with users_code():
         results = nas_benchmarks.reproduce(name, progress=True, **options)
     show(results, as_json)
@@ -58,7 +58,7 @@ def report(folders: list[str], out: str | None, traceback: bool, as_json: bool) 
 )
 @agents_and_seeds
 @study_worker_options
-@run_options
+@search_options
 def suite(
     words: list[str], agents: str, sets: list[str], opt: list[str], as_json: bool, **options: Any
 ) -> None:
@@ -67,18 +67,18 @@ def suite(
     Each ENV is followed by its own arguments, and --set is for them all. A family, such as
     NB201-v0, stands for all its data sets, unless dataset=A,B names some.
     """
-    from nas_benchmarks.api.suite import suite as run_suite
-
-    entries: list[tuple[str, dict[str, Any]]] = []
+    items: list[tuple[str, list[str]]] = []
     for word in words:
         if "=" not in word:
-            entries.append((word, {}))
-        elif entries:
-            entries[-1][1].update(pairs("--set", [word]))
+            items.append((word, []))
+        elif items:
+            items[-1][1].append(word)
         else:
             raise ArgumentError(f"{word} must follow the environment that it is for")
-    options = on_every_core(options) | {"env_kwargs": pairs("--set", sets)}
-    with users_code():
+    traceback = options.pop("traceback")
+    with users_code(traceback):
+        entries = [(env, environment_arguments(own, [env])) for env, own in items]
+        options["env_kwargs"] = environment_arguments(sets, [env for env, _ in items])
         named = agents_named(agents.split(","), opt)
-        results = run_suite(entries, named, progress=True, **options)
-    show(results, as_json)
+        results = nas_benchmarks.suite(entries, named, progress=True, **on_every_core(options))
+    show(results, as_json, traceback)

@@ -1,6 +1,6 @@
 """The commands search, compare and resume."""
 
-import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +13,6 @@ from nas_benchmarks.cli.options import (
     budget_options,
     json_option,
     on_every_core,
-    pairs,
     ray_option,
     resource_options,
     search_options,
@@ -22,19 +21,16 @@ from nas_benchmarks.cli.options import (
     traceback_option,
     users_code,
 )
-from nas_gym import ArgumentError
+from nas_benchmarks.cli.values import environment_arguments, pairs, typed
 
 
 def _compare(
     env: str, names: list[str], sets: list[str], opt: list[str], as_json: bool, **options: Any
 ) -> None:
     traceback = options.pop("traceback")
-    try:
-        options["start"] = [json.loads(text) for text in options["start"]]
-    except ValueError as error:
-        raise ArgumentError(f"--start takes a JSON object: {error}") from None
     with users_code(traceback):
-        agents, options["env_kwargs"] = agents_named(names, opt), pairs("--set", sets)
+        agents = agents_named(names, opt)
+        options["env_kwargs"] = environment_arguments(sets, [env])
         results = nas_benchmarks.compare(env, agents, progress=True, **options)
     show(results, as_json, traceback)
 
@@ -81,6 +77,7 @@ def compare(env: str, agents: str, **options: Any) -> None:
 def resume(folder: str, sets: list[str], as_json: bool, traceback: bool, **options: Any) -> None:
     """Carry on with an interrupted run, or extend its budget."""
     with users_code(traceback):
-        moved = pairs("--set", sets)
+        texts = pairs("--set", sets)
+        moved = typed(texts, []) | {key: text for key, text in texts.items() if Path(text).exists()}
         results = nas_benchmarks.resume(folder, env_kwargs=moved, progress=True, **options)
     show(results, as_json, traceback)

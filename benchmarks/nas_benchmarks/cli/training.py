@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 import nas_benchmarks
-from nas_benchmarks.cli.options import json_option, pairs, set_option, users_code
+from nas_benchmarks.cli.options import json_option, set_option, users_code
+from nas_benchmarks.cli.values import environment_arguments
 
 
 @click.command()
@@ -39,7 +40,7 @@ def train(env: str, sets: list[str], out: str, as_json: bool, **options: Any) ->
     try:
         with users_code():
             trained = nas_benchmarks.train(
-                env, out=out, env_kwargs=pairs("--set", sets), progress=True, **given
+                env, out=out, env_kwargs=environment_arguments(sets, [env]), progress=True, **given
             )
     except KeyboardInterrupt:
         kept = Path(out, "trained.json").expanduser().exists()

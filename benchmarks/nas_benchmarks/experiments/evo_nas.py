@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments.experiment import Experiment
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.study.methods import Method
 
 LEVEL = 0.7  # The paper's bands. Claims are judged at 95% all the same.
 EARLY = 1000  # Trials.

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.study.methods import Method
 from nas_gym._core import checks
 
 # For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.

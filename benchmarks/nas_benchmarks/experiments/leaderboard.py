@@ -1,11 +1,9 @@
 """Every agent on every lookup benchmark, at equal numbers of distinct queries."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
-from nas_benchmarks.experiments.methods import Benchmarks, Method, each_on_each, listed
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
@@ -13,8 +11,10 @@ from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
 from nas_benchmarks.study.environments import environment
+from nas_benchmarks.study.methods import Benchmark, Benchmarks, Method, each_on_each, listed
 from nas_gym import ArgumentError, NASGymError
 from nas_gym._core import checks
+from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"
@@ -26,9 +26,13 @@ def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
     if data not in (None, "skip") and Path(data).is_dir():
         data, folder = None, folder or data
     if env == NB101:
-        return {} if data == "skip" else {"NAS-Bench-101": (env, {"data": data}, {"queries": 150})}
+        return (
+            {}
+            if data == "skip"
+            else {"NAS-Bench-101": Benchmark(env, {"data": data}, {"queries": 150})}
+        )
     if env == GRAPH:  # It comes with its package.
-        return {each[1]["dataset"]: each for each in listed([env], {}).values()}
+        return {each.arguments["dataset"]: each for each in listed([env], {}).values()}
     return listed([(env, {"data": folder} if folder else {})], {})
 
 
@@ -47,7 +51,7 @@ def settle(arguments: dict[str, Any]) -> dict[str, Any]:
                     environment(env, own)
             families.append(family)
         except (NASGymError, ImportError) as error:
-            print(f"Warning: {family} is left out: {error}", file=sys.stderr)
+            warn(f"{family} is left out: {error}")
     return arguments | {"families": ",".join(families)}
 
 
@@ -61,7 +65,7 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
         columns = {"score": "validation", "test": "test", "cost": "seconds"}
         if (name := Path(file).name.partition(".")[0]) in found:
             raise ArgumentError(f"two of the tables would both be called {name}")
-        found[name] = "NASTable-v0", {"data": file, **columns}, {}
+        found[name] = Benchmark("NASTable-v0", {"data": file, **columns}, {})
     for family in families:
         found |= _family(family, arguments)
     if not found:

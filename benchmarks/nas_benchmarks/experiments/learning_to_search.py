@@ -4,7 +4,7 @@ Fold k of five holds out every fifth data set from the k-th, in sorted order. A 
 than five has a fold for each.
 """
 
-import sys
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,19 +17,19 @@ from matplotlib.figure import Figure
 from nas_agents.transfer.policy import UNTRAINED
 from nas_benchmarks.api.training import STEPS, train
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
-from nas_benchmarks.runs.naming import ON
+from nas_benchmarks.study.methods import Method, by_label
 from nas_gym import __version__
 from nas_gym._core import checks
 from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home
 from nas_gym.meta.families import datasets_of, stack_of
 
+_log = logging.getLogger(__name__)
 FOLDS, MARGIN = 5, 0.05  # A difference on LCBench counts beyond this many points.
 # Each family's unit of regret. HPOLib's losses differ a thousandfold between its data sets.
 UNITS = {
@@ -76,22 +76,24 @@ def settle(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _train(env: str, own: dict[str, Any], datasets: list[str], steps: int, folder: Path) -> None:
-    print(f"Training for {env}, {folder.stem}", file=sys.stderr)
+    _log.info(f"Training for {env}, {folder.stem}")
     out = folder / "trained"
     made = train(env, datasets=datasets, env_kwargs=own, steps=steps, out=out, progress=True)
     replace(made, folder=folder / "untrained", policy=UNTRAINED, training={}).save()
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
-    found = {}
+    found = []
     for env, own, names in _families(arguments):
         for place, name in enumerate(names):
             fold = Path(arguments["trained"][env], f"fold-{place % FOLDS}")
             for label, (agent, folder) in ARMS.items():
                 settings = {"trained": str(fold / folder)} if folder else {}
-                method = Method(env, agent, settings, own | {"dataset": name})
-                found[f"{label}{ON}{env.removesuffix('-v0')} {name}"] = method
-    return found
+                benchmark = f"{env.removesuffix('-v0')} {name}"
+                found.append(
+                    Method(env, agent, settings, own | {"dataset": name}, {}, label, benchmark)
+                )
+    return by_label(found)
 
 
 def regrets(groups: Groups) -> dict[str, dict[str, Floats]]:

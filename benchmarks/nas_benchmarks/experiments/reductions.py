@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments.experiment import Experiment, Reading
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.study.methods import Method
 
 BANDIT, EDITOR, TREE = "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0"
 REDUCTION = ("reduction", "horizon", "start", "stop_action")
@@ -46,7 +46,7 @@ def under_adam(methods: dict[str, Method]) -> Reading:
     changed = {
         label: replace(method, settings=method.settings | {"optimizer": "adam"})
         for label, method in methods.items()
-        if method.env_id != BANDIT
+        if method.env != BANDIT
     }
     return Reading("SGD; with Adam", "Adam", changed)
 

@@ -5,12 +5,12 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.study.methods import Method
 from nas_gym.search.record import Record
 
 MOMENTS = np.geomspace(0.004, 1, 50)  # Shares of the budget at which panel b looks.

@@ -1,10 +1,10 @@
 """Reductions paper, Figure 3: independent logits against latent linear policies."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
+from nas_benchmarks.study.methods import Method
 
 LATENT = {
     f"Latent-{size}": Method(paper.BANDIT, "reinforce", {"policy": "latent", "latent": size})

@@ -1,10 +1,10 @@
 """Reductions paper, Figure 4: Tree, and Editor from a zero or a random start."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
+from nas_benchmarks.study.methods import Method
 
 FIXED, RANDOM = ("Tree", "Editor zero"), "Editor random"
 METHODS = {

@@ -5,11 +5,11 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
+from nas_benchmarks.study.methods import Method
 from nas_gym.kernels.jit import Array
 from nas_gym.nb101.cell import EDGES, VERTICES
 from nas_gym.search.record import Record

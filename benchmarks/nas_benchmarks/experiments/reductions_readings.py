@@ -1,10 +1,10 @@
 """The random-start Editor, changing one at a time each thing that the reductions paper omits."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
+from nas_benchmarks.study.methods import Method
 
 ADAM = {"optimizer": "adam"}
 METHODS = {

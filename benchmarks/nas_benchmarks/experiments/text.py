@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
-from nas_benchmarks.experiments.methods import Method
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Estimate
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.study.methods import Method, by_label
 from nas_gym.text.datasets import DATASETS
 
 AGENTS = {"Neural": "pqt", "Evolutionary": "evolution", "Evo-NAS": "evo-nas"}
@@ -38,13 +38,17 @@ def methods(
 
     def given(arguments: dict[str, Any]) -> dict[str, Method]:
         listed = str(arguments.get("dataset", ",".join(datasets))).split(",")
-        return {
-            f"{label} on {Path(name).name}": Method(
-                "TextClsWideDeep-v0", agent, env_kwargs=arguments | {"dataset": name}
+        return by_label(
+            Method(
+                "TextClsWideDeep-v0",
+                agent,
+                env_kwargs=arguments | {"dataset": dataset},
+                name=name,
+                benchmark=Path(dataset).name,
             )
-            for name in listed
-            for label, agent in agents.items()
-        }
+            for dataset in listed
+            for name, agent in agents.items()
+        )
 
     return given
 

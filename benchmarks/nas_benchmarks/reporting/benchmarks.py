@@ -10,8 +10,6 @@ from nas_benchmarks.runs.results import Results
 from nas_gym._core import checks
 from nas_gym.search.record import Record
 
-TRAINED = " (trained on this)"
-
 
 @dataclass(repr=False)
 class Benchmark:
@@ -19,6 +17,7 @@ class Benchmark:
     groups: dict[str, list[Record]] = field(default_factory=dict)  # By agent, as tables show it.
     labels: dict[str, str] = field(default_factory=dict)  # Each one's key in the results.
     repeats: dict[str, int] = field(default_factory=dict)  # Records that are not counted.
+    agents: dict[str, str] = field(default_factory=dict)  # Each one's name, without any mark.
 
     @property
     def first(self) -> Record:
@@ -43,9 +42,14 @@ class Benchmark:
         return "hypervolume" if self.first.objectives else "score"
 
 
+def trained_on_this(records: list[Record]) -> bool:
+    """Say whether the agent had seen this benchmark's results before it searched."""
+    return any(record.settings.get("trained_on_this") for record in records)
+
+
 def shown(agent: str, records: list[Record]) -> str:
-    """The agent's name in a table."""
-    return agent + TRAINED * any(record.settings.get("trained_on_this") for record in records)
+    """Return the agent's name in a table."""
+    return f"{agent} (trained on this)" if trained_on_this(records) else agent
 
 
 def counted(records: list[Record]) -> list[Record]:
@@ -61,14 +65,24 @@ def counted(records: list[Record]) -> list[Record]:
 def benchmarks_of(results: Results) -> list[Benchmark]:
     if not isinstance(results, Results):
         checks.refuse("results", "what compare, report or load_results returns", results)
-    labels, found = list(results.records), []
-    arms = [replace(results.records[label][0], agent=label) for label in labels]
+    labels = list(results.records)
+    arms = [_named(records[0], label) for label, records in results.records.items()]
+    found = []
     for name, agents in by_benchmark(arms).items():
-        found.append(benchmark := Benchmark(name))
+        benchmark = Benchmark(name)
         for place, agent in agents.items():
             records = results.records[labels[place]]
-            agent = labels[place] if {agent, agent + TRAINED} & set(benchmark.groups) else agent
-            agent = shown(agent, records)
-            benchmark.groups[agent], benchmark.labels[agent] = counted(records), labels[place]
-            benchmark.repeats[agent] = len(records) - len(benchmark.groups[agent])
+            if agent in benchmark.agents.values():
+                agent = labels[place]
+            key = shown(agent, records)
+            benchmark.agents[key] = agent
+            benchmark.labels[key] = labels[place]
+            benchmark.groups[key] = counted(records)
+            benchmark.repeats[key] = len(records) - len(benchmark.groups[key])
+        found.append(benchmark)
     return found
+
+
+def _named(record: Record, label: str) -> Record:
+    """A user may have put the results under other keys."""
+    return record if record.label == label else replace(record, agent=label, benchmark="")

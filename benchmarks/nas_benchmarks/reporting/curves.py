@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from nas_benchmarks.reporting.estimates import number
 from nas_benchmarks.reporting.hypervolume import growing, hypervolume
 from nas_benchmarks.reporting.stats import Floats
+from nas_gym.goals import Integers, non_dominated
 from nas_gym.search.record import Record
 
 Groups = Mapping[str, list[Record]]  # Each agent's searches of one benchmark.
 AXES = ("queries", "cost", "proposals", "seconds")
+MEASURES = ("score", "test", "regret", "hypervolume", "gap")
 
 
 def first(groups: Groups) -> Record:
@@ -39,12 +41,13 @@ def latest(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -
 
 
 def best_so_far(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
-    """For each record, the score or test score of the architecture chosen by each point."""
+    """For each record, the "score", "test" or "expected" score of the winner at each point."""
     rows = np.empty((len(records), np.size(grid)))
     for row, record in zip(rows, records, strict=True):
         places = record.improving()
         reached = np.searchsorted(record.history[axis][places], grid, "right")
-        row[:] = np.append(math.nan, record.history[column][places])[reached]
+        values = record.expected_scores() if column == "expected" else record.history[column]
+        row[:] = np.append(math.nan, values[places])[reached]
     return rows
 
 
@@ -60,7 +63,7 @@ class Box(NamedTuple):
         record = first(groups)
         if all(name in record.about.ranges for name in record.objectives):
             ends = np.array([record.about.ranges[name] for name in record.objectives]).T
-            ends = ends * record.goal.signs(record.sign < 0)
+            ends = ends * record.goal.signs
             return cls(ends.min(0), ends.max(0), True)
         seen = np.concatenate([r.vectors()[r.front()] for r in every(groups)])
         seen = seen if len(seen) else np.zeros((1, len(record.objectives)))
@@ -80,12 +83,22 @@ class Box(NamedTuple):
         return hypervolume(self.scaled(vectors), self.reference)
 
     def volumes(self, records: Sequence[Record], axis: str, grid: ArrayLike) -> Floats:
-        counts = (np.searchsorted(record.history[axis], grid, "right") for record in records)
-        pairs = zip(records, counts, strict=True)
-        return np.array([growing(self.scaled(r.vectors()), self.reference, n) for r, n in pairs])
+        """Return each record's hypervolume at each point of the grid."""
+        return np.array(
+            [self._growing(r, np.searchsorted(r.history[axis], grid, "right")) for r in records]
+        )
+
+    def _growing(self, record: Record, counts: Integers) -> Floats:
+        seen = record.vectors()
+        if not record.expected:
+            return growing(self.scaled(seen), self.reference, counts)
+        # A front is chosen by what the search saw, and measured by what its members are worth.
+        worth = record.vectors(expected=True)
+        volumes = {n: self.volume(worth[non_dominated(seen[:n])]) for n in set(counts.tolist())}
+        return np.array([volumes[n] for n in counts.tolist()])
 
     def explained(self, record: Record) -> str:
-        signs = record.goal.signs(record.sign < 0)
+        signs = record.goal.signs
         ends = zip(record.objectives, signs * self.best, signs * self.worst, strict=True)
         return (
             f"For hypervolumes, each objective is scaled from 0 (best) to 1 (worst) over "
@@ -96,7 +109,7 @@ class Box(NamedTuple):
 
 
 def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Floats]:
-    """Of "score", "test", "regret", "hypervolume", or its "gap" to that of the true front.
+    """Return the curves of one of the MEASURES, or of the "expected" score behind regret.
 
     An entry is NaN while its search has no result, except that a hypervolume is then 0.
     """
@@ -108,7 +121,7 @@ def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Flo
         return gaps if of == "gap" else volumes
     found = {}
     for label, records in groups.items():
-        found[label] = best_so_far(records, "score" if of == "regret" else of, axis, grid)
+        found[label] = best_so_far(records, "expected" if of == "regret" else of, axis, grid)
         if of == "regret":
             gaps_to_best = finals(records, "optimum")[:, None] - found[label]
             found[label] = records[0].sign * gaps_to_best + 0.0

@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nas_benchmarks.reporting import curves, plots, stats, trials
-from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
 from nas_benchmarks.runs.results import Results
 from nas_gym import ArgumentError
 from nas_gym._core import checks
+from nas_gym.goals import Status
 from nas_gym.search.record import Record
 
 _MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the vector figure.
@@ -33,17 +34,23 @@ class Plot(NamedTuple):
 
 
 def palette(benchmarks: list[Benchmark], drawn: Sequence[Figure] = ()) -> Styles:
-    return plots.styles([agent for benchmark in benchmarks for agent in benchmark.groups], drawn)
+    """Return each agent's style, under its name and under the marked names that tables show."""
+    agents = {key: agent for benchmark in benchmarks for key, agent in benchmark.agents.items()}
+    looks = plots.styles(agents.values(), drawn)
+    return {**looks, **{key: looks[agent] for key, agent in agents.items()}}
 
 
 def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
-    history, places, bad = record.history, trials.evaluations(record), trials.failed(record)
+    history, places = record.history, trials.evaluations(record)
+    status = history["status"][places]
     timed = record.trials or "simulate" in record.protocol
     axis = "seconds" if timed else curves.budget_axis({"": [record]})
     x, score, best = history[axis], history["score"], record.improving()
-    good = places[~bad[places]]
-    within = trials.within_limits(record)[good]
-    kinds = {"trial": (good[within], colour), "over the limit": (good[~within], "#bbbbbb")}
+    good = places[history["valid"][places]]
+    kinds = {
+        "trial": (places[status == Status.SCORED], colour),
+        "over the limit": (places[status == Status.OVER_LIMIT], "#bbbbbb"),
+    }
     many = len(places) > _MOST_MARKERS
     labels = [label for label, (each, _) in kinds.items() if len(each)]
     for each, ink in map(kinds.__getitem__, labels):
@@ -51,7 +58,7 @@ def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
     ends = np.append(best, best[-1:])
     line = np.append(x[best], getattr(record, axis))[: len(ends)]
     ax.step(line, score[ends], where="post", color="black", linewidth=1)
-    if len(failed := places[bad[places]]):
+    if len(failed := places[status == Status.FAILED]):
         edge = np.full(len(failed), 0.03 if record.sign > 0 else 0.97)
         ax.plot(x[failed], edge, "x", color="#cc3311", ms=4, transform=ax.get_xaxis_transform())
         ax.margins(y=0.1)
@@ -86,7 +93,7 @@ def of_search(record: Record, colour: str) -> dict[str, Plot]:
 
 def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax: Axes) -> None:
     record, volumes = benchmark.first, benchmark.finals["hypervolume"]
-    signs, labels = record.goal.signs(record.sign < 0), list(benchmark.groups)
+    signs, labels = record.goal.signs, list(benchmark.groups)
     # Only with two objectives is a front a staircase.
     flat = {} if len(signs) == 2 else {"linestyle": "none"}
 
@@ -153,8 +160,7 @@ def of_searches(benchmark: Benchmark, looks: Styles) -> dict[str, dict[str, Plot
 
 def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
     (axis, grid), begun = overview.axis, overview.begun
-    unmarked = {agent.removesuffix(TRAINED): look for agent, look in looks.items()}
-    looks = dict(zip(overview.regrets, map(unmarked.__getitem__, overview.agents), strict=True))
+    looks = dict(zip(overview.regrets, map(looks.__getitem__, overview.agents), strict=True))
 
     def regret(ax: Axes) -> None:
         values = {agent: rows.mean(1)[:, begun] for agent, rows in overview.regrets.items()}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nas_benchmarks.reporting import curves, stats, summary
-from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
 from nas_benchmarks.reporting.spreadsheet import write_csv
 from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym._core import checks
@@ -18,21 +18,26 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _FIELDS = ("seed", "score", "test", "queries", "proposals", "cost", "stop", "choices")
+_COLUMNS = {*_FIELDS, *curves.MEASURES, "agent", "benchmark", "trained_on_this", "fidelity"}
 
 
 def _where(benchmark: Benchmark, agent: str) -> Row:
-    return {"benchmark": benchmark.name, "trained_on_this": agent.endswith(TRAINED)}
+    return {
+        "benchmark": benchmark.name,
+        "trained_on_this": trained_on_this(benchmark.groups[agent]),
+    }
 
 
 def _seeds(benchmark: Benchmark, agent: str) -> Iterator[Row]:
+    """A metric that has the name of one of our columns is prefixed, wherever that column is."""
     further = [of for of in benchmark.finals if of not in _FIELDS]
     for k, record in enumerate(benchmark.groups[agent]):
         row = {field: getattr(record, field) for field in _FIELDS} | _where(benchmark, agent)
         row |= {of: float(benchmark.finals[of][agent][k]) for of in further}
         row |= {"fidelity": record.fidelity} if record.about.fidelity else {}
-        for place in record.improving()[-1:] if record.metrics else ():
+        for place in record.ranking()[:1] if record.metrics else ():
             for name, value in metrics_at(record, place).items():
-                row[f"metric_{name}" if name in (*row, "agent") else name] = value
+                row[f"metric_{name}" if name in _COLUMNS else name] = value
         yield row
 
 
@@ -44,7 +49,7 @@ def seed_frame(results: Results) -> "pandas.DataFrame":
     import pandas
 
     rows = (
-        {"benchmark": benchmark.name, "agent": agent.removesuffix(TRAINED)} | row
+        {"benchmark": benchmark.name, "agent": benchmark.agents[agent]} | row
         for benchmark in benchmarks_of(results)
         for agent in benchmark.groups
         for row in _seeds(benchmark, agent)
@@ -80,7 +85,7 @@ def curve_frame(
         each = {of: curves.curves(benchmark.groups, of, axis, points) for of in benchmark.finals}
         for agent, records in benchmark.groups.items():
             columns = {
-                "agent": agent.removesuffix(TRAINED),
+                "agent": benchmark.agents[agent],
                 "seed": [record.seed for record in records for _ in points],
                 axis: np.tile(points, len(records)),
                 **{of: found[agent].ravel() for of, found in each.items()},

@@ -1,6 +1,7 @@
 """Agents compared across benchmarks, by their normalised regret."""
 
 import itertools
+from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark
+from nas_benchmarks.reporting.benchmarks import Benchmark, trained_on_this
 from nas_benchmarks.reporting.estimates import Estimate, number
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, cells
@@ -77,7 +78,7 @@ class Overview:
     @classmethod
     def of(cls, benchmarks: list[Benchmark]) -> "Overview | None":
         """Of the benchmarks that have every agent, or else of the agents that are on them all."""
-        each = [[agent.removesuffix(TRAINED) for agent in b.groups] for b in benchmarks]
+        each = [list(b.agents.values()) for b in benchmarks]
         agents = list(dict.fromkeys(itertools.chain(*each)))
         full = [b for b in benchmarks if len(b.groups) == len(agents)]
         if len(full) > 1:
@@ -89,8 +90,15 @@ class Overview:
     @cached_property
     def _names(self) -> dict[str, str]:
         """As tables show them."""
-        trained = {a: sum(a + TRAINED in b.groups for b in self.benchmarks) for a in self.agents}
-        return {a: f"{a} (trained on {n} of these)" if n else a for a, n in trained.items()}
+        trained = Counter(
+            b.agents[key]
+            for b in self.benchmarks
+            for key in b.groups
+            if trained_on_this(b.groups[key])
+        )
+        return {
+            a: f"{a} (trained on {trained[a]} of these)" if trained[a] else a for a in self.agents
+        }
 
     @cached_property
     def scales(self) -> list[Scale]:
@@ -123,8 +131,9 @@ class Overview:
         columns: dict[str, list[Floats]] = {agent: [] for agent in self.agents}
         for b, scale, (axis, end) in zip(self.benchmarks, self.scales, self._budgets, strict=True):
             ordered = {a: sorted(rs, key=lambda r: r.seed or 0) for a, rs in b.groups.items()}
-            found = curves.curves(ordered, b.sought, axis, SHARES * end * (1 + 1e-12))
-            scaled = {a.removesuffix(TRAINED): scale.regret(rows) for a, rows in found.items()}
+            of = "expected" if b.sought == "score" else b.sought
+            found = curves.curves(ordered, of, axis, SHARES * end * (1 + 1e-12))
+            scaled = {b.agents[a]: scale.regret(rows) for a, rows in found.items()}
             worst = np.nanmax(np.concatenate(list(scaled.values())), 0, initial=1)
             for agent, column in columns.items():
                 column.append(np.where(np.isnan(scaled[agent]), worst, scaled[agent]))

@@ -118,8 +118,8 @@ def _winners(benchmark: Benchmark, brief: bool) -> Block:
         Image.fromarray(record.draw()).save(png := io.BytesIO(), "png")
         return _data_url("png", png.getvalue())
 
-    ranked = list(summary.winners(benchmark).items())
-    shown = [max(ranked, key=lambda item: summary.merit(item[1]))] if brief and ranked else ranked
+    best = summary.overall_winner(benchmark)
+    shown = [best] if brief and best else list(summary.winners(benchmark).items())
     cards = [(a, r, summary.scores_of(r), "" if brief else drawn(r)) for a, r in shown]
     return Block("winners", cards, "Best architecture" + "s" * (len(cards) > 1))
 
@@ -182,9 +182,9 @@ def _benchmark(
             yield Block("failures", content, "Failures" if lone else f"Failures: {agent}")
     if not (lone or benchmark.one_seed or brief):
         yield out.table(_beats(benchmark))
-    if found := summary.winners(benchmark):
+    if found := summary.overall_winner(benchmark):
         yield _winners(benchmark, brief)
-        for title, rows, note in classes.sections(max(found.values(), key=summary.merit)):
+        for title, rows, note in classes.sections(found[1]):
             header = list(rows[0]) if rows else []
             yield out.table(Table(title, header, [list(row.values()) for row in rows], note))
     yield from _how_it_ran(benchmark)
@@ -220,7 +220,7 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
     template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=analysis.title if analysis else usual,
-        notes=[n for n in summary.data_notes(benchmarks) if not sections or "NOT" in n],
+        notes=summary.data_notes(summary.unofficial(benchmarks) if sections else benchmarks),
         warnings=warnings,
         blocks=blocks,
         sections=sections,

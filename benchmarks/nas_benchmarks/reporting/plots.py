@@ -15,7 +15,6 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.benchmarks import TRAINED
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
@@ -47,20 +46,18 @@ _DASHES = ("-", "--", ":", "-.")
 def styles(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
     """An agent's colour is the one it was `drawn` in, or else by its name, if that one is free."""
     usual, colours = list(_COLOURS), list(_COLOURS.values())
-    names = {label: label.removesuffix(TRAINED) for label in labels}
+    names = dict.fromkeys(labels)
     lines = (line for figure in drawn for ax in figure.axes for line in ax.get_lines())
     used = {str(line.get_label()): str(line.get_color()) for line in lines}
-    places = {k: colours.index(used[k]) for k in names.values() if used.get(k) in colours}
-    for name in sorted(
-        set(names.values()) - set(places), key=lambda name: (name not in usual, name)
-    ):
+    places = {k: colours.index(used[k]) for k in names if used.get(k) in colours}
+    for name in sorted(set(names) - set(places), key=lambda name: (name not in usual, name)):
         wanted = usual.index(name) if name in usual else zlib.crc32(name.encode(errors="replace"))
         count = len(colours)
         tries = (
             lap * count + (wanted + k) % count for lap in range(len(names)) for k in range(count)
         )
         places[name] = next(place for place in tries if place not in places.values())
-    each = {label: divmod(places[name], len(colours)) for label, name in names.items()}
+    each = {name: divmod(places[name], len(colours)) for name in names}
     return {
         label: {"color": colours[k], "linestyle": _DASHES[(lap + (k > 5)) % len(_DASHES)]}
         for label, (lap, k) in each.items()

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from nas_benchmarks.reporting import classes, curves, stats, trials
-from nas_benchmarks.reporting.benchmarks import TRAINED, Benchmark, benchmarks_of
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table, cells
 from nas_benchmarks.runs.naming import as_text, problem
 from nas_benchmarks.runs.results import Results, metrics_at
-from nas_gym.search.record import Record
+from nas_gym.search.record import Record, best_record
 
 _HEADINGS = {"score": "validation", "gap": "hypervolume gap"}
 _LONGEST = 12  # Benchmarks, beyond which a terminal shows only the summaries.
@@ -87,20 +87,21 @@ def _different(key: str, values: dict[str, str]) -> str:
 
 
 def _nearest_miss(records: list[Record]) -> str:
-    goal = records[0].goal
     misses = [(r, place) for r in records if (place := r.nearest_miss()) is not None]
     if not misses:
         return ""
-    metrics = np.array([[r.metrics[name][place] for name in goal.names] for r, place in misses])
-    nearest = int(goal.excess(metrics).argmin())
-    record, place = misses[nearest]
+    record, place = min(misses, key=lambda miss: miss[0].excess()[miss[1]])
     values = record.values_of(record.history["choices"][place].tolist())
-    figures = dict(zip(goal.names, metrics[nearest], strict=True))
+    figures = {name: record.metrics[name][place] for name in record.goal.names}
     figures["validation"] = record.history["score"][place]
     return (
         f" The nearest miss has {', '.join(f'{k} {number(v)}' for k, v in figures.items())}: "
         f"{', '.join(f'{k}={trials.value_text(v)}' for k, v in values.items() if v is not None)}."
     )
+
+
+def _stopped_short(record: Record) -> bool:
+    return record.fidelity is not None and record.fidelity < record.about.choices["fidelity"][-1]
 
 
 def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator[str]:
@@ -122,8 +123,13 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
     budgets = dict.fromkeys(as_text(record.protocol.get("budget")) for record in records)
     if len(budgets) > 1:
         yield f"The searches by {label} differ in budget ({'; '.join(budgets)}): resume the run."
-    if len({record.fidelity for record in records} - {None}) > 1:
-        yield f"The winners of {label} were trained for different times, and its means mix them."
+    if short := sum(map(_stopped_short, records)):
+        judged = (
+            "Regret is by what they reach in full"
+            if records[0].expected
+            else "Their scores are of shorter trainings"
+        )
+        yield f"In {some(short)}, the winner was not trained in full. {judged}."
     faults = [notes["fault"] for record in records for notes in record.trials.values()]
     if failed := list(filter(None, faults)):
         yield f"{len(failed)} of {len(faults)} trials by {label} failed. The last: {failed[-1]}"
@@ -138,7 +144,7 @@ def warnings_of(benchmark: Benchmark, varied: tuple[str, ...]) -> list[str]:
     for agent, records in benchmark.groups.items():
         label = benchmark.labels[agent]
         found += _about_an_agent(label, records, benchmark.repeats[agent])
-        if agent.endswith(TRAINED):
+        if trained_on_this(records):
             found.append(f"{label} was trained on this data set, so its results flatter it.")
     return found
 
@@ -164,6 +170,11 @@ def warnings(results: Results) -> list[str]:
     return warnings_across(benchmarks, results.varied) + each
 
 
+def unofficial(benchmarks: list[Benchmark]) -> list[Benchmark]:
+    """Return those whose data only stands in for an official file."""
+    return [each for each in benchmarks if each.first.protocol.get("official") is False]
+
+
 def data_notes(benchmarks: list[Benchmark]) -> list[str]:
     """Which data files the results come from."""
     kinds = {True: "an official file, ", False: "NOT an official file, ", None: ""}
@@ -178,18 +189,21 @@ def data_notes(benchmarks: list[Benchmark]) -> list[str]:
 
 def winners(benchmark: Benchmark) -> dict[str, Record]:
     """Each agent's search with the best validation score, at the highest fidelity reached."""
-    found = {a: [r for r in rs if r.score is not None] for a, rs in benchmark.groups.items()}
-    return {agent: max(records, key=merit) for agent, records in found.items() if records}
+    found = {agent: best_record(records) for agent, records in benchmark.groups.items()}
+    return {agent: record for agent, record in found.items() if record}
 
 
-def merit(record: Record) -> tuple[float, float]:
-    return record.fidelity or 0, record.sign * (record.score or 0)
+def overall_winner(benchmark: Benchmark) -> tuple[str, Record] | None:
+    """Return the search whose winner is the best of all, after its agent."""
+    found = winners(benchmark)
+    best = best_record(list(found.values()))
+    return next((item for item in found.items() if item[1] is best), None)
 
 
 def scores_of(record: Record) -> str:
     """The chosen architecture's scores, and the metrics that were sought or else the first few."""
     figures = [("validation", record.score), ("test", record.test), ("fidelity", record.fidelity)]
-    metrics = metrics_at(record, record.improving()[-1])
+    metrics = metrics_at(record, record.ranking()[0])
     figures += [(name, metrics.get(name)) for name in record.goal.names or list(metrics)[:4]]
     return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)
 
@@ -204,8 +218,8 @@ def _one_benchmark(benchmark: Benchmark) -> str:
     lines = [table(benchmark, regret=False).text(), f"Budget: {' or '.join(budgets)}"]
     lines += [f"Limit: {limit}"] if (limit := benchmark.first.protocol.get("limit")) else []
     lines += data_notes([benchmark])
-    if found := winners(benchmark):
-        agent, best = max(found.items(), key=lambda item: merit(item[1]))
+    if found := overall_winner(benchmark):
+        agent, best = found
         lines += ["", f"Best architecture ({agent}, seed {best.seed}): {scores_of(best)}"]
         lines.append(described := best.describe())
         lines += [
@@ -234,5 +248,6 @@ def as_table(results: Results) -> str:
         parts.append(claims.text(maxcolwidths=widths))
     elif not results.tables and (few or not overview):
         parts += [f"{b.name}\n{table(b, regret=False).text()}" for b in benchmarks]
-    unofficial = [b for b in benchmarks if b.first.protocol.get("official") is False]
-    return "\n\n".join([*parts, "\n".join(data_notes(benchmarks if few else unofficial))]).rstrip()
+    return "\n\n".join(
+        [*parts, "\n".join(data_notes(benchmarks if few else unofficial(benchmarks)))]
+    ).rstrip()

@@ -12,6 +12,7 @@ from nas_benchmarks.reporting.estimates import digits_for, number
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text
+from nas_gym.goals import Status
 from nas_gym.search.record import Record
 
 Places = NDArray[np.intp]
@@ -25,26 +26,12 @@ def value_text(value: Any) -> str:
 
 def evaluations(record: Record) -> Places:
     """The places in the history of the queries: neither cached nor invalid proposals."""
-    history = record.history
-    scored = history["valid"] | np.isnan(history["score"])  # An invalid proposal scores 0.
-    return np.flatnonzero(scored & (np.diff(history["queries"], prepend=0) > 0))
+    return np.flatnonzero(np.diff(record.history["queries"], prepend=0) > 0)
 
 
 def is_whole(record: Record) -> bool:
-    """Whether the record kept every evaluation."""
+    """Say whether the record kept every evaluation."""
     return len(evaluations(record)) == record.queries
-
-
-def failed(record: Record) -> NDArray[np.bool_]:
-    """For each entry of the history. A task may give a failed trial its lowest score."""
-    faulty = [proposal for proposal, notes in record.trials.items() if notes.get("fault")]
-    return np.asarray(~record.history["valid"] | np.isin(record.history["proposals"], faulty))
-
-
-def within_limits(record: Record) -> NDArray[np.bool_]:
-    missing = np.full(len(record.history["valid"]), math.nan)
-    columns = [record.metrics.get(name, missing) for name in record.goal.names]
-    return record.goal.feasible(np.column_stack([*columns, missing]))
 
 
 def results_table(
@@ -73,19 +60,17 @@ def results_table(
 
 
 def best_ten(record: Record) -> Table:
-    """In the order that chooses the winner. With fidelities, each architecture is shown once."""
-    history, places = record.history, evaluations(record)
-    places = places[~failed(record)[places]]
+    """In the order that chooses the winner. Each architecture is shown once."""
+    places = record.ranking()
     note = "" if is_whole(record) else "This record kept only some of its evaluations. "
     if record.goal.limits:
-        places = places[within_limits(record)[places]]
         note += f"Only results within the limit, {record.protocol['limit']}. "
-    places = places[np.argsort(-record.sign * history["score"][places], kind="stable")]
-    if record.about.fidelity and len(places):
-        places = places[np.argsort(-history["choices"][places, -1], kind="stable")]
-        firsts = np.unique(history["choices"][places, :-1], axis=0, return_index=True)[1]
-        places = places[np.sort(firsts)]
+    if record.about.fidelity:
         note += "The longest trained come first, since the winner is chosen among them. "
+    if len(places):
+        rows = np.array([record.about.active(row) for row in record.history["choices"][places]])
+        architectures = rows[:, :-1] if record.about.fidelity else rows
+        places = places[np.sort(np.unique(architectures, axis=0, return_index=True)[1])]
     note += "An empty value had no effect." * bool(record.about.switches)
     return results_table("The best ten", record, places[:10], note.strip())
 
@@ -122,7 +107,7 @@ def importance(record: Record) -> Importance | None:
     from scipy.stats import rankdata
 
     places = evaluations(record)
-    places = places[~failed(record)[places]]
+    places = places[record.history["valid"][places]]
     places = places[:: math.ceil(len(places) / _MOST_TRIALS) or 1]
     names, scores = list(record.about.choices), record.history["score"][places]
     if len(places) < FEWEST_TRIALS or len(names) > _MOST_CHOICES or not np.ptp(scores):
@@ -161,9 +146,10 @@ def failures(records: Sequence[Record]) -> list[Failure]:
     causes: dict[str, list[tuple[dict[str, Any], dict[str, str]]]] = {}
     others: list[dict[str, str]] = []
     for record in records:
-        if not (bad := failed(record))[places := evaluations(record)].any() and not record.trials:
+        bad = record.history["status"] == Status.FAILED
+        if not bad.any() and not record.trials:
             continue
-        for place in places:
+        for place in evaluations(record):
             named = record.values_of(record.history["choices"][place].tolist())
             values = {name: value_text(value) for name, value in named.items() if value is not None}
             if not bad[place]:

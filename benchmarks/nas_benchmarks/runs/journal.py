@@ -5,6 +5,7 @@ agent again from its start, and answers it from here for as long as there are an
 chooses otherwise, as a newer version may, it starts afresh with every stored evaluation charged.
 """
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from nas_benchmarks.runs.store import Run
@@ -22,18 +23,33 @@ class Journal:
     """With no run folder, it stores nothing."""
 
     def __init__(self, run: Run | None, label: str, seed: int) -> None:
-        self._run, self._key = run, (label, str(seed))
+        self._run = run
+        self._key = (label, str(seed))
         # Each evaluation, after the number of proposals that the agent had drawn by then.
         self.stored = run.evaluations(*self._key) if run else []
         self.outcomes = run.outcomes(*self._key) if run else {}
         self.drawn = 0
-        self._search: Search | None = None
+        self._noted = 0
+        self.replaying = False  # Whether a search is watched that has stored evaluations to come.
 
     def watch(self, search: Search) -> None:
-        self._search, search.on_evaluation = search, self._note
+        """Follow a search from its start."""
+        self._search = search
+        self._noted = 0
+        search.on_evaluation = self._note
         if self.stored:
-            search.replaying = True
-            search.hold_clock(self.stored[0][1].seconds)
+            self._await_next()
+
+    def restoring(self, first: Sequence[list[int]] = ()) -> Iterator[list[int]]:
+        """Yield each stored architecture, with the search set to charge it in its old place.
+
+        Then yield those of `first` that are not among them.
+        """
+        for _, evaluation in self.stored:
+            self._search.skip_to(evaluation.proposals)
+            yield evaluation.choices
+        stored = [evaluation.choices for _, evaluation in self.stored]
+        yield from (choices for choices in first if choices not in stored)
 
     def keep(self, choices: list[int], outcome: Outcome) -> None:
         """Store a finished trial that the search has not charged yet."""
@@ -41,33 +57,44 @@ class Journal:
             self._run.add_outcome(*self._key, choices, outcome)
 
     def _note(self, evaluation: Evaluation) -> None:
-        if (number := evaluation.queries) > len(self.stored):
+        number = self._noted
+        self._noted += 1
+        if number >= len(self.stored):
             if self._run:
-                self._run.add_evaluation(*self._key, self.drawn, evaluation)
-            return
-        assert self._search
-        if evaluation.choices != self.stored[number - 1][1].choices:
+                self._run.add_evaluation(*self._key, number, self.drawn, evaluation)
+        elif evaluation.choices == self.stored[number][1].choices:
+            self._await_next()
+        else:
             raise Diverged
-        self._search.replaying = number < len(self.stored)
-        self._search.hold_clock(self.stored[number][1].seconds if self._search.replaying else None)
 
-    def retry(self, search: Search, executor: Executor) -> bool:
+    def _await_next(self) -> None:
+        """A replayed evaluation has its old time, and its failure ends nothing."""
+        self.replaying = self._noted < len(self.stored)
+        self._search.gives_up = not self.replaying
+        if self.replaying:
+            self._search.clock.hold(self.stored[self._noted][1].seconds)
+        else:
+            self._search.clock.run_on()
+
+    def retry(self, search: Search, executor: Executor) -> None:
         """Run each failed trial again, and store its outcome in the old one's place."""
-        failed = [e for _, e in self.stored if e.outcome.fault]
+        if not self._run or not any(outcome.fault for outcome in self.outcomes.values()):
+            return
+        failed = [each.choices for _, each in self.stored if each.outcome.fault]
+        self._run.forget_failures(*self._key)
         self.outcomes = {key: each for key, each in self.outcomes.items() if not each.fault}
-        search.run_trials_on(Replaying(self, executor, keeps=False))
-        left = {evaluation.queries for evaluation in failed}
+        search.run_trials_on(Replaying(self, executor, keeps=True))
 
-        def replace(old: Evaluation, outcome: Outcome) -> None:
-            assert self._run
-            self._run.replace_outcome(*self._key, old, outcome)
-            left.remove(old.queries)
+        def replace(choices: list[int], outcome: Outcome) -> None:
+            self.keep(choices, outcome)
+            failed.remove(choices)
 
-        for evaluation in failed:
-            search.executor.submit(search.trial(evaluation.choices), partial(replace, evaluation))
-        while left:
+        for choices in failed.copy():
+            search.executor.submit(search.trial(choices), partial(replace, choices))
+        while failed:
             search.executor.wait()
-        return bool(failed)
+        self.stored = self._run.evaluations(*self._key)
+        self.outcomes = self._run.outcomes(*self._key)
 
 
 class Replaying:
@@ -75,7 +102,10 @@ class Replaying:
     outcome at once, for a search that will charge it only later."""
 
     def __init__(self, journal: Journal, inner: Executor, keeps: bool) -> None:
-        self._journal, self._inner, self._keeps = journal, inner, keeps
+        self._journal = journal
+        self._inner = inner
+        self._keeps = keeps
+        self.size = inner.size
 
     def submit(self, trial: Trial, done: Done) -> None:
         if known := self._journal.outcomes.get(tuple(trial.choices)):
@@ -88,6 +118,8 @@ class Replaying:
         done(outcome)
 
     def wait(self) -> None:
+        if self._journal.replaying:  # The next stored evaluation would need no wait.
+            raise Diverged
         self._inner.wait()
 
     def cancel(self) -> None:

@@ -8,10 +8,6 @@ from typing import Any
 
 from nas_gym.search.record import Record
 
-ON = " on "  # With several benchmarks, an arm's label is "AGENT on BENCHMARK".
-# Of a task's arguments, these change how it is searched, and leave its scores comparable.
-_OF_THE_SEARCH = ("sampler", "multi_fidelity", "time_limit", "package")
-
 
 def as_text(value: Any) -> str:
     if isinstance(value, dict):
@@ -27,9 +23,8 @@ def as_text(value: Any) -> str:
 
 
 def problem(record: Record) -> dict[str, Any]:
-    """The part of the protocol that says what is searched for. The task's own keys come first."""
-    own = itertools.takewhile(lambda key: key not in ("reduction", "budget"), record.protocol)
-    keys = [key for key in (*own, "limit", "objectives") if key not in _OF_THE_SEARCH]
+    """Return the part of the protocol that says what is searched for."""
+    keys = (*record.about.task_keys, "limit", "objectives")
     return {key: record.protocol.get(key) for key in keys}
 
 
@@ -39,14 +34,12 @@ def _same(a: dict[str, Any], b: dict[str, Any]) -> bool:
 
 
 def _parted(arms: Sequence[Record], places: list[int]) -> list[list[int]]:
-    """One task is several benchmarks if its labels say so, as for two of its reductions."""
-    labels = {k: arms[k].agent.partition(ON) for k in places}
-    if all(label[2] for label in labels.values()) and any(
-        labels[j][0] == labels[k][0] and arms[j].protocol != arms[k].protocol
-        for j, k in itertools.combinations(places, 2)
-    ):
-        names = dict.fromkeys(label[2] for label in labels.values())
-        return [[k for k in places if labels[k][2] == name] for name in names]
+    """One task is several benchmarks if a suite says so, as for two of its reductions."""
+    pairs = itertools.combinations((arms[k] for k in places), 2)
+    twice = any(a.agent == b.agent and a.protocol != b.protocol for a, b in pairs)
+    names = dict.fromkeys(arms[k].benchmark for k in places)
+    if twice and all(names):
+        return [[k for k in places if arms[k].benchmark == name] for name in names]
     return [places]
 
 
@@ -80,14 +73,13 @@ def by_benchmark(arms: Sequence[Record]) -> dict[str, dict[int, str]]:
             tasks.append(task := [])
         task.append(k)
     sets = [places for task in tasks for places in _parted(arms, task)]
-    given = [{arms[k].agent.partition(ON)[2] for k in places} - {""} for places in sets]
-    found: dict[str, dict[int, str]] = {}
     titles = _titles([arms[places[0]] for places in sets])
-    for places, names, title in zip(sets, given, titles, strict=True):
-        named = len(sets) > 1 and len(names) == 1
-        agents = {k: arms[k].agent.partition(ON)[0] if named else arms[k].agent for k in places}
-        title = next(iter(names)) if named else title
-        found[next(name for name in numbered(title) if name not in found)] = agents
+    found: dict[str, dict[int, str]] = {}
+    for places, title in zip(sets, titles, strict=True):
+        given = {arms[k].benchmark for k in places} - {""}
+        name = given.pop() if len(sets) > 1 and len(given) == 1 else title
+        unused = next(each for each in numbered(name) if each not in found)
+        found[unused] = {k: arms[k].agent for k in places}
     return found
 
 

@@ -2,8 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.stored_values import stored_name
 
-MAX_SEEDS, MAX_WORKERS = 100_000, 4096
+FORMAT = 3  # Of run folders.
+MAX_SEEDS = 100_000
+MAX_WORKERS = 4096
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Compute:
     ray: str | None = None
     cpus: float | None = None  # For each worker.
     gpus: float = 0
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Compute":
+        """Pick these settings out of a call's arguments."""
+        return cls(**{each.name: given[each.name] for each in fields(cls)})
 
     def __post_init__(self) -> None:
         if self.workers is not None:
@@ -40,22 +47,23 @@ class Compute:
 
 @dataclass(frozen=True)
 class Plan:
+    """Tasks, agents and wrappers are held by the names that import them, or else as None."""
+
     seeds: list[int]
     rules: dict[str, Any]  # For `wrap_search`.
-    env_kwargs: dict[str, Any]
+    env_kwargs: dict[str, Any]  # For every benchmark.
     compute: Compute
     simulate: int | None = None
-    # Either an environment and agents, by the names that import them (None if there is none)...
-    env: str | None = None
+    # By name: an environment, its own arguments and its own rules.
+    benchmarks: dict[str, tuple[str | None, dict[str, Any], dict[str, Any]]] = field(
+        default_factory=dict
+    )
     agents: dict[str, tuple[str | None, dict[str, Any]]] = field(default_factory=dict)
-    # ...or one of the papers' experiments.
-    experiment: str | None = None
-    quick: bool = False
-    # By name: an environment, its arguments and its own rules.
-    benchmarks: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
-    wrappers: list[str | None] = field(default_factory=list)  # The names that import them.
+    wrappers: list[str | None] = field(default_factory=list)
     start: list[dict[str, Any]] = field(default_factory=list)  # Values to evaluate first.
-    began_in_format: int = 2
+    experiment: str | None = None  # It declares the benchmarks and agents itself.
+    quick: bool = False
+    began_in_format: int = FORMAT
     folder: str = field(default_factory=lambda: str(Path.cwd()))  # For relative paths and imports.
 
 

@@ -1,16 +1,17 @@
 """The records of a study, fresh or loaded from folders."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best
-from nas_benchmarks.runs.naming import ON, by_benchmark, numbered
+from nas_benchmarks.runs.naming import by_benchmark, numbered
 from nas_benchmarks.runs.store import NAME, Run
 from nas_gym import ArgumentError, DataError
+from nas_gym.goals import Status
 from nas_gym.search.record import Record
 from nas_gym.search.record_files import SUFFIX, load_records
 
@@ -71,18 +72,20 @@ class Results:
         """A row per entry of each record's history, with its notes, choices and metrics.
 
         An inactive choice is empty. A choice or a metric that has the name of an earlier column
-        is prefixed with "choice_" or "metric_".
+        is prefixed with "choice_" or "metric_". The last column is the `status`, unless the
+        task has that name for something of its own.
         """
         import pandas
 
         every = [record for records in self.records.values() for record in records]
-        taken = {"agent", "seed", "fault", *every[0].history} - {"choices"}
+        taken = {"agent", "seed", "fault", *every[0].history} - {"choices", "status"}
         taken |= {key for record in every for notes in record.trials.values() for key in notes}
         choices = {name for records in self.records.values() for name in records[0].about.choices}
+        users = taken | choices | {name for record in every for name in record.metrics}
         frames = []
         for label, records in self.records.items():
             filled = [record for record in records if len(record.history["valid"])] or records[:1]
-            keys = [key for key in filled[0].history if key != "choices"]
+            keys = [key for key in filled[0].history if key not in ("choices", "status")]
             history = {key: np.concatenate([r.history[key] for r in filled]) for key in keys}
             seeds = [record.seed for record in filled for _ in record.history["valid"]]
             notes = [r.trials.get(k, {}) for r in filled for k in r.history["proposals"].tolist()]
@@ -96,6 +99,9 @@ class Results:
                 columns[f"metric_{name}" if name in taken | choices else name] = np.concatenate(
                     each
                 )
+            if "status" not in users:
+                codes = np.concatenate([record.history["status"] for record in filled])
+                columns["status"] = np.array([status.name.lower() for status in Status])[codes]
             parts = [
                 pandas.DataFrame({"agent": label, "seed": seeds, **history}),
                 pandas.DataFrame(notes).drop(columns=_NESTED, errors="ignore"),
@@ -123,7 +129,7 @@ def _result(record: Record, place: int) -> dict[str, Any]:
 
 def _winner(record: Record) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(("values", "metrics", _NESTED))
-    for place in record.improving()[-1:]:
+    for place in record.ranking()[:1]:
         result = _result(record, place)
         if record.about.fidelity:
             del result["values"]["fidelity"]
@@ -156,7 +162,7 @@ class _Arm:
     def like(self, record: Record) -> bool:
         first = self.records[0]
         return all(
-            getattr(first, k) == getattr(record, k) for k in ("agent", "protocol", "settings")
+            getattr(first, k) == getattr(record, k) for k in ("label", "protocol", "settings")
         )
 
 
@@ -200,15 +206,21 @@ def load_results(*paths: Folder) -> Results:
                     break
             else:
                 arms.append(arm)
-    labels = dict(enumerate(arm.records[0].agent for arm in arms))
-    if len(set(labels.values())) < len(labels):
-        benchmarks = by_benchmark([arm.records[0] for arm in arms])
-        for benchmark, agents in benchmarks.items():
-            taken: set[str] = set()
-            for k, agent in agents.items():
-                taken.add(name := next(name for name in numbered(agent) if name not in taken))
-                labels[k] = f"{name}{ON}{benchmark}" if len(benchmarks) > 1 else name
+    if len({arm.records[0].label for arm in arms}) < len(arms):
+        _rename(arms)
     return Results(
-        {labels[k]: arm.records for k, arm in enumerate(arms)},
-        {labels[k]: arm.seconds for k, arm in enumerate(arms) if arm.seconds is not None},
+        {arm.records[0].label: arm.records for arm in arms},
+        {arm.records[0].label: arm.seconds for arm in arms if arm.seconds is not None},
     )
+
+
+def _rename(arms: list[_Arm]) -> None:
+    """Give every arm a label of its own."""
+    benchmarks = by_benchmark([arm.records[0] for arm in arms])
+    for title, agents in benchmarks.items():
+        benchmark = title if len(benchmarks) > 1 else ""
+        taken: set[str] = set()
+        for k, agent in agents.items():
+            name = next(name for name in numbered(agent) if name not in taken)
+            taken.add(name)
+            arms[k].records = [replace(r, agent=name, benchmark=benchmark) for r in arms[k].records]

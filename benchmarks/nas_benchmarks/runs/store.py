@@ -8,43 +8,41 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from nas_benchmarks.runs.partial_record import partial_record, uncharged_epochs
-from nas_benchmarks.runs.plan import Compute, Plan, as_json
+from nas_benchmarks.runs import old_formats
+from nas_benchmarks.runs.partial_record import partial_record
+from nas_benchmarks.runs.plan import FORMAT, Compute, Plan, as_json
 from nas_gym import DataError
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import from_json, to_json
 
-NAME, FORMAT = "run.sqlite", 2
+NAME = "run.sqlite"
 _SPARE_BYTES = 2**20  # Given back when the disk is full, so that the last result still fits.
-_FORMAT_1 = (
+_SCHEMA = (
     "CREATE TABLE plan (plan TEXT NOT NULL)",
     # For each arm, a record with no history: its protocol and settings.
     "CREATE TABLE arms (label TEXT PRIMARY KEY, record TEXT NOT NULL)",
     # Finished searches. Seeds are text, since SQLite's integers have only 63 bits and a sign.
     """CREATE TABLE records (label TEXT, seed TEXT, record TEXT NOT NULL, search_seconds REAL,
         PRIMARY KEY (label, seed))""",
-    # Every finished evaluation of a journaled search. Only the best so far keeps its model.
+    # What many records have in common, by its digest: a protocol, and the facts about a task.
+    "CREATE TABLE shared (digest TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    # Every finished trial or epoch of a journaled search.
     """CREATE TABLE outcomes (label TEXT, seed TEXT, choices TEXT, score REAL, cost REAL,
-        test REAL, notes TEXT, PRIMARY KEY (label, seed, choices)) WITHOUT ROWID""",
+        test REAL, notes TEXT, metrics TEXT, fidelity REAL,
+        PRIMARY KEY (label, seed, choices)) WITHOUT ROWID""",
+    # The weights of the winner so far, and of trials that are not charged yet.
     """CREATE TABLE models (label TEXT, seed TEXT, choices TEXT, score REAL, weights BLOB,
         PRIMARY KEY (label, seed, choices))""",
     # The order in which the search charged them, with its running totals.
-    """CREATE TABLE evaluations (label TEXT, seed TEXT, queries INTEGER, proposals INTEGER,
-        drawn INTEGER, spent REAL, seconds REAL, choices TEXT,
-        PRIMARY KEY (label, seed, queries)) WITHOUT ROWID""",
-)
-_TO_FORMAT_2 = (
-    # What many records have in common, by its digest: a protocol, and the facts about a task.
-    "CREATE TABLE shared (digest TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "ALTER TABLE outcomes ADD COLUMN metrics TEXT NOT NULL DEFAULT '{}'",
-    "ALTER TABLE outcomes ADD COLUMN fidelity REAL",
-    "UPDATE plan SET plan = json_set(plan, '$.began_in_format', 1)",
-    "PRAGMA user_version = 2",
+    """CREATE TABLE evaluations (label TEXT, seed TEXT, number INTEGER, drawn INTEGER,
+        proposals INTEGER, queries INTEGER, seconds REAL, choices TEXT,
+        PRIMARY KEY (label, seed, number)) WITHOUT ROWID""",
 )
 _SHARED = ("protocol", "about")
 _OF_SEARCH = "label = ? AND seed = ?"
+_CHARGED = f"SELECT choices FROM evaluations WHERE {_OF_SEARCH}"
 
 
 class Run:
@@ -53,8 +51,11 @@ class Run:
     def __init__(self, folder: Path, *, write: bool = False, create: bool = False) -> None:
         from filelock import FileLock, Timeout  # A search with no folder need not wait for it.
 
-        self.folder, self._path = folder, folder / NAME
-        self._spare, self._lock = folder / "run.spare", FileLock(folder / "run.lock")
+        self.folder = folder
+        self._path = folder / NAME
+        self._spare = folder / "run.spare"
+        self._lock = FileLock(folder / "run.lock")
+        self._plan: Plan | None = None
         self._writing = False
         self._shared: dict[str, Any] = {}
         if not create and not self._path.exists():
@@ -74,11 +75,11 @@ class Run:
                     f"{self._path} has format {self._format}, and this nas-gym reads 1 to {FORMAT}"
                 )
             self._file = self._db
-            if self._format == 1:  # The file is migrated only once something is written to it.
+            if 0 < self._format < FORMAT:  # The file is migrated only once it is written to.
                 self._db = sqlite3.connect(":memory:", isolation_level=None)
                 stack.callback(self._db.close)
                 self._file.backup(self._db)
-                self._db.executescript(";".join(_TO_FORMAT_2))
+                self._db.executescript(";".join(old_formats.migration(self._format)))
             elif not write:
                 self._db.execute("BEGIN")  # One snapshot for every read.
             self._closing = stack.pop_all()
@@ -142,12 +143,20 @@ class Run:
     def plan(self) -> Plan:
         if not self.started:
             raise DataError(f"the run in {self.folder} never started: give its command again")
-        with self._explained():
-            stored = json.loads(self._read("SELECT plan FROM plan")[0][0])
-            return Plan(**stored | {"compute": Compute(**stored["compute"])})
+        if self._plan is None:
+            with self._explained():
+                ((text,),) = self._read("SELECT plan FROM plan")
+                stored = old_formats.upgraded_plan(json.loads(text))
+                stored["compute"] = Compute(**stored["compute"])
+                self._plan = Plan(**stored)
+        return self._plan
 
     def set_plan(self, plan: Plan, blanks: list[Record]) -> None:
-        schema, self._db = [(*_FORMAT_1, *_TO_FORMAT_2), _TO_FORMAT_2, ()][self._format], self._file
+        """Store the plan and its arms, in a database that is created or migrated if need be."""
+        schema = old_formats.migration(self._format) if self.started else list(_SCHEMA)
+        schema.append(f"PRAGMA user_version = {FORMAT}")
+        self._db = self._file
+        self._plan = None
         if not self._writing:  # Until here, a run that is refused has not been touched.
             with self._explained():
                 self._closing.callback(self._fold_in_log)
@@ -164,7 +173,7 @@ class Run:
             ),
             *sharing,
             *(
-                ("INSERT INTO arms VALUES (?, ?)", b.agent, line)
+                ("INSERT INTO arms VALUES (?, ?)", b.label, line)
                 for b, line in zip(blanks, lines, strict=True)
             ),
         )
@@ -193,7 +202,7 @@ class Run:
                 ((text,),) = self._read("SELECT value FROM shared WHERE digest = ?", key)
                 self._shared[key] = json.loads(text)
             stored[name] = self._shared[key]
-        return from_json(stored)
+        return from_json(old_formats.with_benchmark(stored, self.plan()))
 
     def blanks(self) -> dict[str, Record]:
         with self._explained():
@@ -204,7 +213,7 @@ class Run:
         insert, each = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", seconds / len(records)
         sharing, lines = self._lines(records)
         pairs = zip(records, lines, strict=True)
-        self._write(*sharing, *((insert, r.agent, str(r.seed), line, each) for r, line in pairs))
+        self._write(*sharing, *((insert, r.label, str(r.seed), line, each) for r, line in pairs))
 
     def finished(self, label: str) -> list[tuple[Record, float]]:
         """Each with its share of the time spent searching."""
@@ -234,27 +243,31 @@ class Run:
     def add_outcome(self, label: str, seed: str, choices: list[int], outcome: Outcome) -> None:
         self._write(*self._outcome_statements((label, seed, json.dumps(choices)), outcome))
 
-    def replace_outcome(self, label: str, seed: str, failed: Evaluation, outcome: Outcome) -> None:
-        """The search's record is then out of date, and so it counts as unfinished."""
-        spend = f"UPDATE evaluations SET spent = spent + ? WHERE {_OF_SEARCH} AND queries >= ?"
+    def forget_failures(self, label: str, seed: str) -> None:
+        """Drop a search's record, and its failed epochs. A charged failure waits to be replaced."""
+        failed = f"{_OF_SEARCH} AND score IS NULL AND choices NOT IN ({_CHARGED})"
         self._write(
-            *self._outcome_statements((label, seed, json.dumps(failed.choices)), outcome),
-            (spend, outcome.cost - failed.outcome.cost, label, seed, failed.queries),
             (f"DELETE FROM records WHERE {_OF_SEARCH}", label, seed),
+            (f"DELETE FROM outcomes WHERE {failed}", label, seed, label, seed),
         )
 
-    def add_evaluation(self, label: str, seed: str, drawn: int, evaluation: Evaluation) -> None:
-        proposals, queries, spent, seconds, choices, outcome = evaluation
-        text = json.dumps(choices)
-        totals = (queries, proposals, drawn, spent, seconds)
-        statements = [
-            *self._outcome_statements((label, seed, text), outcome),
-            ("INSERT INTO evaluations VALUES (?, ?, ?, ?, ?, ?, ?, ?)", label, seed, *totals, text),
-        ]
-        if outcome.model:
-            worse = f"DELETE FROM models WHERE {_OF_SEARCH} AND score < ?"
-            statements.insert(0, (worse, label, seed, outcome.score))
-        self._write(*statements)
+    def add_evaluation(
+        self, label: str, seed: str, number: int, drawn: int, evaluation: Evaluation
+    ) -> None:
+        """Store a charged trial. It has its model only if it has become the winner."""
+        choices = json.dumps(evaluation.choices)
+        drop = f"DELETE FROM models WHERE {_OF_SEARCH} AND choices"
+        outdone: tuple[str, ...]
+        if evaluation.outcome.model:
+            outdone = (f"{drop} IN ({_CHARGED})", label, seed, label, seed)
+        else:
+            outdone = (f"{drop} = ?", label, seed, choices)
+        totals = (number, drawn, evaluation.proposals, evaluation.queries, evaluation.seconds)
+        self._write(
+            outdone,
+            *self._outcome_statements((label, seed, choices), evaluation.outcome),
+            (f"INSERT INTO evaluations VALUES (?{', ?' * 7})", label, seed, *totals, choices),
+        )
 
     def outcomes(
         self, label: str, seed: str, models: bool = True
@@ -276,30 +289,30 @@ class Run:
     def evaluations(
         self, label: str, seed: str, models: bool = True
     ) -> list[tuple[int, Evaluation]]:
-        outcomes, found = self.outcomes(label, seed, models), []
-        query = "SELECT drawn, proposals, queries, spent, seconds, choices FROM evaluations"
+        """Return each charged trial, after the number of proposals that were drawn by then."""
+        outcomes = self.outcomes(label, seed, models)
+        query = "SELECT drawn, proposals, queries, seconds, choices FROM evaluations"
+        found = []
         with self._explained():
-            rows = self._read(f"{query} WHERE {_OF_SEARCH} ORDER BY queries", label, seed)
-            for drawn, proposals, queries, spent, seconds, text in rows:
+            for row in self._read(f"{query} WHERE {_OF_SEARCH} ORDER BY number", label, seed):
+                drawn, proposals, queries, seconds, text = row
                 choices = json.loads(text)
                 outcome = outcomes[tuple(choices)]
-                found.append(
-                    (drawn, Evaluation(proposals, queries, spent, seconds, choices, outcome))
-                )
+                found.append((drawn, Evaluation(proposals, queries, seconds, choices, outcome)))
         return found
 
     def records(self, blank: Record) -> list[Record]:
-        """An arm's finished searches, and those under way as far as they have come."""
-        found = {record.seed: record for record, _ in self.finished(blank.agent)}
-        query = (
-            "SELECT seed, (SELECT MAX(queries) FROM evaluations WHERE label = ?1 AND seed = s.seed)"
-        )
-        query += " FROM (SELECT DISTINCT seed FROM outcomes WHERE label = ?1) AS s"
+        """Return an arm's finished searches, and those under way as far as they have come."""
+        label = blank.label
+        found = {record.seed: record for record, _ in self.finished(label)}
         with self._explained():
-            for seed, queries in self._read(query, blank.agent):
-                if int(seed) not in found or found[int(seed)].queries < (queries or 0):
-                    stored = [entry for _, entry in self.evaluations(blank.agent, seed, False)]
-                    if blank.about.fidelity:
-                        stored += uncharged_epochs(stored, self.outcomes(blank.agent, seed, False))
-                    found |= {int(seed): partial_record(blank, int(seed), stored)} if stored else {}
+            query = "SELECT seed, MAX(queries) FROM evaluations WHERE label = ? GROUP BY seed"
+            queries = dict(self._read(query, label))
+            for (seed,) in self._read("SELECT DISTINCT seed FROM outcomes WHERE label = ?", label):
+                if int(seed) in found and found[int(seed)].queries >= queries.get(seed, 0):
+                    continue
+                charged = [each for _, each in self.evaluations(label, seed, models=False)]
+                outcomes = self.outcomes(label, seed, models=False)
+                if record := partial_record(blank, int(seed), charged, outcomes):
+                    found[int(seed)] = record
         return sorted(found.values(), key=lambda record: record.seed or 0)

@@ -18,6 +18,7 @@ from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.stored_values import mark_of
 from nas_gym.reductions import Bandit
+from nas_gym.search.record import label_of
 from nas_gym.space import INVALID
 from nas_gym.task import Task, TrainedTask
 from nas_gym.wrappers import Record, find_search, wrap_search
@@ -54,7 +55,7 @@ def wrapper_name(wrapper: Any) -> str:
 class Arm:
     """A row of the table, and a curve of the figure."""
 
-    label: str
+    name: str  # The agent's, as results show it.
     agent: Agent
     spec: EnvSpec
     rules: dict[str, Any]  # For `wrap_search`.
@@ -64,6 +65,11 @@ class Arm:
     wrappers: Sequence[Wrapper] = ()  # The user's, between the search and the agent.
     first: Sequence[list[int]] = ()  # Architectures to evaluate before the agent's own.
     most_seeds: int | None = None  # If it runs only the first of the study's.
+    benchmark: str = ""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.name, self.benchmark)
 
     @property
     def task(self) -> Task:
@@ -75,10 +81,14 @@ class Arm:
         return isinstance(self.task, TrainedTask)
 
     @property
-    def proposes(self) -> bool:
-        """Whether the agent can go on while results are outstanding."""
-        direct = self.spec.kwargs["reduction"] is Bandit and not self.wrappers
-        return direct and isinstance(self.agent, ProposingAgent)
+    def has_proposer(self) -> bool:
+        """Whether the agent can hear of results that it did not just ask for."""
+        return self.spec.kwargs["reduction"] is Bandit and isinstance(self.agent, ProposingAgent)
+
+    @property
+    def asks_and_tells(self) -> bool:
+        """Whether the agent can go on while results are outstanding. Wrappers must be stepped."""
+        return self.has_proposer and not self.wrappers
 
     def wrap(self, env: Any, shared: bool = False) -> Any:
         every_trial = self.trained and self.rules["keep"] == "improvements"
@@ -133,41 +143,48 @@ class Arm:
             self.open([0])
         if self.first:
             protocol["first"] = list(self.first)
-            for choices, key in zip(
-                self.first, problem.space.keys(np.array(self.first)), strict=True
-            ):
+            keys = problem.space.keys(np.array(self.first))
+            for choices, key in zip(self.first, keys, strict=True):
                 if key == INVALID:
-                    raise ArgumentError(
-                        f"start has {problem.space.values_of(choices)}, which is invalid"
-                    )
+                    values = problem.space.values_of(choices)
+                    raise ArgumentError(f"start has {values}, which is invalid")
         if self.simulate is not None:
             protocol["simulate"] = checks.integer("simulate", self.simulate, 1, MAX_SIMULATED)
             if self.trained:
                 raise ArgumentError("simulate needs a lookup task; this one's trials are real")
-            if not self.proposes:
+            if not self.asks_and_tells:
                 raise ArgumentError(
                     f"simulate needs an agent with ask and tell, in the bandit reduction; "
                     f"{self.label} is not one"
                 )
-        return dataclasses.replace(record, agent=self.label, settings=settings, protocol=protocol)
+        return dataclasses.replace(
+            record, agent=self.name, benchmark=self.benchmark, settings=settings, protocol=protocol
+        )
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
         """The wrapper's records, with all that the wrapper does not know."""
         blank = self.blank_record
-        known = {"agent": self.label, "settings": blank.settings}
-        known["protocol"] = blank.protocol | protocol
+        protocol = blank.protocol | protocol
         named = [
-            dataclasses.replace(record, seed=seed, stop=record.stop or "agent", **known)  # type: ignore[arg-type]
+            dataclasses.replace(
+                record,
+                agent=self.name,
+                benchmark=self.benchmark,
+                settings=blank.settings,
+                seed=seed,
+                protocol=protocol,
+                stop=record.stop or "agent",
+            )
             for seed, record in zip(seeds, records, strict=True)
         ]
         return list(map(self.shorten, named)) if self.shorten else named
 
     def searches_at_once(self) -> int:
-        if self.simulate or (self.first and self.proposes):
+        if self.simulate:
             return 16
         budget = self.blank_record.protocol["budget"]
         # Searches in a batch would share their minutes, and whatever a wrapper remembers.
-        alone = "minutes" in budget or self.wrappers or self.first
+        alone = "minutes" in budget or self.wrappers or (self.first and not self.has_proposer)
         if alone or not isinstance(self.agent, VectorAgent):
             return 1
         size = self.agent.searches_at_once(gymnasium.make(self.spec))

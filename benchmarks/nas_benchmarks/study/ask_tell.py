@@ -9,14 +9,11 @@ from functools import partial
 from typing import cast
 
 import gymnasium
-import numpy as np
 
 from nas_agents.proposing import ProposingAgent
-from nas_agents.proposing.searcher import Result, Searcher
+from nas_agents.proposing.searcher import Searcher
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
-from nas_gym._core.rewards import Rewards
-from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.search.record import Evaluation
@@ -24,35 +21,35 @@ from nas_gym.search.search import Search
 
 
 class ChargedSearcher(Searcher):
-    """Ask and tell, under the rules of the search wrappers."""
+    """Ask and tell, under an arm's budget and with a journal."""
 
-    def __init__(self, arm: Arm, seed: int, journal: Journal | None) -> None:
+    def __init__(self, arm: Arm, seed: int, journal: Journal) -> None:
         env = arm.wrap(gymnasium.make(arm.spec))
         env.reset(seed=seed)
         problem = env.unwrapped.problem
-        super().__init__(problem, cast(ProposingAgent, arm.agent).proposer_for(problem, [seed]))
-        self.arm, self.seed, self.journal = arm, seed, journal
-        self.search: Search = env.search
+        proposer = cast(ProposingAgent, arm.agent).proposer_for(problem, [seed])
+        super().__init__(problem, proposer, env.search, env.unwrapped.episodes.rewards)
+        self.arm = arm
+        self.seed = seed
+        self.journal = journal
         self.running = 0
-        self._rewards: Rewards = env.unwrapped.episodes.rewards
         self._replay_to: int | None = None
         # To run before the agent is asked: the user's own, and trials that were interrupted.
-        self._due = {self._key(np.array([choices])): choices for choices in arm.first}
+        self._due = dict(map(self._identify, arm.first))
         self._pending |= dict.fromkeys(self._due)
-        if journal:
-            journal.watch(self.search)
+        journal.watch(self.search)
 
     @classmethod
-    def resumed(cls, arm: Arm, seed: int, journal: Journal | None) -> "ChargedSearcher":
+    def resumed(cls, arm: Arm, seed: int, journal: Journal) -> "ChargedSearcher":
+        """Return a searcher that has heard of every stored evaluation."""
         with suppress(Diverged):
             searcher = cls(arm, seed, journal)
-            for drawn, evaluation in journal.stored if journal else ():
+            for drawn, evaluation in journal.stored:
                 searcher._replay(drawn, evaluation)
             return searcher
         searcher = cls(arm, seed, journal)
-        for _, evaluation in journal.stored if journal else ():
-            searcher.search.restore(evaluation)
-            searcher._hear_of(evaluation.choices)
+        for choices in journal.restoring():
+            searcher.finish(choices, journal.outcomes[tuple(choices)])
         return searcher
 
     def _replay(self, drawn: int, evaluation: Evaluation) -> None:
@@ -60,9 +57,10 @@ class ChargedSearcher(Searcher):
         self._replay_to = drawn
         while self._may_draw(0):
             if choices := self._draw():
-                self._due[self._key(np.array([choices]))] = choices
+                self._due.update([self._identify(choices)])
         self._replay_to = None
-        if self.search.stopped or self._key(np.array([evaluation.choices])) not in self._due:
+        key, _ = self._identify(evaluation.choices)
+        if self.search.stopped or key not in self._due:
             raise Diverged
         self.finish(evaluation.choices, evaluation.outcome)
 
@@ -71,29 +69,21 @@ class ChargedSearcher(Searcher):
             return self.search.has_room(len(self._pending))
         return self._drawn < self._replay_to and not self.search.stopped
 
-    def _pass_over(self, choices: Array, key: int) -> Result:
-        self.search.evaluate(choices, self._one)
-        return self._charged()
-
-    def _charged(self) -> Result:
-        self._rewards.apply()
-        info = self._rewards.info | {"cached": self.search.out.cached}
-        return self._rewards.reward.copy(), {key: array.copy() for key, array in info.items()}
-
     def next_trial(self) -> Trial | None:
-        if self._due and self.search.has_room(self.running):
-            return self.search.trial(self._due.pop(next(iter(self._due))))
-        return self.search.trial(choices) if not self._due and (choices := self._draw()) else None
+        """Return a trial to start, if the budget has room for one and the agent has one."""
+        if not self._due:
+            choices = self._draw()
+        elif self.search.has_room(self.running):
+            choices = self._due.pop(next(iter(self._due)))
+        else:
+            choices = None
+        return self.search.trial(choices) if choices else None
 
     def finish(self, choices: list[int], outcome: Outcome) -> None:
-        if self.journal:
-            self.journal.drawn = self._drawn
-        self.search.tell(choices, outcome)
-        self._hear_of(choices)
-
-    def _hear_of(self, choices: list[int]) -> None:
-        self._due.pop(key := self.search.out.keys.item(), None)
-        self._hear(np.array([choices]), key, self._charged())
+        """Charge a trial, and tell the agent of it."""
+        self.journal.drawn = self._drawn
+        self._finish(choices, outcome)
+        self._due.pop(self.search.out.keys.item(), None)
 
 
 def ask_and_tell(
@@ -131,27 +121,29 @@ def ask_and_tell(
             searcher.running -= 1
             if not searcher.search.stopped:
                 searcher.finish(trial.choices, outcome)
-            elif searcher.journal:  # Too late to count, unless the budget is extended.
+            else:  # Too late to count, unless the budget is extended.
                 searcher.journal.keep(trial.choices, outcome)
 
 
 class Simulated:
     """An executor for a lookup task: a trial takes as many seconds as it costs, on a held clock."""
 
-    def __init__(self, search: Search) -> None:
-        self._search, self._order = search, itertools.count()
+    def __init__(self, search: Search, workers: int) -> None:
+        self.size = workers
+        self._search = search
+        self._order = itertools.count()
         self._running: list[tuple[float, int, Outcome, Done]] = []
-        search.hold_clock(0.0)
+        search.clock.hold(0.0)
 
     def submit(self, trial: Trial, done: Done) -> None:
-        outcome, seconds = self._search.look_up(trial.choices)
-        end = self._search.seconds() + seconds
+        outcome, seconds = self._search.quote(trial.choices)
+        end = self._search.clock.read() + seconds
         heapq.heappush(self._running, (end, next(self._order), outcome, done))
 
     def wait(self) -> None:
         if self._running:
             now, _, outcome, done = heapq.heappop(self._running)
-            self._search.hold_clock(now)
+            self._search.clock.hold(now)
             self._search.check_clock()
             done(outcome)
 

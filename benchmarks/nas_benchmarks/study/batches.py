@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import gymnasium
 
 from nas_agents.base import VectorAgent, search_of
+from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
 from nas_gym.search.search import Search, SearchOver
@@ -32,35 +33,41 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
 def run_batch(
     arm: Arm, seeds: list[int], prepare: Callable[[Search], None], journal: Journal | None = None
 ) -> Search:
-    """`prepare` is given the search before it starts. One search may carry on from a journal.
+    """Run the arm's searches. `prepare` is given the search before it starts.
 
-    If the replay diverges, an agent with ask and tell is better restarted in that loop, where it
-    hears of the stored evaluations, and so this raises `Diverged` for it.
+    One search may carry on from a journal. If the agent then chooses otherwise than it did, it
+    starts afresh, after the stored evaluations.
     """
-    stored = [evaluation for _, evaluation in journal.stored] if journal else []
 
     def run(restored: bool) -> Search:
         env = arm.open(seeds)
-        prepare(search := search_of(env))
+        search = search_of(env)
+        prepare(search)
+        first: Iterable[list[int]] = arm.first
         if journal:
             journal.watch(search)
-        for evaluation in stored if restored else ():
-            search.restore(evaluation)
+            first = journal.restoring(arm.first) if restored else first
         with contextlib.suppress(SearchOver):
-            for choices in arm.first:
-                if not restored or all(choices != evaluation.choices for evaluation in stored):
-                    search.tell(choices)
-            if search.stopped:
-                return search
-            if isinstance(arm.agent, VectorAgent):
-                arm.agent.search_batch(env, seeds)
-            else:  # A copy, so that what an agent learns on one seed cannot leak into the next.
-                copy.deepcopy(arm.agent).search(_EndWhenStopped(env), seeds[0])
+            _act(arm, env, seeds, first if restored or arm.first else None)
         return search
 
     with contextlib.suppress(Diverged):
-        if (search := run(False)).queries >= len(stored):
+        search = run(restored=False)
+        if not journal or not journal.replaying:
             return search
-    if arm.proposes:
-        raise Diverged
-    return run(True)
+    return run(restored=True)
+
+
+def _act(arm: Arm, env: Any, seeds: list[int], first: Iterable[list[int]] | None) -> None:
+    agent, search = arm.agent, search_of(env)
+    if first is not None and arm.has_proposer:
+        cast(ProposingAgent, agent).search_from(first, env, seeds)
+        return
+    for choices in first or ():
+        search.tell(choices)
+    if search.stopped:
+        return
+    if isinstance(agent, VectorAgent):
+        agent.search_batch(env, seeds)
+    else:  # A copy, so that what an agent learns on one seed cannot leak into the next.
+        copy.deepcopy(agent).search(_EndWhenStopped(env), seeds[0])

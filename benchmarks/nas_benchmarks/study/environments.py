@@ -1,12 +1,13 @@
 """From whatever names an environment to a spec that holds its task, and back to a name."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from nas_benchmarks.runs.plan import FORMAT
 from nas_gym import ENV_IDS, ArgumentError, Objective
 from nas_gym._core import checks
 from nas_gym._core.episodes import WHOLE_SEARCHES
@@ -14,16 +15,23 @@ from nas_gym._core.names import load, name_in
 from nas_gym._core.setup import set_up
 from nas_gym.env import NASEnv
 from nas_gym.objective import ENTRY_POINTS
-from nas_gym.task import SHORT_NAMES, Task
+from nas_gym.search.old_formats import FORMAT_1_ARGUMENTS
+from nas_gym.task import SHORT_NAMES, Task, find_task
 
 AnyEnvironment = str | EnvSpec | Task | type[Task] | Objective
+
+
+def is_environment(env: object) -> bool:
+    """Say whether this is of a type that can name an environment."""
+    is_task_class = isinstance(env, type) and issubclass(env, Task)
+    return is_task_class or isinstance(env, str | EnvSpec | Task | Objective)
 
 
 def _spec_of(env: object) -> EnvSpec | None:
     """None if it is a task, or the name of one."""
     if isinstance(env, EnvSpec):
         return env
-    if isinstance(env, Task | Objective) or (isinstance(env, type) and issubclass(env, Task)):
+    if is_environment(env) and not isinstance(env, str):
         return None
     if isinstance(env, str):
         module, _, name = env.rpartition(":")
@@ -44,18 +52,19 @@ def _is_plain(spec: EnvSpec) -> bool:
 
 
 def environment(
-    env: AnyEnvironment, env_kwargs: Mapping[str, Any], format_1: bool = False
+    env: AnyEnvironment, env_kwargs: Mapping[str, Any], began_in_format: int = FORMAT
 ) -> EnvSpec:
     """A spec that holds its task ready built, so that every search shares the loaded data."""
     spec, given = _spec_of(env), {k: v for k, v in env_kwargs.items() if k != "render_mode"}
     if spec is None or _is_plain(spec):
         arguments = (spec.kwargs if spec else {"task": env}) | given
         arguments.pop("render_mode", None)
-        setup = set_up(**arguments, format_1=format_1)
+        old_arguments = FORMAT_1_ARGUMENTS if began_in_format == 1 else None
+        setup = set_up(**arguments, old_arguments=old_arguments)
     else:
-        if spec.id == "LearnToSearch-v0":
-            raise ArgumentError(WHOLE_SEARCHES)
         made = gymnasium.make(spec, **given, disable_env_checker=True)
+        if isinstance(made.unwrapped, NASEnv) and made.unwrapped.episodes.whole_searches:
+            raise ArgumentError(WHOLE_SEARCHES)
         bare = made.env if isinstance(made, gymnasium.wrappers.OrderEnforcing) else made
         if not isinstance(bare, NASEnv) or type(bare).step is not NASEnv.step:
             raise ArgumentError(
@@ -64,6 +73,31 @@ def environment(
             )
         setup = bare.episodes.setup
     return EnvSpec(spec.id if spec else "Task-v0", **ENTRY_POINTS, kwargs=setup.arguments())
+
+
+def task_of(env: AnyEnvironment) -> Any:
+    """Return the task, its class or the objective that an environment has, if it has one."""
+    spec = _spec_of(env)
+    task = spec.kwargs.get("task") if spec else env
+    return find_task(task) if isinstance(task, str) else task
+
+
+def datasets_of(env: AnyEnvironment, arguments: Mapping[str, Any]) -> Sequence[str]:
+    """Return the data sets of a family, or of a table's `dataset_column`. Others have none."""
+    spec, task = _spec_of(env), task_of(env)
+    fixed = spec.kwargs if spec else {}
+    is_family = isinstance(task, type) and hasattr(task, "datasets") and "dataset" not in fixed
+    return task.datasets(fixed | dict(arguments)) if is_family else ()
+
+
+def title_of(env: AnyEnvironment) -> str:
+    """Return a short name for a benchmark."""
+    if isinstance(env, Objective):
+        return env.title
+    if isinstance(env, EnvSpec):
+        objective = env.kwargs.get("objective")
+        return title_of(objective or env.id)
+    return env.removesuffix("-v0") if isinstance(env, str) else env.title or env.name
 
 
 def import_name(env: AnyEnvironment) -> tuple[str | None, dict[str, Any]]:

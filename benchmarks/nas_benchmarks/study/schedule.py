@@ -5,12 +5,12 @@ import os
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
 from nas_agents.base import search_of
-from nas_benchmarks.runs.journal import Diverged, Journal, Replaying
+from nas_benchmarks.runs.journal import Journal, Replaying
 from nas_benchmarks.runs.plan import Compute
 from nas_benchmarks.runs.results import Results
 from nas_benchmarks.runs.store import Run
@@ -24,9 +24,9 @@ from nas_benchmarks.workers.worker import report_progress
 from nas_gym import NASGymError
 from nas_gym._core.trials import train, trial_error
 from nas_gym.data.progress import progress_bar
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import clock
 from nas_gym.search.executors import Executor, Inline
+from nas_gym.search.record import best_record
 from nas_gym.search.search import Search
 from nas_gym.task import TrainedTask
 from nas_gym.wrappers import Record
@@ -41,24 +41,22 @@ class _Batch(NamedTuple):
 
 
 def _look_up(arm: Arm, seeds: list[int], show: OnProgress, journal: Journal | None) -> Search:
-    """In a batch, unless the agent must hear of results that it did not just ask for."""
-
     def watch(search: Search) -> None:
         search.on_progress = show
 
-    if not arm.simulate and not (arm.first and arm.proposes):
-        with suppress(Diverged):
-            return run_batch(arm, seeds, watch, journal)
-    searcher = ChargedSearcher.resumed(arm, seeds[0], journal)
-    search = searcher.search
-    at_once = Inline(lambda trial: search.look_up(trial.choices)[0])
-    search.run_trials_on(Simulated(search) if arm.simulate else at_once)
-    return next(ask_and_tell(iter([searcher]), 1, arm.simulate or 1)).search
+    return run_batch(arm, seeds, watch, journal)
+
+
+def _simulate(arm: Arm, seed: int, workers: int) -> Record:
+    searcher = ChargedSearcher(arm, seed, Journal(None, arm.label, seed))
+    searcher.search.run_trials_on(Simulated(searcher.search, workers))
+    return next(ask_and_tell(iter([searcher]), 1, workers)).search.record()
 
 
 def _search_batch(arm: Arm, seeds: list[int], show: OnProgress = report_progress) -> _Batch:
-    if arm.simulate or arm.first:
-        start, records = clock(), [_look_up(arm, [s], show, None).record() for s in seeds]
+    if arm.simulate:
+        start = clock()
+        records = [_simulate(arm, seed, arm.simulate) for seed in seeds]
         seconds = clock() - start
     else:
         records = _look_up(arm, seeds, show, None).records()
@@ -71,29 +69,36 @@ class Schedule:
     their agents stay in this process, the only one that writes to the run folder."""
 
     def __init__(
-        self, arms: Sequence[Arm], seeds: list[int], compute: Compute, run: Run | None
+        self,
+        arms: Sequence[Arm],
+        seeds: list[int],
+        compute: Compute,
+        run: Run | None,
+        retry_failed: bool = False,
     ) -> None:
-        self._arms, self._seeds, self._compute, self._run = arms, seeds, compute, run
+        self._arms = arms
+        self._seeds = seeds
+        self._compute = compute
+        self._run = run
+        self._retry_failed = retry_failed
         self._records: dict[str, dict[int | None, Record]] = {arm.label: {} for arm in arms}
+        # The latest record of each search, even if it is to run on under a larger budget.
+        self._latest: dict[tuple[str, int | None], Record] = {}
         self._earlier: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
         self._shares: dict[Hashable, float] = {}  # Of the searches under way, in seeds.
         self._total = sum(len(seeds[: arm.most_seeds]) for arm in arms)
-        self._best_saved = -math.inf  # Under this budget or an earlier one.
         for arm in arms:
             budget = arm.blank_record.protocol["budget"]
             for record, seconds in run.finished(arm.label) if run else ():
-                self._best_saved = max(self._best_saved, record.score or -math.inf)
-                if record.protocol["budget"] == budget:
+                self._latest[arm.label, record.seed] = record
+                retried = retry_failed and any(notes["fault"] for notes in record.trials.values())
+                if record.protocol["budget"] == budget and not retried:
                     self._records[arm.label][record.seed] = record
                     self._earlier[arm.label] += seconds
 
-    def run(self, progress: bool, retry_failed: bool = False) -> Results:
-        self._retry_failed = retry_failed
-        for found in self._records.values() if retry_failed else ():
-            for seed, record in list(found.items()):
-                if any(notes["fault"] for notes in record.trials.values()):
-                    del found[seed]
+    def run(self, progress: bool) -> Results:
+        """Run every search that is not finished, and return them all."""
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         options = {"disable": not progress, "bar_format": layout, "miniters": 0}
         options["smoothing"] = 0  # Searches advance unevenly, so estimate from the whole run.
@@ -117,7 +122,7 @@ class Schedule:
         self._bar.update(0)
 
     def _store(self, key: Hashable, batch: _Batch) -> None:
-        label = batch.records[0].agent
+        label = batch.records[0].label
         if self._run:
             self._run.add_records(batch.records, batch.seconds)
         self._records[label] |= {record.seed: record for record in batch.records}
@@ -192,13 +197,14 @@ class Schedule:
 
             def journal_of(arm: Arm, seed: int) -> Journal:
                 journal = Journal(self._run, arm.label, seed)
-                if self._retry_failed and journal.retry(search_of(arm.open([seed])), executor(arm)):
-                    return Journal(self._run, arm.label, seed)
+                if self._retry_failed:
+                    journal.retry(search_of(arm.open([seed])), executor(arm))
                 return journal
 
             def searcher(arm: Arm, seed: int) -> ChargedSearcher:
-                made = ChargedSearcher.resumed(arm, seed, journal := journal_of(arm, seed))
-                by_epoch = isinstance(arm.task.space, FidelitySpace)
+                journal = journal_of(arm, seed)
+                made = ChargedSearcher.resumed(arm, seed, journal)
+                by_epoch = made.search.by_epoch
                 made.search.run_trials_on(Replaying(journal, executor(arm), keeps=by_epoch))
                 return made
 
@@ -209,14 +215,14 @@ class Schedule:
             size = pool.size if pool else 1
             parallel = self._compute.parallel or size
             protocol = {"parallel": parallel} if parallel > 1 else {}
-            searchers = (searcher(arm, seed) for arm, seed in todo if arm.proposes)
+            searchers = (searcher(arm, seed) for arm, seed in todo if arm.asks_and_tells)
             for done in ask_and_tell(
                 searchers, max(1, size // parallel), parallel, self._show_trials
             ):
                 key = (done.arm.label, done.seed)
                 self._finish(key, done.arm, done.seed, done.search, **protocol)
             for arm, seed in todo:
-                if not arm.proposes:
+                if not arm.asks_and_tells:
                     journal = journal_of(arm, seed)
                     search = run_batch(arm, [seed], partial(prepare, arm, seed, journal), journal)
                     self._finish((arm.label, seed), arm, seed, search)
@@ -228,14 +234,20 @@ class Schedule:
             self._bar.set_postfix_str(f"{search.queries} trials{best}", refresh=False)
         self._show((searcher.arm.label, searcher.seed), 1, search.progress())
 
+    def _winner(self) -> Record | None:
+        """Return the search that a report names as the best, if the run has one task."""
+        if any(arm.task is not self._arms[0].task for arm in self._arms):
+            return None
+        keys = [(arm.label, seed) for arm in self._arms for seed in self._seeds]
+        return best_record([self._latest[key] for key in keys if key in self._latest])
+
     def _finish(self, key: Hashable, arm: Arm, seed: int, search: Search, **protocol: Any) -> None:
         (record,) = arm.finish(search.records(), [seed], **protocol)
         if record.trials and not record.history["valid"].any():
             lead = f"all {len(record.trials)} trials failed. The last: "
             raise trial_error(lead, list(record.trials.values())[-1])
         # The model is saved first: a search counts as finished only once all of it is on disk.
-        one_task = all(other.task is arm.task for other in self._arms)
-        if self._run and one_task and search.has_model and (record.score or 0) >= self._best_saved:
+        self._latest[arm.label, seed] = record
+        if self._run and search.has_model and self._winner() is record:
             search.save_model(self._run.folder / "model")
-            self._best_saved = record.score or 0
         self._store(key, _Batch([record], record.seconds, None))

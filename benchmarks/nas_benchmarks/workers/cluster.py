@@ -3,7 +3,8 @@
 import io
 import logging
 import socket
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -12,13 +13,14 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
-from nas_benchmarks.workers.context import own_modules
+from nas_benchmarks.workers import script
+from nas_benchmarks.workers.own_modules import own_modules
 from nas_benchmarks.workers.pool import Pool, Post
-from nas_benchmarks.workers.processes import THREAD_VARIABLES
+from nas_benchmarks.workers.processes import THREAD_VARIABLES, device_shares
 from nas_benchmarks.workers.worker import Host, Reply
 from nas_gym import ArgumentError, NASGymError
 from nas_gym.data.arrays import Mapped
-from nas_gym.errors import MissingExtraError
+from nas_gym.errors import MissingExtraError, require_extra
 
 try:
     import ray
@@ -35,12 +37,11 @@ def cluster_pool(address: str, workers: int | None, cpus: float, gpus: float) ->
         if not ray.is_initialized():
             _connect(address)
             stack.callback(ray.shutdown)
-        needs = {name: amount for name, amount in (("CPU", cpus), ("GPU", gpus)) if amount}
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        room = int(sum([min(has.get(k, 0) / needs[k] + 1e-9 for k in needs) // 1 for has in nodes]))
+        room = sum(room_on(node, cpus, gpus) for node in nodes)
         if not room:
             raise ArgumentError(f"no node of the cluster has cpus={cpus:g} and gpus={gpus:g}")
-        actors = ray.remote(Host).options(
+        actors = ray.remote(_RayHost).options(
             num_cpus=cpus,
             num_gpus=gpus,
             scheduling_strategy="SPREAD",
@@ -49,7 +50,21 @@ def cluster_pool(address: str, workers: int | None, cpus: float, gpus: float) ->
         yield stack.enter_context(Pool(workers or room, partial(_Actor, actors), _pack, PATIENCE))
 
 
+def room_on(node: Mapping[str, float], cpus: float, gpus: float) -> int:
+    """Return how many workers fit on a node with those resources."""
+    room = int(node.get("CPU", 0) / cpus + 1e-9)
+    devices = list(map(str, range(int(node.get("GPU", 0)))))
+    return min(room, len(device_shares(devices, gpus))) if gpus else room
+
+
+class _RayHost(Host):
+    def __init__(self) -> None:
+        vars(sys.modules["__main__"])["__getattr__"] = script.__getattr__
+
+
 def _connect(address: str) -> None:
+    if address.startswith("ray://"):
+        require_extra("An address with ray://", "ray", "grpc")
     try:
         if address != "auto":  # Ray itself would try a dead address for many minutes.
             parts = urlsplit(address if "://" in address else f"//{address}")

@@ -5,21 +5,20 @@ variable of those modules that differs from what the import made of it.
 """
 
 import enum
-import gc
 import importlib.abc
 import importlib.machinery
 import pickle
-import site
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-_OURS = ("nas_gym", "nas_agents", "nas_benchmarks")
+from nas_benchmarks.workers.own_modules import OURS, own_modules
+
 MAX_BYTES = 32 * 2**20  # Of one variable. A larger one is only compared.
 
 
@@ -33,19 +32,6 @@ class Context(NamedTuple):
     settings: dict[str, dict[tuple[str, ...], Setting]]  # By module, then by path within it.
 
 
-def own_modules() -> list[ModuleType]:
-    """The user's own, as opposed to installed packages."""
-    installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if type(module) is ModuleType and name == module.__name__
-        if name.split(".")[0] not in (*_OURS, "__main__")
-        if (path := vars(module).get("__file__") or "").endswith(".py")
-        if not path.startswith(installed) and "-packages" not in path
-    ]
-
-
 def capture() -> Context:
     settings = {
         module.__name__: {path: _setting(value) for path, value in _variables(module)}
@@ -57,7 +43,7 @@ def capture() -> Context:
 def _variables(module: ModuleType) -> Iterator[tuple[tuple[str, ...], Any]]:
     """The module's, and those of the classes that it defines."""
     for name, value in list(vars(module).items()):
-        ours = type(value).__module__.startswith(_OURS)
+        ours = type(value).__module__.startswith(OURS)
         if name.isidentifier() and not name.startswith("__") and not ours:
             if not isinstance(value, ModuleType):
                 yield (name,), value
@@ -153,13 +139,3 @@ def adopt(context: Context) -> None:
     sys.meta_path[:] = [_Adopter(context), *(f for f in sys.meta_path if type(f) is not _Adopter)]
     for name in context.settings.keys() & sys.modules.keys():
         _apply(sys.modules[name], context.settings[name])
-    vars(sys.modules["__main__"])["__getattr__"] = _defined_in_main
-
-
-def _defined_in_main(name: str) -> Any:
-    """The script's functions arrive as copies, which `multiprocessing` then looks for by name."""
-    for item in () if name.startswith("__") else gc.get_objects():
-        named = issubclass(type(item), FunctionType | type) and item.__qualname__ == name
-        if named and item.__module__ == "__main__":
-            return item
-    raise AttributeError(name)

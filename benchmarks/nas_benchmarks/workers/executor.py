@@ -5,7 +5,6 @@ from functools import partial
 
 from nas_benchmarks.workers.pool import Job, Lost, Pool
 from nas_gym._core.trials import prepare
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.task import TrainedTask
@@ -29,7 +28,10 @@ class Pooled:
     """
 
     def __init__(self, pool: Pool, held: list[Job], task: TrainedTask) -> None:
-        self._pool, self._held, self._task = pool, held, task
+        self._pool = pool
+        self._held = held
+        self._task = task
+        self.size = pool.size
         self._tickets: set[Done] = set()
 
     def submit(self, trial: Trial, done: Done) -> None:
@@ -49,8 +51,9 @@ class Pooled:
 
     def _send(self, ticket: Done, trial: Trial) -> None:
         job = Job(ticket, self._task.attempt, trial, self._task.time_limit, judge=_judge)
-        if isinstance(self._task.space, FidelitySpace):
-            job.thread, job.catching_up = (trial.seed, *trial.choices[:-1]), trial.choices[-1] + 1
+        if trial.epoch:
+            job.thread = (trial.seed, *trial.choices[:-1])
+            job.catching_up = trial.epoch
         self._pool.submit(job)
 
     def wait(self) -> None:

@@ -1,6 +1,7 @@
 """Workers as processes on this machine."""
 
 import contextlib
+import logging
 import os
 import pickle
 import re
@@ -15,12 +16,13 @@ from nas_benchmarks.workers.pool import Pool, Post
 from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError
 
+_log = logging.getLogger(__name__)
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS", "LOKY_MAX_CPU_COUNT"),
 )
 # Unlike multiprocessing, this never runs the user's script again, which so needs no main guard.
-_PROGRAM = "from nas_benchmarks.workers.worker import main; main()"
+_MAIN_MODULE = "nas_benchmarks.workers.script"
 
 
 def usable_cores() -> int:
@@ -30,25 +32,40 @@ def usable_cores() -> int:
 
 def local_pool(workers: int, cpus: float | None, gpus: float = 0) -> Pool:
     """With `gpus` for each worker, there are no more workers than the devices have room for."""
-    shares = _device_shares(gpus) if gpus else []
+    devices = _visible_devices() if gpus else []
+    shares = device_shares(devices, gpus) if gpus else []
+    if gpus and not shares:
+        raise ArgumentError(f"gpus={gpus:g}, but this machine shows {len(devices)} GPU(s)")
     if gpus and len(shares) < workers:
         workers = len(shares)
-        print(f"With gpus={gpus:g}, there is room for {workers} worker(s).", file=sys.stderr)
-    threads = max(1, int(cpus or usable_cores() // workers))
-    return Pool(workers, partial(_Process, threads, shares))
+        _log.warning(f"With gpus={gpus:g}, there is room for {workers} worker(s).")
+    return Pool(workers, partial(_Process, _thread_counts(workers, cpus), shares))
 
 
-def _device_shares(gpus: float) -> list[str]:
-    """CUDA_VISIBLE_DEVICES for each worker. Those with a fraction go to each device in turn."""
+def _thread_counts(workers: int, cpus: float | None) -> dict[str, str]:
+    """Without `cpus`, a worker has its share of the cores, unless the user has asked for fewer."""
+    if cpus:
+        return dict.fromkeys(THREAD_VARIABLES, str(max(1, int(cpus))))
+    counts = [max(1, usable_cores() // workers)]
+    if torch := sys.modules.get("torch"):
+        counts.append(torch.get_num_threads())
+    # The libraries' own variables would override this one, which they all fall back on.
+    if (general := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(general):
+        counts.append(int(general))
+    return {name: os.environ.get(name) or str(min(counts)) for name in THREAD_VARIABLES}
+
+
+def _visible_devices() -> list[str]:
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        devices = [name for name in map(str.strip, visible.split(",")) if name not in ("", "-1")]
-    else:
-        listed = shutil.which("nvidia-smi") and subprocess.getoutput("nvidia-smi -L")
-        devices = list(map(str, range(len(re.findall(r"^GPU \d+", listed or "", re.MULTILINE)))))
+        return [name for name in map(str.strip, visible.split(",")) if name not in ("", "-1")]
+    listed = shutil.which("nvidia-smi") and subprocess.getoutput("nvidia-smi -L")
+    return list(map(str, range(len(re.findall(r"^GPU \d+", listed or "", re.MULTILINE)))))
+
+
+def device_shares(devices: list[str], gpus: float) -> list[str]:
+    """Return the devices of each worker that fits. Fractions of different devices do not add up."""
     if gpus > 1 and gpus % 1:
         raise ArgumentError(f"gpus must be a fraction of one device, or a whole number, not {gpus}")
-    if len(devices) < gpus:
-        raise ArgumentError(f"gpus={gpus:g}, but this machine shows {len(devices)} GPU(s)")
     if gpus < 1:
         return devices * int(1 / gpus + 1e-9)
     each = int(gpus)
@@ -56,13 +73,14 @@ def _device_shares(gpus: float) -> list[str]:
 
 
 class _Process:
-    def __init__(self, threads: int, shares: list[str], place: int, post: Post) -> None:
-        variables = dict.fromkeys(THREAD_VARIABLES, str(threads))
-        variables |= {"CUDA_VISIBLE_DEVICES": shares[place]} if shares else {}
+    def __init__(self, threads: dict[str, str], shares: list[str], place: int, post: Post) -> None:
+        variables = dict(threads)
+        if shares:
+            variables["CUDA_VISIBLE_DEVICES"] = shares[place]
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         lifeline = os.pipe() if sys.platform == "linux" else ()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, *map(str, lifeline[:1])],
+            [sys.executable, "-P", "-m", _MAIN_MODULE, *map(str, lifeline[:1])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | variables,

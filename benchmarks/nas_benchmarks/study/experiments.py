@@ -1,0 +1,90 @@
+"""Running and judging the experiments that `nas_benchmarks.experiments` declares."""
+
+from dataclasses import replace
+
+from nas_benchmarks.experiments import EXPERIMENTS
+from nas_benchmarks.experiments.experiment import Experiment
+from nas_benchmarks.reporting.page import Analysis, write_page
+from nas_benchmarks.runs.plan import Plan
+from nas_benchmarks.runs.results import Folder, Results
+from nas_benchmarks.study import planning
+from nas_benchmarks.study.arms import Arm
+from nas_benchmarks.study.methods import Method
+from nas_gym import ArgumentError
+from nas_gym._core import checks, names
+from nas_gym.search.budget import BUDGETS
+
+READING_SEEDS = 100  # At most, for the methods of another reading.
+
+
+def load(name: str | None) -> Experiment:
+    module = checks.one_of("the experiment", name, EXPERIMENTS).replace("-", "_")
+    found: Experiment = names.load("experiment", f"nas_benchmarks.experiments.{module}:EXPERIMENT")
+    return found
+
+
+def other_reading(experiment: Experiment) -> dict[str, Method]:
+    """Return the methods that run as well, where the paper can be read in another way."""
+    _, suffix, methods = experiment.reading or ("", "", {})
+    return {f"{label}, {suffix}": method for label, method in methods.items()}
+
+
+def _methods(plan: Plan) -> dict[str, Method]:
+    experiment, given = load(plan.experiment), plan.env_kwargs
+    if callable(experiment.methods):
+        return experiment.methods(given)
+    if fixed := sorted(given.keys() & set(experiment.varied)):
+        raise ArgumentError(f"{plan.experiment} varies {fixed[0]} itself, so it cannot be set")
+    # The plan names the methods of the other reading, which a run of an earlier version lacks.
+    others = {k: method for k, method in other_reading(experiment).items() if k in plan.agents}
+    return {
+        label: replace(method, env_kwargs=method.env_kwargs | given)
+        for label, method in (experiment.methods | others).items()
+    }
+
+
+def arms_of(plan: Plan) -> list[Arm]:
+    """Return the arms of the plan's experiment. A budget that the user set holds for them all."""
+    experiment = load(plan.experiment)
+    budget_is_set = any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS)
+    return [
+        replace(
+            arm,
+            rules=arm.rules | plan.rules if budget_is_set else arm.rules,
+            shorten=experiment.shorten,
+            most_seeds=READING_SEEDS if arm.label in plan.agents else None,
+        )
+        for arm in planning.arms_of(plan, _methods(plan))
+    ]
+
+
+def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
+    """Give the results their claims and tables, once every method has finished."""
+    title = EXPERIMENTS[plan.experiment or ""]
+    groups = {label: results.records.get(label, []) for label in _methods(plan)}
+    for label, records in groups.items():
+        wanted = len(plan.seeds[: READING_SEEDS if label in plan.agents else None])
+        budgets = {repr(record.protocol["budget"]) for record in records}
+        if sum(bool(record.stop) for record in records) < wanted or len(budgets) > 1:
+            return Analysis(f"{title} (unfinished)", "It is judged once every search ends.", [])
+    others = {label: groups.pop(label) for label in other_reading(experiment) if label in groups}
+    results.claims = experiment.judge(groups)
+    if experiment.reading and others:
+        swapped = groups | dict(zip(experiment.reading.methods, others.values(), strict=True))
+        pairs = zip(results.claims, experiment.judge(swapped), strict=True)
+        text = experiment.reading.text
+        results.claims = [c if c.figure == o.figure else c.unless(text, o) for c, o in pairs]
+    results.tables = experiment.tables(groups) if experiment.tables else {}
+    smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""
+    return Analysis(title + smoke, experiment.caption, experiment.draw(groups))
+
+
+def write_report(results: Results, out: Folder, plan: Plan | None) -> Results:
+    """Write the page of any run, with the analysis of its experiment if it has one."""
+    analysis = None
+    if plan and plan.experiment:
+        experiment = load(plan.experiment)
+        results.varied = experiment.varied
+        analysis = _analyse(results, plan, experiment)
+    results.page = write_page(results, out, analysis)
+    return results

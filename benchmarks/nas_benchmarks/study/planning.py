@@ -1,0 +1,106 @@
+"""From what a run is given, to the plan that its folder keeps, and from a plan to its arms."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import nas_agents
+from nas_agents import Agent, make_agent
+from nas_benchmarks.runs.plan import Plan
+from nas_benchmarks.study.arms import Arm, Wrapper
+from nas_benchmarks.study.environments import environment, import_name
+from nas_benchmarks.study.methods import Benchmarks, Method
+from nas_gym import ArgumentError
+from nas_gym._core import checks, names
+from nas_gym.space import Space
+
+_log = logging.getLogger(__name__)
+
+
+def loaded_wrappers(given: Sequence[Wrapper | str]) -> list[Wrapper]:
+    """Return the wrappers, with those that are given by name imported."""
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        checks.refuse("wrappers", "a list", given)
+    found = [names.load("wrapper", each) if isinstance(each, str) else each for each in given]
+    if not all(map(callable, found)):
+        checks.refuse("each wrapper", "a function from environment to environment", given)
+    return found
+
+
+def with_parts(
+    plan: Plan, benchmarks: Benchmarks, agents: Mapping[str, Agent], wrappers: Sequence[Wrapper]
+) -> Plan:
+    """Return the plan with the names by which `resume` can import those parts again."""
+    stored = {}
+    for title, (env, own, rules) in benchmarks.items():
+        name, built_in = import_name(env)
+        not_set = {key: value for key, value in built_in.items() if key not in plan.env_kwargs}
+        stored[title] = (name, _by_name(not_set | own), rules)
+    return replace(
+        plan,
+        env_kwargs=_by_name(plan.env_kwargs),
+        benchmarks=stored,
+        agents={label: nas_agents.import_name(agent) for label, agent in agents.items()},
+        wrappers=[names.name_in(getattr(each, "__module__", ""), each) for each in wrappers],
+    )
+
+
+def _by_name(arguments: dict[str, Any]) -> dict[str, Any]:
+    reduction = arguments.get("reduction")
+    if not isinstance(reduction, type):
+        return arguments
+    return arguments | {"reduction": names.name_in(reduction.__module__, reduction) or reduction}
+
+
+def arms_of(
+    plan: Plan,
+    methods: Mapping[str, Method],
+    wrappers: Sequence[Wrapper] = (),
+    first: Mapping[str, list[list[int]]] | None = None,
+) -> list[Arm]:
+    """Load the data of each method. `first` has, by label, what `start` came to earlier."""
+    specs = {}
+    starts = {}
+    arms = []
+    for label, method in methods.items():
+        key = (
+            method.env if isinstance(method.env, str) else id(method.env),
+            repr(method.env_kwargs),
+        )
+        if key not in specs:
+            specs[key] = environment(method.env, method.env_kwargs, plan.began_in_format)
+            space = specs[key].kwargs["task"].space
+            starts[key] = (first or {}).get(label) or _places(space, plan.start)
+        agent = method.agent
+        arm = Arm(
+            name=method.name or label,
+            benchmark=method.benchmark,
+            agent=make_agent(agent, **method.settings) if isinstance(agent, str) else agent,
+            spec=specs[key],
+            rules=plan.rules | method.rules,
+            simulate=plan.simulate,
+            wrappers=wrappers,
+            first=starts[key],
+        )
+        arms.append(arm)
+    if len({arm.trained for arm in arms}) > 1:
+        raise ArgumentError(
+            "lookup tasks and trained ones cannot share a run: run each kind into a folder of its "
+            "own, and report on both"
+        )
+    return arms
+
+
+def _places(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:
+    """Return each architecture of `start` once, as its places."""
+    found: list[list[int]] = []
+    for given in start:
+        places = space.places_of(given)
+        values = space.values_of(places).items()
+        for (name, value), positions in zip(values, space.positions, strict=True):
+            if positions is not None and value is not None and value != given[name]:
+                _log.warning(f"start: {name}={given[name]} becomes {value}, on its grid.")
+        if places not in found:
+            found.append(places)
+    return found

@@ -1,0 +1,53 @@
+"""Which modules are the user's own: those that neither Python nor an installer put there."""
+
+import filecmp
+import functools
+import importlib.metadata
+import site
+import sys
+import sysconfig
+from collections import defaultdict
+from pathlib import Path
+from types import ModuleType
+
+OURS = ("nas_gym", "nas_agents", "nas_benchmarks")
+
+
+def own_modules() -> list[ModuleType]:
+    """Return those that have been imported, apart from the script."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name == module.__name__
+        if name.split(".")[0] not in (*OURS, "__main__")
+        if (file := vars(module).get("__file__") or "").endswith(".py")
+        if not _is_installed(name, file)
+    ]
+
+
+@functools.cache
+def _is_installed(name: str, file: str) -> bool:
+    """It is in one of Python's own folders, or it equals the file that an installer lists."""
+    path = Path(file)
+    if any(map(path.is_relative_to, _pythons_folders())):
+        return True
+    depth = name.count(".") + 1 + (path.name == "__init__.py")
+    listed = "/".join(path.parts[-depth:])
+    copies = (folder / listed for folder in _installed_files().get(listed, ()))
+    return any(copy.is_file() and filecmp.cmp(copy, path) for copy in copies)
+
+
+@functools.cache
+def _pythons_folders() -> list[str]:
+    return [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+
+
+@functools.cache
+def _installed_files() -> dict[str, list[Path]]:
+    """For each file in an installer's records, the folders that it was installed to."""
+    folders = defaultdict(list)
+    for distribution in importlib.metadata.distributions():
+        folder = Path(str(distribution.locate_file("")))
+        for line in (distribution.read_text("RECORD") or "").splitlines():
+            folders[line.partition(",")[0]].append(folder)
+    return folders

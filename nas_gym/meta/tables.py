@@ -1,0 +1,48 @@
+"""A lookup task as an episode that is a whole search needs it."""
+
+import numpy as np
+
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.goals import Goal
+from nas_gym.kernels.jit import Array
+from nas_gym.search.task_info import task_info
+from nas_gym.space import INVALID
+from nas_gym.task import LookupTask
+
+
+class _InFull(LookupTask):
+    """A task with learning curves, in which every architecture trains to the end."""
+
+    def __init__(self, task: LookupTask, space: FidelitySpace) -> None:
+        self._task = task
+        self._with_levels = space
+        self.space = space.base
+        self.minimise = task.minimise
+        self.zero = task.zero
+        self.tail = task.tail
+
+    def evaluate(
+        self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
+    ) -> None:
+        choices = self._with_levels.in_full(choices)
+        own_keys = np.empty_like(keys)
+        self._with_levels.identify(choices, keys != INVALID, own_keys)
+        self._task.evaluate(choices, own_keys, streams, score, cost)
+
+    def listing(self) -> tuple[Array, Array] | None:
+        listing = self._task.listing()
+        return listing and (listing[0][:, :-1], listing[1])
+
+
+def in_full(task: LookupTask) -> LookupTask:
+    """Return the task without its choice of fidelity, if it has one."""
+    return _InFull(task, task.space) if isinstance(task.space, FidelitySpace) else task
+
+
+def gain_range(task: LookupTask) -> tuple[float, float]:
+    """Return the worst ordinary score and the best, negated if lower is better."""
+    goal = Goal(minimise=task.minimise)
+    info = task_info(task, goal)
+    if info.worst is None or info.optimum is None:
+        return 0.0, 0.0
+    return goal.sign * info.worst, goal.sign * info.optimum

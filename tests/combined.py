@@ -1,0 +1,148 @@
+"""A case of reference.py as each kind of nas-gym task, and an agent that follows its script."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+
+from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.proposing.each_row import EachRow
+from nas_gym import Objective
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.outcome import Outcome
+from nas_gym.space import Space
+from nas_gym.task import LookupTask, TrainedTask
+from reference import LIMIT, A, B
+
+CHOICES = {"a": range(A), "b": range(B)}
+
+
+def rules(case):
+    return {
+        "conditions": {"b": {"a": [0, 1]}} if case.conditions else None,
+        "allowed": (lambda a, b: (a, b) != (1, 2)) if case.forbidden else None,
+    }
+
+
+def goal(case):
+    """The environment's arguments."""
+    limit = {"limit": f"size<={LIMIT}"} if case.limit else {}
+    return limit | ({"objectives": "score,size"} if case.objectives else {})
+
+
+def action(case, proposal):
+    a, b, epochs = proposal
+    return [a, b, epochs - 1] if case.epochs > 1 else [a, b]
+
+
+def proposal_of(case, choices):
+    return (int(choices[0]), int(choices[1]), int(choices[2]) + 1 if case.epochs > 1 else 1)
+
+
+def negate(env):
+    wrappers = gym.wrappers.vector if isinstance(env, gym.vector.VectorEnv) else gym.wrappers
+    return wrappers.TransformReward(env, lambda reward: -reward)
+
+
+def objective(case, on_epoch=lambda *_: None):
+    def each_epoch(a, b):
+        for epoch in range(1, case.epochs + 1):
+            on_epoch(a, b, epoch)
+            score, size, _ = case.result(a, b or 0, epoch)
+            if score is None:
+                raise ValueError("it diverged")
+            metrics = {} if case.size_once and epoch > 1 else {"size": size}
+            yield {"score": score, "cost": 1 + a % 2, **metrics}
+
+    def once(a, b):
+        return next(each_epoch(a, b))
+
+    function, epochs = (each_epoch, case.epochs) if case.epochs > 1 else (once, None)
+    return Objective(
+        CHOICES, function, minimise=case.minimise, epochs=epochs, worst=case.worst, **rules(case)
+    )
+
+
+class OfCase:
+    def __init__(self, case):
+        self.case, self.minimise, self.worst = case, case.minimise, case.worst
+        self.space = Space(CHOICES, **rules(case))
+        if case.epochs > 1:
+            self.space = FidelitySpace(self.space, range(1, case.epochs + 1))
+
+
+class Table(OfCase, LookupTask):
+    metric_names = ("size",)
+
+    def _results(self, choices):
+        results = [self.case.result(*proposal_of(self.case, row)) for row in choices]
+        return np.array(results, float).reshape(-1, 3)
+
+    def evaluate(self, choices, keys, streams, score, cost):
+        score[:], _, cost[:] = self._results(choices).T
+
+    def metrics(self, choices):
+        return self._results(choices)[:, 1:2]
+
+
+class WithModels(OfCase, TrainedTask):
+    """A model is its proposal, and is handed back only when the search wants it."""
+
+    def __init__(self, case, on_trial=lambda: None):
+        super().__init__(case)
+        self.on_trial = on_trial
+
+    def trainer(self, trial):
+        self.on_trial()
+        proposal = proposal_of(self.case, trial.choices)
+        score, size, cost = self.case.result(*proposal)
+        if score is None:
+            return Outcome(fault="it diverged", cost=cost, fidelity=proposal[2])
+        model = repr((*self.case.architecture(*proposal[:2]), proposal[2])).encode()
+        metrics = {"size": math.nan if size is None else size}
+        return Outcome(score, cost, metrics=metrics, model=model if score > trial.beat else None)
+
+    def tested(self, choices, chosen):
+        return replace(chosen, test=chosen.score / 2)
+
+    def save_model(self, choices, chosen, folder):
+        folder.mkdir(exist_ok=True)
+        (folder / "weights").write_bytes(chosen.model)
+
+
+class Scripted(ProposingAgent):
+    """Seed s leaves out the script's first s proposals. `heard` has what each search was told."""
+
+    def __init__(self, case):
+        super().__init__()
+        self.case, self.knows_fidelity, self.heard = case, not case.in_full, {}
+
+    def proposer(self, problem, seeds, settings):
+        self.heard |= {seed: Ear() for seed in seeds}
+        return Reader(self.case, problem, seeds, [self.heard[seed] for seed in seeds])
+
+
+class Ear:
+    def __init__(self):
+        self.choices, self.rewards, self.losses = [], [], []
+
+    def tell(self, choices, losses):
+        self.losses.append((len(self.rewards) - 1, losses.tolist()))
+
+
+class Reader(Proposer):
+    def __init__(self, case, problem, seeds, ears):
+        actions = [action(case, each)[: len(problem.space.sizes)] for each in case.script]
+        self.scripts = [itertools.islice(itertools.cycle(actions), seed, None) for seed in seeds]
+        self.ears, self.each_row = ears, EachRow(problem, ears)
+
+    def ask(self, active):
+        return np.array([next(script) for script in self.scripts])
+
+    def tell(self, reward, info):
+        for row in np.flatnonzero(info["evaluated"]):
+            self.ears[row].choices.append(info["choices"][row].tolist())
+            self.ears[row].rewards.append(reward[row])
+        self.each_row.tell(reward, info)
