@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shlex
@@ -24,6 +25,7 @@ from nas_benchmarks.cli import main
 
 # Before PyTorch loads: its threads would spin while the other test process has the core.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(100_000)  # The libraries make millions of objects, which all live on.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

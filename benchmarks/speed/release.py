@@ -1,6 +1,6 @@
 """Time this checkout beside another, in turns. Both must give the same searches. Linux only.
 
-git worktree add ../released 7c1a87f
+git worktree add ../released 97dbdfe
 python benchmarks/speed/release.py ../released nasbench_only108.tfrecord [WORK]...
 """
 
