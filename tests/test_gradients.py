@@ -10,9 +10,9 @@ from nas_agents.neural.blocks import pick_in_blocks
 from nas_agents.neural.controller import EMBEDDING, Controller, ControllerSettings
 from nas_agents.neural.learning import Baseline, LearningSettings
 from nas_agents.neural.logits import LogitPolicy
-from nas_agents.neural.simd import pick
 from nas_agents.neural.step_policy import StepPolicy
 from nas_gym.kernels import kernel
+from nas_gym.kernels.simd import pick
 from nas_gym.space import Space
 
 SPACE = Space({"a": range(3), "b": range(2), "c": range(5), "d": range(4)})

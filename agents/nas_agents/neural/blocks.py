@@ -11,8 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nas_agents.neural.simd import pick
 from nas_gym.kernels.jit import Array, simd_inner
+from nas_gym.kernels.simd import pick
 
 BLOCK = 32
 _FAST = ("fast",)

@@ -16,7 +16,9 @@ from nas_agents.neural.learning import (
     generators,
     searches_that_fit,
 )
-from nas_agents.neural.simd import (
+from nas_gym._core import checks
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_inner
+from nas_gym.kernels.simd import (
     add_product,
     add_scaled,
     clear,
@@ -29,8 +31,6 @@ from nas_agents.neural.simd import (
     softmax,
     tanh,
 )
-from nas_gym._core import checks
-from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_inner
 from nas_gym.kernels.streams import seed_streams, uniform
 from nas_gym.space import Space
 

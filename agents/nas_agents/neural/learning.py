@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_agents.neural.simd import f32
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, simd_inner
+from nas_gym.kernels.simd import f32
 
 MAX_WEIGHTS = 2**25  # In one batch: with Adam's moments, 400 MB.
 

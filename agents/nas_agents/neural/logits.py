@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
-from nas_agents.neural.simd import (
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_kernel
+from nas_gym.kernels.simd import (
     add_product,
     add_scaled,
     clear,
@@ -15,7 +16,6 @@ from nas_agents.neural.simd import (
     pick,
     softmax,
 )
-from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_kernel
 from nas_gym.kernels.streams import normal, seed_streams, uniform
 from nas_gym.space import Space
 

@@ -14,7 +14,9 @@ from nas_agents.neural.blocks import (
     pick_in_blocks,
 )
 from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
-from nas_agents.neural.simd import (
+from nas_gym import ArgumentError
+from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
+from nas_gym.kernels.simd import (
     IMPOSSIBLE,
     add_product,
     clear,
@@ -25,8 +27,6 @@ from nas_agents.neural.simd import (
     softmax_below,
     tanh,
 )
-from nas_gym import ArgumentError
-from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
 from nas_gym.kernels.streams import seed_streams, uniform
 
 

@@ -1,4 +1,4 @@
-"""Single-precision arithmetic for the policies, written so that it vectorises."""
+"""Single-precision arithmetic for policies and models, written so that it vectorises."""
 
 import numpy as np
 
