@@ -122,8 +122,21 @@ def test_a_study(kind):
         assert_search(case, record, agent.heard[0])
 
 
-def test_a_batch_of_seeds_and_its_report():
+def test_a_shared_search_trains_only_what_it_charges():
+    for case in cases(40):
+        computed = set()
+        task = objective(case, lambda *epoch, computed=computed: computed.add(epoch))
+        envs = gym.make_vec(environment(task, goal(case)), 7)
+        envs = wrap_search(envs, shared=True, queries=3)
+        envs.reset(seed=0)
+        envs.step([action(case, each) for each in case.script[:7]])
+        assert envs.search.record().cost == cost_of(case, computed)
+
+
+@pytest.mark.parametrize("proposals", [3, 14])
+def test_a_batch_of_seeds_and_its_report(proposals):
     for case in cases(60):
+        case = replace(case, budget=case.budget | {"proposals": proposals})
         agent = Scripted(case)
         results = run(case, Table(case), agent, seeds=3)
         each = [replace(case, script=case.script[k:] + case.script[:k]) for k in range(3)]

@@ -84,7 +84,7 @@ def test_no_worker_outlives_its_parent():
         except psutil.NoSuchProcess:
             return True
 
-    assert len(family) == 4
+    assert len(family) >= 4  # From Python 3.14, multiprocessing may add a process of its own.
     wait_until(lambda: all(map(gone, family)))
 
 

@@ -38,6 +38,7 @@ def test_a_perfect_score_on_few_rows_is_not_certain():
 
 
 @pytest.mark.parametrize("sigmoid", [False, True])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # Older releases have no other name.
 def test_the_baseline_is_scikit_learns_logistic_regression(sigmoid):
     rng = np.random.default_rng(0)
     x = rng.random((200, 30)) * (rng.random((200, 30)) < 0.3)
@@ -77,7 +78,7 @@ def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, capl
     labels = model.predict(np.array(examples.texts)[examples.parts == TEST].tolist())
     given = np.array([np.isin(model.classes, each) for each in labels])
     precision, recall, _, count = metrics.precision_recall_fscore_support(
-        truth, given, zero_division=np.nan
+        truth, given, zero_division=np.nan, average=None
     )
     found = np.array([report[key] for key in ("precision", "recall", "count")], float)
     np.testing.assert_allclose(found, [precision, recall, count])
