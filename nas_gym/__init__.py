@@ -28,7 +28,7 @@ __all__ = [
     "register",
     "to_torch",
 ]
-ENV_IDS = (*ENVIRONMENTS, "LearnToSearch-v0")
+ENV_IDS = (*ENVIRONMENTS, "LearnToSearch-v0", "LearnToSearch-v1")
 
 
 def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) -> None:
@@ -58,3 +58,10 @@ gymnasium.register(
     entry_point="nas_gym.meta.env:LearnToSearchEnv",
     vector_entry_point="nas_gym.meta.env:LearnToSearchVectorEnv",
 )
+gymnasium.register(
+    "LearnToSearch-v1",
+    entry_point="nas_gym.meta.any_space:AnySpaceEnv",
+    vector_entry_point="nas_gym.meta.any_space:AnySpaceVectorEnv",
+)
+# Both stay in use, and Gymnasium would call v0 out of date if it saw a higher version.
+gymnasium.spec("LearnToSearch-v1").version = None

@@ -36,7 +36,8 @@ class NASEnv(View, gymnasium.Env[Any, Any]):
         self.metadata = dict(self.metadata)  # Gymnasium's vector environments write into it.
         self.observation_space, self.action_space = self._open(episodes)
         self._shape = self.action_space.shape or ()
-        self._actions = np.zeros((1, *self._shape), np.int64)
+        self._continuous = episodes.reduction.continuous
+        self._actions = np.zeros((1, *self._shape), float if self._continuous else np.int64)
         self._needs_reset = True
         self._idle = _first_rows(episodes.rewards.info)  # The outcome of a step that ends nothing.
         self._copied = [key for key, value in self._idle.items() if isinstance(value, np.ndarray)]
@@ -57,7 +58,7 @@ class NASEnv(View, gymnasium.Env[Any, Any]):
         evaluator = episodes.evaluator
         if self._needs_reset and not evaluator.stopped:
             raise gymnasium.error.ResetNeeded("no episode is under way: call reset() before step()")
-        self._actions[0] = as_actions(action, self._shape)
+        self._actions[0] = as_actions(action, self._shape, self._continuous)
         ended = episodes.step(self._actions, evaluator.active) > 0
         self._needs_reset = ended and not self._shape  # A bandit has no state to reset.
         observation, reward = each(episodes.observe(), _first_row), episodes.rewards.reward.item()

@@ -1,4 +1,4 @@
-"""The four reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
+"""The reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from nas_gym._core import checks, names
-from nas_gym.kernels.jit import Array, hot_kernel, inner
+from nas_gym.errors import ArgumentError
+from nas_gym.kernels.jit import Array, hot_kernel, inner, integers
 from nas_gym.space import Space
 
 MAX_HORIZON = 4096
@@ -47,6 +48,7 @@ class Reduction(ABC):
 
     settings: dict[str, Any]
     checks_actions: ClassVar[bool] = False  # Whether `step` itself refuses with BAD_ACTION.
+    continuous: ClassVar[bool] = False  # Whether an action is a float for each choice.
 
     def __init__(self, space: Space, rows: int, *, features: int, actions: int, steps: int) -> None:
         checks.integer("num_envs", rows, 1, MAX_STATE // features)
@@ -135,6 +137,22 @@ def _bandit_step(actions: Array, rows: Array, sizes: Array, state: State) -> int
             for c in range(len(sizes)):
                 choices[row, c] = actions[row, c]
     return ended
+
+
+class Box(Bandit):
+    """One action makes every choice, with a number from -1 to 1 for each.
+
+    That range is cut into an equal part for each value. A number outside it counts as its end.
+    """
+
+    continuous = True
+
+    def step(self, actions: Array, rows: Array) -> int:
+        if np.isnan(actions[rows]).any():
+            raise ArgumentError("action must be numbers from -1 to 1, and not NaN")
+        sizes = self.space.sizes
+        places = (np.nan_to_num(actions).clip(-1, 1) + 1) / 2 * sizes
+        return super().step(integers(np.minimum(places, sizes - 1)), rows)
 
 
 class Editor(Reduction):
@@ -323,6 +341,7 @@ REDUCTIONS: dict[str, type[Reduction]] = {
     "editor": Editor,
     "tree": Tree,
     "sequence": Sequence,
+    "box": Box,
 }
 
 

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from nas_gym._core.view import View
+from nas_gym._core.view import BaseEnv
 from nas_gym.errors import ArgumentError, MissingExtraError
 from nas_gym.search.search import Search
 from nas_gym.wrappers import AnyVector, find_search, wrap_search
@@ -15,10 +15,12 @@ try:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+    from nas_gym.meta.sb3_policy import CandidatePolicy
 except ModuleNotFoundError as error:
     raise MissingExtraError("nas_gym.sb3", extra="sb3") from error
 
-__all__ = ["SearchVecEnv", "StopOnSearchEnd", "make_search_vec_env"]
+__all__ = ["CandidatePolicy", "SearchVecEnv", "StopOnSearchEnd", "make_search_vec_env"]
 
 
 class StopOnSearchEnd(BaseCallback):
@@ -36,7 +38,7 @@ class SearchVecEnv(VecEnv):
 
     def __init__(self, envs: AnyVector) -> None:
         base: Any = getattr(envs, "unwrapped", None)
-        if not isinstance(envs, VectorEnv) or not isinstance(base, View):
+        if not isinstance(envs, VectorEnv) or not isinstance(base, BaseEnv):
             raise ArgumentError(f"envs must be a native nas-gym vector environment, not {envs}")
         if envs.metadata["autoreset_mode"] is not AutoresetMode.SAME_STEP:
             raise ArgumentError("Stable-Baselines3 needs the default autoreset_mode, SameStep")

@@ -32,7 +32,7 @@ class Space(Choices):
             return
         hash_encodings(np.maximum(self._merged(choices), 0), rows, keys)
         if self._allowed is not None:
-            answers = self._answers
+            answers = self._verdicts
             if len(answers) > _REMEMBERED:
                 answers.clear()
             for row in np.flatnonzero(rows):
@@ -41,7 +41,7 @@ class Space(Choices):
                 keys[row] = key if answers[key] else INVALID
 
     @cached_property
-    def _answers(self) -> dict[int, bool]:
+    def _verdicts(self) -> dict[int, bool]:
         return {}
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
@@ -59,6 +59,19 @@ class Space(Choices):
         keys = np.zeros(len(choices), np.int64)
         self.identify(choices, np.ones(len(choices), np.bool_), keys)
         return keys
+
+    def answers(self, choices: Array) -> tuple[Array, Array]:
+        """Return the canonical architecture that answers each proposal, and its key.
+
+        The row of an invalid proposal means nothing.
+        """
+        choices = choices.copy()
+        if self.snaps:
+            self.snap(choices, np.ones(len(choices), np.bool_))
+        keys = self.keys(choices)
+        valid = keys != INVALID
+        choices[valid] = self.canonical(choices[valid])
+        return choices, keys
 
     def snap(self, choices: Array, rows: Array) -> None:
         """Overwrite the flagged rows with the architectures that answer them, if `snaps` is set."""

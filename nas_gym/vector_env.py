@@ -1,6 +1,5 @@
 """Many episodes in step, as a native Gymnasium vector environment."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +8,14 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from nas_gym._core import checks
+from nas_gym._core import checks, vectors
 from nas_gym._core.episodes import Episodes
 from nas_gym._core.setup import AnyTask, set_up
 from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
-from nas_gym.kernels.jit import Array, integers
+from nas_gym.kernels.jit import Array, floats, integers
 from nas_gym.reductions import Reduction
 
 MAX_ENVS = 100_000
-_MODES = {mode.value: mode for mode in AutoresetMode}
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
@@ -53,7 +51,7 @@ class NASVectorEnv(View, VectorEnv):
     def _configure(self, count: int, render_mode: str | None, mode: object, copy: bool) -> None:
         self.num_envs = checks.integer("num_envs", count, 1, MAX_ENVS)
         self.render_mode, self._copy = checked_render_mode(render_mode), checks.flag("copy", copy)
-        mode = _MODES[checks.one_of("autoreset_mode", getattr(mode, "value", mode), _MODES)]
+        mode = vectors.checked_mode(mode)
         self.metadata = {**self.metadata, "autoreset_mode": mode}
         self.autoreset_mode, self._same_step = mode, mode is AutoresetMode.SAME_STEP
 
@@ -86,12 +84,8 @@ class NASVectorEnv(View, VectorEnv):
         An integer seed s gives environment i the seed s + i. In a list, None leaves a stream alone.
         """
         episodes = self.episodes
-        rows = (options or {}).get("reset_mask", episodes.every_row)
-        if not isinstance(rows, np.ndarray) or (rows.shape, rows.dtype) != ((self.num_envs,), bool):
-            checks.refuse("reset_mask", f"an array of {self.num_envs} booleans", rows)
-        if not episodes.seeds and not rows.all():
-            raise ResetNeeded("the first reset() must start every environment")
-        if seeds := self._seeds(seed, rows := np.ascontiguousarray(rows)):
+        rows = vectors.rows_to_reset(options, self.num_envs, bool(episodes.seeds))
+        if seeds := vectors.seeds_of(seed, rows, bool(episodes.seeds)):
             self._seed(seeds)
             if 0 in seeds:
                 super().reset(seed=episodes.seeds[0])
@@ -103,30 +97,15 @@ class NASVectorEnv(View, VectorEnv):
             info |= {key: rows.copy() for key in info if key.startswith("_")}
         return self._observe(), info
 
-    def _seeds(self, seed: object, rows: Array) -> dict[int, int]:
-        """For the flagged rows that get a seed. Before the first episode, all do."""
-        fresh = not self.episodes.seeds
-        if isinstance(seed, Sequence | np.ndarray):
-            if len(seed) != self.num_envs:
-                checks.refuse("seed", f"an integer or {self.num_envs} integers", seed)
-            listed = [secrets.randbits(32) if fresh and s is None else s for s in seed]
-        elif seed is None and not fresh:
-            return {}
-        else:
-            first = secrets.randbits(32) if seed is None else seed
-            first = checks.integer("seed", first, 0, checks.MAX_SEED)
-            listed = list(range(first, first + self.num_envs))
-        return {
-            row: listed[row] for row in np.flatnonzero(rows).tolist() if listed[row] is not None
-        }
-
     def step(self, actions: Array) -> Step:
         episodes = self.episodes
         evaluator = episodes.evaluator
         if actions is not self._checked:  # A fast agent refills one array.
             if not episodes.seeds:
                 raise ResetNeeded("no episode is under way: call reset() before step()")
-            actions = self._checked = integers(as_actions(actions, self._shape))
+            continuous = episodes.reduction.continuous
+            actions = as_actions(actions, self._shape, continuous)
+            actions = self._checked = floats(actions) if continuous else integers(actions)
         if not self._same_step:
             return self._step_and_wait(actions)
         ended = episodes.step(actions, evaluator.active)
@@ -145,8 +124,7 @@ class NASVectorEnv(View, VectorEnv):
                 if rules.actions:
                     info["action_mask"] = rules.mask.copy()
             info["final_info"] = info.copy()
-            seen = episodes.observe()
-            info["final_obs"] = _by_row(seen) if type(seen) is dict else seen.copy()
+            info["final_obs"] = vectors.final_observations(episodes.observe())
             over = terminated | truncated if evaluator.any_stopped or self._copy else terminated
             info["_final_info"] = info["_final_obs"] = over
         if ended:
@@ -192,9 +170,3 @@ class NASVectorEnv(View, VectorEnv):
 
     def render(self) -> Any:
         return None if self.render_mode is None else tuple(map(self._frame, range(self.num_envs)))
-
-
-def _by_row(arrays: dict[str, Array]) -> Array:
-    """A dictionary for each row, as Gymnasium lists final observations."""
-    rows = zip(*(array.copy() for array in arrays.values()), strict=True)
-    return np.array([dict(zip(arrays, row, strict=True)) for row in rows])

@@ -16,7 +16,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from nas_gym._core import checks
 from nas_gym._core.episodes import WHOLE_SEARCHES
-from nas_gym._core.view import View
+from nas_gym._core.view import BaseEnv, View
 from nas_gym.errors import ArgumentError
 from nas_gym.search.ledger import STOP_REASONS
 from nas_gym.search.record import Record
@@ -60,13 +60,13 @@ class _Searching:
 
     def _join(self, shared: bool = False) -> None:
         base = self.env.unwrapped
+        if isinstance(base, BaseEnv) and base.whole_searches:
+            raise ArgumentError(WHOLE_SEARCHES)
         if not isinstance(base, View):
             raise ArgumentError(
                 f"env must be a nas-gym environment, single or native vector, not {base}; in sync "
                 "or async mode, give the search wrappers to make_vec as wrappers=[...]"
             )
-        if base.episodes.whole_searches:
-            raise ArgumentError(WHOLE_SEARCHES)
         self._episodes = base.episodes
         found = find_search(self.env)
         self.search: Search = found or Search(base.episodes.bare, base.episodes.protocol, shared)

@@ -30,7 +30,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
-REDUCTIONS = ("bandit", "editor", "tree", "sequence")
+REDUCTIONS = ("bandit", "editor", "tree", "sequence", "box")
 TASK_IDS = [env_id for env_id in nas_gym.ENV_IDS if "task" in gym.spec(env_id).kwargs]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -134,6 +134,7 @@ def arguments(data, benchmarks, common):
         return made_once(common / name, lambda out: samples.write_csv(out, rows))
 
     by_task = {
+        "nas_gym.tasks.generated:GeneratedTask": lambda: {"dataset": 7},
         "count": lambda: {"n": 5},
         "nb101": lambda: {"data": data},
         "graph": lambda: {"dataset": "proteins"},

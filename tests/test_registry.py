@@ -50,7 +50,7 @@ def test_info_has_the_same_keys_and_types_throughout(each_env):
     infos = [entry[-1] for entry in play(gym.make(env_id, **arguments), 0, 30)]
     keys = {"evaluated", "valid", "score", "cost", "choices"}
     assert set(infos[0]) == keys | (
-        set() if arguments["reduction"] == "bandit" else {"action_mask"}
+        set() if arguments["reduction"] in ("bandit", "box") else {"action_mask"}
     )
     kinds = {tuple((k, type(v), np.asarray(v).dtype) for k, v in info.items()) for info in infos}
     assert len(kinds) == 1

@@ -35,8 +35,9 @@ def quiet(algorithm, envs):
 
 
 def train_all(envs):
+    refused = {"Box": ("DQN", "MaskablePPO"), "MultiDiscrete": ("DQN",), "Discrete": ()}
     for algorithm in ALGORITHMS:
-        if algorithm != "DQN" or isinstance(envs.action_space, gym.spaces.Discrete):
+        if algorithm not in refused[type(envs.action_space).__name__]:
             model = quiet(algorithm, envs)
             before = model.policy.parameters_to_vector()
             after = model.learn(32).policy.parameters_to_vector()

@@ -16,15 +16,13 @@ from nas_gym.kernels.streams import seed_streams
 from nas_gym.reductions import BAD_ACTION, reduction_name
 
 WHOLE_SEARCHES = (
-    "an episode of this environment is a whole search, with no cache or record: train on it with "
-    "nas-gym train, and search or compare on the environment that it wraps"
+    "an episode of this environment is a whole search, with no cache or record: train a policy "
+    "in it, and search or compare with that as nas_agents.PolicyAgent"
 )
 
 
 class Episodes:
     """After `step`, `rewards` describes the episodes that it ended, and has 0 elsewhere."""
-
-    whole_searches = False  # Whether an episode is a search of its own, and not one proposal.
 
     def __init__(self, rows: int, setup: Setup) -> None:
         self.setup, self.task = setup, setup.task

@@ -19,6 +19,7 @@ class Problem:
     max_steps: int = 1
     preset: str = "default"  # The named settings that the task suggests.
     source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
+    queries: int | None = None  # About how many the budget allows, if there is one.
     shaped: bool = False  # Whether the user's wrappers stand between the search and the agent.
 
     @property

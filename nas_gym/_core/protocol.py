@@ -26,6 +26,12 @@ def task_protocol(task: Task) -> dict[str, Any]:
     return protocol
 
 
+def source_of(task: Task) -> dict[str, Any]:
+    """Return what tells whether an agent was trained on this task."""
+    protocol = task_protocol(task)
+    return {key: protocol.get(key) for key in ("task", "dataset", "checksum")}
+
+
 def task_keys(task: Task) -> list[str]:
     """Return the keys that tell one benchmark from another."""
     return [key for key in task_protocol(task) if key not in task.search_settings]

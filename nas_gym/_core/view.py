@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym._core import checks
 from nas_gym._core.episodes import Episodes
 from nas_gym._core.problem import Problem
+from nas_gym._core.protocol import source_of
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.search.task_info import task_info
@@ -17,39 +18,12 @@ from nas_gym.search.task_info import task_info
 RENDER_MODES = ["ansi", "rgb_array"]
 
 
-class View:
-    """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""
+class BaseEnv:
+    """The base of every nas-gym environment, single or vector."""
 
-    render_mode: str | None
+    whole_searches = False  # Whether an episode is a search of its own, and not one proposal.
     action_space: spaces.Space[Any]
     _spec: EnvSpec | None = None
-
-    def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        """Returns the observation and action spaces of one row."""
-        self.episodes, rules, task = episodes, episodes.reduction, episodes.task
-        self.search_space, self.task_name = task.space, task.name
-        self.reduction: str = episodes.protocol["reduction"]
-        self.max_steps: int = rules.max_steps
-        self.problem = Problem(
-            space=task.space,
-            goal=episodes.setup.goal,
-            reduction=self.reduction if rules.actions else "bandit",
-            max_steps=self.max_steps,
-            preset=task.preset,
-            source={key: episodes.protocol.get(key) for key in ("task", "dataset", "checksum")},
-        )
-        boxes = each(episodes.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32))
-        observations = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
-        if rules.actions:
-            return observations, spaces.Discrete(rules.actions)
-        return observations, spaces.MultiDiscrete(task.space.sizes)
-
-    def _seed(self, seeds: dict[int, int]) -> None:
-        """The first seed also seeds the action space, unless that has been seeded or used."""
-        first = not self.episodes.seeds
-        self.episodes.seed(seeds)
-        if first and self.action_space._np_random is None:
-            self.action_space.seed(self.episodes.seeds[0])
 
     @property
     def spec(self) -> EnvSpec | None:
@@ -60,6 +34,45 @@ class View:
         if spec is not None:  # A spec must survive JSON, which has no paths or NumPy scalars.
             spec.kwargs = checks.plain_throughout(spec.kwargs)
         self._spec = spec
+
+    def _seed_actions(self, seed: int) -> None:
+        """The first seed also seeds the action space, unless that has been seeded or used."""
+        if getattr(self.action_space, "_np_random", None) is None:
+            self.action_space.seed(seed)
+
+
+class View(BaseEnv):
+    """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""
+
+    render_mode: str | None
+
+    def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        """Returns the observation and action spaces of one row."""
+        self.episodes, rules, task = episodes, episodes.reduction, episodes.task
+        self.search_space, self.task_name = task.space, task.name
+        self.reduction: str = episodes.protocol["reduction"]
+        self.max_steps: int = rules.max_steps
+        self.problem = Problem(
+            space=task.space,
+            goal=episodes.setup.goal,
+            reduction=self.reduction if rules.actions else "box" if rules.continuous else "bandit",
+            max_steps=self.max_steps,
+            preset=task.preset,
+            source=source_of(task),
+        )
+        boxes = each(episodes.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32))
+        observations = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+        if rules.actions:
+            return observations, spaces.Discrete(rules.actions)
+        if rules.continuous:
+            return observations, spaces.Box(-1, 1, task.space.sizes.shape, np.float32)
+        return observations, spaces.MultiDiscrete(task.space.sizes)
+
+    def _seed(self, seeds: dict[int, int]) -> None:
+        first = not self.episodes.seeds
+        self.episodes.seed(seeds)
+        if first:
+            self._seed_actions(self.episodes.seeds[0])
 
     def _masks(self) -> Array:
         mask: Array = self.episodes.reduction.mask
@@ -85,12 +98,13 @@ def each(observation: Any, function: Callable[[Array], Any]) -> Any:
     return function(observation)
 
 
-def as_actions(action: Any, shape: tuple[int, ...]) -> Array:
+def as_actions(action: Any, shape: tuple[int, ...], continuous: bool = False) -> Array:
     try:
         array = np.asarray(action)
     except ValueError:
         array = np.array(None)  # Ragged lists are refused below.
-    if array.shape != shape or array.dtype.kind not in "iu":
-        wanted = f"integers of shape {shape}" if shape else "one integer"
+    if array.shape != shape or array.dtype.kind not in ("iuf" if continuous else "iu"):
+        kind = "numbers" if continuous else "integers"
+        wanted = f"{kind} of shape {shape}" if shape else "one integer"
         raise ArgumentError(f"action must be {wanted}, not {array.dtype} of shape {array.shape}")
     return array

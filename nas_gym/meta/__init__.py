@@ -1,1 +1,1 @@
-"""LearnToSearch-v0, in which an episode is a whole search on one of several data sets."""
+"""The LearnToSearch environments, in which an episode is a whole search."""

@@ -19,12 +19,15 @@ MAX_QUERIES = 1000
 class _OverDatasets:
     """Agents may also read `datasets`, the names to draw from, and `queries`."""
 
+    whole_searches = True
+
     def _searches_of(
         self, rows: int, env: str, env_kwargs: Any, datasets: Any, queries: int
     ) -> Searches:
         self.queries = checks.integer("queries", queries, 1, MAX_QUERIES)
         self.searches = Searches(rows, stack_of(env, env_kwargs, datasets), self.queries)
         self.datasets = tuple(self.searches.stack.parts)
+        self.sources = self.searches.stack.sources
         return self.searches
 
     def _wanted(self, options: Mapping[str, Any] | None) -> int | None:

@@ -1,11 +1,12 @@
 """From an environment's id to the tasks of its data sets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 
 from nas_gym._core import checks
+from nas_gym._core.names import load
 from nas_gym._core.setup import set_up
 from nas_gym.errors import ArgumentError
 from nas_gym.meta.stack import StackedTask, same_choices
@@ -16,7 +17,10 @@ _REFUSED = ("dataset", "reduction", "reward", "limit", "objectives", "observatio
 
 
 def _arguments(env: object, env_kwargs: object) -> dict[str, Any]:
-    spec = gymnasium.registry.get(checks.text("env", env).removeprefix("nas_gym:"))
+    module, _, name = checks.text("env", env).rpartition(":")
+    if module:
+        load("task", f"{module}:")
+    spec = gymnasium.registry.get(name)
     if spec is None or "task" not in spec.kwargs:
         checks.refuse("env", "the id of a lookup environment, such as 'LCBench-v0'", env)
     if not isinstance(given := {} if env_kwargs is None else env_kwargs, Mapping):
@@ -27,16 +31,47 @@ def _arguments(env: object, env_kwargs: object) -> dict[str, Any]:
     return {**spec.kwargs, **given, "reduction": "bandit"}
 
 
-def datasets_of(env: str, env_kwargs: Mapping[str, Any] | None = None) -> tuple[str, ...]:
-    """The names of all the data sets that the environment has with these arguments."""
-    arguments = _arguments(env, env_kwargs)
+def _family(arguments: Mapping[str, Any]) -> tuple[str, ...]:
     task = arguments["task"]
     family = getattr(find_task(task) if isinstance(task, str) else task, "datasets", None)
-    if not (names := tuple(family(arguments)) if family else ()):
+    return tuple(family(arguments)) if family else ()
+
+
+def datasets_of(env: str, env_kwargs: Mapping[str, Any] | None = None) -> tuple[str, ...]:
+    """Return the names of all the data sets that the environment has with these arguments."""
+    if not (names := _family(_arguments(env, env_kwargs))):
         raise ArgumentError(
             f"{env} has no data sets to learn from. For a table, set dataset_column"
         )
     return names
+
+
+def _built(env: str, arguments: Mapping[str, Any]) -> LookupTask:
+    task = set_up(**arguments).task
+    if not isinstance(task, LookupTask):
+        raise ArgumentError(f"{env} trains its networks: learning to search needs a table")
+    return task
+
+
+def is_endless(env: str, given: Mapping[str, Any]) -> bool:
+    """Say whether this stands for every generated task."""
+    return env.removeprefix("nas_gym:") == "Generated-v0" and not given
+
+
+def tasks_of(env: str, given: Mapping[str, Any]) -> list[LookupTask]:
+    """Return the task, or with no `dataset`, each of its family. "A,B" names several."""
+    arguments = _arguments(env, {key: value for key, value in given.items() if key != "dataset"})
+    named = given.get("dataset", arguments.get("dataset"))
+    datasets = listed_datasets(named, lambda: _family(arguments))
+    return [_built(env, arguments | each) for each in [{"dataset": k} for k in datasets] or [{}]]
+
+
+def listed_datasets(named: Any, family: Callable[[], Sequence[str]]) -> Sequence[Any]:
+    """Return the data sets that a value of `dataset` stands for."""
+    if named is None:
+        return family()
+    several = isinstance(named, str) and "," in named and named not in family()
+    return [name.strip() for name in named.split(",")] if several else [named]
 
 
 def stack_of(
@@ -57,9 +92,7 @@ def stack_of(
 
     parts: dict[str, LookupTask] = {}
     for name in names:
-        task = set_up(**arguments | {"dataset": name}).task
-        if not isinstance(task, LookupTask):
-            raise ArgumentError(f"{env} trains its networks: learning to search needs a table")
+        task = _built(env, arguments | {"dataset": name})
         if datasets is not None or same_choices(task, parts.get(names[0], task)):
             parts[name] = task
     return StackedTask(parts)

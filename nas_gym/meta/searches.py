@@ -11,7 +11,7 @@ from nas_gym._core.setup import set_up
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.meta.stack import StackedTask
-from nas_gym.reductions import BAD_ACTION, Bandit, Reduction, State
+from nas_gym.reductions import BAD_ACTION, Bandit, Reduction
 from nas_gym.space import Space
 
 # A trial's columns in the observation. Its choices follow.
@@ -27,110 +27,128 @@ class WholeSearch(Bandit):
         self.settings = {"queries": queries}
 
 
-class Progress(NamedTuple):
-    """An entry for each row. Scores are signed so that higher is better."""
+class TrialsSeen:
+    """The observations of a batch of searches: a row for each trial so far, flattened."""
 
-    proposed: Array  # The last choices, then the row's data set.
-    scores: Array  # Of each trial so far.
-    seen: Array  # The lowest and the highest of them.
-    earned: Array  # The sum of the rewards so far.
+    def __init__(self, rows: int, sizes: Array, queries: int, out: Array | None = None) -> None:
+        width = queries * (CHOICES + len(sizes))
+        self.observation = np.zeros((rows, width), np.float32) if out is None else out
+        self.steps = np.zeros(rows, np.int64)
+        self._scales = 1 / np.maximum(sizes - 1, 1)
+        self._seen = _Seen(
+            self.observation, self.steps, np.zeros((rows, queries)), np.zeros((rows, 2))
+        )
+        self.begin(np.ones(rows, np.bool_))
+
+    def begin(self, rows: Array) -> None:
+        _begin(rows, self._seen)
+
+    def add(self, rows: Array, choices: Array, valid: Array, gains: Array) -> None:
+        """Enter a trial in the flagged rows. A gain is a score for which higher is better."""
+        _add(rows, choices, valid, gains, self._scales, self._seen)
+
+
+class _Seen(NamedTuple):
+    observation: Array
+    steps: Array
+    gains: Array  # Of each trial so far.
+    ends: Array  # The lowest and the highest of them.
 
 
 class Searches(Episodes):
     """After `step`, `rewards` describes the trial that it made, whether or not a search ended."""
 
-    whole_searches = True
-
     def __init__(self, rows: int, stack: StackedTask, queries: int) -> None:
-        super().__init__(
-            rows, set_up(next(iter(stack.parts.values())), WholeSearch, queries=queries)
-        )
-        self.stack, self.protocol = stack, {"task": self.task.name, "reduction": "whole search"}
+        first = next(iter(stack.parts.values()))
+        super().__init__(rows, set_up(first, WholeSearch, queries=queries))
+        self.stack = stack
+        self.protocol = {"task": self.task.name, "reduction": "whole search"}
         self.evaluator = self.bare = TaskEvaluator(stack, rows, self.setup.goal)
         self.rewards = Rewards(stack, self.setup.goal, "raw", self.bare.out)
-        self._sign = -1.0 if stack.minimise else 1.0
-        self._progress = Progress(
-            proposed=np.zeros((rows, len(stack.space.sizes)), np.int64),
-            scores=np.zeros((rows, queries)),
-            seen=np.zeros((rows, 2)),
-            earned=np.zeros(rows),
-        )
-        self._steps = 1 / np.maximum(self.task.space.sizes - 1, 1)
+        self._seen = TrialsSeen(rows, first.space.sizes, queries, self.reduction.observation)
+        # Each row's last choices, and then its data set.
+        self._proposed = np.zeros((rows, len(stack.space.sizes)), np.int64)
+        self._earned = np.zeros(rows)
 
     def reset(self, rows: Array) -> None:
-        count = len(self.stack.parts)
-        _begin(rows, count, self._starts, self.reduction._state, self._progress)
+        _draw_datasets(rows, len(self.stack.parts), self._starts, self._proposed, self._earned)
+        self.reduction.reset(rows, self._starts)
+        self._seen.begin(rows)
 
     def move(self, rows: Array, dataset: int) -> None:
         """Put searches that have just begun on that data set, in place of the ones they drew."""
-        self._progress.proposed[rows, -1] = dataset
+        self._proposed[rows, -1] = dataset
 
     def step(self, actions: Array, rows: Array) -> int:
-        reduction, proposed = self.reduction, self._progress.proposed
+        reduction, proposed = self.reduction, self._proposed
         if reduction.step(actions, rows) == BAD_ACTION:
             self._check(actions, rows)
         proposed[:, :-1] = reduction.choices
         self.bare.evaluate(proposed, rows)
+        reduction.choices[:] = proposed[:, :-1]  # What answered the proposals.
         self.rewards.apply()
-        result = self.rewards.valid, self.bare.out.score, self.rewards.reward
-        scale = self._sign, self.stack.ranges, self._steps
-        return _advance(*result, *scale, reduction._state, self._progress)
+        valid, gains = self.rewards.valid, self.setup.goal.sign * self.bare.out.score
+        self._seen.add(rows, reduction.choices, valid, gains)
+        _pay(valid, gains, proposed, self.stack.ranges, self._earned, self.rewards.reward)
+        reduction.done &= self._seen.steps == reduction.max_steps
+        return int(np.count_nonzero(reduction.done))
 
 
 @kernel
-def _begin(rows: Array, datasets: int, streams: Array, state: State, progress: Progress) -> None:
+def _draw_datasets(rows: Array, count: int, streams: Array, proposed: Array, earned: Array) -> None:
     for row in range(len(rows)):
         if rows[row]:
-            progress.proposed[row, -1] = below(streams, row, datasets)
-            progress.seen[row, 0], progress.seen[row, 1] = np.inf, -np.inf
-            progress.earned[row] = state.steps[row] = 0
-            for c in range(state.choices.shape[1]):
-                state.choices[row, c] = 0
-            for k in range(state.observation.shape[1]):
-                state.observation[row, k] = 0
+            proposed[row, -1] = below(streams, row, count)
+            earned[row] = 0
 
 
 @kernel
-def _advance(
-    valid: Array,
-    score: Array,
-    reward: Array,
-    sign: float,
-    ranges: Array,
-    steps: Array,
-    state: State,
-    progress: Progress,
-) -> int:
-    """Enter the trials of the rows that are `done`, and leave done those whose search has ended."""
-    ended, width = 0, CHOICES + len(steps)
-    observation, (proposed, scores, seen, earned) = state.observation, progress
-    for row in range(len(valid)):
-        reward[row] = 0
-        if not state.done[row]:
+def _begin(rows: Array, seen: _Seen) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            seen.steps[row] = 0
+            seen.ends[row, 0] = np.inf
+            seen.ends[row, 1] = -np.inf
+            for k in range(seen.observation.shape[1]):
+                seen.observation[row, k] = 0
+
+
+@kernel
+def _add(
+    rows: Array, choices: Array, valid: Array, gain: Array, scales: Array, seen: _Seen
+) -> None:
+    observation, steps, gains, ends = seen
+    width = CHOICES + len(scales)
+    for row in range(len(rows)):
+        if not rows[row]:
             continue
-        trial = state.steps[row]
+        trial = steps[row]
+        steps[row] += 1
         observation[row, trial * width + MADE] = 1
-        for c in range(len(steps)):
-            state.choices[row, c] = proposed[row, c]  # What answered the proposal.
-            observation[row, trial * width + CHOICES + c] = proposed[row, c] * steps[c]
+        for c in range(len(scales)):
+            observation[row, trial * width + CHOICES + c] = choices[row, c] * scales[c]
         if valid[row]:
             observation[row, trial * width + VALID] = 1
-            value = scores[row, trial] = sign * score[row]
-            inside = seen[row, 0] <= value <= seen[row, 1]
-            low = seen[row, 0] = min(seen[row, 0], value)
-            high = seen[row, 1] = max(seen[row, 1], value)
+            gains[row, trial] = gain[row]
+            inside = ends[row, 0] <= gain[row] <= ends[row, 1]
+            low = ends[row, 0] = min(ends[row, 0], gain[row])
+            high = ends[row, 1] = max(ends[row, 1], gain[row])
             for each in range(trial if inside else 0, trial + 1):
                 if observation[row, each * width + VALID]:
-                    standing = (scores[row, each] - low) / (high - low) if high > low else 1.0
+                    standing = (gains[row, each] - low) / (high - low) if high > low else 1.0
                     observation[row, each * width + STANDING] = standing
 
-            # The data set's own range is used here, and nowhere else.
+
+@kernel
+def _pay(
+    valid: Array, gains: Array, proposed: Array, ranges: Array, earned: Array, reward: Array
+) -> None:
+    """The data set's own range is used here, and nowhere else."""
+    for row in range(len(valid)):
+        reward[row] = 0
+        if valid[row]:
             worst, best = ranges[proposed[row, -1], 0], ranges[proposed[row, -1], 1]
-            normalised = (value - worst) / (best - worst) if best > worst else 1.0
-            normalised = min(normalised, 1.0)  # A lucky run may beat the best mean.
-            reward[row] = max(normalised - earned[row], 0.0)
+            normalised = (gains[row] - worst) / (best - worst) if best > worst else 1.0
+            # A lucky run may beat the best mean.
+            reward[row] = max(min(normalised, 1.0) - earned[row], 0.0)
             earned[row] += reward[row]
-        state.steps[row] += 1
-        state.done[row] = state.steps[row] == scores.shape[1]
-        ended += state.done[row]
-    return ended

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nas_gym._core.extended_space import ExtendedSpace
+from nas_gym._core.protocol import source_of
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.tables import gain_range, in_full
@@ -57,6 +58,7 @@ class StackedTask(LookupTask):
     space: StackedSpace
 
     def __init__(self, parts: Mapping[str, LookupTask]) -> None:
+        self.sources = list(map(source_of, parts.values()))
         self.parts = parts = {name: in_full(task) for name, task in parts.items()}
         (first_name, first), *_ = parts.items()
         listings = []

@@ -18,6 +18,7 @@ class _InFull(LookupTask):
         self._with_levels = space
         self.space = space.base
         self.minimise = task.minimise
+        self.optimum = task.optimum
         self.zero = task.zero
         self.tail = task.tail
 
@@ -28,6 +29,9 @@ class _InFull(LookupTask):
         own_keys = np.empty_like(keys)
         self._with_levels.identify(choices, keys != INVALID, own_keys)
         self._task.evaluate(choices, own_keys, streams, score, cost)
+
+    def mean_scores(self, choices: Array) -> Array:
+        return self._task.mean_scores(self._with_levels.in_full(choices))
 
     def listing(self) -> tuple[Array, Array] | None:
         listing = self._task.listing()

@@ -46,6 +46,10 @@ class CellSpace(Space):
         encodings: Array = self._arguments[0]["encodings"][self.keys(choices)].astype(np.int64)
         return encodings
 
+    def answers(self, choices: Array) -> tuple[Array, Array]:
+        keys = self.keys(choices)
+        return self._arguments[0]["encodings"].take(keys, 0), keys
+
     def features(self, choices: Array) -> list[Array]:
         return structure(self.canonical(choices))
 

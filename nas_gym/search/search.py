@@ -197,6 +197,12 @@ class Search(Evaluator):
         """Whether a budget, or the stuck counter, will end it."""
         return bool(np.isfinite(self._limits).any())
 
+    @property
+    def expected_queries(self) -> int | None:
+        """About how many queries the budget allows each search, unless it is only of time."""
+        limits = self._limits[: ledger.SECONDS] / [1, 1, max(self._evaluator.task.mean_cost, 1e-9)]
+        return math.ceil(limits.min()) if math.isfinite(limits.min()) else None
+
     def progress(self) -> float:
         """Return the share of the budget that is spent, averaged over the searches."""
         return self._ledger.progress()

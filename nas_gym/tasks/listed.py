@@ -96,6 +96,10 @@ class ListedSpace(Space):
         encodings: Array = self.encodings[self.keys(choices)].astype(np.int64)
         return encodings
 
+    def answers(self, choices: Array) -> tuple[Array, Array]:
+        keys = self.keys(choices)
+        return self.encodings.take(keys, 0), keys
+
     def snap(self, choices: Array, rows: Array) -> None:
         keys = np.empty(len(rows), np.int64)
         self.identify(choices, rows, keys)

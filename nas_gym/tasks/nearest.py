@@ -73,8 +73,9 @@ def _find_nearest(
                 for k in range(len(distances)):
                     gap = column[k] - place
                     distances[k] += min(gap * gap, np.float32(1))
-            nearest, least = 0, distances[0]
-            for k in range(len(distances)):
-                if distances[k] < least:
-                    nearest, least = k, distances[k]
-            keys[row] = nearest
+            # Distances are in the order of their bits, and a minimum of integers vectorises.
+            bits = distances.view(np.int32)
+            least = np.int64(bits[0]) << 32
+            for k in range(len(bits)):
+                least = min(least, np.int64(bits[k]) << 32 | k)
+            keys[row] = least & 0xFFFFFFFF

@@ -1,0 +1,192 @@
+"""Generated-v0, and LearnToSearch-v1."""
+
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+
+import samples
+from nas_gym import ArgumentError
+from nas_gym.meta import memory
+from nas_gym.meta.features import FEATURES, PREDICTION, SPENT, UNCERTAINTY
+from nas_gym.meta.shapes import Shapes, SpaceView
+from nas_gym.space import INVALID
+from nas_gym.tasks.generated import GeneratedTask
+
+V1 = "LearnToSearch-v1"
+GRID = [(a, b, c) for a in range(6) for b in "pqrs" for c in (8, 2, 4, 16, 1)]
+
+
+def table(path, score, **arguments):
+    rows = [(*row, score(k, *row)) for k, row in enumerate(GRID)]
+    samples.write_csv(path, [("a", "b", "c", "score"), *rows])
+    return ("NASTable-v0", {"data": str(path), **arguments})
+
+
+def smooth(k, a, b, c):
+    return 50 - (a - 2) ** 2 - "pqrs".index(b) - abs(c - 4) + k / 1000
+
+
+def play(env, seed, steps):
+    rng = np.random.default_rng(seed)
+    return [env.reset(seed=seed), *(env.step(rng.integers(8)) for _ in range(steps))]
+
+
+def test_generated_tasks_are_fixed_by_their_numbers_and_vary():
+    kinds = set()
+    for number in range(30):
+        task, again = GeneratedTask(number), GeneratedTask(number)
+        sizes = task.space.sizes
+        choices = np.random.default_rng(0).integers(sizes, size=(200, len(sizes)))
+        scores = task.mean_scores(choices)
+        np.testing.assert_array_equal(scores, again.mean_scores(choices))
+        np.testing.assert_array_equal(scores, task.mean_scores(task.space.canonical(choices)))
+        assert 0.35 < np.median(scores) < 0.65
+        assert scores.max() <= task.optimum
+        kinds |= {type(values[0]) for values in task.space.values}
+        kinds |= {"conditions"} if (task.space.canonical(choices) < 0).any() else set()
+        kinds |= {"shared"} if task.space.values.count(task.space.values[0]) > 2 else set()
+    assert kinds == {str, int, float, "conditions", "shared"}
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_the_kernels_describe_a_generated_space_as_an_agent_sees_it(number):
+    envs = gym.make_vec(V1, 1)
+    envs._pool._spans[0, 1] = number + 1
+    for seed in range(200):  # Until it draws that task.
+        envs.reset(seed=seed)
+        task = GeneratedTask(number)
+        if envs._pool._landscapes.salts[0] == task._landscapes.salts[0]:
+            break
+    view, shapes = SpaceView(task.space), Shapes.empty(1, 16)
+    view.describe(slice(None), shapes)
+    for ours, theirs in zip(envs._offers.shapes[1:], shapes[1:], strict=True):
+        np.testing.assert_array_equal(ours[0, : view.length], theirs[0, : view.length])
+    choices = view.choices_of(envs._offers.candidates.points[0])
+    np.testing.assert_array_equal(envs.candidate_scores()[0], task.mean_scores(choices))
+
+
+@pytest.mark.parametrize("observation", ["features", "trials"])
+def test_one_batch_mixes_spaces_and_each_row_is_a_single_environment(observation, data, tmp_path):
+    tasks = [
+        "Generated-v0",
+        ("NB101Bandit-v0", {"data": data, "noise": "run"}),
+        ("NBGraph-v0", {"dataset": "cora"}),
+        table(tmp_path / "t.csv", smooth),
+    ]
+    arguments = {"tasks": tasks, "queries": 6, "candidates": 10, "observation": observation}
+    native = gym.make_vec(V1, 8, autoreset_mode="NextStep", **arguments)
+    singles = gym.make_vec(V1, 8, vectorization_mode="sync", **arguments)
+    assert data_equivalence(native.reset(seed=3), singles.reset(seed=3), exact=True)
+    assert len(set(native._offers.shapes.lengths)) > 3
+    for _ in range(15):
+        actions = native.action_space.sample()
+        step = native.step(actions)
+        assert data_equivalence(step, singles.step(actions), exact=True)
+        assert step[0] in native.observation_space
+    copy = pickle.loads(pickle.dumps(native))
+    assert data_equivalence(native.step(actions), copy.step(actions), exact=True)
+
+
+def test_candidates_are_valid_and_new_until_none_is_left(data, tmp_path):
+    env = gym.make(V1, tasks=[("NB101Bandit-v0", {"data": data})], queries=80).unwrapped
+    env.reset(seed=0)
+    space, tried = gym.make("NB101Bandit-v0", data=data).unwrapped.problem.space, set()
+    for _ in range(80):
+        keys = space.keys(SpaceView(space).choices_of(env._offers.candidates.points[0])).tolist()
+        assert len(set(keys) - tried - {INVALID}) == 48
+        tried.add(keys[5])
+        assert env.step(5)[-1] == {"valid": True}
+
+    env = gym.make(V1, tasks=[table(tmp_path / "t.csv", smooth)], queries=125).unwrapped
+    env.reset(seed=0)
+    scores, earned = [], 0
+    for _ in range(125):
+        scores.append(env.candidate_scores()[47])
+        earned += env.step(47)[1]
+    assert len(set(scores[:120])) == len(GRID) == 120
+    assert earned == pytest.approx(1)
+
+
+def test_only_the_order_of_the_queried_scores_shows(tmp_path):
+    env = gym.make(V1, tasks=[table(tmp_path / "a.csv", smooth)], observation="trials")
+    env.reset(seed=0)
+    queried = set()
+    for action in np.random.default_rng(0).integers(8, size=12):
+        queried.add(round(env.unwrapped.candidate_scores()[action], 3))
+        env.step(action)
+
+    def other(*row):
+        """Lower is better, on another scale, and what was not queried is changed."""
+        score = round(smooth(*row), 3)
+        return -(score**3) if score in queried else row[0] % 7
+
+    changed = table(tmp_path / "b.csv", other, minimise=True)
+    runs = (play(env, 0, 12), play(gym.make(V1, tasks=[changed], observation="trials"), 0, 12))
+    for one, two in zip(*runs, strict=True):
+        assert data_equivalence((one[0], one[-1]), (two[0], two[-1]), exact=True)
+
+
+def test_the_budget_shows_in_one_feature_alone():
+    short, long = (play(gym.make(V1, queries=n), 1, 20)[-1][0] for n in (20, 400))
+    assert (short[0, SPENT], long[0, SPENT]) == pytest.approx((1, 0.05))
+    assert len(FEATURES) - 1 == SPENT
+    np.testing.assert_array_equal(short[:, :SPENT], long[:, :SPENT])
+
+
+def test_good_and_random_policies_earn_far_apart():
+    def earned(policy):
+        envs = gym.make_vec(V1, 64)
+        observations, total = envs.reset(seed=0)[0], 0
+        for _ in range(50):
+            observations, rewards, *_ = envs.step(policy(observations))
+            total += rewards.mean()
+        return total
+
+    bound = earned(lambda x: (4 * x[..., PREDICTION] + 3 * x[..., UNCERTAINTY]).argmax(1))
+    assert earned(lambda x: x[..., PREDICTION].argmin(1)) + 0.3 < bound < 0.9
+
+
+def test_the_kept_inverse_and_ranks_hold_after_trials_are_forgotten():
+    envs = gym.make_vec(V1, 6, queries=200)
+    envs.reset(seed=0)
+    for _ in range(150):
+        envs.step(envs.action_space.sample())
+    models, remembered = envs._offers._models, envs._offers.memory
+    for row in range(6):
+        count, gains = models.dimensions[row], remembered.gains[row]
+        x = models.coordinates[row, :count].astype(float)
+        gaps = np.minimum((x[:, None] - x[:, :, None]) ** 2, 1)
+        similarity = (1 + np.tensordot(models.weights[row, :count], gaps, 1) / 2) ** -2
+        covariance = 1 + similarity + models.noise[row] * np.eye(memory.CAPACITY)
+        np.testing.assert_allclose(models.inverse[row] @ covariance, np.eye(64), atol=0.05)
+        ranks = (gains[:, None] > gains).sum(1) + ((gains[:, None] == gains).sum(1) - 1) / 2
+        np.testing.assert_array_equal(remembered.ranks[row], ranks)
+        np.testing.assert_array_equal(gains[remembered.order[row]], np.sort(gains)[::-1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"tasks": "Generated-v0"}, "a list of ids"),
+        ({"tasks": [3]}, "each of tasks"),
+        ({"tasks": [("NBGraph-v0", {"limit": "params<=1"})]}, "limit cannot be set"),
+        ({"candidates": 1}, "candidates must be"),
+        ({"queries": 0}, "queries must be"),
+        ({"observation": "graph"}, "observation must be"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(ArgumentError, match=message):
+        gym.make(V1, **arguments)
+
+
+def test_a_box_has_an_equal_part_for_each_value():
+    env = gym.make("CountSeq-v0", n=4, reduction="box")
+    env.reset(seed=0)
+    assert env.step([-1, -0.01, 0.01, 1])[-1]["choices"].tolist() == [0, 1, 2, 3]
+    assert env.step([-9, -0.51, 0.51, np.inf])[-1]["choices"].tolist() == [0, 0, 3, 3]
+    with pytest.raises(ArgumentError, match="NaN"):
+        env.step([0, 0, 0, np.nan])
