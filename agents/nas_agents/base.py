@@ -141,7 +141,13 @@ def problem_of(env: Any) -> Problem:
     found = getattr(getattr(env, "unwrapped", None), "problem", env)
     if not isinstance(found, Problem):
         checks.refuse("env", "a nas-gym environment", env)
-    return dataclasses.replace(found, shaped=True) if _has_users_wrapper(env) else found
+    if isinstance(env, Problem):
+        return env
+    from nas_gym.wrappers import find_search
+
+    search = find_search(env)
+    queries = search.expected_queries if search else None
+    return dataclasses.replace(found, queries=queries, shaped=_has_users_wrapper(env))
 
 
 def _has_users_wrapper(env: Any) -> bool:

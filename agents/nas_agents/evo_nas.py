@@ -20,6 +20,7 @@ from nas_agents.evolutionary.population import (
 )
 from nas_agents.neural.controller import Controller, controllers_that_fit
 from nas_agents.neural.learning import Baseline
+from nas_agents.neural.ordered import binned
 from nas_agents.pqt import ON_TEXT, QueueSettings, QueueTrainer
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.reinforce import PolicyGradientTrainer
@@ -62,7 +63,7 @@ class EvoNAS(ProposingAgent[HybridSettings]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: HybridSettings
     ) -> Proposer:
-        return _Hybrid(problem.space, seeds, settings)
+        return binned(problem.space, settings.bins, seeds, lambda s: _Hybrid(s, seeds, settings))
 
 
 class _Hybrid(Proposer):

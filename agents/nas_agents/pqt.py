@@ -12,10 +12,12 @@ import numpy as np
 
 from nas_agents.base import Problem, problem_of
 from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
+from nas_agents.neural.ordered import BINS, binned, rounded, shortness
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers
 from nas_gym.kernels.streams import below, seed_streams
+from nas_gym.space import Space
 
 ON_TEXT = {"learning_rate": 1e-4, "entropy": 0.1, "top": 5}  # Evo-NAS paper, Figure 4.
 
@@ -40,14 +42,28 @@ class PQT(ProposingAgent[QueueSettings]):
     name = "pqt"
     Settings = QueueSettings
     keeps_arrays = False
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}, "evo-nas-text": ON_TEXT}
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "default": {"bins": BINS, "batch": 4, "entropy": 0.4},
+        "reductions": {},
+        "evo-nas-count": {},
+        "evo-nas-text": ON_TEXT,
+    }
+
+    def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
+        if self._preset(problem) != "default":
+            return preset
+        rate = rounded(0.005 * shortness(problem), QueueSettings.learning_rate)
+        return {**preset, "learning_rate": rate}
 
     def searches_at_once(self, env: Any) -> int:
         return controllers_that_fit(problem_of(env).space, self.settings(env).hidden)
 
     def proposer(self, problem: Problem, seeds: Sequence[int], settings: QueueSettings) -> Proposer:
-        space = problem.space
-        return QueueTrainer(Controller(space, seeds, settings), len(space.sizes), seeds, settings)
+        def trainer(space: Space) -> Proposer:
+            controller = Controller(space, seeds, settings)
+            return QueueTrainer(controller, len(space.sizes), seeds, settings)
+
+        return binned(problem.space, settings.bins, seeds, trainer)
 
 
 class _Store(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers.vector import TransformAction
 
 from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
 from nas_agents.proposing import Proposer, ProposingAgent
@@ -14,7 +15,7 @@ from nas_gym.space import Space
 
 
 class RandomSearch(ProposingAgent[object]):
-    """Uniform architectures in the bandit reduction; uniform unmasked actions in the others."""
+    """Uniform architectures in one-step reductions; uniform unmasked actions in the others."""
 
     name = "random"
     reductions = EVERY_REDUCTION
@@ -24,8 +25,13 @@ class RandomSearch(ProposingAgent[object]):
         return _Uniform(problem.space, seed_streams(seeds, "policy"))
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        if problem_of(envs).reduction == "bandit":
+        problem = problem_of(envs)
+        if problem.reduction == "bandit":
             super().search_batch(envs, seeds)
+            return
+        if problem.reduction == "box":
+            sizes = problem.space.sizes
+            super().search_batch(TransformAction(envs, lambda a: (2 * a + 1) / sizes - 1), seeds)
             return
         streams, actions = seed_streams(seeds, "policy"), np.zeros(len(seeds), np.int64)
 

@@ -18,12 +18,14 @@ from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
 from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.neural.learning import Baseline, searches_that_fit
 from nas_agents.neural.logits import LogitPolicy
+from nas_agents.neural.ordered import BINS, binned, rounded, shortness
 from nas_agents.neural.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.stepping.playing import play
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.kernels.jit import Array
+from nas_gym.space import Space
 
 BANDIT_POLICIES = ("independent", "latent", "rnn")
 STEP_POLICIES = ("affine", "mlp")
@@ -77,6 +79,8 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
     }
 
     def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
+        if problem.reduction == "box":
+            raise ArgumentError("the agent reinforce cannot act in the box reduction; ppo can")
         accepted = BANDIT_POLICIES if problem.reduction == "bandit" else STEP_POLICIES
         policy = self._given.get("policy", next(name for name in preset if name in accepted))
         if policy not in accepted:
@@ -84,7 +88,13 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
                 f"reinforce with policy={policy} cannot act in the {problem.reduction} reduction; "
                 f"there, policy is one of {', '.join(accepted)}"
             )
-        return {"policy": policy, **preset[policy]}
+        row = {"policy": policy, **preset[policy]}
+        if self._preset(problem) == "default" and policy in BANDIT_POLICIES:
+            row["bins"] = BINS
+            if policy == "independent":  # The L2 term keeps so fast a policy from collapsing.
+                rate = rounded(0.6 * shortness(problem) ** 0.5, row["learning_rate"])
+                row |= {"learning_rate": rate, "l2": 0.03, "inertia": 0.8}
+        return row
 
     def searches_at_once(self, env: Any) -> int:
         settings, problem = self.settings(env), problem_of(env)
@@ -100,15 +110,17 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: ReinforceSettings
     ) -> Proposer:
-        policy: Controller | LogitPolicy
-        space = problem.space
-        if settings.policy == "rnn":
-            policy = Controller(space, seeds, settings)
-        elif settings.policy == "latent":
-            policy = LogitPolicy(space, seeds, settings, settings.latent, settings.latent_bias)
-        else:
-            policy = LogitPolicy(space, seeds, settings)
-        return PolicyGradientTrainer(policy, Baseline(len(seeds), settings))
+        def trainer(space: Space) -> Proposer:
+            policy: Controller | LogitPolicy
+            if settings.policy == "rnn":
+                policy = Controller(space, seeds, settings)
+            elif settings.policy == "latent":
+                policy = LogitPolicy(space, seeds, settings, settings.latent, settings.latent_bias)
+            else:
+                policy = LogitPolicy(space, seeds, settings)
+            return PolicyGradientTrainer(policy, Baseline(len(seeds), settings))
+
+        return binned(problem.space, settings.bins, seeds, trainer)
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
         settings, problem = self.settings(envs), problem_of(envs)

@@ -16,6 +16,7 @@ from nas_agents.neural.learning import (
     generators,
     searches_that_fit,
 )
+from nas_agents.neural.ordered import ordered_choices, share_with_neighbours
 from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_inner
 from nas_gym.kernels.simd import (
@@ -56,6 +57,7 @@ class _Network(NamedTuple):
     tokens: Weights
     lstm: Weights
     offsets: Array
+    ordered: Array
     streams: Array
 
 
@@ -92,7 +94,9 @@ class Controller:
             lstm[row] = rng.uniform(-1, 1, lstm.shape[1:]) * width**-0.5 * 3**0.5
         self.tokens, self.lstm = Weights.of(tokens, settings), Weights.of(lstm, settings)
         streams = seed_streams(seeds, "policy")
-        self._network = _Network(self.tokens, self.lstm, space.offsets, streams)
+        self._network = _Network(
+            self.tokens, self.lstm, space.offsets, ordered_choices(space, settings.bins), streams
+        )
         self._entropy = float(settings.entropy)
         self._choices = np.zeros((len(seeds), length), np.int64)
         self._everything = np.ones((len(seeds), length), np.bool_)
@@ -209,6 +213,8 @@ def _imitate(
                     entropy / counts[row],
                     d_logits[start:end],
                 )
+                if network.ordered[c]:
+                    share_with_neighbours(d_logits[start:end])
                 output = inputs[c + 1, EMBEDDING:]
                 for value in range(start, end):
                     add_scaled(d_logits[value], output, d_tokens[value, EMBEDDING:])

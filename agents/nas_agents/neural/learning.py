@@ -24,6 +24,7 @@ class LearningSettings:
     inertia: float = 0.95  # Of REINFORCE's moving-average baseline.
     scale: bool = False  # Whether REINFORCE divides advantages by their moving root mean square.
     invalid: str = "skip"  # REINFORCE ignores invalid architectures, or can "penalise" them.
+    bins: int = 0  # The parts that a long range is cut into. With 0, its order is not used.
 
     def __post_init__(self) -> None:
         checks.number("learning_rate", self.learning_rate, 0, 1000)
@@ -33,6 +34,7 @@ class LearningSettings:
         checks.number("inertia", self.inertia, 0, 1)
         checks.flag("scale", self.scale)
         checks.one_of("invalid", self.invalid, ("skip", "penalise"))
+        checks.integer("bins", self.bins, 0, 4096)
 
 
 def searches_that_fit(weights: int) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
+from nas_agents.neural.ordered import ordered_choices, share_with_neighbours
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_kernel
 from nas_gym.kernels.simd import (
     add_product,
@@ -51,6 +52,7 @@ class LogitPolicy:
         self.weights = Weights.of(values, settings)
         self.code = np.ones((rows, latent + bias), f32)
         self._latent, self._entropy, self._offsets = latent, float(settings.entropy), space.offsets
+        self._ordered = ordered_choices(space, settings.bins)
         self._streams = seed_streams(seeds, "policy")
         self._last = _Last(
             code=self.code,
@@ -76,7 +78,15 @@ class LogitPolicy:
     def reinforce(self, rows: Array, choices: Array, advantage: Array) -> None:
         """One step on each flagged row's last sample."""
         results = flags(rows), integers(choices), floats(advantage)
-        _reinforce(*results, self._offsets, self._entropy, self._slope, self._last, self.weights)
+        _reinforce(
+            *results,
+            self._offsets,
+            self._ordered,
+            self._entropy,
+            self._slope,
+            self._last,
+            self.weights,
+        )
 
 
 @simd_kernel
@@ -114,6 +124,7 @@ def _reinforce(
     choices: Array,
     advantage: Array,
     offsets: Array,
+    ordered: Array,
     entropy: float,
     slope: Array,
     last: _Last,
@@ -133,6 +144,8 @@ def _reinforce(
                 entropy,
                 slope[start:end],
             )
+            if ordered[c]:
+                share_with_neighbours(slope[start:end])
         for k in range(code.shape[1]):
             add_scaled(code[row, k], slope, layer.gradient[k])
         ascend(row, layer)

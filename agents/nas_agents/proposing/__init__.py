@@ -63,12 +63,14 @@ class ProposingAgent(VectorAgent[S]):
 
         Args:
             space: A dictionary of choices, a `Space`, an `Objective` or a bandit environment.
+                Defaults that follow the budget take it from `wrap_search`, or else assume 100.
             seed: The same seed and results give the same proposals.
         """
         seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
         env = _environment_of(space)
-        search, rewards = outside_search(env.episodes, self._label, seed)
-        return Searcher(env.problem, self.proposer_for(env.problem, [seed]), search, rewards)
+        search, rewards = outside_search(env.unwrapped.episodes, self._label, seed)
+        problem = replace(problem_of(env), shaped=False)
+        return Searcher(problem, self.proposer_for(problem, [seed]), search, rewards)
 
 
 def _environment_of(space: Any) -> Any:
@@ -80,4 +82,4 @@ def _environment_of(space: Any) -> Any:
     if getattr(getattr(env, "unwrapped", None), "reduction", None) != "bandit":
         accepted = "a dictionary of choices, an Objective or a bandit environment"
         checks.refuse("space", accepted, space)
-    return env.unwrapped
+    return env
