@@ -25,6 +25,7 @@ VARIANTS = [
     ("bandit", "ppo", {}),
     ("bandit", "local", {}),
     ("bandit", "bayes", {}),
+    ("bandit", "meta-rl", {}),
 ]
 ELSEWHERE = ("nsga2", "asha", "portfolio", "learned")  # They need tasks of their own kinds.
 
@@ -43,7 +44,7 @@ def test_it_beats_random_search(reduction, name, settings):
     arguments = {"n": 10, "reduction": reduction} | (
         {"horizon": 20} if reduction == "editor" else {}
     )
-    queries = 100 if name == "bayes" else 800 if settings.get("batch") else 2000
+    queries = 100 if name in ("bayes", "meta-rl") else 800 if settings.get("batch") else 2000
     budget = {"queries": queries, "proposals": 4000}
     ours = run(name, settings, 2 if name == "ppo" else 3, env_kwargs=arguments, **budget)
     random = run("random", {}, 40, env_kwargs={"n": 10}, **budget)

@@ -11,6 +11,10 @@ from conftest import PAGES, ROOT, python_of_the_docs
 PYTHON = python_of_the_docs()
 PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
+    "box_sac": r"first 100 trials \d.*last 100 trials \d",
+    "greedy_rule": r"greedy +0\.\d+\nmeta-rl +0\.\d+",
+    "search_policy_sb3": r"evolution +0\..*\nmeta-rl +0\..*\nmine +0\.",
+    "search_policy_torch": r"evolution +0\..*\nmeta-rl +0\..*\nmine +0\.",
     "maskable_ppo": r"budget: validation 0\.\d+",
     "own_agent": r"HillClimber +0\.\d+\nrandom +0\.\d+\nevolution +0\.\d+",
     "tune_cnn": r"'momentum': .*\ntest accuracy 0\.[89]",
@@ -22,8 +26,10 @@ PRINTS = {
     [p for p in sorted((ROOT / "examples").glob("*.py")) if p.stem in PRINTS],
     ids=lambda p: p.stem,
 )
+@pytest.mark.usefixtures("named_files")
 def test_an_example_runs(path, data, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [str(path), data])
+    small = {"box_sac": "110", "search_policy_sb3": "1", "search_policy_torch": "1"}
+    monkeypatch.setattr(sys, "argv", [str(path), small.get(path.stem, data)])
     runpy.run_path(str(path), run_name="__main__")
     assert re.search(PRINTS[path.stem], capsys.readouterr().out)
 

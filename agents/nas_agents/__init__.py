@@ -1,12 +1,15 @@
 """Search agents. They see an environment only through its API."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nas_agents.base import Agent
 from nas_gym import ArgumentError
 from nas_gym._core import checks, names
 
-__all__ = ["AGENTS", "Agent", "make_agent"]
+if TYPE_CHECKING:
+    from nas_agents.policy_agent import PolicyAgent
+
+__all__ = ["AGENTS", "Agent", "PolicyAgent", "make_agent"]
 
 _AGENTS = {
     "random": "nas_agents.random_search:RandomSearch",
@@ -19,10 +22,18 @@ _AGENTS = {
     "bayes": "nas_agents.bayes:Bayes",
     "nsga2": "nas_agents.nsga2:NSGA2",
     "asha": "nas_agents.asha:ASHA",
+    "meta-rl": "nas_agents.meta_rl:MetaRL",
     "portfolio": "nas_agents.portfolio:Portfolio",
     "learned": "nas_agents.learned:Learned",
 }
 AGENTS = tuple(_AGENTS)
+
+
+def __getattr__(name: str) -> Any:
+    """`PolicyAgent` loads on first use, since it needs Numba."""
+    if name != "PolicyAgent":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return names.load("agent", "nas_agents.policy_agent:PolicyAgent")
 
 
 def agent_class(name: str) -> type[Agent]:

@@ -71,9 +71,9 @@ class Trained:
         scratch.replace(self.folder / MANIFEST)
 
 
-def check_setting(trained: object) -> None:
+def check_setting(trained: object, name: str = "trained") -> None:
     if trained is not None and not (trained and isinstance(trained, str | os.PathLike)):
-        raise ArgumentError(f"trained must be the path of a folder, not {trained!r}")
+        raise ArgumentError(f"{name} must be the path of a folder, not {trained!r}")
 
 
 def load(agent: str, trained: str | os.PathLike[str] | None) -> Trained:

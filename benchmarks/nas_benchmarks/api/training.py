@@ -1,4 +1,4 @@
-"""Making the folder with which `portfolio`, `bayes` and `learned` use past data sets."""
+"""Making the folder with which `portfolio`, `bayes`, `learned` and `meta-rl` use past tasks."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -21,9 +21,10 @@ from nas_agents.transfer.reinforcement import PAIRS, Reinforcement
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.data.progress import progress_bar
+from nas_gym.errors import require_extra
 from nas_gym.space import Space
 
-AGENTS = ("portfolio", "bayes", "learned")
+AGENTS = ("portfolio", "bayes", "learned", "meta-rl")
 STEPS = 200_000
 CHECKPOINTS = 4
 
@@ -40,7 +41,7 @@ def train(
     minutes: float | None = None,
     seed: int = 0,
     progress: bool = False,
-) -> Trained:
+) -> "Trained | TrainedNetwork":
     """Learn from the data sets of a lookup environment, for an agent's setting `trained`.
 
     >>> train("NBGraph-v0", datasets=["cora", "citeseer", "pubmed"], out="policy")
@@ -48,6 +49,7 @@ def train(
 
     Args:
         agent: "portfolio", "bayes" or "learned". A folder for "learned" serves all three.
+            Or "meta-rl", on "Generated-v0": that makes a folder for its setting `weights`.
         out: A new or empty folder. It always holds the best policy so far, so Ctrl-C loses little.
         datasets: By default, all that the environment has.
         queries: The length of the searches that the policy trains on.
@@ -67,6 +69,10 @@ def train(
         "seed": checks.integer("seed", seed, 0, 2**63),
     }
     steps = checks.integer("steps", steps, 0, 10**10)
+    if agent == "meta-rl":
+        if env != "Generated-v0" or datasets or env_kwargs:
+            raise ArgumentError("meta-rl trains on all of Generated-v0, with no arguments")
+        return _train_meta_rl(folder, seed, steps, deadline, progress)
     envs: Any = gymnasium.make_vec(
         "LearnToSearch-v0",
         2 * PAIRS,
@@ -104,6 +110,32 @@ def train(
                 if "return" in facts:
                     bar.set_postfix_str(f"best return {facts['return']:.6f}")
     return load(agent, folder)
+
+
+class TrainedNetwork(NamedTuple):
+    """What `train` made for `meta-rl`."""
+
+    folder: Path
+    datasets: list[str]
+    training: dict[str, Any]
+
+
+def _train_meta_rl(
+    folder: Path, seed: int, steps: int, deadline: float, progress: bool
+) -> TrainedNetwork:
+    require_extra("Training meta-rl", "torch", "torch")
+    from nas_agents.meta import training
+
+    rounds = math.ceil(steps / training.STEPS_PER_ROUND)
+    facts: dict[str, Any] = {"agent": "meta-rl", "seed": seed}
+    with _claimed(folder), progress_bar("training", rounds + 1, disable=not progress) as bar:
+        for done, (network, earned) in enumerate(training.train(rounds, seed, training.Recipe())):
+            facts |= {"steps": done * training.STEPS_PER_ROUND, "return": earned}
+            network.save(folder, facts)
+            bar.update()
+            if time.monotonic() > deadline:
+                break
+    return TrainedNetwork(folder, [], facts)
 
 
 @contextmanager

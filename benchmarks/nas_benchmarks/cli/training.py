@@ -19,7 +19,7 @@ from nas_benchmarks.cli.values import environment_arguments
     default="learned",
     show_default=True,
     metavar="NAME",
-    help="portfolio, bayes or learned. A folder for learned serves all three.",
+    help="portfolio, bayes, learned or meta-rl. A folder for learned serves the first three.",
 )
 @click.option("--datasets", metavar="A,B,C", help="Those to learn from. Default: all that ENV has.")
 @set_option
@@ -43,13 +43,16 @@ def train(env: str, sets: list[str], out: str, as_json: bool, **options: Any) ->
                 env, out=out, env_kwargs=environment_arguments(sets, [env]), progress=True, **given
             )
     except KeyboardInterrupt:
-        kept = Path(out, "trained.json").expanduser().exists()
+        kept = any(Path(out).expanduser().glob("*.json"))
         outcome = f"{out} holds the best policy so far" if kept else "Nothing was trained yet"
         click.echo(f"Interrupted. {outcome}.", err=True)
         sys.exit(130)
     facts = trained.training
     if as_json:
         click.echo(json.dumps({"folder": out, "datasets": trained.datasets, **facts}))
+        return
+    if facts["agent"] == "meta-rl":
+        click.echo(f"Trained for {facts['steps']:,} steps. To use it: --opt weights={out}")
         return
     click.echo(f"Learnt from {len(trained.datasets)} data sets: {', '.join(trained.datasets)}")
     if facts.get("policy_from_step"):

@@ -1,0 +1,1 @@
+"""What the agents that learnt in the LearnToSearch environments are made of."""
