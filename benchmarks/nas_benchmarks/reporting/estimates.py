@@ -14,10 +14,12 @@ def number(value: float | None, digits: int = 6) -> str:
     return "-" if value is None or math.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
-def digits_for(values: Iterable[float | None]) -> int:
-    """Six, or as many more as it takes to show that different values differ."""
+def digits_for(values: Iterable[float | None], fewest: int = 6) -> int:
+    """Return the fewest digits, or as many more as it takes to show that values differ."""
     distinct = {number(value, 13): value for value in values}.values()
-    return next(d for d in range(6, 14) if len({number(v, d) for v in distinct}) == len(distinct))
+    return next(
+        d for d in range(fewest, 14) if len({number(v, d) for v in distinct}) == len(distinct)
+    )
 
 
 def _down_to(value: float, place: int, scientific: bool) -> str:

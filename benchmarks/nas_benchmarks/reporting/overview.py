@@ -67,6 +67,7 @@ class Pair(NamedTuple):
     wins: int
     losses: int
     p_value: float
+    lead: Estimate  # In mean regret, paired over benchmarks.
 
 
 @dataclass(repr=False)
@@ -172,15 +173,20 @@ class Overview:
                 int((means[a] < means[b]).sum()),
                 int((means[a] > means[b]).sum()),
                 float(p_value),
+                stats.mean(means[b] - means[a]),
             )
             for (a, b), p_value in zip(pairs, p_values, strict=True)
         ]
 
     def _means(self, columns: Any = slice(None), brief: bool = False) -> dict[str, str]:
-        """Each seed's mean over those benchmarks is one sample."""
-        each = {agent: rows[:, columns].mean(1) for agent, rows in self.finals.items()}
-        best = stats.as_good_as_best({agent: -values for agent, values in each.items()})
-        return cells({a: stats.within(stats.mean(x), 0) for a, x in each.items()}, best, brief)
+        """Of several benchmarks, each one's mean over seeds is one sample. More seeds make that
+        more exact, and say nothing more about other benchmarks. Of one, each seed is a sample."""
+        chosen = {agent: rows[:, columns] for agent, rows in self.finals.items()}
+        several = next(iter(chosen.values())).shape[1] > 1
+        each = {a: rows.mean(0 if several else 1).round(12) for a, rows in chosen.items()}
+        best = stats.as_good_as_best({agent: -values for agent, values in each.items()}, several)
+        means = {agent: stats.within(stats.mean(values), 0) for agent, values in each.items()}
+        return cells(means, best, brief, fewest=3)
 
     def _family(self, task: str, places: list[int]) -> str:
         """Named by the word that its benchmarks' titles start with, or else by its task."""
@@ -189,7 +195,7 @@ class Overview:
 
     def summaries(self) -> list[Table]:
         """Over all benchmarks, and over each family if there are several."""
-        means, middles = self._means(), cells(self.interquartile_means, set())
+        means, middles = self._means(), cells(self.interquartile_means, set(), fewest=3)
         rows = [
             {
                 "agent": agent,
@@ -200,7 +206,10 @@ class Overview:
             }
             for agent, values in self.finals.items()
         ]
-        note = "0 is the best there is or was found, and 1 a typical architecture. 95% intervals."
+        note = (
+            "0 is the best there is or was found, and 1 a typical architecture. The mean's 95% "
+            "interval is over benchmarks, and its test is paired over them."
+        )
         if self.left_out:
             note += f" Left out, since not every agent ran everywhere: {', '.join(self.left_out)}."
         sizes = {(a, len(records)) for b in self.benchmarks for a, records in b.groups.items()}
@@ -216,7 +225,10 @@ class Overview:
             header = ["agent", *itertools.starmap(self._family, families.items())]
             body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
             title = "Mean normalised regret by family"
-            note = "In brackets, the number of benchmarks. 95% intervals."
+            note = (
+                "In brackets, the number of benchmarks. The 95% intervals are over those, or over "
+                "seeds where there is only one."
+            )
             tables.append(Table(title, header, body, note, "families"))
         return tables
 
@@ -224,8 +236,8 @@ class Overview:
         many = len(self.benchmarks) > 12
         each = [[b.name, *self._means([k], True).values()] for k, b in enumerate(self.benchmarks)]
         pairs = [
-            [a, b, chance.text(3), f"{wins} to {losses}", number(p_value, 2)]
-            for a, b, chance, wins, losses, p_value in self.pairs
+            [a, b, lead.text(3), chance.text(3), f"{wins} to {losses}", number(p_value, 2)]
+            for a, b, chance, wins, losses, p_value, lead in self.pairs
         ]
         scales = [
             [b.name, b.sought, number(s.best), s.best_is, number(s.typical), s.typical_is]
@@ -242,10 +254,11 @@ class Overview:
             ),
             Table(
                 "Pairs of agents",
-                ["agent", "against", "probability of improvement", "benchmarks won", "p"],
+                ["agent", "against", "lead", "probability of improvement", "benchmarks won", "p"],
                 pairs,
-                "The chance that a run of the agent ends better than a run of the other, averaged "
-                "over benchmarks, with a 95% interval. p is from Wilcoxon's signed-rank test over "
+                "The lead is in mean normalised regret, with a 95% interval that is paired over "
+                "benchmarks. The probability is that a run of the agent ends better than a run of "
+                "the other, averaged over benchmarks. p is from Wilcoxon's signed-rank test over "
                 "benchmarks, with Holm's correction for all pairs. It takes the benchmarks to be "
                 "independent, and cannot fall below 0.05 with fewer than six.",
                 "pairs",
@@ -273,5 +286,8 @@ class Overview:
             }
             for agent, rows in self.finals.items()
         }
-        pairs = [pair._asdict() | {"probability": plain(pair.probability)} for pair in self.pairs]
+        pairs = [
+            pair._asdict() | {"probability": plain(pair.probability), "lead": plain(pair.lead)}
+            for pair in self.pairs
+        ]
         return {"benchmarks": [b.name for b in self.benchmarks], "agents": agents, "pairs": pairs}

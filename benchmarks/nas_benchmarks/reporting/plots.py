@@ -27,7 +27,7 @@ NAMES = {
     "hypervolume": "hypervolume",
     "gap": "gap to the true hypervolume",
 }
-# Okabe and Ito's colours and three of Tol's, for colour-blind readers, each with its usual agent.
+# Okabe and Ito's colours and four of Tol's, for colour-blind readers, each with its usual agent.
 _COLOURS = {
     "random": "#555555",
     "bayes": "#0072b2",
@@ -39,6 +39,7 @@ _COLOURS = {
     "ppo": "#999933",
     "nsga2": "#882255",
     "asha": "#332288",
+    "meta-rl": "#44aa99",
 }
 _DASHES = ("-", "--", ":", "-.")
 

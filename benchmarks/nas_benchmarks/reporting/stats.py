@@ -147,9 +147,10 @@ def holm(p_values: Sequence[float]) -> Floats:
     return corrected
 
 
-def as_good_as_best(samples: Mapping[str, ArrayLike]) -> set[str]:
+def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> set[str]:
     """The sample with the highest mean, and all that Welch's test cannot tell from it.
 
+    If `paired`, the values are of the same benchmarks, and the test is of their differences.
     The tests are corrected by Holm's method. It takes two samples of two values to mark any.
     """
     present = {name: x for name, values in samples.items() if len(x := _present(values))}
@@ -160,7 +161,9 @@ def as_good_as_best(samples: Mapping[str, ArrayLike]) -> set[str]:
     def p_value(a: Floats, b: Floats) -> float:
         if min(len(a), len(b)) < 2:
             return 1
-        error, freedom = _welch(a, b)
+        error, freedom = (_error(a - b), len(a) - 1) if paired else _welch(a, b)
+        if not error and paired:  # One difference throughout: the chance of as many equal signs.
+            return 1 if a[0] == b[0] else 2.0 ** (1 - len(a))
         if not error:  # Two constants: the chance that a shuffle parts them so.
             return 1 if a[0] == b[0] else 2 / math.comb(len(a) + len(b), len(a))
         return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / error))

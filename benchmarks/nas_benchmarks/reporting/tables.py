@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from nas_benchmarks.reporting.estimates import Best, Estimate, digits_for
 
-BEST = "Bold: the best, and all that cannot be told from it (Welch's test, Holm's correction, 5%)."
+BEST = "Bold: the best, and all that cannot be told from it (t-test, Holm's correction, 5%)."
 CAUTION = "Beside (skewed) or (tied), the interval may be too narrow: run more seeds."
 _FIGURE = re.compile(r"(-|[-+]?\d[-+\d.,e%±\[\] ]*( \((skewed|tied)\))?)?")
 
@@ -89,9 +89,11 @@ class Table:
         return "\n".join(lines) + "\n"
 
 
-def cells(estimates: Mapping[str, Estimate], best: set[str], brief: bool = False) -> dict[str, str]:
+def cells(
+    estimates: Mapping[str, Estimate], best: set[str], brief: bool = False, fewest: int = 6
+) -> dict[str, str]:
     """Estimates that are to be compared, as text: with the same last digit, where that suits."""
-    digits = digits_for(estimate.value for estimate in estimates.values())
+    digits = digits_for((estimate.value for estimate in estimates.values()), fewest)
     places = {place for e in estimates.values() if (place := e.place(brief)) is not None}
     place = max(places) if places and max(places) - min(places) < 2 else None
     texts = {name: estimate.text(digits, brief, place) for name, estimate in estimates.items()}
