@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from nas_benchmarks.api.prediction import predict
     from nas_benchmarks.api.reporting import report, reproduce
     from nas_benchmarks.api.resuming import resume
-    from nas_benchmarks.api.searching import compare, search, suite
+    from nas_benchmarks.api.searching import compare, cross_validate, search, suite
     from nas_benchmarks.api.training import train
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Results",
     "compare",
+    "cross_validate",
     "curve_frame",
     "load_results",
     "plot",
@@ -31,7 +32,7 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("report", "reproduce"), "api.reporting"),
     **dict.fromkeys(("Results", "load_results"), "runs.results"),
-    **dict.fromkeys(("compare", "search", "suite"), "api.searching"),
+    **dict.fromkeys(("compare", "cross_validate", "search", "suite"), "api.searching"),
     **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
     "plot": "reporting.figures",
     "resume": "api.resuming",

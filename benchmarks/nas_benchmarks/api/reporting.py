@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from nas_benchmarks.runs.plan import Compute, Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
 from nas_benchmarks.study import experiments, running
+from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.search.budget import BUDGETS, checked_budget
 
@@ -22,6 +24,7 @@ def reproduce(
     quick: bool = False,
     seeds: int | Iterable[int] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
     queries: int | None = None,
     proposals: int | None = None,
     cost: float | None = None,
@@ -40,12 +43,15 @@ def reproduce(
         quick: A smoke run, with few seeds and a small budget.
         seeds: A count or a list. By default, as many as the paper used.
         env_kwargs: Arguments of the environment, such as `data`.
+        settings: On the leaderboard, agents' settings, by "KEY" or by "AGENT.KEY".
         out: By default, a new folder under runs/. The other arguments are those of `compare`.
 
     Returns:
         Results with the experiment's `claims`, `tables` and `page`.
     """
     experiment = experiments.load(name)
+    if settings and not experiment.takes_settings:
+        raise ArgumentError(f"{name} fixes its agents' settings. Only the leaderboard takes others")
     budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
     usual = [key for key in BUDGETS if key in experiment.rules]
     checks.known_keys(f"the budget of {name}", budget, experiment.budgets or usual)
@@ -67,6 +73,7 @@ def reproduce(
         },
         experiment=name,
         quick=quick,
+        settings=dict(settings or {}),
     )
     return running.start(plan, partial(experiments.arms_of, plan), out, progress)
 
@@ -81,11 +88,9 @@ def report(*paths: Folder, out: Folder | None = None) -> Results:
     Returns:
         The results, whose `page` is the path of report.html.
     """
-    results, plan = load_results(*paths), None
+    results = load_results(*paths)
     only = Path(paths[0]).expanduser() if len(paths) == 1 else None
-    if only and (only / NAME).exists():
-        with Run(only) as run:
-            plan = run.plan()
     if out is None:
         out = only if only and only.is_dir() else Path("runs", "report")
-    return experiments.write_report(results, out, plan)
+    with Run(only) if only and (only / NAME).exists() else nullcontext() as run:
+        return experiments.write_report(results, out, run)

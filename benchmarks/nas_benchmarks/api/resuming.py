@@ -119,6 +119,8 @@ def _arms(
         from nas_benchmarks.study import experiments  # It loads Matplotlib.
 
         return experiments.arms_of(plan)
+    if plan.folds:
+        raise ArgumentError("this run's agents were trained for it: call cross_validate again")
     shared = plan.env_kwargs
     benchmarks = {title: Benchmark(*stored) for title, stored in plan.benchmarks.items()}
     if entries is not None:

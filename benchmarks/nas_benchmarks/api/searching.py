@@ -1,5 +1,6 @@
-"""The calls that begin a run: compare, search and suite."""
+"""The calls that begin a run: compare, search, suite and cross_validate."""
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,8 +8,9 @@ from nas_agents import Agent
 from nas_benchmarks.runs.plan import Compute, Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.study import planning, running
-from nas_benchmarks.study.arms import Agents, Wrapper, labelled
+from nas_benchmarks.study.arms import Agents, Arm, Wrapper, labelled
 from nas_benchmarks.study.environments import AnyEnvironment
+from nas_benchmarks.study.folds import Make, cross_validated
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, Entries, each_on_each, listed
 from nas_gym._core import checks
 from nas_gym.search.budget import BUDGETS, checked_budget
@@ -136,9 +138,32 @@ def suite(
     return _run(listed(benchmarks, env_kwargs or {}), locals())
 
 
-def _run(benchmarks: Benchmarks, given: Mapping[str, Any]) -> Results:
+def cross_validate(
+    make: Make, benchmarks: Entries, agents: Agents = (), folds: int = 5, **options: Any
+) -> Results:
+    """Judge a trainable agent on benchmarks that it was not trained on, beside other agents.
+
+    >>> cross_validate(train_my_policy, ["LCBench-v0"], ["random", "meta-rl"], queries=50)
+
+    Args:
+        make: Called once for each fold, with a list of the training benchmarks, each as an id and
+            its arguments. That list suits the `tasks` of LearnToSearch-v1. It returns an `Agent`,
+            or a dictionary of them by label.
+        benchmarks: As for `suite`. Fold k holds out every `folds`-th one from the k-th.
+        agents: Others, which are the same in every fold.
+        folds: With fewer benchmarks than this, each is a fold.
+        options: Those of `suite`.
+    """
+    call = inspect.signature(suite).bind(benchmarks, agents, **options)
+    call.apply_defaults()
+    return _run(listed(benchmarks, options.get("env_kwargs") or {}), call.arguments, make, folds)
+
+
+def _run(
+    benchmarks: Benchmarks, given: Mapping[str, Any], make: Make | None = None, folds: int = 0
+) -> Results:
     """`given` has the arguments of `compare`, by name."""
-    agents = labelled(given["agents"])
+    agents = labelled(given["agents"]) if given["agents"] or not make else {}
     wrappers = planning.loaded_wrappers(given["wrappers"])
     start = given["start"]
     if not isinstance(start, Sequence) or not all(isinstance(each, Mapping) for each in start):
@@ -151,9 +176,16 @@ def _run(benchmarks: Benchmarks, given: Mapping[str, Any]) -> Results:
         compute=Compute.of(given),
         simulate=given["simulate"],
         start=list(map(dict, start)),
+        folds=folds,
     )
-    methods = each_on_each(agents, benchmarks, plan.env_kwargs)
+    shared = plan.env_kwargs
     plan = planning.with_parts(plan, benchmarks, agents, wrappers)
-    return running.start(
-        plan, lambda: planning.arms_of(plan, methods, wrappers), given["out"], given["progress"]
-    )
+
+    def build() -> list[Arm]:
+        if make:
+            methods = cross_validated(make, benchmarks, agents, shared, folds)
+        else:
+            methods = each_on_each(agents, benchmarks, shared)
+        return planning.arms_of(plan, methods, wrappers)
+
+    return running.start(plan, build, given["out"], given["progress"])

@@ -19,23 +19,10 @@ Command = Callable[..., None]
 
 def agents_named(names: Sequence[str], options: Sequence[str]) -> dict[str, Agent]:
     """Each name is AGENT or LABEL=AGENT. An option with no label goes to all who take it."""
-    classes: dict[str, type[Agent]] = {}
-    for entry in names:
-        label, _, name = entry.strip().rpartition("=")
-        if (label or name) in classes:
-            raise ArgumentError(
-                f"--agents lists {label or name} twice; tell them apart as LABEL={name}"
-            )
-        classes[label or name] = agent_class(name)
-    fields = {label: cls.setting_names() for label, cls in classes.items()}
-    texts: dict[str, dict[str, str]] = {label: {} for label in classes}
-    for key, value in sorted(pairs("--opt", options).items(), key=lambda item: "." in item[0]):
-        label, _, setting = key.rpartition(".")
-        if label and label not in classes:
-            raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
-        takers = [label] if label else [a for a in classes if setting in fields[a]] or list(classes)
-        for taker in takers:
-            texts[taker][setting] = value
+    from nas_benchmarks.study.arms import named_agents, shared_out  # It loads Numba.
+
+    classes = {label: agent_class(name) for label, name in named_agents(names).items()}
+    texts = shared_out(pairs("--opt", options), classes)
     return {label: cls(**typed(texts[label], [cls.Settings])) for label, cls in classes.items()}
 
 
@@ -57,6 +44,9 @@ def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 set_option = click.option(
     "--set", "sets", multiple=True, metavar="KEY=VALUE", help="An environment argument; repeatable."
+)
+opt_option = click.option(
+    "--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="An agent's setting; repeatable."
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, not a table."
@@ -113,9 +103,7 @@ search_options = _options(
         help="Stop after this many repeated or invalid proposals in a row.",
     ),
     set_option,
-    click.option(
-        "--opt", multiple=True, metavar="[AGENT.]KEY=VALUE", help="An agent's setting; repeatable."
-    ),
+    opt_option,
     click.option(
         "--simulate",
         type=int,

@@ -11,6 +11,7 @@ from nas_benchmarks.cli.options import (
     budget_options,
     json_option,
     on_every_core,
+    opt_option,
     search_options,
     set_option,
     show,
@@ -18,7 +19,7 @@ from nas_benchmarks.cli.options import (
     traceback_option,
     users_code,
 )
-from nas_benchmarks.cli.values import environment_arguments
+from nas_benchmarks.cli.values import environment_arguments, pairs, typed
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_gym import ENV_IDS, ArgumentError
 
@@ -31,12 +32,14 @@ from nas_gym import ENV_IDS, ArgumentError
 @click.option("--seeds", type=int, help="Default: as many as the paper used.")
 @budget_options
 @set_option
+@opt_option
 @study_worker_options
 @click.option("--out", metavar="DIR", help="Default: a new folder under runs/.")
 @json_option
-def reproduce(name: str, sets: list[str], as_json: bool, **options: Any) -> None:
+def reproduce(name: str, sets: list[str], opt: list[str], as_json: bool, **options: Any) -> None:
     """Run one experiment, draw its figure, and judge its claims."""
     options = on_every_core(options) | {"env_kwargs": environment_arguments(sets, ENV_IDS)}
+    options["settings"] = typed(pairs("--opt", opt), [])
     with users_code():
         results = nas_benchmarks.reproduce(name, progress=True, **options)
     show(results, as_json)

@@ -38,6 +38,7 @@ class Experiment:
     quick_kwargs: dict[str, Any] = field(default_factory=dict)
     budgets: tuple[str, ...] = ()  # The limits that a user may set, if not just the usual one.
     reading: Reading | None = None
+    takes_settings: bool = False  # Whether the user may change its agents' settings.
     settle: Callable[[dict[str, Any]], dict[str, Any]] = dict  # The arguments, as they are stored.
 
 

@@ -10,6 +10,7 @@ from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
+from nas_benchmarks.study.arms import named_agents
 from nas_benchmarks.study.environments import environment
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, Method, each_on_each, listed
 from nas_gym import ArgumentError, NASGymError
@@ -17,6 +18,7 @@ from nas_gym._core import checks
 from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
+ADDED = ("meta-rl",)  # A run that names no agents began without these.
 NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"
 FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH)
 
@@ -40,6 +42,7 @@ def settle(arguments: dict[str, Any]) -> dict[str, Any]:
     """Unless the user has named the families, takes those whose data can be had."""
     known = ("data", "tables", "agents", "families", "downloads")
     checks.known_keys("the leaderboard", arguments, known)
+    arguments = {"agents": ",".join(AGENTS + ADDED)} | arguments
     if "families" in arguments:
         return arguments
     families = []
@@ -71,7 +74,7 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
     if not found:
         raise ArgumentError("with data=skip, these families leave no benchmark")
     agents = str(arguments.get("agents", ",".join(AGENTS))).split(",")
-    return each_on_each(dict(zip(agents, agents, strict=True)), found, {})
+    return each_on_each(named_agents(agents), found, {})
 
 
 def tables(groups: Groups) -> Tables:
@@ -108,6 +111,7 @@ EXPERIMENT = Experiment(
     quick_rules={"queries": 10},
     tables=tables,
     settle=settle,
+    takes_settings=True,
 )
 
 

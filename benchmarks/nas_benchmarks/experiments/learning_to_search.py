@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from nas_agents import Agent, make_agent
+from nas_agents.transfer.folder import Trained
 from nas_agents.transfer.policy import UNTRAINED
 from nas_benchmarks.api.training import STEPS, train
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
@@ -22,7 +24,8 @@ from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
-from nas_benchmarks.study.methods import Method, by_label
+from nas_benchmarks.study.folds import cross_validated
+from nas_benchmarks.study.methods import Method, listed
 from nas_gym import __version__
 from nas_gym._core import checks
 from nas_gym.data.arrays import built_once, digest
@@ -39,15 +42,6 @@ UNITS = {
     "NBGraph-v0": "points",
 }
 PRIOR, START = "bayes with a prior", "learned, untrained"
-# By label: the agent, and which of a fold's folders it uses.
-ARMS = {
-    "random": ("random", None),
-    "bayes": ("bayes", None),
-    "portfolio": ("portfolio", "trained"),
-    PRIOR: ("bayes", "trained"),
-    START: ("learned", "untrained"),
-    "learned": ("learned", "trained"),
-}
 
 
 def _families(arguments: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
@@ -59,7 +53,7 @@ def _families(arguments: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], 
 
 
 def settle(given: dict[str, Any]) -> dict[str, Any]:
-    """Trains every fold into the cache, unless it is there, and adds where that is."""
+    """Add the folder of the cache in which each family's folds are trained."""
     defaults = {"data": None, "families": ",".join(UNITS), "steps": STEPS, "most": 35}
     checks.known_keys("this experiment", given, defaults)
     arguments: dict[str, Any] = defaults | given
@@ -68,10 +62,6 @@ def settle(given: dict[str, Any]) -> dict[str, Any]:
     for env, own, names in _families(arguments):  # All data loads before any training starts.
         scores = stack_of(env, own, names).scores.tobytes().hex()
         roots[env] = str(home() / "trained" / digest(__version__, env, steps, scores)[:16])
-    for env, own, names in _families(arguments):
-        for fold in range(min(FOLDS, len(names))):
-            others = [name for name in names if name not in names[fold::FOLDS]]
-            built_once(Path(roots[env], f"fold-{fold}"), partial(_train, env, own, others, steps))
     return arguments | {"trained": roots}
 
 
@@ -79,21 +69,33 @@ def _train(env: str, own: dict[str, Any], datasets: list[str], steps: int, folde
     _log.info(f"Training for {env}, {folder.stem}")
     out = folder / "trained"
     made = train(env, datasets=datasets, env_kwargs=own, steps=steps, out=out, progress=True)
+    assert isinstance(made, Trained)
     replace(made, folder=folder / "untrained", policy=UNTRAINED, training={}).save()
 
 
+def _trained(root: Path, names: list[str], steps: int, training: list[Any]) -> dict[str, Agent]:
+    """Return the agents of one fold, which is trained into the cache unless it is there."""
+    datasets = [own["dataset"] for _, own in training]
+    env, own = training[0]
+    own = {key: value for key, value in own.items() if key != "dataset"}
+    fold = next(place for place, name in enumerate(names) if name not in datasets)
+    folder = built_once(root / f"fold-{fold}", partial(_train, env, own, datasets, steps))
+    return {
+        "portfolio": make_agent("portfolio", trained=str(folder / "trained")),
+        PRIOR: make_agent("bayes", trained=str(folder / "trained")),
+        START: make_agent("learned", trained=str(folder / "untrained")),
+        "learned": make_agent("learned", trained=str(folder / "trained")),
+    }
+
+
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
-    found = []
+    found: dict[str, Method] = {}
+    others = {"random": "random", "bayes": "bayes"}
     for env, own, names in _families(arguments):
-        for place, name in enumerate(names):
-            fold = Path(arguments["trained"][env], f"fold-{place % FOLDS}")
-            for label, (agent, folder) in ARMS.items():
-                settings = {"trained": str(fold / folder)} if folder else {}
-                benchmark = f"{env.removesuffix('-v0')} {name}"
-                found.append(
-                    Method(env, agent, settings, own | {"dataset": name}, {}, label, benchmark)
-                )
-    return by_label(found)
+        make = partial(_trained, Path(arguments["trained"][env]), names, arguments["steps"])
+        benchmarks = listed([(env, own | {"dataset": ",".join(names)})], {})
+        found |= cross_validated(make, benchmarks, others, {}, FOLDS)
+    return found
 
 
 def regrets(groups: Groups) -> dict[str, dict[str, Floats]]:

@@ -63,6 +63,8 @@ class Plan:
     start: list[dict[str, Any]] = field(default_factory=list)  # Values to evaluate first.
     experiment: str | None = None  # It declares the benchmarks and agents itself.
     quick: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)  # For an experiment's agents.
+    folds: int = 0  # Of a cross-validation, whose trained agents the plan does not hold.
     began_in_format: int = FORMAT
     folder: str = field(default_factory=lambda: str(Path.cwd()))  # For relative paths and imports.
 

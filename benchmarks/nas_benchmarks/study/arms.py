@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from nas_agents import Agent, make_agent
-from nas_agents.base import VectorAgent
+from nas_agents.base import VectorAgent, problem_of
 from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.runs.plan import as_json
 from nas_gym import ArgumentError
@@ -41,6 +41,32 @@ def labelled(agents: Agents) -> dict[str, Agent]:
             raise ArgumentError(f"agents lists {label} twice")
         found[label] = make_agent(agent) if isinstance(agent, str) else agent
     return found
+
+
+def named_agents(entries: Sequence[str]) -> dict[str, str]:
+    """Return each agent's name by its label. An entry is AGENT or LABEL=AGENT."""
+    found: dict[str, str] = {}
+    for entry in entries:
+        label, _, name = entry.strip().rpartition("=")
+        if (label or name) in found:
+            raise ArgumentError(
+                f"agents lists {label or name} twice; tell them apart as LABEL={name}"
+            )
+        found[label or name] = name
+    return found
+
+
+def shared_out(given: Mapping[str, Any], classes: Mapping[str, type[Agent]]) -> dict[str, Any]:
+    """Return the settings of each label. One that names no label goes to all who take it."""
+    settings: dict[str, dict[str, Any]] = {label: {} for label in classes}
+    for key, value in sorted(given.items(), key=lambda item: "." in item[0]):
+        label, _, setting = key.rpartition(".")
+        if label and label not in classes:
+            raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
+        takers = [name for name, cls in classes.items() if setting in cls.setting_names()]
+        for taker in [label] if label else takers or classes:
+            settings[taker][setting] = value
+    return settings
 
 
 def wrapper_name(wrapper: Any) -> str:
@@ -97,13 +123,11 @@ class Arm:
 
     def open(self, seeds: list[int]) -> Any:
         """The environment that the agent acts in, reset with those seeds."""
-        env = gymnasium.make(self.spec)
+        env = self.wrap(gymnasium.make(self.spec))
         if isinstance(agent := self.agent, VectorAgent):
             episodes, copy = agent.episodes_at_once(env), agent.keeps_arrays or bool(self.wrappers)
             envs = gymnasium.make_vec(self.spec, len(seeds) * episodes, copy=copy)
             env = self.wrap(envs, episodes > 1)
-        else:
-            env = self.wrap(env)
         search = find_search(env)
         assert search
         env.reset(seed=seeds if len(seeds) > 1 else seeds[0])
@@ -129,7 +153,7 @@ class Arm:
     def blank_record(self) -> Record:
         """That of a search yet to start. Also refuses, before anything runs, an arm that cannot."""
         env = self.wrap(gymnasium.make(self.spec))
-        problem = env.unwrapped.problem
+        problem = problem_of(env)
         settings = as_json(dataclasses.asdict(self.agent.settings(env)) | self.agent.notes(problem))
         record: Record = env.search.record()
         protocol = dict(record.protocol)
@@ -187,9 +211,9 @@ class Arm:
         alone = "minutes" in budget or self.wrappers or (self.first and not self.has_proposer)
         if alone or not isinstance(self.agent, VectorAgent):
             return 1
-        size = self.agent.searches_at_once(gymnasium.make(self.spec))
+        env = self.wrap(gymnasium.make(self.spec))
+        size = self.agent.searches_at_once(env)
         if self.rules["keep"] == "proposals":
             size = min(size, 64)  # Proposals can outnumber queries a hundredfold.
-        per_query = {"queries": 1, "proposals": 1, "cost": self.task.mean_cost}
-        queries = min(limit / max(per_query[name], 1e-9) for name, limit in budget.items())
+        queries = env.search.expected_queries
         return max(1, min(size, int(_CACHE_BYTES / (_BYTES_PER_QUERY * (queries + 1)))))

@@ -10,6 +10,7 @@ from typing import cast
 
 import gymnasium
 
+from nas_agents.base import problem_of
 from nas_agents.proposing import ProposingAgent
 from nas_agents.proposing.searcher import Searcher
 from nas_benchmarks.runs.journal import Diverged, Journal
@@ -26,7 +27,7 @@ class ChargedSearcher(Searcher):
     def __init__(self, arm: Arm, seed: int, journal: Journal) -> None:
         env = arm.wrap(gymnasium.make(arm.spec))
         env.reset(seed=seed)
-        problem = env.unwrapped.problem
+        problem = problem_of(env)
         proposer = cast(ProposingAgent, arm.agent).proposer_for(problem, [seed])
         super().__init__(problem, proposer, env.search, env.unwrapped.episodes.rewards)
         self.arm = arm

@@ -69,7 +69,7 @@ def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
 
 def _setting_changes(was: Record, arm: Arm, plan: Plan) -> Iterator[str]:
     name, given = plan.agents.get(arm.name, (arm.name, {}))
-    chosen = {*given, *arm.agent._given, "trained"}
+    chosen = {*given, *arm.agent._given, "trained", "trained_checksum"}
     now = arm.blank_record.settings
     for key, value in was.settings.items():
         if value == now.get(key):

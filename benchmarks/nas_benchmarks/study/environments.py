@@ -63,7 +63,7 @@ def environment(
         setup = set_up(**arguments, old_arguments=old_arguments)
     else:
         made = gymnasium.make(spec, **given, disable_env_checker=True)
-        if isinstance(made.unwrapped, NASEnv) and made.unwrapped.episodes.whole_searches:
+        if getattr(made.unwrapped, "whole_searches", False):
             raise ArgumentError(WHOLE_SEARCHES)
         bare = made.env if isinstance(made, gymnasium.wrappers.OrderEnforcing) else made
         if not isinstance(bare, NASEnv) or type(bare).step is not NASEnv.step:

@@ -1,14 +1,18 @@
 """Running and judging the experiments that `nas_benchmarks.experiments` declares."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from nas_agents import agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_benchmarks.experiments.experiment import Experiment
 from nas_benchmarks.reporting.page import Analysis, write_page
 from nas_benchmarks.runs.plan import Plan
 from nas_benchmarks.runs.results import Folder, Results
+from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study import planning
-from nas_benchmarks.study.arms import Arm
+from nas_benchmarks.study.arms import Arm, shared_out
 from nas_benchmarks.study.methods import Method
 from nas_gym import ArgumentError
 from nas_gym._core import checks, names
@@ -43,10 +47,20 @@ def _methods(plan: Plan) -> dict[str, Method]:
     }
 
 
+def _with_settings(methods: dict[str, Method], given: Mapping[str, Any]) -> dict[str, Method]:
+    """Return the methods with the settings of --opt."""
+    if not given:
+        return methods
+    classes = {m.name: agent_class(str(m.agent)) for m in methods.values()}
+    settings = shared_out(given, classes)
+    return {k: replace(m, settings=m.settings | settings[m.name]) for k, m in methods.items()}
+
+
 def arms_of(plan: Plan) -> list[Arm]:
     """Return the arms of the plan's experiment. A budget that the user set holds for them all."""
     experiment = load(plan.experiment)
     budget_is_set = any(plan.rules.get(key) != experiment.rules.get(key) for key in BUDGETS)
+    methods = _with_settings(_methods(plan), plan.settings)
     return [
         replace(
             arm,
@@ -54,14 +68,16 @@ def arms_of(plan: Plan) -> list[Arm]:
             shorten=experiment.shorten,
             most_seeds=READING_SEEDS if arm.label in plan.agents else None,
         )
-        for arm in planning.arms_of(plan, _methods(plan))
+        for arm in planning.arms_of(plan, methods)
     ]
 
 
-def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
+def _analyse(
+    results: Results, plan: Plan, experiment: Experiment, labels: Iterable[str]
+) -> Analysis:
     """Give the results their claims and tables, once every method has finished."""
     title = EXPERIMENTS[plan.experiment or ""]
-    groups = {label: results.records.get(label, []) for label in _methods(plan)}
+    groups = {label: results.records.get(label, []) for label in labels}
     for label, records in groups.items():
         wanted = len(plan.seeds[: READING_SEEDS if label in plan.agents else None])
         budgets = {repr(record.protocol["budget"]) for record in records}
@@ -79,12 +95,12 @@ def _analyse(results: Results, plan: Plan, experiment: Experiment) -> Analysis:
     return Analysis(title + smoke, experiment.caption, experiment.draw(groups))
 
 
-def write_report(results: Results, out: Folder, plan: Plan | None) -> Results:
+def write_report(results: Results, out: Folder, run: Run | None) -> Results:
     """Write the page of any run, with the analysis of its experiment if it has one."""
     analysis = None
-    if plan and plan.experiment:
+    if run and (plan := run.plan()).experiment:
         experiment = load(plan.experiment)
         results.varied = experiment.varied
-        analysis = _analyse(results, plan, experiment)
+        analysis = _analyse(results, plan, experiment, run.blanks())
     results.page = write_page(results, out, analysis)
     return results

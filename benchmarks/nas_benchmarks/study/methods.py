@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.study.environments import AnyEnvironment, datasets_of, is_environment, title_of
 from nas_gym import ArgumentError
 from nas_gym._core import checks
+from nas_gym.meta.families import listed_datasets
 from nas_gym.search.record import label_of
 
 Entry = AnyEnvironment | tuple[AnyEnvironment, Mapping[str, Any]]  # Alone, or with its arguments.
@@ -72,7 +74,8 @@ def listed(entries: Entries, shared: Mapping[str, Any]) -> Benchmarks:
     pairs = list(map(_pair, entries.values() if isinstance(entries, Mapping) else entries))
     found = Benchmarks()
     for title, (env, own) in zip(given, pairs, strict=True):
-        datasets = _datasets(env, {**shared, **own})
+        arguments = {**shared, **own}
+        datasets = listed_datasets(arguments.get("dataset"), partial(datasets_of, env, arguments))
         details = [] if title else _details(own, [other for each, other in pairs if each == env])
         for dataset in datasets or [""]:
             shown = "" if title and len(datasets) < 2 else dataset_title(dataset)
@@ -82,7 +85,7 @@ def listed(entries: Entries, shared: Mapping[str, Any]) -> Benchmarks:
                     f"two of the benchmarks would both be called {name}. In Python, a dictionary "
                     "gives each a name"
                 )
-            found[name] = Benchmark(env, {**own, "dataset": dataset} if dataset else dict(own), {})
+            found[name] = Benchmark(env, {**own, "dataset": dataset} if datasets else dict(own), {})
     return found
 
 
@@ -99,14 +102,6 @@ def _pair(entry: object) -> tuple[Any, Mapping[str, Any]]:
         case env if is_environment(env):
             return env, {}
     checks.refuse("each benchmark", "an environment, alone or with its arguments", entry)
-
-
-def _datasets(env: AnyEnvironment, arguments: Mapping[str, Any]) -> Sequence[str]:
-    given = arguments.get("dataset")
-    if given is None:
-        return datasets_of(env, arguments)
-    several = "," in str(given) and given not in datasets_of(env, arguments)
-    return str(given).split(",") if several else [str(given)]
 
 
 def _details(own: Mapping[str, Any], alike: list[Mapping[str, Any]]) -> list[str]:

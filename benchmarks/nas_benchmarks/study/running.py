@@ -64,4 +64,4 @@ def carry_on(
     from nas_benchmarks.study.experiments import write_report  # It loads Matplotlib.
 
     results = Schedule(arms, plan.seeds, plan.compute, run, retry_failed).run(progress)
-    return write_report(results, run.folder, plan)
+    return write_report(results, run.folder, run)
