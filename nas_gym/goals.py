@@ -66,25 +66,31 @@ class Goal:
 
     Attributes:
         limits: The bounds that a result must meet in order to win.
-        objectives: With several, "score" and the metrics, which are minimised. Otherwise empty.
+        objectives: With several, the names of "score" and the metrics. Otherwise empty.
         minimise: Whether lower scores are better.
         fidelity: Whether an architecture's last choice says how long it was trained.
+        maximised: The metrics among the objectives for which higher is better.
     """
 
     limits: tuple[Limit, ...] = ()
     objectives: tuple[str, ...] = ()
     minimise: bool = False
     fidelity: bool = False
+    maximised: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, limit: object = None, objectives: object = None) -> "Goal":
-        """Read texts such as "latency<=5,parameters<=1e6" and "score,latency", or lists."""
-        named = tuple(_parts("objectives", objectives))
+        """Read texts such as "latency<=5,parameters<=1e6" and "score,max:recall", or lists."""
+        parts = _parts("objectives", objectives)
+        named = tuple(part.removeprefix("max:").removeprefix("min:").strip() for part in parts)
+        if "score" in named and "score" not in parts:
+            raise ArgumentError("the score has the task's own direction: write it as score")
+        maximised = tuple(n for n, part in zip(named, parts, strict=True) if part[:4] == "max:")
         if len(set(named)) < len(named) or (len(named) == 1 and named != ("score",)):
             accepted = 'two or more different names, such as "score,latency"'
             checks.refuse("objectives", accepted, objectives)
         limits = tuple(map(_limit, _parts("limit", limit)))
-        return cls(limits, named if len(named) > 1 else ())
+        return cls(limits, named if len(named) > 1 else (), maximised=maximised)
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -103,7 +109,8 @@ class Goal:
     @property
     def protocol(self) -> dict[str, str]:
         """The texts that `parse` takes, without those that are empty."""
-        both = {"limit": ",".join(map(str, self.limits)), "objectives": ",".join(self.objectives)}
+        objectives = ("max:" * (name in self.maximised) + name for name in self.objectives)
+        both = {"limit": ",".join(map(str, self.limits)), "objectives": ",".join(objectives)}
         return {key: text for key, text in both.items() if text}
 
     def check(self, known: Collection[str], advice: str = "") -> None:
@@ -111,6 +118,7 @@ class Goal:
         for name in self.names:
             if name not in known:
                 has = f"its metrics are {', '.join(known)}" if known else "it has no metrics"
+                advice = f". To maximise one, write max:{name[1:]}" if name[:1] == "-" else advice
                 raise ArgumentError(f"this task has no metric {name!r}: {has}{advice}")
 
     # The winner is in the highest tier. Within that it has the best score, and of equal scores
@@ -152,7 +160,8 @@ class Goal:
     @cached_property
     def signs(self) -> Floats:
         """The factors that turn `vectors` into losses."""
-        return np.array([-self.sign if name == "score" else 1 for name in self.sought], float)
+        signs = dict.fromkeys(self.maximised, -1) | {"score": -self.sign}
+        return np.array([signs.get(name, 1) for name in self.sought], float)
 
     @cached_property
     def bounds(self) -> Floats:

@@ -11,8 +11,9 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from nas_gym._core import checks
-from nas_gym._core.choices import MAX_VALUES, Choices, Conditions, checked_choices
+from nas_gym._core.choices import Choices, Conditions, checked_choices
 from nas_gym._core.names import name_in
+from nas_gym._core.ranges import MAX_VALUES
 from nas_gym.errors import ArgumentError
 
 ENTRY_POINTS: dict[str, Any] = {
@@ -33,7 +34,8 @@ class Objective:
             on the search's seed and the values.
         minimise: Whether lower scores are better.
         time_limit: In a worker process, a call or an epoch that takes more seconds is killed.
-        conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`. An inactive choice is None.
+        conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`, where a list of such
+            dictionaries means "or". An inactive choice is None.
         allowed: A function of the values. What it rejects is invalid, and costs nothing.
         epochs: If given, `function` is a generator that yields a result after each epoch.
         worst: A score that no good trial falls below. A failed trial earns that score's reward.

@@ -5,9 +5,11 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them.
 
 
 class Trial(NamedTuple):
@@ -35,6 +37,14 @@ class Outcome:
     def notes(self) -> dict[str, Any]:
         """What a record keeps of a trial, besides its scores and metrics."""
         return {"fault": self.fault, **self.details}
+
+    def measured(self, names: Collection[str]) -> "Outcome":
+        """Return the outcome with its cost and times among its metrics, if those are named."""
+        if self.fault:
+            return self
+        own = {key: self.details[key] for key in TIMES if key in self.details} | {"cost": self.cost}
+        named = {name: value for name, value in own.items() if name in names}
+        return replace(self, metrics=named | self.metrics) if named else self
 
 
 @dataclass(frozen=True)

@@ -136,10 +136,14 @@ class LookupTask(Task):
 
     def mean_scores(self, choices: Array) -> Array:
         """Return the scores of valid architectures without noise. Only regret comes from them."""
+        return self._first_results(choices)[0]
+
+    def _first_results(self, choices: Array) -> tuple[Array, Array]:
         score, cost = np.zeros((2, len(choices)))
+        choices = np.ascontiguousarray(choices, np.int64)
         streams = np.zeros(len(choices), np.uint64)
         self.evaluate(choices, self.space.keys(choices), streams, score, cost)
-        return np.asarray(score)
+        return score, cost
 
     def test(self, choices: Array) -> Array | None:
         """Test scores of valid architectures, if the task has any. Only the record reads them."""
@@ -149,9 +153,17 @@ class LookupTask(Task):
         """Of valid architectures: a column for each of `metric_names`, with NaN where missing."""
         return np.zeros((len(choices), 0))
 
+    def measurable(self, wanted: Sequence[str]) -> list[str]:
+        """Return the names of the metrics, with "cost" if that is wanted and has no noise."""
+        with_cost = "cost" in wanted and "cost" not in self.metric_names and not self.noisy
+        return [*self.metric_names, *["cost"] * with_cost]
+
     def named_metrics(self, choices: Array, names: Sequence[str]) -> Array:
-        """Return those columns of `metrics`."""
-        return self.metrics(choices)[:, [self.metric_names.index(name) for name in names]]
+        """Return a column for each of those names, which must be `measurable`."""
+        columns, known = self.metrics(choices), self.measurable(names)
+        if len(known) > len(self.metric_names):
+            columns = np.column_stack([columns, self._first_results(choices)[1]])
+        return columns[:, [known.index(name) for name in names]]
 
     def listing(self) -> tuple[Array, Array] | None:
         """Every valid architecture, at full fidelity, and its mean score.

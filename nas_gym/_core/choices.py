@@ -13,14 +13,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym._core import checks
-from nas_gym._core.ranges import Ordered
+from nas_gym._core.ranges import MAX_VALUES, Ordered
 from nas_gym.errors import ArgumentError
 
-MAX_CHOICES, MAX_VALUES = 256, 4096
+MAX_CHOICES = 256
 INACTIVE = -1
 _PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
-# For a choice, the values of other choices under which it has an effect.
-Conditions: TypeAlias = Mapping[str, Mapping[str, Any]]
+# For a choice, the values of other choices under which it has an effect. A list means "or".
+Conditions: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]]
+# A choice, its parent, the parent's places that switch it on, and the number of the alternative.
+Switch: TypeAlias = tuple[int, int, list[int], int]
+_Alternative: TypeAlias = list[tuple[int, NDArray[np.bool_]]]
+
+
+def alternatives_of(conditions: Conditions) -> dict[str, list[Mapping[str, Any]]]:
+    """Return, for each choice that has a condition, the ways in which it can be active."""
+    accepted = 'like {"momentum": {"optimizer": ["sgd"]}}, with a list of those inside for "or"'
+    if not isinstance(conditions, Mapping):
+        checks.refuse("conditions", accepted, conditions)
+    found = {}
+    for name, given in conditions.items():
+        found[name] = ways = list(given) if isinstance(given, list | tuple) else [given]
+        if not ways or not all(isinstance(way, Mapping) for way in ways):
+            checks.refuse("conditions", accepted, conditions)
+    return found
 
 
 def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[Any]]:
@@ -35,6 +51,11 @@ def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[
             checks.refuse(f"the choice {name!r}", accepted, values)
         checks.text("each choice's name", name)
         listed[name] = values if isinstance(values, Ordered) else tuple(map(checks.plain, values))
+        if any(isinstance(value, Ordered) for value in listed[name]):
+            raise ArgumentError(
+                f"the choice {name!r} has a range inside a list. Make the range a choice of its "
+                "own, and switch it on with conditions"
+            )
     return listed
 
 
@@ -85,22 +106,25 @@ class Choices:
         """Whether every row of integers is an allowed architecture of its own."""
         return not (self._firsts or self._switches or self._allowed)
 
-    def _switches_of(self, conditions: Conditions) -> list[tuple[int, int, NDArray[np.bool_]]]:
-        """A choice, its parent and the parent's values that switch it on. Parents come first."""
-        shaped = isinstance(conditions, Mapping)
-        if not shaped or not all(isinstance(each, Mapping) for each in conditions.values()):
-            checks.refuse("conditions", 'like {"momentum": {"optimizer": ["sgd"]}}', conditions)
-        for name in itertools.chain(conditions, *conditions.values()):
+    def _switches_of(self, conditions: Conditions) -> list[tuple[int, list[_Alternative]]]:
+        """Return each choice that has a condition, with its alternatives. Parents come first."""
+        ways = alternatives_of(conditions)
+        parents = {name: list(itertools.chain(*each)) for name, each in ways.items()}
+        for name in itertools.chain(parents, *parents.values()):
             checks.one_of("each name in conditions", name, self.names)
         try:
-            order = list(graphlib.TopologicalSorter(conditions).static_order())
+            order = list(graphlib.TopologicalSorter(parents).static_order())
         except graphlib.CycleError as error:
             circle = " needs ".join(reversed(error.args[1]))
             raise ArgumentError(f"the conditions are circular: {circle}") from None
+
+        def flagged(name: str, way: Mapping[str, Any]) -> _Alternative:
+            return [(self.names.index(k), self._flags(name, k, on)) for k, on in way.items()]
+
         return [
-            (self.names.index(name), self.names.index(parent), self._flags(name, parent, wanted))
+            (self.names.index(name), [flagged(name, way) for way in ways[name]])
             for name in order
-            for parent, wanted in conditions.get(name, {}).items()
+            if name in ways and all(ways[name])
         ]
 
     def _flags(self, name: str, parent: str, wanted: Any) -> NDArray[np.bool_]:
@@ -166,13 +190,22 @@ class Choices:
         merged = choices.copy()
         for c, firsts in self._firsts.items():
             merged[:, c] = firsts[merged[:, c]]
-        for c, parent, flags in self._switches:
-            merged[(merged[:, parent] == INACTIVE) | ~flags[merged[:, parent]], c] = INACTIVE
+        for c, alternatives in self._switches:
+            active = np.zeros(len(merged), np.bool_)
+            for alternative in alternatives:
+                met = [(merged[:, k] != INACTIVE) & on[merged[:, k]] for k, on in alternative]
+                active |= np.logical_and.reduce(met)
+            merged[~active, c] = INACTIVE
         return merged
 
-    def switches(self) -> list[tuple[int, int, list[int]]]:
-        """Each condition as a choice, its parent, and the parent's places that switch it on."""
-        return [(c, parent, np.flatnonzero(on).tolist()) for c, parent, on in self._switches]
+    def switches(self) -> list[Switch]:
+        """Return the conditions as JSON can hold them, with parents first."""
+        return [
+            (c, parent, np.flatnonzero(on).tolist(), number)
+            for c, alternatives in self._switches
+            for number, alternative in enumerate(alternatives)
+            for parent, on in alternative
+        ]
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
         """An architecture by name, with None for an inactive choice. Containers are copies."""

@@ -65,7 +65,7 @@ class TaskEvaluator(Evaluator):
         )
         self.lookup = task if isinstance(task, LookupTask) else None
         if self.lookup:
-            goal.check(self.lookup.metric_names)
+            goal.check(self.lookup.measurable(goal.names))
         self.seeds: list[int] = []
         self._noise = np.zeros(rows, np.uint64)
         self._failures = Failures(goal)
@@ -85,7 +85,8 @@ class TaskEvaluator(Evaluator):
             self.look_up(choices, self.out.keys)
         else:
             for row in np.flatnonzero(self.out.keys != INVALID).tolist():
-                outcomes[row] = self.train(self.trial(choices[row].tolist(), self.seeds[row]))
+                trial = self.trial(choices[row].tolist(), self.seeds[row])
+                outcomes[row] = self.train(trial).measured(self.goal.names)
             self.enter(outcomes)
         if self.goal.names:
             self.measure(choices, outcomes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nas_gym._core.choices import Switch
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.space import INVALID, Space
 
@@ -47,7 +48,7 @@ class ExtendedSpace(Space):
     def graph(self, choices: Array) -> dict[str, Array]:
         return self.base.graph(self.architectures(choices))
 
-    def switches(self) -> list[tuple[int, int, list[int]]]:
+    def switches(self) -> list[Switch]:
         return self.base.switches()
 
 

@@ -1,9 +1,11 @@
 """Ranges of numbers. Each is an ordered grid, so every reduction and agent takes it as a list."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from nas_gym._core import checks
 from nas_gym.errors import ArgumentError
 
 POINTS = 1001
+MAX_VALUES = 4096  # Of any choice.
 
 
 class Ordered(Sequence[Any]):
@@ -31,6 +34,14 @@ class Ordered(Sequence[Any]):
         positions: NDArray[np.float64] = (scaled - scaled[0]) / (scaled[-1] - scaled[0] or 1)
         return positions
 
+    def holds(self, value: object) -> bool:
+        """Say whether the range stands for this value, though it may lack it in its list."""
+        return value in self.values
+
+    def including(self, values: Iterable[float]) -> Self:
+        """Return the range with those values in its list. It must hold each of them."""
+        return self
+
     def __getitem__(self, place: Any) -> Any:
         return self.values[place]
 
@@ -45,20 +56,61 @@ class Ordered(Sequence[Any]):
 
 
 class _Grid(Ordered):
+    """Evenly spaced cells, with a value for each."""
+
+    step: float | None = None
+    _kind: type = float
+    _positions: NDArray[np.float64] | None = None  # Once values have been added.
+
     @property
     def positions(self) -> NDArray[np.float64]:
-        return np.linspace(0, 1, len(self))
+        return np.linspace(0, 1, len(self)) if self._positions is None else self._positions
+
+    def holds(self, value: Any) -> bool:
+        if not isinstance(value, int | float) or isinstance(value, bool):
+            return False
+        if self.step is not None:
+            return value in self.values
+        return bool(self[0] <= value <= self[-1] and self._kind(value) == value)
+
+    def including(self, values: Iterable[float]) -> Self:
+        added = sorted(set(map(self._kind, values)) - set(self.values))
+        places = np.searchsorted(self.values, added)
+        positions = np.interp(added, self.values, self.positions)
+        wider = copy.copy(self)
+        wider.values = tuple(sorted([*self.values, *added]))
+        wider._positions = np.insert(self.positions, places, positions)
+        return wider
+
+    def _take_steps(self, low: float, high: float, log: bool, step: float) -> None:
+        if log:
+            raise ArgumentError(f"{type(self).__name__} takes a step or log=True, and not both")
+        first, last, stride = (Decimal(repr(number)) for number in (low, high, step))
+        if (count := int((last - first) / stride) + 1) > MAX_VALUES:
+            raise ArgumentError(f"a step of {step} gives {count:,} values, over {MAX_VALUES:,}")
+        self.step = step
+        super().__init__(self._kind(first + k * stride) for k in range(count))
+
+    def __repr__(self) -> str:
+        text = super().__repr__()
+        return text if self.step is None else f"{text[:-1]}, step={self.step})"
 
 
 class Float(_Grid):
     """The numbers from `low` to `high`, such as `Float(1e-5, 0.1, log=True)`.
 
-    The range is cut into 1,001 equal cells, and the roundest number in each stands for it.
+    The range is cut into 1,001 equal cells, and the roundest number in each stands for it. With
+    a `step`, the values are `low`, `low + step` and so on, as far as `high`.
     """
 
-    def __init__(self, low: float, high: float, log: bool = False) -> None:
+    def __init__(
+        self, low: float, high: float, log: bool = False, step: float | None = None
+    ) -> None:
         low, high = (checks.number(f"Float's {k}", v, -1e300, 1e300) for k, v in _ends(low, high))
         _check_ends("Float", low, high, log)
+        if step is not None:
+            self._take_steps(low, high, log, checks.positive("step", step))
+            return
         inner = [_roundest(*cell) for cell in _inner_cells(low, high, log)]
         super().__init__(sorted({low, *inner, high}), log)
 
@@ -67,12 +119,18 @@ class Int(_Grid):
     """The integers from `low` to `high`, both included, such as `Int(16, 512, log=True)`.
 
     Of more than 1,001, the roundest stand for their neighbours. With `log`, small ones are listed
-    several times, so that a uniform draw from the list is uniform in the logarithm.
+    several times, so that a uniform draw from the list is uniform in the logarithm. With a `step`,
+    the values are `low`, `low + step` and so on, as far as `high`.
     """
 
-    def __init__(self, low: int, high: int, log: bool = False) -> None:
+    _kind = int
+
+    def __init__(self, low: int, high: int, log: bool = False, step: int | None = None) -> None:
         low, high = (checks.integer(f"Int's {k}", v, -(2**53), 2**53) for k, v in _ends(low, high))
         _check_ends("Int", low, high, log)
+        if step is not None:
+            self._take_steps(low, high, log, checks.integer("step", step, 1, 2**53))
+            return
         points = high - low + 1
         if log and high > low:
             points = 1 + math.ceil(math.log((high + 0.5) / (low - 0.5)) / math.log1p(1 / high))

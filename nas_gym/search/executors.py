@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from nas_gym.outcome import Outcome, Trial
+from nas_gym.outcome import TIMES, Outcome, Trial
 
 Done = Callable[[Outcome], None]
 _Training = tuple[int, ...]  # A trial's seed and its architecture.
@@ -112,7 +112,7 @@ def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
     if "curve" in epoch.details:  # A run folder has it summed already.
         return replace(epoch, metrics=metrics)
     details = dict(epoch.details)
-    for key in ("wall_time", "cpu_time"):
+    for key in TIMES:
         details[key] = before.details.get(key, 0) + epoch.details.get(key, 0)
     details["curve"] = before.details.get("curve", []) + ([] if epoch.fault else [epoch.score])
     # A trainer reports its total cost. An epoch that raised or was killed has only its own.

@@ -74,7 +74,8 @@ class History:
         if not task or math.isnan(evaluation.outcome.score):
             return evaluation
         choices = np.array([evaluation.choices])
-        metrics = dict(zip(task.metric_names, task.metrics(choices)[0].tolist(), strict=True))
+        names = task.measurable(self._evaluator.goal.names)
+        metrics = dict(zip(names, task.named_metrics(choices, names)[0].tolist(), strict=True))
         tests = task.test(choices)
         test = math.nan if tests is None else tests.item()
         return evaluation._replace(outcome=replace(evaluation.outcome, test=test, metrics=metrics))
@@ -131,11 +132,12 @@ class History:
             whole[:, valid] = columns.T
             return dict(zip(names, whole, strict=True))
 
+        measured = task.measurable(self._evaluator.goal.names)
         if not len(choices):
-            return {"metrics": spread(task.metric_names, np.zeros((0, len(task.metric_names))))}
+            return {"metrics": spread(measured, np.zeros((0, len(measured))))}
         if (tests := task.test(choices)) is not None:
             history["test"][valid] = tests
-        more = {"metrics": spread(task.metric_names, task.metrics(choices))}
+        more = {"metrics": spread(measured, task.named_metrics(choices, measured))}
         if task.noisy or self._evaluator.goal.fidelity:
             names = ("score", *self._evaluator.goal.names)
             more["expected"] = spread(names, self._expected(task, choices))

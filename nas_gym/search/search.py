@@ -328,6 +328,8 @@ class Search(Evaluator):
         """Charge the rows from `first` up to `end`. `outcomes` has those not looked up here."""
         book, out = self._ledger, self.out
         seconds = self.clock.read()
+        if outcomes:
+            outcomes = {row: each.measured(self._goal.names) for row, each in outcomes.items()}
         if watched := outcomes or self.on_evaluation:
             self._evaluator.enter(outcomes)
             logged = int(book.counts[ledger.LOGGED])

@@ -1,5 +1,6 @@
 """What a report needs to know of a task. Every record holds it, so a report needs no task."""
 
+import itertools
 import math
 import sys
 from collections.abc import Mapping, Sequence
@@ -56,8 +57,12 @@ class TaskInfo:
     def active(self, choices: Sequence[int]) -> list[int]:
         """Return the choices, with -1 for those that have no effect."""
         places = list(choices)
-        for c, parent, on in self.switches:
-            places[c] = places[c] if places[parent] in on else INACTIVE
+        for c, switches in itertools.groupby(self.switches, lambda switch: switch[0]):
+            met: dict[tuple[int, ...], bool] = {}
+            for _, parent, on, *alternative in switches:  # Format 2 had no alternatives.
+                met[tuple(alternative)] = met.get(tuple(alternative), True) and places[parent] in on
+            if not any(met.values()):
+                places[c] = INACTIVE
         return places
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:

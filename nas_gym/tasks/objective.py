@@ -1,9 +1,11 @@
 """An `Objective` as a task."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from nas_gym._core import checks
 from nas_gym._core.calling import Caller
+from nas_gym._core.choices import alternatives_of
 from nas_gym._core.ranges import Ordered
 from nas_gym._core.stored_values import storable, stored_name
 from nas_gym.errors import ArgumentError
@@ -48,8 +50,8 @@ class ObjectiveTask(TrainedTask):
         self.protocol = {"choices": named, "minimise": self.minimise, "code": found.code_checksum()}
         if found.conditions:
             self.protocol["conditions"] = {
-                name: {parent: _named(wanted) for parent, wanted in parents.items()}
-                for name, parents in found.conditions.items()
+                name: _named_alternatives(ways)
+                for name, ways in alternatives_of(found.conditions).items()
             }
         if found.epochs:
             self.space = FidelitySpace(self.space, range(1, found.epochs + 1))
@@ -60,6 +62,11 @@ class ObjectiveTask(TrainedTask):
 
     def release(self) -> None:
         self._caller.release()
+
+
+def _named_alternatives(ways: list[Mapping[str, Any]]) -> Any:
+    named = [{parent: _named(wanted) for parent, wanted in way.items()} for way in ways]
+    return named if len(named) > 1 else named[0]
 
 
 def _named(wanted: Any) -> Any:

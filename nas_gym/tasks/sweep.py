@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from nas_gym._core import checks
-from nas_gym._core.choices import MAX_CHOICES, MAX_VALUES
+from nas_gym._core.choices import MAX_CHOICES
+from nas_gym._core.ranges import MAX_VALUES
 from nas_gym.data import exports
 from nas_gym.data.cells import Cells, LegacyCells
 from nas_gym.data.columns import UNNAMED, Table

@@ -100,8 +100,9 @@ class Searcher:
             cost = levels[choices[-1]] if levels else 1
         outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
         if math.isfinite(score):
-            goal.check(metrics or {}, ". Give them to tell, with None for a missing one")
-            measured = {name: _number(name, (metrics or {})[name]) for name in goal.names}
+            metrics = {"cost": cost, **(metrics or {})} if "cost" in goal.names else metrics or {}
+            goal.check(metrics, ". Give them to tell, with None for a missing one")
+            measured = {name: _number(name, metrics[name]) for name in goal.names}
             outcome = replace(outcome, score=score, fault="", metrics=measured)
         self._finish(choices, outcome, given if math.isfinite(score) else None)
 

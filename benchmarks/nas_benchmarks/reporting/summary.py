@@ -208,8 +208,13 @@ def scores_of(record: Record) -> str:
     return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)
 
 
+def _directions(record: Record) -> str:
+    words = ("lowest" if sign > 0 else "highest" for sign in record.goal.signs)
+    return ", ".join(map(" ".join, zip(words, record.objectives, strict=True)))
+
+
 def front_table(record: Record) -> Table:
-    note = f"The results that no other beats on all of {', '.join(record.objectives)}."
+    note = f"The results that no other beats on all of {_directions(record)}."
     return trials.results_table("The front", record, record.front(), note, brief=True)
 
 
@@ -217,6 +222,7 @@ def _one_benchmark(benchmark: Benchmark) -> str:
     budgets = dict.fromkeys(protocols(benchmark).get("budget", {}).values())
     lines = [table(benchmark, regret=False).text(), f"Budget: {' or '.join(budgets)}"]
     lines += [f"Limit: {limit}"] if (limit := benchmark.first.protocol.get("limit")) else []
+    lines += [f"Objectives: {_directions(benchmark.first)}"] * bool(benchmark.first.objectives)
     lines += data_notes([benchmark])
     if found := overall_winner(benchmark):
         agent, best = found

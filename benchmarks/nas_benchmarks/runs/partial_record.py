@@ -34,7 +34,7 @@ def partial_record(
 
 
 def _record_of(blank: Record, seed: int, entries: list[Evaluation], spent: list[float]) -> Record:
-    outcomes = [entry.outcome for entry in entries]
+    outcomes = [entry.outcome.measured(blank.goal.names) for entry in entries]
     score = np.array([outcome.score for outcome in outcomes])
     named = [[each.metrics.get(name, math.nan) for name in blank.goal.names] for each in outcomes]
     status = np.where(blank.goal.feasible(np.array(named)), Status.SCORED, Status.OVER_LIMIT)
