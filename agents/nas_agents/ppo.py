@@ -92,6 +92,8 @@ class PPO(VectorAgent[PPOSettings]):
         )
         ordered = problem.reduction == "bandit" and settings.bins > 0
         bins = Bins(problem.space, settings.bins, [seed])
+        # A bandit's value cancels out, and a linear critic's error would swamp the gradient.
+        needs_no_critic = problem.reduction == "bandit" and not settings.hidden
         with _isolated():
             model = algorithm(
                 "MultiInputPolicy" if isinstance(envs.observation_space, Dict) else "MlpPolicy",
@@ -104,6 +106,7 @@ class PPO(VectorAgent[PPOSettings]):
                 gae_lambda=1.0,
                 clip_range=settings.clip_range,
                 ent_coef=settings.entropy,
+                vf_coef=0.0 if needs_no_critic else 0.5,
                 policy_kwargs={
                     "net_arch": [settings.hidden] * 2 if settings.hidden else [],
                     "optimizer_kwargs": {"eps": 1e-5, "weight_decay": settings.l2},
