@@ -39,11 +39,13 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
         proposals: str = "random"  # Where new architectures come from: "random" or "bayes".
         eta: float = 3.0  # Each rung trains this many times as long as the one below.
         rungs: int = 5  # The most that there are, with the full fidelity.
+        min_epochs: float = 0  # No trial is stopped before it has reached this fidelity.
 
         def __post_init__(self) -> None:
             checks.one_of("proposals", self.proposals, ("random", "bayes"))
             checks.number("eta", self.eta, 1.1, 1000)
             checks.integer("rungs", self.rungs, 1, 100)
+            checks.number("min_epochs", self.min_epochs, 0, 1e18)
 
     def settings(self, env: Any) -> "ASHA.Settings":
         if not isinstance(problem_of(env).space, FidelitySpace):
@@ -64,10 +66,10 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
         return EachRow(problem, [_Ladder(space, goal, seed, settings) for seed in seeds])
 
 
-def rung_places(levels: Sequence[float], eta: float, rungs: int) -> list[int]:
+def rung_places(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
     """The place of each rung among the levels. One too near the full fidelity is left out."""
     numbers, top = np.array(levels, float), len(levels) - 1
-    trained = np.flatnonzero(numbers > 0)  # Level 0 is an untrained model.
+    trained = np.flatnonzero((numbers > 0) & (numbers >= least))  # Level 0 is an untrained model.
     if len(trained) < 2:
         return [top]
     logs, step = np.log(numbers[trained]), np.log(eta)
@@ -77,17 +79,24 @@ def rung_places(levels: Sequence[float], eta: float, rungs: int) -> list[int]:
 
 
 class _Rung:
-    def __init__(self, goal: Goal) -> None:
-        self._goal, self._results = goal, np.zeros((0, len(goal.columns)))
-        self._stopped: list[Array | None] = []  # For each result, its trial if that stopped here.
+    def __init__(self, goal: Goal, rng: np.random.Generator) -> None:
+        self._goal = goal
+        self._rng = rng
+        # These have an entry for each result.
+        self._results = np.zeros((0, len(goal.columns)))
+        self._lots = np.zeros(0)  # They decide between equal results.
+        self._stopped: list[Array | None] = []  # Its trial, if that stopped here.
 
     def passes(self, choices: Array, result: Array, share: float) -> bool:
-        """Add a result, and say whether it is among the best `share`. A failure never is."""
+        """Add a result, and say whether it is among the best `share`. A failure never is.
+
+        While that share is less than one result, the best passes.
+        """
         self._results = np.vstack([self._results[1 - RIVALS :], result])
+        self._lots = np.append(self._lots[1 - RIVALS :], self._rng.random())
         places, alive = self._goal.standings(self._results), np.isfinite(result[0])
-        # Half of the equal results count as ahead, or a plateau would all be carried on.
-        ahead = (places < places[-1]).sum() + (places[:-1] == places[-1]).sum() / 2
-        passed = bool(alive and ahead <= share * len(places))
+        ahead = (places < places[-1]) | ((places == places[-1]) & (self._lots < self._lots[-1]))
+        passed = bool(alive and ahead.sum() < max(1, int(share * len(places) + 1e-9)))
         self._stopped = [*self._stopped[1 - RIVALS :], choices if alive and not passed else None]
         return passed
 
@@ -107,16 +116,22 @@ class _Uniform:
     def __init__(self, space: Space, seed: int) -> None:
         self._draw, self._space = Candidates(space, np.random.default_rng([seed, 3]), 64), space
         self._drawn: list[Array] = []
+        self._asked: set[int] = set()
 
     def ask(self) -> Array:
         if not self._drawn:
             unseen = self._draw.unseen(self._draw.uniform(64))
             self._draw.seen.update(self._space.keys(unseen).tolist())
             self._drawn = list(unseen if len(unseen) else self._draw.uniform(1))
+        self._asked.add(self._space.keys(self._drawn[-1][None]).item())
         return self._drawn.pop()
 
     def tell(self, choices: Array, result: Array) -> None:
-        return
+        """Only a result that was not asked for is news."""
+        key = self._space.keys(choices[None]).item()
+        if key not in self._asked:
+            self._draw.seen.add(key)
+            self._drawn = [row for row in self._drawn if self._space.keys(row[None])[0] != key]
 
 
 class _Ladder:
@@ -126,8 +141,9 @@ class _Ladder:
         self, space: FidelitySpace, goal: Goal, seed: int, settings: ASHA.Settings
     ) -> None:
         self._base, self._share = space.base, 1 / settings.eta
-        self._levels = rung_places(space.levels, settings.eta, settings.rungs)
-        self._rungs = [_Rung(goal) for _ in self._levels[:-1]]
+        self._levels = rung_places(space.levels, settings.eta, settings.rungs, settings.min_epochs)
+        rng = np.random.default_rng([seed, 4])
+        self._rungs = [_Rung(goal, rng) for _ in self._levels[:-1]]
         # The model knows each architecture by its latest result, which is its longest training.
         self._source: OneSearch = (
             Optimiser(space.base, goal, seed, Bayes.Settings())
@@ -152,8 +168,9 @@ class _Ladder:
 
     def tell(self, choices: Array, result: Array) -> None:
         choices, level = choices[:-1].copy(), choices[-1]
-        if self._base.keys(choices[None]).item() == INVALID:
+        if (key := self._base.keys(choices[None]).item()) == INVALID:
             return
+        self._begun.add(key)
         self._source.tell(choices, result)
         if level in self._levels[:-1]:
             k = self._levels.index(level)

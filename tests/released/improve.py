@@ -9,7 +9,8 @@ from pathlib import Path
 
 import made_up
 
-IMPROVED = ("reinforce", "pqt")  # Their defaults follow the budget, except on the papers' tasks.
+# The first two have defaults that follow the budget, and the last breaks ties at random.
+IMPROVED = ("reinforce", "pqt", "asha")
 
 
 def main(data):
