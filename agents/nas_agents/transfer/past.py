@@ -1,5 +1,6 @@
 """The results of past data sets, laid over the space that is being searched."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.transfer.prior import average_ranks
+from nas_gym._core.choices import INACTIVE
 from nas_gym._core.ranges import Float, Int
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
@@ -105,13 +107,22 @@ def translated(stored: Mapping[str, Sequence[Any]], architectures: Array, space:
         raise ValueError(
             f"its choices are {', '.join(stored):.300}, and these are {', '.join(choices):.300}"
         )
-    columns = [
-        _places(name, stored[name], values, isinstance(space.choices[name], Int | Float))[
-            architectures[:, list(stored).index(name)]
-        ]
-        for name, values in choices.items()
-    ]
-    return np.stack(columns, 1).astype(np.int64)
+    conditional = {space.names[switch[0]] for switch in space.switches()}
+    columns = []
+    for name, values in choices.items():
+        listed = list(stored[name])
+        # A table has a blank where a choice was inactive.
+        given = [v != "" or name not in conditional or "" in values for v in listed]
+        is_range = isinstance(space.choices[name], Int | Float)
+        places = np.full(len(listed), INACTIVE)
+        places[given] = _places(name, list(itertools.compress(listed, given)), values, is_range)
+        columns.append(places[architectures[:, list(stored).index(name)]])
+    rows = np.stack(columns, 1)
+    filled: Array = np.maximum(rows, 0).astype(np.int64)
+    for row in np.flatnonzero((rows == INACTIVE).any(1)):
+        for c in np.flatnonzero((rows[row] == INACTIVE) & ~np.array(space.inactive(filled[row]))):
+            raise ValueError(f"its choice {space.names[c]!r} is blank where this one is active")
+    return filled
 
 
 def _places(name: str, stored: Sequence[Any], values: list[Any], is_range: bool) -> Array:
