@@ -34,6 +34,7 @@ UNIFORM = 0.2  # The share of candidates that are uniform samples.
 # The largest steps along fine choices, as shares of their ranges: from the best architectures,
 # then twice from the leaders.
 REACHES = (0.4, 0.3, 0.15)
+BLENDED_REACH = 0.25
 
 
 class Bayes(ProposingAgent["Bayes.Settings"]):
@@ -98,6 +99,10 @@ class Optimiser:
         # A few fine choices need fewer candidates, since further steps refine them.
         share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
         self._count = max(10, int(share * settings.candidates))
+        # Lists and conditions cut a live objective into parts, each with few results. The model's
+        # own optimum is then mostly a corner, so it only picks among blends of the best results.
+        in_parts = 0 < len(self._encode.fine) < len(space.sizes)
+        self._blends = in_parts and not space.snaps and not goal
         self._acquisition = Acquisition(self._encode, goal, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
         self._runners_up = sample[:0]
@@ -145,6 +150,9 @@ class Optimiser:
     def _candidates(self, count: int) -> Array:
         """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
         places, draw = self._goal.standings(self._results), self._draw
+        if self._blends:
+            good = self._choices[np.argsort(places, kind="stable")[: max(2, len(places) // 6)]]
+            return draw.blended(good, self._settings.candidates // 2, BLENDED_REACH)
         front = np.count_nonzero(places == 0) if self._goal.objectives else 0
         best = self._choices[np.argsort(places, kind="stable")[: max(PARENTS, front)]]
         parents = np.concatenate([best[: 0 if front else 3], best, self._runners_up[:PARENTS]])
@@ -162,7 +170,7 @@ class Optimiser:
         """The most promising first, and its features. Fine choices get further, smaller steps."""
         features, draw = self._encode(candidates), self._draw
         value = self._acquisition(features)
-        for reach in REACHES[1:] if self._encode.fine else ():
+        for reach in REACHES[1:] if self._encode.fine and not self._blends else ():
             leaders = candidates[np.argsort(-value, kind="stable")[:LEADERS]]
             more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
             if len(more):

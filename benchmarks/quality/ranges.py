@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import networks
 import numpy as np
 import optuna
 import suite
@@ -27,7 +28,7 @@ def suggested(trial: Any, objective: Objective) -> dict[str, Any]:
     """As an Optuna user writes it: an inactive choice is not suggested."""
     values: dict[str, Any] = {}
     for name, listed in objective.choices.items():
-        needs = (objective.conditions or {}).get(name, {})
+        needs: Any = (objective.conditions or {}).get(name, {})
         if not all(values[parent] in wanted for parent, wanted in needs.items()):
             values[name] = None
         elif isinstance(listed, Int | Float):
@@ -74,14 +75,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--agents", default="random,TPE,GP,bayes")
-    parser.add_argument("--objectives", default=",".join(suite.HELD_OUT))
+    parser.add_argument("--objectives", default=",".join(suite.HELD_OUT | networks.HELD_OUT))
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--trials", type=int, default=TRIALS)
     given = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rows = []
     for name in given.objectives.split(","):
-        objective = (suite.TUNING | suite.HELD_OUT)[name]
+        objective = (suite.TUNING | suite.HELD_OUT | networks.TUNING | networks.HELD_OUT)[name]
         sign, level = -1 if objective.minimise else 1, None
         for agent in given.agents.split(","):
             measure = partial(_searches, agent, objective, given.seeds, given.trials)

@@ -60,6 +60,23 @@ class Candidates:
         steps *= rng.random(places.shape) < rng.uniform(1 / len(self._fine), 1, (count, 1))
         return self._placed(children, (places + steps).clip(0, 1))
 
+    def blended(self, parents: Array, count: int, reach: float) -> Array:
+        """Children that take half of their choices from one parent, and the rest from any.
+
+        Each fine choice takes a normal step, which bounces off the ends of its range. A fifth of
+        the choices, and those that are inactive in their parent, are uniform instead.
+        """
+        rng, columns = self._rng, np.arange(parents.shape[1])
+        shape = (count, len(columns))
+        main, others = (rng.integers(len(parents), size=size) for size in ((count, 1), shape))
+        whose = np.where(rng.random(shape) < 0.5, main, others)
+        children = parents[whose, columns]
+        places = self._line[self._starts + children[:, self._fine]] - self._shifts
+        places += rng.normal(0, reach, places.shape) * 0.15 ** rng.random((count, 1))
+        children = self._placed(children, (1 - abs(1 - abs(places))).clip(0, 1))
+        inactive = self._space.canonical(parents)[whose, columns] < 0
+        return np.where((rng.random(shape) < 0.2) | inactive, self.uniform(count), children)
+
     def _placed(self, choices: Array, places: Array) -> Array:
         nearest = self._order[self._borders.searchsorted(places + self._shifts)]
         choices[:, self._fine] = nearest - self._starts
