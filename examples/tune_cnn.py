@@ -1,4 +1,4 @@
-"""Search a small convolutional network for handwritten digits, then train the winner.
+"""Search a small convolutional network for handwritten digits, then load the winner.
 
 Needs PyTorch and scikit-learn. From this folder:
 
@@ -19,20 +19,15 @@ images, labels = torch.tensor(pixels / 16).float().view(-1, 1, 8, 8), torch.tens
 TRAIN, VALIDATION, TEST = slice(1200), slice(1200, 1500), slice(1500, None)
 
 
-def fit(
-    layers: int,
-    width: int,
-    width_2: int | None,
-    rate: float,
-    optimizer: str,
-    momentum: float | None,
-    seed: int,
-) -> nn.Module:
-    torch.manual_seed(seed)
+def build(layers: int, width: int, width_2: int | None, **_: Any) -> nn.Module:
     model = nn.Sequential(nn.Conv2d(1, width, 3), nn.ReLU())
     if width_2 is not None:
         model.extend([nn.Conv2d(width, width_2, 3), nn.ReLU()])
     model.extend([nn.Flatten(), nn.Linear((width_2 or width) * (8 - 2 * layers) ** 2, 10)])
+    return model
+
+
+def fit(model: nn.Module, rate: float, optimizer: str, momentum: float | None, **_: Any) -> None:
     weights = model.parameters()
     steps = (
         torch.optim.SGD(weights, rate, momentum or 0)
@@ -44,15 +39,17 @@ def fit(
             steps.zero_grad()
             nn.functional.cross_entropy(model(images[batch]), labels[batch]).backward()
             steps.step()
-    return model
 
 
 def accuracy(model: nn.Module, rows: slice) -> float:
     return float((model(images[rows]).argmax(1) == labels[rows]).float().mean())
 
 
-def train(seed: int, **values: Any) -> dict[str, float]:
-    model = fit(**values, seed=seed)
+def train(trial: nas_gym.RunningTrial, **values: Any) -> dict[str, float]:
+    torch.manual_seed(trial.seed)
+    model = build(**values)
+    fit(model, **values)
+    torch.save(model.state_dict(), trial.folder / "weights.pt")
     size = sum(weights.numel() for weights in model.parameters())
     return {"score": accuracy(model, VALIDATION), "test": accuracy(model, TEST), "size": size}
 
@@ -74,5 +71,7 @@ digits = nas_gym.Objective(
 if __name__ == "__main__":
     usual = {"layers": 1, "width": 16, "rate": 0.001, "optimizer": "adam"}
     record = nas_benchmarks.search(digits, "bayes", queries=15, start=[usual], workers=0)
-    winner = fit(**(record.values or {}), seed=0)
+    assert record.values and record.folder
+    winner = build(**record.values)
+    winner.load_state_dict(torch.load(record.folder / "weights.pt"))
     print(record.values, f"test accuracy {accuracy(winner, TEST):.3f}", sep="\n")

@@ -9,6 +9,7 @@ from nas_gym._core.ranges import Float, Int
 from nas_gym._core.version import __version__
 from nas_gym.errors import ArgumentError, DataError, NASGymError, NASGymWarning, TrialError
 from nas_gym.objective import ENTRY_POINTS, Objective
+from nas_gym.running_trial import RunningTrial
 from nas_gym.tasks import ENVIRONMENTS
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ __all__ = [
     "NASGymError",
     "NASGymWarning",
     "Objective",
+    "RunningTrial",
     "TrialError",
     "__version__",
     "register",

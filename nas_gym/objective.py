@@ -1,5 +1,6 @@
 """A user's own named choices and scoring function."""
 
+import copy
 import hashlib
 import inspect
 import sys
@@ -13,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from nas_gym._core import checks
 from nas_gym._core.choices import Choices, Conditions, checked_choices
 from nas_gym._core.names import name_in
-from nas_gym._core.ranges import MAX_VALUES
+from nas_gym._core.ranges import MAX_VALUES, Ordered
 from nas_gym.errors import ArgumentError
 
 ENTRY_POINTS: dict[str, Any] = {
@@ -31,13 +32,13 @@ class Objective:
         choices: For each name, a list of values, an `Int` or a `Float`.
         function: Returns a number, or a dictionary with "score", and perhaps "test", "cost" and
             metrics of any other names. If it has a parameter `seed`, it gets one that depends only
-            on the search's seed and the values.
+            on the search's seed and the values. A parameter `trial` gets a `RunningTrial`.
         minimise: Whether lower scores are better.
         time_limit: In a worker process, a call or an epoch that takes more seconds is killed.
         conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`, where a list of such
             dictionaries means "or". An inactive choice is None.
         allowed: A function of the values. What it rejects is invalid, and costs nothing.
-        epochs: If given, `function` is a generator that yields a result after each epoch.
+        epochs: If given, `function` yields a result after each epoch, or calls `trial.report`.
         worst: A score that no good trial falls below. A failed trial earns that score's reward.
     """
 
@@ -63,7 +64,9 @@ class Objective:
         try:
             signature = inspect.signature(function)
             self.seeded = "seed" in signature.parameters and "seed" not in self.choices
-            signature.bind(**dict.fromkeys([*self.choices, *["seed"] * self.seeded]))
+            self.takes_trial = _takes_trial(signature) and "trial" not in self.choices
+            given = [*self.choices, *["seed"] * self.seeded, *["trial"] * self.takes_trial]
+            signature.bind(**dict.fromkeys(given))
         except TypeError:
             accepted = f"a function with the parameters {', '.join(self.choices)}"
             checks.refuse("function", accepted, function)
@@ -96,5 +99,25 @@ class Objective:
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None
 
+    def including(self, values: Mapping[str, Iterable[Any]]) -> "Objective":
+        """Return a copy whose ranges list each of those values that lies within them."""
+        wider = copy.copy(self)
+        wider.choices = {
+            name: listed.including(filter(listed.holds, values[name]))
+            if isinstance(listed, Ordered)
+            else listed
+            for name, listed in self.choices.items()
+        }
+        wider.rules = Choices(wider.choices, self.conditions, self.allowed)
+        return wider
+
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Gymnasium copies a spec's arguments, and the function may hold a data set.
+
+
+def _takes_trial(signature: inspect.Signature) -> bool:
+    """A parameter of that name which has a value of its own is left alone."""
+    parameter = signature.parameters.get("trial")
+    return parameter is not None and (
+        parameter.default is None or parameter.default is parameter.empty
+    )

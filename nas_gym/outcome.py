@@ -2,13 +2,18 @@
 
 import math
 import os
+import subprocess
 import sys
 import time
 import traceback
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from nas_gym._core.trial_folders import FOLDER, Files, stand_in
+
+SEED = "trial_seed"  # The key of a trial's seed in its details.
 TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them.
 
 
@@ -19,6 +24,8 @@ class Trial(NamedTuple):
     seed: int
     beat: float = -math.inf  # The weights are wanted back only if the score is above this.
     epoch: int = 0  # If a training is handed on one epoch at a time, that epoch's number, from 1.
+    folder: str = ""  # For its files, if the task `uses_folders`.
+    files: Files | None = None  # On a machine that cannot see that folder: what to start with.
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Outcome:
     model: bytes | None = field(default=None, repr=False)
     metrics: dict[str, float] = field(default_factory=dict)  # NaN is missing.
     fidelity: float | None = None  # How long it trained, if that was a choice.
+    files: Files | None = field(default=None, repr=False)  # The changes to a trial's `files`.
 
     def notes(self) -> dict[str, Any]:
         """What a record keeps of a trial, besides its scores and metrics."""
@@ -54,6 +62,18 @@ class Attempt:
     trainer: Callable[[Trial], Outcome]
 
     def __call__(self, trial: Trial) -> Outcome:
+        if trial.files is None:
+            outcome = self._timed(trial)
+            used = bool(trial.folder) and Path(trial.folder).exists()
+        else:
+            with stand_in(trial.folder, trial.files, keep=trial.epoch > 0) as (here, changes):
+                outcome = self._timed(trial._replace(folder=str(here)))
+                used = here.exists()
+            outcome = replace(outcome, files=changes)
+        details = outcome.details | {SEED: trial.seed} | ({FOLDER: trial.folder} if used else {})
+        return replace(outcome, details=details)
+
+    def _timed(self, trial: Trial) -> Outcome:
         wall, cpu, process = time.perf_counter(), time.process_time(), os.getpid()
         try:
             outcome = self.trainer(trial)
@@ -69,11 +89,25 @@ class Attempt:
 
 
 def failure(error: BaseException) -> Outcome:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    """Return the outcome of a trial that raised. It names the last line outside Python itself."""
+    walk = traceback.walk_tb(error.__traceback__)
+    modules = [
+        (frame.f_globals.get("__name__", "").partition(".")[0], frame, n) for frame, n in walk
+    ]
+    ours = [each for each in modules if each[0] not in sys.stdlib_module_names]
+    _, frame, line = (ours or modules)[-1]
     cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
     cause += f": {' '.join(str(error).split())[:500]}" if str(error) else ""
-    details = {"traceback": "".join(traceback.format_exception(error))[-8000:]}
-    return Outcome(fault=f"{cause} ({frame.filename}, line {frame.lineno})", details=details)
+    text = "".join(traceback.format_exception(error))
+    if (
+        isinstance(error, subprocess.CalledProcessError | subprocess.TimeoutExpired)
+        and error.stderr
+    ):
+        printed = os.fsdecode(error.stderr)
+        cause += f" Its standard error ends: {' '.join(printed.split())[-300:]}"
+        text += f"Its standard error:\n{printed[-4000:]}"
+    fault = f"{cause} ({frame.f_code.co_filename}, line {line})"
+    return Outcome(fault=fault, details={"traceback": text[-8000:]})
 
 
 def _end_if_forked(process: int, error: BaseException) -> None:

@@ -179,6 +179,7 @@ class TrainedTask(Task):
 
     trainer: Callable[[Trial], Outcome]
     time_limit: float | None = None  # Seconds after which a worker's trial is killed.
+    uses_folders: bool = False  # Whether each trial is given a folder.
 
     _attempt: Attempt | None = None
 
@@ -188,6 +189,10 @@ class TrainedTask(Task):
         if self._attempt is None or self._attempt.trainer is not self.trainer:
             self._attempt = Attempt(self.trainer)
         return self._attempt
+
+    def seed_key(self, choices: list[int], key: int) -> int:
+        """Return what an architecture's seed follows from, besides the search's seed."""
+        return key
 
     def prepare(self, choices: list[int]) -> None:
         """Called in the search's process before a trial that is not `ready`, with no trial running

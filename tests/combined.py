@@ -20,8 +20,9 @@ CHOICES = {"a": range(A), "b": range(B)}
 
 
 def rules(case):
+    active = [{"a": [0]}, {"a": [1]}] if case.either else {"a": [0, 1]}
     return {
-        "conditions": {"b": {"a": [0, 1]}} if case.conditions else None,
+        "conditions": {"b": active} if case.conditions else None,
         "allowed": (lambda a, b: (a, b) != (1, 2)) if case.forbidden else None,
     }
 
@@ -29,7 +30,8 @@ def rules(case):
 def goal(case):
     """The environment's arguments."""
     limit = {"limit": f"size<={LIMIT}"} if case.limit else {}
-    return limit | ({"objectives": "score,size"} if case.objectives else {})
+    objectives = "score,max:size" if case.larger_is_better else "score,size"
+    return limit | ({"objectives": objectives} if case.objectives else {})
 
 
 def action(case, proposal):
@@ -59,7 +61,13 @@ def objective(case, on_epoch=lambda *_: None):
     def once(a, b):
         return next(each_epoch(a, b))
 
-    function, epochs = (each_epoch, case.epochs) if case.epochs > 1 else (once, None)
+    def reporting(a, b, trial):
+        for result in each_epoch(a, b):
+            if not trial.report(result):
+                break
+
+    by_epoch = reporting if case.callback else each_epoch
+    function, epochs = (by_epoch, case.epochs) if case.epochs > 1 else (once, None)
     return Objective(
         CHOICES, function, minimise=case.minimise, epochs=epochs, worst=case.worst, **rules(case)
     )

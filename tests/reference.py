@@ -28,6 +28,9 @@ class Case:
     forbidden: bool  # (1, 2) is invalid.
     limit: bool
     objectives: bool
+    larger_is_better: bool  # As an objective, the size is maximised.
+    either: bool  # The condition is written with "or".
+    callback: bool  # An objective reports its epochs to `trial`, and does not yield them.
     epochs: int  # With 1, there is no fidelity.
     in_full: bool  # The agent knows nothing of fidelity.
     size_once: bool  # Only the first epoch reports the size.
@@ -54,6 +57,7 @@ class Case:
         case = cls(
             **{name: rng.random() < 0.5 for name in ("minimise", "conditions", "forbidden")},
             **{name: rng.random() < 0.4 for name in ("limit", "objectives", "size_once")},
+            **{name: rng.random() < 0.4 for name in ("larger_is_better", "either", "callback")},
             **{name: rng.random() < 0.25 for name in ("in_full", "negated")},
             epochs=epochs,
             keep=rng.choice(["improvements", "evaluations", "proposals"]),
@@ -72,6 +76,10 @@ class Case:
     @property
     def sign(self):
         return -1 if self.minimise else 1
+
+    @property
+    def size_sign(self):
+        return -1 if self.larger_is_better else 1
 
     @property
     def worst(self):
@@ -112,12 +120,13 @@ class Found:
     nearest_miss: Result | None = None
 
 
-def reference(case, proposals):
-    """What a search makes of those proposals, until its budget ends."""
-    found = Found()
+def reference(case, proposals, past=()):
+    """What a search makes of those proposals, until its budget ends. The past is free."""
+    found = Found(proposals=-len(past))
+    free = {(case.architecture(a, b), epochs) for a, b, epochs in past}
     reached = {}  # By architecture: the epochs that it has trained, and their cost.
     within, over = [], []
-    for a, b, epochs in proposals:
+    for a, b, epochs in [*past, *proposals]:
         if any(getattr(found, name) >= most for name, most in case.budget.items()):
             break
         found.proposals += 1
@@ -126,7 +135,7 @@ def reference(case, proposals):
             status = "invalid"
         else:
             trained, paid = reached.get(case.architecture(a, b), (0, 0))
-            if epochs > trained:
+            if epochs > trained and (case.architecture(a, b), epochs) not in free:
                 found.queries += 1
                 found.cost += total - paid
                 reached[case.architecture(a, b)] = (epochs, total)
@@ -154,14 +163,15 @@ def reference(case, proposals):
 
 
 def dominates(case, a, b):
-    return a != b and case.sign * a[0] >= case.sign * b[0] and a[1] <= b[1]
+    no_worse_size = case.size_sign * a[1] <= case.size_sign * b[1]
+    return a != b and case.sign * a[0] >= case.sign * b[0] and no_worse_size
 
 
 def reward(case, status, score, size):
     if not case.objectives:
         plain = case.sign * (score if status == "scored" else case.worst)
     elif status == "scored" and size is not None:
-        plain = case.sign * score - math.log1p(size)
+        plain = case.sign * score - case.size_sign * math.log1p(size)
     else:
         plain = PENALTY
     return -plain if case.negated else plain

@@ -18,6 +18,18 @@ from nas_benchmarks import compare, load_results, search
 from nas_gym.text import Classifier
 
 # This module has left the disk by the time that any trial runs.
+SAVING = """
+from nas_gym import Float, Objective
+
+def train(rate, trial):
+    assert "saved" not in trial.folder.parts  # It is on the node's own disk.
+    for epoch in range(3):
+        if not trial.report(rate + epoch):
+            break
+    (trial.folder / "weights").write_text(f"{rate + epoch}")
+
+task = Objective({"rate": Float(0, 1)}, train, epochs=3)
+"""
 MINE = """
 import os, time, ray, nas_gym
 os.remove(__file__)
@@ -74,6 +86,13 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
     (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=""))
     on_ray(f"search mine:task --agent random --queries 2 --ray {address} --gpus 1", tmp_path)
     assert {call[2:] for call in objectives.calls()} == {(second_node, "1")}
+
+    (tmp_path / "saving.py").write_text(SAVING)
+    line = f"search saving:task --agent asha --cost 12 --ray {address} --out saved"
+    found = on_ray(line, tmp_path)["asha"]
+    folder = Path(found["folder"][0])
+    assert folder.is_relative_to(tmp_path / "saved")
+    assert (folder / "weights").read_text() == f"{found['score'][0]}"
 
     calls.unlink()
     (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=second_node))

@@ -6,6 +6,7 @@ A new feature joins `Case` and the reference there, and its tasks in combined.py
 import contextlib
 import itertools
 import math
+import shutil
 from dataclasses import replace
 
 import gymnasium as gym
@@ -57,7 +58,8 @@ def assert_record(case, record, right):
     miss = record.nearest_miss()
     nearest = None if miss is None else proposal_of(case, record.history["choices"][miss])
     assert nearest == (right.nearest_miss and right.nearest_miss.proposal)
-    statuses = [right.statuses[number - 1] for number in record.history["proposals"]]
+    first = len(right.statuses) - right.proposals - 1  # Those of the past come before.
+    statuses = [right.statuses[first + number] for number in record.history["proposals"]]
     assert [Status(code).name.lower() for code in record.history["status"]] == statuses
 
 
@@ -70,7 +72,8 @@ def assert_heard(case, ear, proposals, right):
         if right.statuses[number] in ("failed", "invalid"):
             assert set(losses) == {math.inf}
         elif case.objectives:
-            assert losses == [-case.sign * score, size] + [size] * case.limit
+            sought = size if size == math.inf else case.size_sign * size
+            assert losses == [-case.sign * score, sought] + [size] * case.limit
         elif case.limit and not case.negated:
             assert losses == [-case.sign * score, size]
         else:
@@ -239,6 +242,29 @@ def test_a_resumed_search(tmp_path):
         assert record.cost == cost_of(case, computed)
         ((stored,),) = load_results(folder).records.values()
         assert_record(case, stored, reference(case, case.proposals))
+
+
+@pytest.mark.parametrize("kind", ["table", "objective"])
+def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
+    for number, case in enumerate(cases(40)):
+        old, new = tmp_path / f"old{number}", tmp_path / f"new{number}"
+        earlier = replace(case, budget={"proposals": 4}, limit=False, objectives=False)
+        results = run(earlier, KINDS[kind](case), Scripted(case), keep="evaluations", out=old)
+        ((record,),) = results.records.values()
+        past = [proposal_of(case, choices) for choices in record.history["choices"]]
+        past = [(*case.architecture(a, b), epochs) for a, b, epochs in past]
+        case = replace(case, start=[], script=case.script[::-1])
+        interrupt = interrupt_at(2 + number % 7)
+        task = objective(case, interrupt) if kind == "objective" else Table(case)
+        agent, right = Scripted(case), reference(case, case.proposals, past)
+        with contextlib.suppress(KeyboardInterrupt):
+            run(case, task, agent, past=[old], out=new)
+        shutil.rmtree(old)
+        ((so_far,),) = load_results(new).records.values()
+        assert [proposal_of(case, row) for row in so_far.history["choices"][: len(past)]] == past
+        (record,) = resumed(case, new, task, agent)
+        assert_record(case, record, right)
+        assert_heard(case, agent.heard[0], past + case.proposals, right)
 
 
 def cost_of(case, epochs):

@@ -1,5 +1,6 @@
 """Calling an objective's function, and reading what it returns. Workers need nothing heavier."""
 
+import inspect
 import json
 import math
 import reprlib
@@ -8,10 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from nas_gym._core.reported_epochs import Report, reported_epochs
+from nas_gym._core.trial_folders import FOLDER
 from nas_gym.objective import Objective
-from nas_gym.outcome import Outcome, Trial
+from nas_gym.outcome import SEED, TIMES, Outcome, Trial
+from nas_gym.running_trial import RunningTrial
 
 PAUSED = 4  # Trainings that a process keeps between epochs. Each holds its model in memory.
+NOT_KEPT = "not_kept"  # In a trial's details, the keys of its result that no record can hold.
+_OUR_DETAILS = ("fault", "traceback", "mistake", "curve", NOT_KEPT, FOLDER, SEED, *TIMES)
 _ENDED = object()
 
 
@@ -30,7 +36,7 @@ class Caller:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._paused: dict[tuple[int, ...], _Training] = {}
+        self._paused: dict[tuple[object, ...], _Training] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self._objective,)
@@ -39,27 +45,40 @@ class Caller:
         objective = self._objective
         choices = trial.choices[: len(objective.choices)]
         if objective.epochs is None:
-            return read_result(self._start(choices, trial.seed))
-        key, epoch = (trial.seed, *choices), trial.choices[-1] + 1
+            return read_result(self._start(choices, trial))
+        key, epoch = (trial.folder, trial.seed, *choices), trial.choices[-1] + 1
         training = self._paused.pop(key, None)
         if training and training.epoch > epoch:
             training.close()
         if training is None or training.epoch > epoch:
             self.release(PAUSED - 1)
-            if not isinstance(results := self._start(choices, trial.seed), Iterator):
+            if not isinstance(results := self._start(choices, trial), Iterator):
                 return _mistake(results, "but with epochs it must yield a result per epoch")
             training = _Training(results)
         outcome = _carry_on(training, epoch)
+        if not outcome.fault and epoch == objective.epochs:
+            next(training.results, None)  # What follows the last epoch, such as saving the model.
         if outcome.fault or epoch == objective.epochs:
             training.close()
         else:
             self._paused[key] = training
         return replace(outcome, fidelity=epoch)
 
-    def _start(self, choices: list[int], seed: int) -> Any:
+    def _start(self, choices: list[int], trial: Trial) -> Any:
         objective = self._objective
-        seeded = {"seed": seed} if objective.seeded else {}
-        return objective.function(**objective.rules.values_of(choices), **seeded)
+        arguments = objective.rules.values_of(choices)
+        if objective.seeded:
+            arguments["seed"] = trial.seed
+        if not objective.takes_trial:
+            return objective.function(**arguments)
+
+        def call(report: Report | None) -> Any:
+            running = RunningTrial(trial.seed, trial.folder, report)
+            return objective.function(**arguments, trial=running)
+
+        if objective.epochs is None or inspect.isgeneratorfunction(objective.function):
+            return call(None)
+        return reported_epochs(call, objective.epochs)
 
     def release(self, keep: int = 0) -> None:
         """End the trainings that have been paused the longest."""
@@ -76,7 +95,7 @@ def _carry_on(training: _Training, epoch: int) -> Outcome:
             training.last = replace(outcome, cost=before + outcome.cost)
             if outcome.fault:
                 break
-    return training.last or _mistake("a generator", "which yielded nothing")
+    return training.last or _mistake(None, "and it yielded nothing and reported nothing")
 
 
 def _number(value: Any) -> float | None:
@@ -105,7 +124,9 @@ def read_result(result: Any) -> Outcome:
     for name, value in parts.items():
         if (number := math.nan if value is None else _number(value)) is not None:
             metrics[str(name)] = number if math.isfinite(number) else math.nan
-        elif name not in ("fault", "traceback", "mistake", "curve"):
+        elif name not in _OUR_DETAILS:
             with suppress(TypeError, ValueError):
                 notes[str(name)] = json.loads(json.dumps(value, allow_nan=False))
+    if lost := [str(name) for name in parts if str(name) not in metrics | notes]:
+        notes[NOT_KEPT] = lost
     return Outcome(score, cost, test, details=notes, metrics=metrics)

@@ -31,7 +31,7 @@ def alternatives_of(conditions: Conditions) -> dict[str, list[Mapping[str, Any]]
     accepted = 'like {"momentum": {"optimizer": ["sgd"]}}, with a list of those inside for "or"'
     if not isinstance(conditions, Mapping):
         checks.refuse("conditions", accepted, conditions)
-    found = {}
+    found: dict[str, list[Any]] = {}
     for name, given in conditions.items():
         found[name] = ways = list(given) if isinstance(given, list | tuple) else [given]
         if not ways or not all(isinstance(way, Mapping) for way in ways):
@@ -197,6 +197,11 @@ class Choices:
                 active |= np.logical_and.reduce(met)
             merged[~active, c] = INACTIVE
         return merged
+
+    def inactive(self, choices: Sequence[int]) -> list[bool]:
+        """Say of each choice whether a condition switches it off."""
+        flags: list[bool] = (self._merged(np.array([choices]))[0] == INACTIVE).tolist()
+        return flags
 
     def switches(self) -> list[Switch]:
         """Return the conditions as JSON can hold them, with parents first."""

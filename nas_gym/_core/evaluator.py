@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_gym._core import checks
+from nas_gym._core.trial_folders import TrialFolders
 from nas_gym._core.trials import Failures, train, trial_seed
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
@@ -66,6 +67,8 @@ class TaskEvaluator(Evaluator):
         self.lookup = task if isinstance(task, LookupTask) else None
         if self.lookup:
             goal.check(self.lookup.measurable(goal.names))
+        self.folders = TrialFolders()
+        self.label = "agent"  # Whose trials these are.
         self.seeds: list[int] = []
         self._noise = np.zeros(rows, np.uint64)
         self._failures = Failures(goal)
@@ -113,7 +116,12 @@ class TaskEvaluator(Evaluator):
             architecture = space.architectures(architecture)
             space = space.base
         key = space.keys(architecture).item()
-        return Trial(choices, trial_seed(seed, key), beat)
+        if not isinstance(task := self.task, TrainedTask):
+            return Trial(choices, trial_seed(seed, key), beat)
+        trial = Trial(choices, trial_seed(seed, task.seed_key(choices, key)), beat)
+        if not task.uses_folders:
+            return trial
+        return trial._replace(folder=str(self.folders.of_search(self.label, seed) / f"{key:016x}"))
 
     def train(self, trial: Trial) -> Outcome:
         assert isinstance(self.task, TrainedTask)

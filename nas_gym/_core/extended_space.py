@@ -48,6 +48,9 @@ class ExtendedSpace(Space):
     def graph(self, choices: Array) -> dict[str, Array]:
         return self.base.graph(self.architectures(choices))
 
+    def inactive(self, choices: Sequence[int]) -> list[bool]:
+        return [*self.base.inactive(choices[:-1]), False]
+
     def switches(self) -> list[Switch]:
         return self.base.switches()
 

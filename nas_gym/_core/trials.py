@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym.errors import TrialError
+from nas_gym._core.calling import NOT_KEPT
+from nas_gym.errors import TrialError, warn
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import clock_stopped
 from nas_gym.outcome import Outcome, Trial
@@ -39,9 +40,16 @@ class Failures:
         self._goal = goal
         self._streak = 0
         self._succeeded = False
+        self._not_kept: set[str] = set()
 
     def note(self, outcome: Outcome, give_up: bool = True) -> None:
         """Count a trial. Without `give_up`, as in a replay, nothing is raised."""
+        if give_up and (lost := set(outcome.details.get(NOT_KEPT, ())) - self._not_kept):
+            self._not_kept |= lost
+            warn(
+                f"The result's {', '.join(sorted(lost))} cannot be kept: a record holds what JSON "
+                "can, under names that are not its own. Save anything else in trial.folder."
+            )
         if not outcome.fault:
             if give_up and not self._succeeded:
                 self._goal.check(outcome.metrics, ". Return None for one that a trial lacks")

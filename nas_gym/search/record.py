@@ -1,18 +1,26 @@
 """The record of one search."""
 
+import html
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nas_gym._core.trial_folders import FOLDER
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
-from nas_gym.outcome import Outcome
+from nas_gym.outcome import SEED, Outcome
 from nas_gym.search import old_formats
 from nas_gym.search.task_info import TaskInfo
+
+if TYPE_CHECKING:
+    import pandas
+
+TEST_REPORT = "test_report"  # The one note of a trial that fits no column.
 
 
 class Evaluation(NamedTuple):
@@ -41,7 +49,8 @@ class Record:
         metrics: By name, an array with the same entries.
         expected: On a table with noise or a fidelity, the same for the mean "score" and the goal's
             metrics that each architecture has when it is trained in full. Regret comes from these.
-        trials: By its `proposals`, each real trial's `fault` (empty if it succeeded) and times.
+        trials: By its `proposals`, each real trial's `fault` (empty if it succeeded), times and
+            seed. Trials from past runs come first, with numbers up to 0.
         about: The choices and units of the task.
         benchmark: In a run on several benchmarks, the name of this one.
     """
@@ -78,6 +87,16 @@ class Record:
             f"<Record of {self.agent} on {self.benchmark or self.protocol.get('task')}, "
             f"seed {self.seed}: score {score} after {self.queries} queries>"
         )
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the figures, and the winner."""
+        return f"<pre>{html.escape(repr(self)[1:-1])}\n{html.escape(self.describe())}</pre>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """Return a row per entry of the history, as `Results.to_frame` does."""
+        from nas_gym.search.frames import frame_of
+
+        return frame_of({self.label: [self]})
 
     @property
     def label(self) -> str:
@@ -217,6 +236,21 @@ class Record:
         values = (self.about.space or self.about).values_of(choices)
         return dict(list(values.items())[:-1]) if self.about.fidelity else values
 
+    def _note_of_winner(self, key: str) -> Any:
+        return self.trials.get(self._of_winner(self.history["proposals"]), {}).get(key)
+
+    @property
+    def folder(self) -> Path | None:
+        """The winner's `trial.folder`, if its trial used that."""
+        folder = self._note_of_winner(FOLDER)
+        return None if folder is None else Path(folder)
+
+    @property
+    def trial_seed(self) -> int | None:
+        """The seed that the winner's trial was given, if it was really trained."""
+        seed: int | None = self._note_of_winner(SEED)
+        return seed
+
     @property
     def fidelity(self) -> float | None:
         """How long the winner was trained, if that was a choice."""
@@ -236,8 +270,11 @@ class Record:
         return self._show("describe", choices) or ""
 
     def draw(self, choices: Sequence[int] | None = None) -> Any:
-        """Return the winner, or another architecture, as an RGB picture."""
-        return self._show("draw", choices)
+        """Return the winner, or another architecture, as an RGB array that a notebook shows."""
+        from nas_gym.tasks.pictures import Picture
+
+        drawn = self._show("draw", choices)
+        return None if drawn is None else np.asarray(drawn).view(Picture)
 
     @property
     def notation(self) -> str | None:

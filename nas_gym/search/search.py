@@ -13,6 +13,7 @@ import numpy as np
 
 from nas_gym._core import checks
 from nas_gym._core.evaluator import Evaluator, TaskEvaluator
+from nas_gym._core.trial_folders import TrialFolders
 from nas_gym._core.trials import Failures
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
@@ -56,6 +57,7 @@ class Search(Evaluator):
         self.count = 1 if shared else self._rows
         self.on_progress: Callable[[float], None] | None = None
         self.on_evaluation: Callable[[Evaluation], None] | None = None
+        self.on_trial: Callable[[Evaluation, bool], None] | None = None  # And whether it is new.
         self.gives_up = True  # Whether failures in a row end the search with an error.
         self._space = space = evaluator.task.space
         self._carries_on = isinstance(space, FidelitySpace) and space.carries_on
@@ -83,6 +85,7 @@ class Search(Evaluator):
         self._history = History(self._evaluator, self.count)
         self._payments = [Payments() for _ in range(self.count)]
         self._failures = Failures(self._goal)
+        self._past: deque[tuple[list[int], Outcome]] = deque()
         self._seeds: list[int] = []
         self._next_tick = 0.0
         self._saved = self._warned = False
@@ -93,7 +96,7 @@ class Search(Evaluator):
         return f"<{many} of {self._evaluator.task.name}, after {self.queries} queries>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"on_progress": None, "on_evaluation": None}
+        return self.__dict__ | {"on_progress": None, "on_evaluation": None, "on_trial": None}
 
     # What the wrappers and the drivers set up.
 
@@ -139,7 +142,18 @@ class Search(Evaluator):
         kept = ledger.KEEP.index(checks.one_of("keep", keep, ledger.KEEP))
         self._keep = max(self._keep, kept)
         self._folder = None if out is None else writable_folder(out)
-        self._name = name
+        self._name = self._evaluator.label = name
+        self._evaluator.folders.root = self._folder
+
+    def keep_files_in(self, folders: TrialFolders, label: str) -> None:
+        """Give trials their folders there, under that label."""
+        self._evaluator.folders = folders
+        self._evaluator.label = label
+
+    def begin_with(self, past: Sequence[tuple[list[int], Outcome]]) -> None:
+        """Answer the first proposals with those results, for free. Their numbers end at 0."""
+        self._past = deque(past)
+        self._ledger.totals[:, ledger.PROPOSALS] = -len(past)
 
     def run_trials_on(self, executor: Executor) -> None:
         """Use this executor in place of the present process."""
@@ -246,7 +260,9 @@ class Search(Evaluator):
         if not self._seeds:
             self.fix_seeds()
             self.clock.read()
-        if self._in_full and isinstance(self._space, FidelitySpace):
+        if is_past := bool(self._past):
+            choices[rows], known = self._past.popleft()
+        elif self._in_full and isinstance(self._space, FidelitySpace):
             choices[rows] = self._space.in_full(choices[rows, :-1])
         evaluator.identify(choices, rows)
         if book.cache_keys is not out.keys:
@@ -254,7 +270,7 @@ class Search(Evaluator):
         ledger.admit(out.keys, book, self._caching)
         if known:
             missed = np.flatnonzero(book.misses != INVALID).tolist()
-            self._charge(choices, 0, self._rows, dict.fromkeys(missed, known))
+            self._charge(choices, 0, self._rows, dict.fromkeys(missed, known), is_past)
         elif evaluator.lookup:
             evaluator.look_up(choices, book.misses)
             self._charge(choices, 0, self._rows, {})
@@ -324,7 +340,9 @@ class Search(Evaluator):
         has_room = self.count > 1 or not started or self.has_room(started)
         return has_room and not self.stopped
 
-    def _charge(self, choices: Array, first: int, end: int, outcomes: dict[int, Outcome]) -> None:
+    def _charge(
+        self, choices: Array, first: int, end: int, outcomes: dict[int, Outcome], past: bool = False
+    ) -> None:
         """Charge the rows from `first` up to `end`. `outcomes` has those not looked up here."""
         book, out = self._ledger, self.out
         seconds = self.clock.read()
@@ -336,17 +354,23 @@ class Search(Evaluator):
             whole_costs = out.cost.tolist()
         if self._tiered:
             self._enter_tiers(choices, first, end, outcomes)
-        if self._carries_on and self._caching:
+        if past:
+            book.free[:] = True
+            out.cost[:] = 0
+        elif self._carries_on and self._caching:
             self._discount(first, end)
         choices = integers(choices)
         eventful = ledger.settle(
             choices, out, book, first, end, seconds, self._sign, self._caching, self._keep
         )
         news = self._history.note(book, logged, outcomes, whole_costs) if watched else ()
+        if past:
+            book.free[:] = out.cached[:] = False  # Agents learn only from what is not cached.
+            book.totals[:, ledger.STREAK] = 0
         if eventful:
             self._publish_stops()
             self._ledger = book.with_room()
-        if watched:
+        if watched and not past:
             self._announce(news, outcomes)
         if self.stopped:
             self.save()
@@ -382,6 +406,9 @@ class Search(Evaluator):
         if self.on_evaluation:
             for evaluation in news:
                 self.on_evaluation(self._history.completed(evaluation))
+        if self.on_trial:
+            for evaluation in news:
+                self.on_trial(evaluation, gives_up)
         for row, outcome in outcomes.items():
             if self.out.evaluated[row] and not self._evaluator.lookup:
                 self._failures.note(outcome, gives_up)

@@ -1,6 +1,8 @@
 """An `Objective` as a task."""
 
-from collections.abc import Mapping
+import copy
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from nas_gym._core import checks
@@ -8,6 +10,7 @@ from nas_gym._core.calling import Caller
 from nas_gym._core.choices import alternatives_of
 from nas_gym._core.ranges import Ordered
 from nas_gym._core.stored_values import storable, stored_name
+from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.objective import Objective
@@ -16,7 +19,10 @@ from nas_gym.task import TrainedTask, find_task
 
 
 class ObjectiveTask(TrainedTask):
-    """With `by_place`, each place in a list is a value of its own, named as format 1 named it."""
+    """With `by_place`, each place in a list is a value of its own, named as format 1 named it.
+
+    With `seed_by_place`, a trial's seed follows from the places of its values, as up to format 2.
+    """
 
     name = "objective"
     default_budget: ClassVar[dict[str, float]] = {"queries": 50}
@@ -28,14 +34,17 @@ class ObjectiveTask(TrainedTask):
         time_limit: float | None = None,
         multi_fidelity: bool | None = None,
         by_place: bool = False,
+        seed_by_place: bool = False,
     ) -> None:
         found = find_task(objective) if isinstance(objective, str) else objective
         if not isinstance(found, Objective):
             checks.refuse(f"the task {objective}", "a nas_gym.Objective", found)
         if multi_fidelity is not None and multi_fidelity != bool(found.epochs):
             raise ArgumentError("an objective has a fidelity if it has epochs, and only then")
-        self.trainer = self._caller = Caller(found)
-        self.space = Space(found.choices, found.conditions, found.allowed, not by_place)
+        self._by_place = by_place
+        self._seed_by_place = seed_by_place
+        self._search(found)
+        self.uses_folders = found.takes_trial
         self.minimise, self.worst = found.minimise, found.worst
         self.title = found.title
         self.time_limit = (
@@ -54,11 +63,29 @@ class ObjectiveTask(TrainedTask):
                 for name, ways in alternatives_of(found.conditions).items()
             }
         if found.epochs:
-            self.space = FidelitySpace(self.space, range(1, found.epochs + 1))
-            self.protocol["epochs"], self.cost_unit = (
-                found.epochs,
-                "epochs, or the objective's unit",
-            )
+            self.protocol["epochs"] = found.epochs
+            self.cost_unit = "epochs, or the objective's unit"
+
+    def _search(self, objective: Objective) -> None:
+        self._objective = objective
+        self.trainer = self._caller = Caller(objective)
+        rules = (objective.conditions, objective.allowed)
+        self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
+        if objective.epochs:
+            self.space = FidelitySpace(self.space, range(1, objective.epochs + 1))
+
+    def including(self, values: Mapping[str, Iterable[Any]]) -> "ObjectiveTask":
+        """Return the task with those values in its ranges: see `Objective.including`."""
+        wider = copy.copy(self)
+        wider._search(self._objective.including(values))
+        return wider
+
+    def seed_key(self, choices: list[int], key: int) -> int:
+        if self._seed_by_place:
+            return key
+        values = self._objective.rules.values_of(choices[: len(self._objective.choices)])
+        named = [(k, stored_name(v)) for k, v in sorted(values.items()) if v is not None]
+        return int(digest(json.dumps(named))[:16], 16)
 
     def release(self) -> None:
         self._caller.release()

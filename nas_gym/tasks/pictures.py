@@ -1,5 +1,6 @@
 """What rendered frames share: size, colours, font, and a plain list of choices."""
 
+import io
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -38,3 +39,16 @@ def listing(values: Mapping[str, Any]) -> NDArray[Any]:
         pen.text((x - 5, y), " ".join(name.split())[:30], INK, letters, "ra")
         pen.text((x + 5, y), " ".join(str(value).split())[:24], "#0072b2", letters)
     return np.array(image)
+
+
+class Picture(np.ndarray[Any, Any]):
+    """An RGB array that a notebook shows as a picture."""
+
+    def _repr_png_(self) -> bytes | None:
+        if self.shape[2:] != (3,) or self.dtype != np.uint8:  # Such as a slice of one.
+            return None
+        from PIL import Image
+
+        with io.BytesIO() as file:
+            Image.fromarray(np.asarray(self)).save(file, "PNG")
+            return file.getvalue()

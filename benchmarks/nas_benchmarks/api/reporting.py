@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,7 @@ def reproduce(
         quick=quick,
         settings=dict(settings or {}),
     )
-    return running.start(plan, partial(experiments.arms_of, plan), out, progress)
+    return running.start(plan, lambda plan, _: experiments.arms_of(plan), out, progress)
 
 
 def report(*paths: Folder, out: Folder | None = None) -> Results:

@@ -120,7 +120,9 @@ def _arms(
 
         return experiments.arms_of(plan)
     if plan.folds:
-        raise ArgumentError("this run's agents were trained for it: call cross_validate again")
+        raise ArgumentError(
+            "this run's agents were trained for it: make the same call to cross_validate"
+        )
     shared = plan.env_kwargs
     benchmarks = {title: Benchmark(*stored) for title, stored in plan.benchmarks.items()}
     if entries is not None:
@@ -146,7 +148,5 @@ def _arms(
     applied = planning.loaded_wrappers(
         list(map(str, plan.wrappers)) if wrappers is None else wrappers
     )
-    first = {label: blank.protocol.get("first", []) for label, blank in earlier.items()}
-    return planning.arms_of(
-        plan, each_on_each(labelled(agents), benchmarks, shared), applied, first
-    )
+    methods = each_on_each(labelled(agents), benchmarks, shared)
+    return planning.arms_of(plan, methods, applied, earlier)

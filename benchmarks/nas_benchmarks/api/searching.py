@@ -1,7 +1,9 @@
 """The calls that begin a run: compare, search, suite and cross_validate."""
 
 import inspect
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from nas_agents import Agent
@@ -27,6 +29,7 @@ def compare(
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Wrapper | str] = (),
     start: Values = (),
+    past: Sequence[Folder] = (),
     queries: int | None = None,
     proposals: int | None = None,
     cost: float | None = None,
@@ -40,7 +43,9 @@ def compare(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    keep_folders: str = "all",
     progress: bool = False,
+    verbose: bool = False,
 ) -> Results:
     """Run each agent on each seed under one budget.
 
@@ -54,6 +59,8 @@ def compare(
         wrappers: Functions from environment to environment, put between the search and the agent.
             The built-in agents hand them a vector environment.
         start: Architectures to evaluate first, each as its values by name.
+        past: Folders of earlier runs with the same choices. Their trials cost nothing, the agent
+            learns from them, and one of them may win.
         queries, proposals, cost, minutes: The budget of each search. By default, the task's.
         patience: A search is stuck after this many repeated or invalid proposals in a row.
         keep: What a record's history holds: "improvements", "evaluations" or "proposals".
@@ -62,8 +69,10 @@ def compare(
         simulate: On a lookup task, play this many workers on a simulated clock.
         ray: The address of a Ray cluster.
         cpus, gpus: For each worker.
-        out: A folder for the run, which can then be resumed, and its report.
+        out: A folder for the run, and its report. The same call again carries on there.
+        keep_folders: With "winners", every other trial's `trial.folder` is deleted.
         progress: Whether to show a progress bar.
+        verbose: Whether to print a line for each trial that is really trained.
     """
     return _run({"": Benchmark(env, {}, {})}, locals())
 
@@ -76,6 +85,7 @@ def search(
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Wrapper | str] = (),
     start: Values = (),
+    past: Sequence[Folder] = (),
     queries: int | None = None,
     proposals: int | None = None,
     cost: float | None = None,
@@ -89,7 +99,9 @@ def search(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    keep_folders: str = "all",
     progress: bool = False,
+    verbose: bool = False,
 ) -> Record:
     """One search, with a trial on each worker and every evaluation recorded.
 
@@ -110,6 +122,7 @@ def suite(
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Wrapper | str] = (),
     start: Values = (),
+    past: Sequence[Folder] = (),
     queries: int | None = None,
     proposals: int | None = None,
     cost: float | None = None,
@@ -123,7 +136,9 @@ def suite(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    keep_folders: str = "all",
     progress: bool = False,
+    verbose: bool = False,
 ) -> Results:
     """Run each agent on each of several benchmarks, as one run.
 
@@ -159,6 +174,15 @@ def cross_validate(
     return _run(listed(benchmarks, options.get("env_kwargs") or {}), call.arguments, make, folds)
 
 
+def _past_folders(given: Any) -> list[str]:
+    folders = [given] if isinstance(given, str | os.PathLike) else given
+    if not isinstance(folders, Sequence) or not all(
+        isinstance(f, str | os.PathLike) for f in folders
+    ):
+        checks.refuse("past", "a list of run folders", given)
+    return [str(Path(folder).expanduser().resolve()) for folder in folders]
+
+
 def _run(
     benchmarks: Benchmarks, given: Mapping[str, Any], make: Make | None = None, folds: int = 0
 ) -> Results:
@@ -176,16 +200,17 @@ def _run(
         compute=Compute.of(given),
         simulate=given["simulate"],
         start=list(map(dict, start)),
+        past=_past_folders(given["past"]),
         folds=folds,
     )
     shared = plan.env_kwargs
     plan = planning.with_parts(plan, benchmarks, agents, wrappers)
 
-    def build() -> list[Arm]:
+    def build(plan: Plan, earlier: dict[str, Record]) -> list[Arm]:
         if make:
             methods = cross_validated(make, benchmarks, agents, shared, folds)
         else:
             methods = each_on_each(agents, benchmarks, shared)
-        return planning.arms_of(plan, methods, wrappers)
+        return planning.arms_of(plan, methods, wrappers, earlier)
 
     return running.start(plan, build, given["out"], given["progress"])

@@ -122,6 +122,20 @@ search_options = _options(
         help="""Values to evaluate first, such as '{"rate": 0.01}'; repeatable.""",
     ),
     click.option(
+        "--past",
+        multiple=True,
+        metavar="DIR",
+        help="An earlier run with the same choices, whose trials to build on; repeatable.",
+    ),
+    click.option(
+        "--keep-folders",
+        type=click.Choice(["all", "winners"]),
+        default="all",
+        show_default=True,
+        help="Which trials keep their trial.folder.",
+    ),
+    click.option("--verbose", "-v", is_flag=True, help="Print a line for each trial that trains."),
+    click.option(
         "--wrapper",
         "wrappers",
         multiple=True,

@@ -210,7 +210,7 @@ def scores_of(record: Record) -> str:
 
 def _directions(record: Record) -> str:
     words = ("lowest" if sign > 0 else "highest" for sign in record.goal.signs)
-    return ", ".join(map(" ".join, zip(words, record.objectives, strict=True)))
+    return ", ".join(map(" ".join, zip(words, record.goal.sought, strict=True)))
 
 
 def front_table(record: Record) -> Table:

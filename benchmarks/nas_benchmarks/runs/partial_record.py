@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nas_benchmarks.runs.past import evaluations_in
 from nas_gym.goals import Status
 from nas_gym.outcome import Outcome
 from nas_gym.search.payments import Payments
@@ -22,8 +23,9 @@ def partial_record(
             return outcome.cost
         return payments.pay(tuple(choices[:-1]), choices[-1], outcome.cost)
 
-    entries = charged.copy()
-    prices = [price(entry.choices, entry.outcome) or 0.0 for entry in charged]
+    past = evaluations_in(blank)
+    entries = past + charged
+    prices = [0.0] * len(past) + [price(entry.choices, entry.outcome) or 0.0 for entry in charged]
     for choices, outcome in sorted(outcomes.items()) if blank.about.carries_on else ():
         if (added := price(list(choices), outcome)) is not None:
             last = entries[-1] if entries else Evaluation(0, 0, 0.0, [], outcome)

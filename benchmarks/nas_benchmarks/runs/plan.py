@@ -18,13 +18,15 @@ MAX_WORKERS = 4096
 
 @dataclass(frozen=True)
 class Compute:
-    """Where a run's searches and trials go."""
+    """Where a run's searches and trials go, and other things that change no result."""
 
     workers: int | None = None  # By default 1, or on a cluster as many as it has room for.
     parallel: int | None = 1  # Trials at once in each search; None for one per worker.
     ray: str | None = None
     cpus: float | None = None  # For each worker.
     gpus: float = 0
+    verbose: bool = False  # Whether each trial prints a line.
+    keep_folders: str = "all"  # Or only those of the "winners".
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Compute":
@@ -32,6 +34,8 @@ class Compute:
         return cls(**{each.name: given[each.name] for each in fields(cls)})
 
     def __post_init__(self) -> None:
+        checks.flag("verbose", self.verbose)
+        checks.one_of("keep_folders", self.keep_folders, ("all", "winners"))
         if self.workers is not None:
             most = MAX_WORKERS if self.ray else 256
             checks.integer("workers", self.workers, int(bool(self.ray)), most)
@@ -61,6 +65,7 @@ class Plan:
     agents: dict[str, tuple[str | None, dict[str, Any]]] = field(default_factory=dict)
     wrappers: list[str | None] = field(default_factory=list)
     start: list[dict[str, Any]] = field(default_factory=list)  # Values to evaluate first.
+    past: list[str] = field(default_factory=list)  # The folders of the runs that it builds on.
     experiment: str | None = None  # It declares the benchmarks and agents itself.
     quick: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # For an experiment's agents.

@@ -1,5 +1,6 @@
 """The records of a study, fresh or loaded from folders."""
 
+import html
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,15 +12,13 @@ from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best
 from nas_benchmarks.runs.naming import by_benchmark, numbered
 from nas_benchmarks.runs.store import NAME, Run
 from nas_gym import ArgumentError, DataError
-from nas_gym.goals import Status
-from nas_gym.search.record import Record
+from nas_gym.search.record import TEST_REPORT, Record
 from nas_gym.search.record_files import SUFFIX, load_records
 
 if TYPE_CHECKING:
     import pandas
 
 Folder = str | os.PathLike[str]
-_NESTED = "test_report"  # The one note of a trial that fits no column.
 
 
 @dataclass(repr=False)
@@ -50,6 +49,13 @@ class Results:
         more = f" and {len(labels) - 4} more" if len(labels) > 4 else ""
         return f"<Results of {count:,} search{'es' * (count != 1)}: {', '.join(labels[:4])}{more}>"
 
+    def _repr_html_(self) -> str:
+        """For a notebook: what a command prints."""
+        from nas_benchmarks.reporting import summary
+
+        text = "\n".join([summary.as_table(self), *summary.warnings(self)])
+        return f"<pre>{html.escape(text)}</pre>"
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         agents = {
@@ -75,40 +81,9 @@ class Results:
         is prefixed with "choice_" or "metric_". The last column is the `status`, unless the
         task has that name for something of its own.
         """
-        import pandas
+        from nas_gym.search.frames import frame_of
 
-        every = [record for records in self.records.values() for record in records]
-        taken = {"agent", "seed", "fault", *every[0].history} - {"choices", "status"}
-        taken |= {key for record in every for notes in record.trials.values() for key in notes}
-        choices = {name for records in self.records.values() for name in records[0].about.choices}
-        users = taken | choices | {name for record in every for name in record.metrics}
-        frames = []
-        for label, records in self.records.items():
-            filled = [record for record in records if len(record.history["valid"])] or records[:1]
-            keys = [key for key in filled[0].history if key not in ("choices", "status")]
-            history = {key: np.concatenate([r.history[key] for r in filled]) for key in keys}
-            seeds = [record.seed for record in filled for _ in record.history["valid"]]
-            notes = [r.trials.get(k, {}) for r in filled for k in r.history["proposals"].tolist()]
-            values = [r.values_of(row) for r in filled for row in r.history["choices"].tolist()]
-            columns: dict[str, Any] = {
-                f"choice_{name}" if name in taken else name: [row[name] for row in values]
-                for name in filled[0].about.choices
-            }
-            for name in dict.fromkeys(name for record in filled for name in record.metrics):
-                each = [r.metrics.get(name, r.history["cost"] * np.nan) for r in filled]
-                columns[f"metric_{name}" if name in taken | choices else name] = np.concatenate(
-                    each
-                )
-            if "status" not in users:
-                codes = np.concatenate([record.history["status"] for record in filled])
-                columns["status"] = np.array([status.name.lower() for status in Status])[codes]
-            parts = [
-                pandas.DataFrame({"agent": label, "seed": seeds, **history}),
-                pandas.DataFrame(notes).drop(columns=_NESTED, errors="ignore"),
-                pandas.DataFrame(columns),
-            ]
-            frames.append(pandas.concat(parts, axis=1))
-        return pandas.concat(frames, ignore_index=True)
+        return frame_of(self.records)
 
 
 def metrics_at(record: Record, place: int) -> dict[str, float | None]:
@@ -128,15 +103,18 @@ def _result(record: Record, place: int) -> dict[str, Any]:
 
 
 def _winner(record: Record) -> dict[str, Any]:
-    found: dict[str, Any] = dict.fromkeys(("values", "metrics", _NESTED))
+    found: dict[str, Any] = dict.fromkeys(("values", "metrics", TEST_REPORT))
     for place in record.ranking()[:1]:
         result = _result(record, place)
         if record.about.fidelity:
             del result["values"]["fidelity"]
         notes = record.trials.get(int(record.history["proposals"][place]), {})
-        found = {key: result[key] for key in ("values", "metrics")} | {_NESTED: notes.get(_NESTED)}
+        found = {key: result[key] for key in ("values", "metrics")} | {
+            TEST_REPORT: notes.get(TEST_REPORT)
+        }
     miss = record.nearest_miss() if record.goal.limits else None
     found["nearest_miss"] = None if miss is None else _result(record, miss)
+    found["folder"] = record.folder and str(record.folder)
     return found | {"notation": record.notation, "fidelity": record.fidelity}
 
 

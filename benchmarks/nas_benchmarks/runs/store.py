@@ -12,6 +12,7 @@ from nas_benchmarks.runs import old_formats
 from nas_benchmarks.runs.partial_record import partial_record
 from nas_benchmarks.runs.plan import FORMAT, Compute, Plan, as_json
 from nas_gym import DataError
+from nas_gym._core.trial_folders import FOLDER
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
 from nas_gym.search.record import Evaluation, Record
@@ -179,12 +180,25 @@ class Run:
         )
         self._format = FORMAT
 
+    def _portable(self, notes: dict[str, Any]) -> dict[str, Any]:
+        """A trial's folder is stored by its place in the run folder, which may be moved."""
+        home = self.folder.absolute()
+        if FOLDER in notes and (folder := Path(notes[FOLDER])).is_relative_to(home):
+            return notes | {FOLDER: folder.relative_to(home).as_posix()}
+        return notes
+
+    def _located(self, notes: dict[str, Any]) -> dict[str, Any]:
+        if FOLDER in notes:
+            return notes | {FOLDER: str(self.folder.absolute() / notes[FOLDER])}
+        return notes
+
     def _lines(self, records: list[Record]) -> tuple[list[tuple[Any, ...]], list[str]]:
         """The records as JSON, after the statements that store what they share."""
         digests: dict[int, str] = {}
         statements, lines = [], []
         for record in records:
             stored = to_json(record)
+            stored["trials"] = {k: self._portable(notes) for k, notes in record.trials.items()}
             for name in _SHARED:
                 if (known := id(getattr(record, name))) not in digests:
                     digests[known] = digest(text := json.dumps(stored[name]))[:16]
@@ -202,6 +216,7 @@ class Run:
                 ((text,),) = self._read("SELECT value FROM shared WHERE digest = ?", key)
                 self._shared[key] = json.loads(text)
             stored[name] = self._shared[key]
+        stored["trials"] = {k: self._located(notes) for k, notes in stored["trials"].items()}
         return from_json(old_formats.with_benchmark(stored, self.plan()))
 
     def blanks(self) -> dict[str, Record]:
@@ -230,7 +245,11 @@ class Run:
         self, key: tuple[str, str, str], outcome: Outcome
     ) -> Iterator[tuple[Any, ...]]:
         numbers = (outcome.score, outcome.cost, outcome.test)
-        rest = (json.dumps(outcome.notes()), json.dumps(outcome.metrics), outcome.fidelity)
+        rest = (
+            json.dumps(self._portable(outcome.notes())),
+            json.dumps(outcome.metrics),
+            outcome.fidelity,
+        )
         yield f"INSERT OR REPLACE INTO outcomes VALUES (?{', ?' * 8})", *key, *numbers, *rest
         if outcome.model:
             yield (
@@ -279,7 +298,8 @@ class Run:
             query = "SELECT choices, score, cost, test, notes, metrics, fidelity FROM outcomes"
             for choices, *row in self._read(f"{query} WHERE {_OF_SEARCH}", label, seed):
                 score, cost, test = (math.nan if x is None else x for x in row[:3])
-                notes, metrics, model = json.loads(row[3]), json.loads(row[4]), weights.get(choices)
+                notes = self._located(json.loads(row[3]))
+                metrics, model = json.loads(row[4]), weights.get(choices)
                 outcome = Outcome(
                     score, cost, test, notes.pop("fault"), notes, model, metrics, row[5]
                 )

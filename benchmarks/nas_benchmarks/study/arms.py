@@ -14,9 +14,11 @@ from nas_agents import Agent, make_agent
 from nas_agents.base import VectorAgent, problem_of
 from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.runs.plan import as_json
+from nas_benchmarks.study.past import PastTrial
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.stored_values import mark_of
+from nas_gym._core.trial_folders import TrialFolders
 from nas_gym.reductions import Bandit
 from nas_gym.search.record import label_of
 from nas_gym.space import INVALID
@@ -92,6 +94,9 @@ class Arm:
     first: Sequence[list[int]] = ()  # Architectures to evaluate before the agent's own.
     most_seeds: int | None = None  # If it runs only the first of the study's.
     benchmark: str = ""
+    past: Sequence[PastTrial] = ()  # Results that each search begins with.
+    past_runs: Sequence[str] = ()  # The names of their folders.
+    folders: TrialFolders = dataclasses.field(default_factory=TrialFolders)
 
     @property
     def label(self) -> str:
@@ -117,9 +122,12 @@ class Arm:
         return self.has_proposer and not self.wrappers
 
     def wrap(self, env: Any, shared: bool = False) -> Any:
-        every_trial = self.trained and self.rules["keep"] == "improvements"
+        every_trial = (self.trained or self.past) and self.rules["keep"] == "improvements"
         rules: dict[str, Any] = self.rules | ({"keep": "evaluations"} if every_trial else {})
-        return wrap_search(env, shared=shared, **rules)
+        env = wrap_search(env, shared=shared, **rules)
+        env.search.keep_files_in(self.folders, self.label)
+        env.search.begin_with(self.past)
+        return env
 
     def open(self, seeds: list[int]) -> Any:
         """The environment that the agent acts in, reset with those seeds."""
@@ -151,12 +159,19 @@ class Arm:
 
     @cached_property
     def blank_record(self) -> Record:
-        """That of a search yet to start. Also refuses, before anything runs, an arm that cannot."""
+        """That of a search yet to start, which has only the trials of its past.
+
+        This also refuses, before anything runs, an arm that cannot.
+        """
         env = self.wrap(gymnasium.make(self.spec))
         problem = problem_of(env)
         settings = as_json(dataclasses.asdict(self.agent.settings(env)) | self.agent.notes(problem))
+        for choices, _ in self.past:
+            env.search.tell(choices)
         record: Record = env.search.record()
         protocol = dict(record.protocol)
+        if self.past_runs:
+            protocol["past"] = {"runs": list(self.past_runs), "trials": len(self.past)}
         if isinstance(self.agent, VectorAgent):
             self.agent.searches_at_once(env)
         if self.wrappers:
@@ -182,7 +197,12 @@ class Arm:
                     f"{self.label} is not one"
                 )
         return dataclasses.replace(
-            record, agent=self.name, benchmark=self.benchmark, settings=settings, protocol=protocol
+            record,
+            agent=self.name,
+            benchmark=self.benchmark,
+            settings=settings,
+            seed=None,
+            protocol=protocol,
         )
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
@@ -208,7 +228,8 @@ class Arm:
             return 16
         budget = self.blank_record.protocol["budget"]
         # Searches in a batch would share their minutes, and whatever a wrapper remembers.
-        alone = "minutes" in budget or self.wrappers or (self.first and not self.has_proposer)
+        told = (self.first or self.past) and not self.has_proposer
+        alone = "minutes" in budget or self.wrappers or told
         if alone or not isinstance(self.agent, VectorAgent):
             return 1
         env = self.wrap(gymnasium.make(self.spec))

@@ -20,11 +20,15 @@ from nas_gym.search.executors import Done
 from nas_gym.search.record import Evaluation
 from nas_gym.search.search import Search
 
+Prepare = Callable[[Search], None]
+
 
 class ChargedSearcher(Searcher):
     """Ask and tell, under an arm's budget and with a journal."""
 
-    def __init__(self, arm: Arm, seed: int, journal: Journal) -> None:
+    def __init__(
+        self, arm: Arm, seed: int, journal: Journal, prepare: Prepare | None = None
+    ) -> None:
         env = arm.wrap(gymnasium.make(arm.spec))
         env.reset(seed=seed)
         problem = problem_of(env)
@@ -35,20 +39,24 @@ class ChargedSearcher(Searcher):
         self.journal = journal
         self.running = 0
         self._replay_to: int | None = None
+        for choices, outcome in arm.past:
+            self._finish(choices, outcome)
+        if prepare:
+            prepare(self.search)
         # To run before the agent is asked: the user's own, and trials that were interrupted.
         self._due = dict(map(self._identify, arm.first))
         self._pending |= dict.fromkeys(self._due)
         journal.watch(self.search)
 
     @classmethod
-    def resumed(cls, arm: Arm, seed: int, journal: Journal) -> "ChargedSearcher":
+    def resumed(cls, arm: Arm, seed: int, journal: Journal, prepare: Prepare) -> "ChargedSearcher":
         """Return a searcher that has heard of every stored evaluation."""
         with suppress(Diverged):
-            searcher = cls(arm, seed, journal)
+            searcher = cls(arm, seed, journal, prepare)
             for drawn, evaluation in journal.stored:
                 searcher._replay(drawn, evaluation)
             return searcher
-        searcher = cls(arm, seed, journal)
+        searcher = cls(arm, seed, journal, prepare)
         for choices in journal.restoring():
             searcher.finish(choices, journal.outcomes[tuple(choices)])
         return searcher

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
@@ -47,8 +48,9 @@ def run_batch(
         if journal:
             journal.watch(search)
             first = journal.restoring(arm.first) if restored else first
+        first = itertools.chain((choices for choices, _ in arm.past), first)
         with contextlib.suppress(SearchOver):
-            _act(arm, env, seeds, first if restored or arm.first else None)
+            _act(arm, env, seeds, first if restored or arm.first or arm.past else None)
         return search
 
     with contextlib.suppress(Diverged):

@@ -1,18 +1,24 @@
 """What may change between a run and its resumption."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.runs.plan import Plan, as_json
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_gym import ArgumentError
 from nas_gym.errors import warn
 from nas_gym.goals import Status
+from nas_gym.search.budget import BUDGETS
 from nas_gym.space import INVALID
 from nas_gym.wrappers import Record
+
+_CODE = "the objective's code"
+_MAY_DIFFER = ("rules", "compute", "folder", "began_in_format")  # In two calls for one run.
 
 
 def extended(earlier: dict[str, Record], larger: dict[str, float]) -> dict[str, float]:
@@ -27,8 +33,31 @@ def extended(earlier: dict[str, Record], larger: dict[str, float]) -> dict[str, 
     return budget | larger if larger else {}
 
 
-def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
-    """Refuse whatever would make the stored results mean something else, and warn of the rest."""
+def same_plan(run: Run, asked: Plan) -> Plan:
+    """Return the run's plan with the budget and workers that are asked for, if all else agrees."""
+    stored = run.plan()
+
+    def facts(plan: Plan) -> dict[str, Any]:
+        found = {key: value for key, value in vars(plan).items() if key not in _MAY_DIFFER}
+        rules = {key: key in BUDGETS or value for key, value in plan.rules.items()}
+        simple: dict[str, Any] = as_json(found | {"budget, patience or keep": rules})
+        return simple
+
+    before = facts(stored)
+    lead = f"{run.folder} holds another run"
+    advice = "resume it, or choose another folder"
+    if differing := [key for key, value in facts(asked).items() if value != before[key]]:
+        raise ArgumentError(f"{lead}, which differs in its {differing[0]}: {advice}")
+    if any(asked.rules[key] < stored.rules[key] for key in BUDGETS if key in asked.rules):
+        raise ArgumentError(f"{lead}, with a larger budget: {advice}")
+    return replace(asked, began_in_format=stored.began_in_format)
+
+
+def refuse_changes(run: Run, plan: Plan, arms: list[Arm], same_code: bool = False) -> None:
+    """Refuse whatever would make the stored results mean something else, and warn of the rest.
+
+    With `same_code`, a change to the objective's code is refused too.
+    """
     earlier = run.blanks()
     if not earlier:
         return
@@ -40,6 +69,11 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
             notices += _protocol_changes(earlier[arm.label], arm.blank_record, plan)
             notices += _setting_changes(earlier[arm.label], arm, plan)
             _refuse_rejected(run.records(earlier[arm.label]), arm)
+        if same_code and _CODE in notices:
+            raise ArgumentError(
+                f"{_CODE} has changed. To keep its results all the same, call resume; or else "
+                "choose another folder"
+            )
     except ArgumentError as error:
         raise ArgumentError(f"cannot resume {run.folder}: {error}") from None
     for what in dict.fromkeys(notices):
@@ -47,11 +81,18 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
 
 
 def _changed(what: str, before: Any, now: Any) -> ArgumentError:
-    return ArgumentError(f"{what} has changed, from {before!s:.200} to {now!s:.200}")
+    advice = ""
+    if what in ("choices", "conditions", "epochs", "limit", "objectives"):
+        advice = ". To build on its trials, search into a new folder with --past, or past=[DIR]"
+    if isinstance(before, dict) and isinstance(now, dict):
+        keys = [key for key in before | now if before.get(key) != now.get(key)]
+        before, now = ({key: each.get(key) for key in keys} for each in (before, now))
+    texts = f"from {as_text(before):.200} to {as_text(now):.200}"
+    return ArgumentError(f"{what} has changed, {texts}{advice}")
 
 
 def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
-    before = dict.fromkeys(("wrappers", "limit", "objectives")) | was.protocol
+    before = dict.fromkeys(("wrappers", "limit", "objectives", "past")) | was.protocol
     now = as_json(blank.protocol)
     if plan.began_in_format > 1:  # Format 1 did not store the choices of every task.
         before = {"choices": was.about.choices} | before
@@ -62,7 +103,7 @@ def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
         if key == "version":
             yield "nas-gym's version"
         elif key == "code" and now["task"] == "objective":
-            yield "the objective's code"
+            yield _CODE
         else:
             raise _changed("the data" if key == "checksum" else key, before[key], now.get(key))
 

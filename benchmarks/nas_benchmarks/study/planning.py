@@ -3,16 +3,24 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 import nas_agents
 from nas_agents import Agent, make_agent
 from nas_benchmarks.runs.plan import Plan
+from nas_benchmarks.runs.results import load_results
 from nas_benchmarks.study.arms import Arm, Wrapper
 from nas_benchmarks.study.environments import environment, import_name
 from nas_benchmarks.study.methods import Benchmarks, Method
+from nas_benchmarks.study.past import PastTrial, built_on, of_benchmark
 from nas_gym import ArgumentError
 from nas_gym._core import checks, names
+from nas_gym._core.trial_folders import TrialFolders
+from nas_gym.search.record import Record
 from nas_gym.space import Space
 
 _log = logging.getLogger(__name__)
@@ -57,31 +65,40 @@ def arms_of(
     plan: Plan,
     methods: Mapping[str, Method],
     wrappers: Sequence[Wrapper] = (),
-    first: Mapping[str, list[list[int]]] | None = None,
+    earlier: Mapping[str, Record] | None = None,
 ) -> list[Arm]:
-    """Load the data of each method. `first` has, by label, what `start` came to earlier."""
-    specs = {}
-    starts = {}
+    """Load the data of each method.
+
+    For a run that is resumed, `earlier` has each arm's blank record. That holds what `start` and
+    `past` came to, so the past runs need not be there any more.
+    """
+    loaded = load_results(*plan.past).records.values() if plan.past and not earlier else ()
+    past_records = [record for records in loaded for record in records]
+    beginnings: dict[object, _Beginning] = {}
+    folders = TrialFolders()
     arms = []
     for label, method in methods.items():
         key = (
             method.env if isinstance(method.env, str) else id(method.env),
             repr(method.env_kwargs),
+            method.benchmark if plan.past else None,
         )
-        if key not in specs:
-            specs[key] = environment(method.env, method.env_kwargs, plan.began_in_format)
-            space = specs[key].kwargs["task"].space
-            starts[key] = (first or {}).get(label) or _places(space, plan.start)
+        if key not in beginnings:
+            beginnings[key] = _beginning(plan, method, (earlier or {}).get(label), past_records)
+        spec, first, past = beginnings[key]
         agent = method.agent
         arm = Arm(
             name=method.name or label,
             benchmark=method.benchmark,
             agent=make_agent(agent, **method.settings) if isinstance(agent, str) else agent,
-            spec=specs[key],
+            spec=spec,
             rules=plan.rules | method.rules,
             simulate=plan.simulate,
             wrappers=wrappers,
-            first=starts[key],
+            first=first,
+            past=past,
+            past_runs=[Path(folder).name for folder in plan.past],
+            folders=folders,
         )
         arms.append(arm)
     if len({arm.trained for arm in arms}) > 1:
@@ -90,6 +107,28 @@ def arms_of(
             "own, and report on both"
         )
     return arms
+
+
+class _Beginning(NamedTuple):
+    spec: EnvSpec
+    first: list[list[int]]
+    past: list[PastTrial]
+
+
+def _beginning(
+    plan: Plan, method: Method, blank: Record | None, past_records: list[Record]
+) -> _Beginning:
+    spec = environment(method.env, method.env_kwargs, plan.began_in_format)
+    past: list[PastTrial] = []
+    if plan.past:
+        records = [blank] if blank else of_benchmark(past_records, method.benchmark)
+        spec.kwargs["task"], past = built_on(spec.kwargs["task"], records)
+    space = spec.kwargs["task"].space
+    first = (blank.protocol.get("first") if blank else None) or _places(space, plan.start)
+    if first and past:
+        known = space.keys(np.array([choices for choices, _ in past]))
+        first = [choices for choices in first if space.keys(np.array([choices]))[0] not in known]
+    return _Beginning(spec, first, past)
 
 
 def _places(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:

@@ -7,12 +7,15 @@ from pathlib import Path
 from nas_benchmarks.runs.plan import Compute, Plan
 from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.runs.store import Run
+from nas_benchmarks.study import changes
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError
 from nas_gym.search.record_files import SUFFIX, writable_folder
 from nas_gym.wrappers import Record
 
+# Takes a plan, and the blank records of its arms if the run has begun.
+Build = Callable[[Plan, dict[str, Record]], list[Arm]]
 _log = logging.getLogger(__name__)
 
 
@@ -22,32 +25,31 @@ def blank_records(arms: list[Arm], compute: Compute) -> list[Record]:
         raise ArgumentError("parallel is for trained tasks; on a lookup task, use simulate")
     if compute.parallel is None and (compute.workers or 1) > 1 and not arms[0].trained:
         _log.warning("One search of a lookup task needs no workers; see --simulate.")
-    if deaf := dict.fromkeys(arm.name for arm in arms if arm.first and not arm.has_proposer):
+    told = [arm for arm in arms if arm.first or arm.past]
+    if deaf := dict.fromkeys(arm.name for arm in told if not arm.has_proposer):
         _log.warning(
-            f"The architectures of start are evaluated and may win, but {', '.join(deaf)} cannot "
+            f"The results of start and past count and may win, but {', '.join(deaf)} cannot "
             "learn from them: that takes an agent with ask and tell, in the bandit reduction"
         )
     return [arm.blank_record for arm in arms]
 
 
-def start(
-    plan: Plan, build: Callable[[], list[Arm]], out: Folder | None, progress: bool
-) -> Results:
+def start(plan: Plan, build: Build, out: Folder | None, progress: bool) -> Results:
     """The plan is stored before the data loads, so that even an early kill can be resumed."""
     if out is None:
-        arms = build()
+        arms = build(plan, {})
         blank_records(arms, plan.compute)
         return Schedule(arms, plan.seeds, plan.compute, None).run(progress)
     existed = isinstance(out, str | Path) and Path(out).expanduser().exists()
     folder = writable_folder(out)
     with Run(folder, write=True, create=True) as run:
         if run.started:
-            raise ArgumentError(f"{out} holds another run: resume it, or choose another folder")
+            return _again(run, plan, build, progress)
         try:
             if any(folder.glob(f"*{SUFFIX}")) or (folder / "model").exists():
                 raise ArgumentError(f"{out} holds another run's results: choose another folder")
             run.set_plan(plan, [])
-            arms = build()
+            arms = build(plan, {})
             run.set_plan(plan, blank_records(arms, plan.compute))
         except Exception:
             run.discard()
@@ -55,6 +57,17 @@ def start(
                 folder.rmdir()
             raise
         return carry_on(run, plan, arms, progress)
+
+
+def _again(run: Run, asked: Plan, build: Build, progress: bool) -> Results:
+    """Carry on, if this is the call that began the run. Its budget may be larger."""
+    plan = changes.same_plan(run, asked)
+    arms = build(plan, run.blanks())
+    blanks = blank_records(arms, plan.compute)
+    changes.refuse_changes(run, plan, arms, same_code=True)
+    run.set_plan(plan, blanks)
+    _log.warning(f"{run.folder} holds this run already, so it carries on from there.")
+    return carry_on(run, plan, arms, progress)
 
 
 def carry_on(

@@ -1,22 +1,25 @@
 """Spread the unfinished searches of a study over its workers."""
 
+import logging
 import math
 import os
 import platform
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from nas_agents.base import search_of
 from nas_benchmarks.runs.journal import Journal, Replaying
 from nas_benchmarks.runs.plan import Compute
-from nas_benchmarks.runs.results import Results
+from nas_benchmarks.runs.results import Results, load_results
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.ask_tell import ChargedSearcher, Simulated, ask_and_tell
 from nas_benchmarks.study.batches import run_batch
+from nas_benchmarks.study.watching import Watcher
 from nas_benchmarks.workers.executor import Pooled
 from nas_benchmarks.workers.pool import Job, Lost, Pool
 from nas_benchmarks.workers.processes import local_pool
@@ -27,11 +30,13 @@ from nas_gym.data.progress import progress_bar
 from nas_gym.kernels.jit import clock
 from nas_gym.search.executors import Executor, Inline
 from nas_gym.search.record import best_record
+from nas_gym.search.record_files import save_records
 from nas_gym.search.search import Search
 from nas_gym.task import TrainedTask
 from nas_gym.wrappers import Record
 
 OnProgress = Callable[[float], None]
+_log = logging.getLogger(__name__)
 
 
 class _Batch(NamedTuple):
@@ -81,6 +86,7 @@ class Schedule:
         self._compute = compute
         self._run = run
         self._retry_failed = retry_failed
+        self._watcher: Watcher | None = None
         self._records: dict[str, dict[int | None, Record]] = {arm.label: {} for arm in arms}
         # The latest record of each search, even if it is to run on under a larger budget.
         self._latest: dict[tuple[str, int | None], Record] = {}
@@ -183,8 +189,33 @@ class Schedule:
                     self._show(key, len(batches[key][1]), pool.progress.pop(key))
 
     def _train(self) -> None:
+        self._watcher = Watcher(self._bar, self._compute, self._total)
         if self._run:
             self._run.sync_every_write(True)
+            self._arms[0].folders.root = self._run.folder
+        try:
+            self._run_trials(self._watcher)
+        except KeyboardInterrupt as interrupt:
+            if not self._run:
+                self._rescue(self._watcher, interrupt)
+            raise
+
+    def _rescue(self, watcher: Watcher, interrupt: KeyboardInterrupt) -> None:
+        """With no run folder, write the finished trials to files, and attach them as `results`."""
+        records = [record for each in self._records.values() for record in each.values()]
+        for (_, seed), (arm, search) in watcher.under_way.items():
+            (record,) = arm.finish(search.records(), [seed])
+            records += [replace(record, stop="")] * bool(record.trials)
+        if records:
+            folder = self._arms[0].folders.made_root()
+            save_records(records, folder)
+            interrupt.results = load_results(folder)  # type: ignore[attr-defined]
+            _log.warning(
+                f"The finished trials are in {folder}: load_results and nas-gym report read them, "
+                "and past builds on them."
+            )
+
+    def _run_trials(self, watcher: Watcher) -> None:
         todo = [(arm, seed) for arm in self._arms for seed in self._unfinished(arm)]
         with ExitStack() as stack:
             pool = None if self._compute.workers == 0 else stack.enter_context(self._pool())
@@ -193,7 +224,9 @@ class Schedule:
             def executor(arm: Arm) -> Executor:
                 assert isinstance(arm.task, TrainedTask)
                 stack.callback(arm.task.release)
-                return Pooled(pool, held, arm.task) if pool else Inline(partial(train, arm.task))
+                if pool is None:
+                    return Inline(partial(train, arm.task))
+                return Pooled(pool, held, arm.task, remote=bool(self._compute.ray))
 
             def journal_of(arm: Arm, seed: int) -> Journal:
                 journal = Journal(self._run, arm.label, seed)
@@ -203,12 +236,15 @@ class Schedule:
 
             def searcher(arm: Arm, seed: int) -> ChargedSearcher:
                 journal = journal_of(arm, seed)
-                made = ChargedSearcher.resumed(arm, seed, journal)
+                made = ChargedSearcher.resumed(
+                    arm, seed, journal, partial(watcher.watch, arm, seed)
+                )
                 by_epoch = made.search.by_epoch
                 made.search.run_trials_on(Replaying(journal, executor(arm), keeps=by_epoch))
                 return made
 
             def prepare(arm: Arm, seed: int, journal: Journal, search: Search) -> None:
+                watcher.watch(arm, seed, search)
                 search.on_progress = partial(self._show, (arm.label, seed), 1)
                 search.run_trials_on(Replaying(journal, executor(arm), keeps=True))
 
@@ -228,11 +264,7 @@ class Schedule:
                     self._finish((arm.label, seed), arm, seed, search)
 
     def _show_trials(self, searcher: ChargedSearcher) -> None:
-        search = searcher.search
-        if self._total == 1 and not self._bar.disable:
-            best = "" if (score := search.best) is None else f", best {score:.4g}"
-            self._bar.set_postfix_str(f"{search.queries} trials{best}", refresh=False)
-        self._show((searcher.arm.label, searcher.seed), 1, search.progress())
+        self._show((searcher.arm.label, searcher.seed), 1, searcher.search.progress())
 
     def _winner(self) -> Record | None:
         """Return the search that a report names as the best, if the run has one task."""
@@ -251,3 +283,5 @@ class Schedule:
         if self._run and search.has_model and self._winner() is record:
             search.save_model(self._run.folder / "model")
         self._store(key, _Batch([record], record.seconds, None))
+        if self._watcher:
+            self._watcher.finish(arm, seed, record)

@@ -1,9 +1,12 @@
 """Trials on a pool of workers."""
 
 import re
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from nas_benchmarks.workers.pool import Job, Lost, Pool
+from nas_gym._core.trial_folders import read_files, write_files
 from nas_gym._core.trials import prepare
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
@@ -27,7 +30,8 @@ class Pooled:
     pool is idle, so that no trial runs while the clocks are stopped.
     """
 
-    def __init__(self, pool: Pool, held: list[Job], task: TrainedTask) -> None:
+    def __init__(self, pool: Pool, held: list[Job], task: TrainedTask, remote: bool) -> None:
+        self._remote = remote  # Then a trial's files travel with it.
         self._pool = pool
         self._held = held
         self._task = task
@@ -37,8 +41,12 @@ class Pooled:
     def submit(self, trial: Trial, done: Done) -> None:
         def ticket(outcome: Outcome) -> None:
             self._tickets.remove(ticket)
-            done(outcome)
+            write_files(Path(trial.folder), outcome.files or {})
+            done(replace(outcome, files=None))
 
+        if self._remote and trial.folder:
+            # Later epochs go to the worker that has the files already.
+            trial = trial._replace(files=read_files(Path(trial.folder)) if trial.epoch < 2 else {})
         self._tickets.add(ticket)
         if self._task.ready(trial.choices):
             self._send(ticket, trial)
@@ -52,7 +60,7 @@ class Pooled:
     def _send(self, ticket: Done, trial: Trial) -> None:
         job = Job(ticket, self._task.attempt, trial, self._task.time_limit, judge=_judge)
         if trial.epoch:
-            job.thread = (trial.seed, *trial.choices[:-1])
+            job.thread = (trial.folder, trial.seed, *trial.choices[:-1])
             job.catching_up = trial.epoch
         self._pool.submit(job)
 

@@ -1,0 +1,146 @@
+"""The trials of earlier runs, as results that a new search begins with.
+
+An old score belongs to the old value. So a range takes the old values into its grid, and a trial
+whose values the new space cannot give is left out.
+"""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nas_benchmarks.runs.past import PAST_COST, evaluations_in
+from nas_gym import ArgumentError
+from nas_gym._core.protocol import task_keys, task_protocol
+from nas_gym._core.ranges import Ordered
+from nas_gym._core.stored_values import storable
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.outcome import Outcome
+from nas_gym.search.record import Record
+from nas_gym.space import INVALID, Space
+from nas_gym.task import LookupTask, Task
+from nas_gym.tasks.objective import ObjectiveTask
+
+MAX_TRIALS = 20_000
+_log = logging.getLogger(__name__)
+
+
+class PastTrial(NamedTuple):
+    choices: list[int]
+    outcome: Outcome
+
+
+class _OldTrial(NamedTuple):
+    values: dict[str, Any]  # As JSON holds them.
+    outcome: Outcome
+
+
+def of_benchmark(records: Sequence[Record], benchmark: str) -> list[Record]:
+    """Return the records that a benchmark builds on. In a suite, they must have its name."""
+    found = [record for record in records if record.benchmark == benchmark or not benchmark]
+    names = {record.benchmark for record in found}
+    if len(names) != 1:
+        cause = "is of several benchmarks" if names else f"has no benchmark called {benchmark}"
+        raise ArgumentError(f"past {cause}")
+    return found
+
+
+def built_on(task: Task, records: Sequence[Record]) -> tuple[Task, list[PastTrial]]:
+    """Return the task with the old values in its ranges, and the old trials that fit it."""
+    for record in records:
+        _refuse_another_task(task, record)
+    trials = [
+        _OldTrial(record.values_of(each.choices), each.outcome)
+        for record in records
+        for each in evaluations_in(record)
+    ]
+    if len(trials) > MAX_TRIALS:
+        raise ArgumentError(f"past has {len(trials):,} trials, and the most is {MAX_TRIALS:,}")
+    fitting, causes = _sorted_out(_including(task, trials).space, trials)
+    listed = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
+    if causes:
+        _log.warning(f"past: {causes.total():,} of {len(trials):,} trials are left out: {listed}.")
+    # Only what is kept enters the grid, so that a resumed run has the same one.
+    task = _including(task, fitting)
+    places = _Places(task.space)
+    return task, [PastTrial(places.of(each.values), _marked(each.outcome)) for each in fitting]
+
+
+def _marked(outcome: Outcome) -> Outcome:
+    return replace(outcome, details=outcome.details | {PAST_COST: outcome.cost})
+
+
+def _refuse_another_task(task: Task, record: Record) -> None:
+    if not isinstance(task, ObjectiveTask | LookupTask):
+        raise ArgumentError("past is for an Objective or a table, and not for a task with models")
+    if record.about.fidelity != isinstance(task.space, FidelitySpace):
+        raise ArgumentError("of past and this search, only one has epochs")
+    if set(record.about.choices) != set(task.space.names):
+        raise ArgumentError(
+            f"past has the choices {', '.join(record.about.choices):.300}, and this search has "
+            f"{', '.join(task.space.names):.300}"
+        )
+    if record.goal.minimise != task.minimise:
+        raise ArgumentError("of past and this search, only one minimises its score")
+    protocol = task_protocol(task)
+    for key in task_keys(task) if isinstance(task, LookupTask) else ():
+        if json.dumps(protocol[key]) != json.dumps(record.protocol.get(key)):
+            raise ArgumentError(f"past is of another benchmark: its {key} differs")
+
+
+def _including(task: Task, trials: Sequence[_OldTrial]) -> Task:
+    if not isinstance(task, ObjectiveTask):
+        return task
+    return task.including({k: [each.values[k] for each in trials] for k in task.space.names})
+
+
+def _sorted_out(space: Space, trials: Sequence[_OldTrial]) -> tuple[list[_OldTrial], Counter[str]]:
+    """Return the trials that fit the space, and count why the others do not."""
+    places = _Places(space)
+    fitting: dict[int, _OldTrial] = {}
+    causes: Counter[str] = Counter()
+    for trial in trials:
+        try:
+            key = space.keys(np.array([places.of(trial.values)])).item()
+        except LookupError as cause:
+            causes[str(cause)] += 1
+            continue
+        if key == INVALID:
+            causes["are not allowed"] += 1
+        elif key not in fitting or (fitting[key].outcome.fault and not trial.outcome.fault):
+            fitting[key] = trial
+        else:
+            causes["repeat another"] += 1
+    return list(fitting.values()), causes
+
+
+class _Places:
+    """Finds stored values in a space, exactly."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._places = {
+            name: {self._text(name, v): k for k, v in reversed(list(enumerate(storable(values))))}
+            for name, values in zip(space.names, space.values, strict=True)
+        }
+
+    def _text(self, name: str, value: Any) -> str:
+        """In a range, 1 and 1.0 are one value."""
+        in_range = isinstance(self._space.choices[name], Ordered) and type(value) is int
+        return json.dumps(float(value) if in_range else value)
+
+    def of(self, values: Mapping[str, Any]) -> list[int]:
+        """Return the places of the values, or raise a LookupError with the cause."""
+        found = [known.get(self._text(name, values[name])) for name, known in self._places.items()]
+        choices = [place or 0 for place in found]
+        inactive = self._space.inactive(choices)
+        for name, place, is_inactive in zip(self._places, found, inactive, strict=True):
+            if is_inactive and values[name] is not None:
+                raise LookupError(f"have a {name}, which is now inactive there")
+            if place is None and not is_inactive:
+                raise LookupError(f"have a {name} that this space lacks")
+        return choices

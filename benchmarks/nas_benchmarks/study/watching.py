@@ -1,0 +1,114 @@
+"""What a study says of its trials as they end, and which of their folders it keeps."""
+
+import logging
+import shutil
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nas_benchmarks.runs.naming import as_text
+from nas_benchmarks.runs.plan import Compute
+from nas_benchmarks.study.arms import Arm
+from nas_gym._core.trial_folders import FOLDER
+from nas_gym.goals import Status
+from nas_gym.search.record import Evaluation, Record
+from nas_gym.search.search import Search
+
+_log = logging.getLogger(__name__)
+
+
+class Watcher:
+    """Follows the searches of one study on a trained task."""
+
+    def __init__(self, bar: Any, compute: Compute, searches: int) -> None:
+        self._bar = bar
+        self._compute = compute
+        self._alone = searches == 1
+        self.under_way: dict[tuple[str, int], tuple[Arm, Search]] = {}
+        # For each search, whether each of its architectures has failed.
+        self._failed: dict[tuple[str, int], dict[tuple[int, ...], bool]] = {}
+        self._said_failure = self._said_epoch = False
+
+    def watch(self, arm: Arm, seed: int, search: Search) -> None:
+        """Follow a search from its start."""
+        self.under_way[arm.label, seed] = (arm, search)
+        self._failed[arm.label, seed] = {}
+        search.on_trial = partial(self._note, arm, seed, search)
+
+    def _note(self, arm: Arm, seed: int, search: Search, trial: Evaluation, new: bool) -> None:
+        about, outcome = arm.blank_record.about, trial.outcome
+        architecture = about.active(trial.choices)[: -1 if about.fidelity else None]
+        self._failed[arm.label, seed][tuple(architecture)] = bool(outcome.fault)
+        if not self._bar.disable:
+            self._bar.set_postfix_str(self._counts(search, about.fidelity), refresh=False)
+        if not new:
+            return
+        whose = "" if self._alone else f" of {arm.label}, seed {seed},"
+        values = {k: v for k, v in about.values_of(trial.choices).items() if v is not None}
+        ended = f"failed: {outcome.fault}" if outcome.fault else f"scored {outcome.score:.6g}"
+        line = f"Trial {trial.queries}{whose} with {as_text(values)} {ended}"
+        if self._compute.verbose:
+            self._bar.write(line, sys.stderr)
+        elif outcome.fault and not self._said_failure:
+            self._said_failure = True
+            self._bar.clear()
+            _log.warning(line)
+        is_over = not about.fidelity or trial.choices[-1] + 1 == len(about.choices["fidelity"])
+        if self._compute.keep_folders == "winners" and is_over:
+            record = search.record()
+            _remove(_folders(record, _trained_in_full(record)), record, arm)
+
+    def _counts(self, search: Search, fidelity: bool) -> str:
+        each = [failed for search in self._failed.values() for failed in search.values()]
+        parts = [f"{search.queries} trials"] * (self._alone and fidelity)
+        parts.append(f"{len(each)} architectures" if fidelity else f"{len(each)} trials")
+        parts += [f"{sum(each)} failed"] * any(each)
+        if self._alone and search.best is not None:
+            parts.append(f"best {search.best:.4g}")
+        return ", ".join(parts)
+
+    def finish(self, arm: Arm, seed: int, record: Record) -> None:
+        """Take leave of a search whose record is stored."""
+        del self.under_way[arm.label, seed]
+        if self._compute.keep_folders == "winners" and arm.folders.root:
+            _remove(arm.folders.of_search(arm.label, seed).glob("*"), record, arm)
+        if not self._said_epoch and (note := _better_epoch(record)):
+            self._said_epoch = True
+            self._bar.clear()
+            _log.warning(note)
+
+
+def _trained_in_full(record: Record) -> list[int]:
+    if not record.about.fidelity:
+        return list(range(len(record.history["score"])))
+    top = len(record.about.choices["fidelity"]) - 1
+    return [k for k, choices in enumerate(record.history["choices"]) if choices[-1] == top]
+
+
+def _folders(record: Record, places: Iterable[int]) -> set[Path]:
+    notes = (record.trials.get(int(record.history["proposals"][place]), {}) for place in places)
+    return {Path(each[FOLDER]) for each in notes if FOLDER in each}
+
+
+def _remove(folders: Iterable[Path], record: Record, arm: Arm) -> None:
+    """Spare the winner's, those of the front, and whatever is not this search's own."""
+    winners = [*record.ranking()[:1], *(record.front() if record.objectives else ())]
+    for folder in set(folders) - _folders(record, winners):
+        if folder.parent == arm.folders.of_search(arm.label, record.seed or 0):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _better_epoch(record: Record) -> str | None:
+    scored = record.history["proposals"][record.history["status"] == Status.SCORED].tolist()
+    curves = (record.trials.get(number, {}).get("curve", ()) for number in scored)
+    points = [(record.sign * y, epoch) for curve in curves for epoch, y in enumerate(curve, 1)]
+    if not points or record.score is None or max(points)[0] <= record.sign * record.score:
+        return None
+    gain, epoch = max(points)
+    return (
+        f"A trial scored {record.sign * gain:.6g} at epoch {epoch}, which beats the winner's "
+        f"{record.score:.6g} at epoch {record.fidelity}. To judge each trial by its best epoch, "
+        "report its best score so far."
+    )

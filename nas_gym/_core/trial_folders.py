@@ -1,0 +1,74 @@
+"""The folders in which trials keep their files, and how those travel to and from a cluster."""
+
+import functools
+import logging
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FOLDER = "trial_folder"  # The key, in a trial's details, of the folder that it has used.
+Files = dict[str, bytes | None]  # By their paths within a folder. None stands for a deleted one.
+_log = logging.getLogger(__name__)
+
+
+class TrialFolders:
+    """Each trial's folder is ROOT/trials/AGENT-SEED/ARCHITECTURE."""
+
+    def __init__(self) -> None:
+        self.root: Path | None = None  # The run folder, if there is one.
+
+    def made_root(self) -> Path:
+        """Return the root. Without a run folder, it is a temporary one that is never deleted."""
+        if self.root is None:
+            self.root = Path(tempfile.mkdtemp(prefix="nas-gym-"))
+            _log.warning(f"This run has no out folder, so its files go to {self.root}")
+        return self.root
+
+    def of_search(self, label: str, seed: int) -> Path:
+        name = re.sub(r"[^a-z0-9-]", "_", label.lower())[:40]
+        if name != label:  # Two labels must never share a folder.
+            name += f"_{zlib.crc32(label.encode(errors='replace')):08x}"
+        return self.made_root().absolute() / "trials" / f"{name}-{seed}"
+
+
+def read_files(folder: Path) -> Files:
+    return {name: (folder / name).read_bytes() for name in _stamps(folder)}
+
+
+def write_files(folder: Path, files: Files) -> None:
+    for name, content in files.items():
+        path = folder / name
+        if content is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+
+def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    found = ((path, path.stat()) for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): (s.st_mtime_ns, s.st_size) for path, s in found}
+
+
+@functools.cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="nas-gym-")
+
+
+@contextmanager
+def stand_in(folder: str, files: Files, keep: bool) -> Iterator[tuple[Path, Files]]:
+    """On another machine, yield a folder with those files, and what will hold the changes to it."""
+    here = Path(_scratch().name, *Path(folder).parts[-2:])
+    write_files(here, files)
+    before = _stamps(here)
+    changes: Files = {}
+    yield here, changes
+    after = _stamps(here)
+    changes |= dict.fromkeys(before.keys() - after.keys())
+    changes |= {k: (here / k).read_bytes() for k, stamp in after.items() if before.get(k) != stamp}
+    if not keep:
+        shutil.rmtree(here, ignore_errors=True)
