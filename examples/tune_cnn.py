@@ -27,7 +27,9 @@ def build(layers: int, width: int, width_2: int | None, **_: Any) -> nn.Module:
     return model
 
 
-def fit(model: nn.Module, rate: float, optimizer: str, momentum: float | None, **_: Any) -> None:
+def fit(
+    model: nn.Module, rate: float, optimizer: str, momentum: float | None, **others: Any
+) -> None:
     weights = model.parameters()
     steps = (
         torch.optim.SGD(weights, rate, momentum or 0)

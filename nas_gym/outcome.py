@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from nas_gym._core.trial_folders import FOLDER, Files, stand_in
 
 SEED = "trial_seed"  # The key of a trial's seed in its details.
+TEST_REPORT = "test_report"  # The one detail that fits no column of a frame.
 TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them.
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import samples
 from nas_benchmarks import search
 from nas_gym import ArgumentError, DataError
-from nas_gym.search.old_formats import FORMAT_1_ARGUMENTS
+from nas_gym.search.old_formats import OLD_ARGUMENTS
 from nas_gym.tasks.table import TableTask
 from test_benchmarks import results
 
@@ -189,7 +189,7 @@ def test_the_legacy_reading_is_the_released_one(table):
         ["64,100", 5, "COMPLETE", 1],
         ["2", 10, "COMPLETE", 2],
     ]
-    task = table(rows, "\t", minimise=True, **FORMAT_1_ARGUMENTS["table"])
+    task = table(rows, "\t", minimise=True, **OLD_ARGUMENTS[1]["table"])
     assert values(task) == {"x": [2, 64.1], "y": ["", "10", "5"], "state": ["COMPLETE", "PRUNED"]}
     assert (task.zero, task.tail) == (1e30, 0)
     assert list(task.protocol) == [

@@ -70,7 +70,8 @@ def _gradients(weights: list[Any], x: Any, y: Any, activation: str) -> list[Any]
 
 
 def _trained(name: str, measure: str, **given: Any) -> float:
-    values = {"activation": "relu", "batch": 32, "decay": 0, "scale": 1, "width_3": None} | given
+    values: dict[str, Any] = {"activation": "relu", "batch": 32, "decay": 0, "scale": 1}
+    values |= {"width_3": None} | given
     x, y, held_x, held_y = _split(name)
     rng = np.random.default_rng(0)
     sizes = [x.shape[1], *filter(None, (values[f"width_{k}"] for k in (1, 2, 3))), y.max() + 1]

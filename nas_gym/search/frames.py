@@ -7,10 +7,10 @@ import numpy as np
 import pandas
 
 from nas_gym.goals import Status
-from nas_gym.search.record import TEST_REPORT, Record
+from nas_gym.outcome import TEST_REPORT
 
 
-def frame_of(arms: Mapping[str, Sequence[Record]]) -> pandas.DataFrame:
+def frame_of(arms: Mapping[str, Sequence[Any]]) -> pandas.DataFrame:
     """Return a row per entry of each record's history. `arms` has the records by their label."""
     every = [record for records in arms.values() for record in records]
     taken = {"agent", "seed", "fault", *every[0].history} - {"choices", "status"}

@@ -20,8 +20,6 @@ from nas_gym.search.task_info import TaskInfo
 if TYPE_CHECKING:
     import pandas
 
-TEST_REPORT = "test_report"  # The one note of a trial that fits no column.
-
 
 class Evaluation(NamedTuple):
     """A result that was new to a search, after the search's running totals at that moment."""

@@ -1,5 +1,6 @@
 """The made-up tasks and searches behind the files in this folder."""
 
+import inspect
 import os
 import zlib
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from nas_agents import make_agent
 from nas_benchmarks import compare
 from nas_gym import Float, Int, Objective
+from nas_gym.tasks.objective import ObjectiveTask
 
 trained = []
 small, large = (lambda n: n), (lambda n: 10 * n)
@@ -139,6 +141,8 @@ SEEDED_FEATURES = [
 def feature_fingerprint(feature, name):
     """The same for a search with one of the features that came with format 2."""
     env, arguments, options = FEATURES[feature]
+    if env is ranged and "seed_by_place" in inspect.signature(ObjectiveTask.__init__).parameters:
+        arguments = arguments | {"seed_by_place": True}  # Its scores depend on the trials' seeds.
     options = options | {"proposals": 10 if name == "bayes" else 40, "keep": "proposals"}
     results = compare(env, [name], seeds=2, env_kwargs=arguments, workers=0, **options)
     # The release did not charge for an epoch that raised an error.

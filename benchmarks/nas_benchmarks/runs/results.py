@@ -12,7 +12,8 @@ from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best
 from nas_benchmarks.runs.naming import by_benchmark, numbered
 from nas_benchmarks.runs.store import NAME, Run
 from nas_gym import ArgumentError, DataError
-from nas_gym.search.record import TEST_REPORT, Record
+from nas_gym.outcome import TEST_REPORT
+from nas_gym.search.record import Record, best_record
 from nas_gym.search.record_files import SUFFIX, load_records
 
 if TYPE_CHECKING:
@@ -50,11 +51,15 @@ class Results:
         return f"<Results of {count:,} search{'es' * (count != 1)}: {', '.join(labels[:4])}{more}>"
 
     def _repr_html_(self) -> str:
-        """For a notebook: what a command prints."""
-        from nas_benchmarks.reporting import summary
-
-        text = "\n".join([summary.as_table(self), *summary.warnings(self)])
-        return f"<pre>{html.escape(text)}</pre>"
+        """For a notebook: each agent's mean score, and its best search."""
+        rows = ["<tr><th>Agent<th>Seeds<th>Mean validation score<th>Best search"]
+        for label, records in self.records.items():
+            scores = [record.score for record in records if record.score is not None]
+            mean = f"{np.mean(scores):.6g}" if scores else "-"
+            best = best_record(records)
+            shown = best._repr_html_() if best else "-"
+            rows.append(f"<tr><td>{html.escape(label)}<td>{len(records):,}<td>{mean}<td>{shown}")
+        return f"<table>{''.join(rows)}</table>"
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
