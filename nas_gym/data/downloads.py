@@ -12,6 +12,7 @@ import platformdirs
 
 from nas_gym.errors import DataError
 
+ATTEMPTS = 5
 _log = logging.getLogger(__name__)
 
 
@@ -61,8 +62,8 @@ class Download:
             with FileLock(home() / f"{self.name}.lock"):
                 if not self.path.exists():
                     _log.info(f"Downloading {self.url} ({self.size})")
+                    _copy(self.url, scratch)  # If this fails, the next try carries on from there.
                     try:
-                        _copy(self.url, scratch)
                         self._check(scratch)
                         scratch.replace(self.path)
                     finally:
@@ -86,19 +87,44 @@ class Download:
 
 
 def _copy(url: str, path: Path) -> None:
+    """Download what the file lacks. A broken connection, or a server's error, is tried again."""
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    import tenacity
+
+    def may_pass(error: BaseException) -> bool:
+        if isinstance(error, HTTPError):
+            return error.code >= 500 or error.code in (408, 416, 429)
+        return isinstance(error, OSError | HTTPException)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(0.2),
+        reraise=True,
+    )
+    retrying(_copy_the_rest, url, path)
+
+
+def _copy_the_rest(url: str, path: Path) -> None:
     from urllib.error import HTTPError
     from urllib.request import Request, urlopen
 
     from nas_gym.data.progress import progress_bar
 
+    start = path.stat().st_size if path.exists() else 0
+    headers = {"User-Agent": "nas-gym"} | ({"Range": f"bytes={start}-"} if start else {})
     try:
-        source = urlopen(Request(url, headers={"User-Agent": "nas-gym"}), timeout=30)
+        source = urlopen(Request(url, headers=headers), timeout=30)
     except HTTPError as error:
         error.close()  # It holds the connection.
+        if error.code == 416:  # The partial file is too long to be part of this one.
+            path.unlink(missing_ok=True)
         raise
-    with source, path.open("wb") as file:
-        size = int(source.headers.get("Content-Length", 0))
-        with progress_bar("", size, unit="B", unit_scale=True) as bar:
+    with source, path.open("ab" if source.status == 206 else "wb") as file:
+        size = file.tell() + int(source.headers.get("Content-Length", 0))
+        with progress_bar("", size, initial=file.tell(), unit="B", unit_scale=True) as bar:
             while block := source.read(2**18):
                 bar.update(file.write(block))
         if file.tell() < size:
