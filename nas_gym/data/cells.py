@@ -57,6 +57,7 @@ class Cells:
 
     def _number(self, text: str) -> float | None:
         """None if it is no number, or might be either of two."""
+        text = text[1:] if text.startswith("'-") else text  # MLflow's page so guards a minus sign.
         if self._decimal:
             other = ".,".replace(self._decimal, "")
             text = text.replace(other, "") if _GROUPED[self._decimal].fullmatch(text) else text

@@ -36,10 +36,18 @@ _TOOLS = (
         "_timestamp",
         3,
     ),
+    Tool(
+        "Ax",
+        "",
+        "trial_index,arm_name,trial_status,status_reason,fail_reason,reason,generation_method,"
+        "generation_node,is_feasible,time_created,time_completed",
+        2,
+    ),
 )
 _FINISHED = {"complete", "completed", "finished", "terminated", "success", "ok", "done", ""}
 _UNFINISHED = {"fail", "failed", "pruned", "crashed", "killed", "error", "preempted"}
-_UNFINISHED |= {"running", "waiting", "scheduled", "pending"}
+_UNFINISHED |= {"running", "waiting", "scheduled", "pending", "paused", "new", "stopped"}
+_UNFINISHED |= {"candidate", "staged", "dispatched", "abandoned", "early_stopped", "stale"}
 
 
 def tool_of(names: Iterable[str]) -> Tool | None:
@@ -63,11 +71,13 @@ def candidates(tool: Tool | None, names: Iterable[str]) -> list[str]:
 
 def states(table: Table, names: Iterable[str]) -> tuple[str, list[str], NDArray[Any]] | None:
     """Of a column that says how each run ended: its name, its texts, and each row's place among
-    those, or -1 if the run finished."""
+    those, or -1 if the run finished. A word that we do not know is not taken for finished."""
+    from_a_tool = tool_of(table.columns) is not None
     for name in names:
-        if name.lower() in ("state", "status"):
+        if name.lower() in ("state", "status", "trial_status"):
             texts, codes = table.columns[name].distinct()
-            words = [text.strip().lower().removeprefix("trialstate.") for text in texts]
-            if set(words) <= _FINISHED | _UNFINISHED:
+            words = [text.strip().lower().rpartition(".")[2] for text in texts]
+            known = set(words) & (_FINISHED | _UNFINISHED)
+            if known == set(words) or (known - {""} and (from_a_tool or known & _UNFINISHED)):
                 return name, texts, np.where(np.isin(words, list(_FINISHED))[codes], -1, codes)
     return None

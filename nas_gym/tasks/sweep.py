@@ -24,6 +24,7 @@ SPARSEST = 0.1  # The least share of all combinations that a table may list, unl
 MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.
 MAX_POINTS = 20_000_000  # Architectures times levels of fidelity.
 _IDS = {"id", "index", "trial", "config", "run", "number", "unnamed: 0", f"{UNNAMED}1"}
+_ITERATIONS = "training_iteration"
 Names = str | Sequence[str] | None
 
 
@@ -71,11 +72,33 @@ class Sweep:
         if not self._told:
             taken = [] if self._marked else [*self._metrics, self._states and self._states[0]]
             self._choices = exports.candidates(self._tool, (k for k in free if k not in taken))
+        if "fidelity" in named and self._marked and not self._told:
+            # A halving search also lists its resource among the parameters.
+            self._choices = [k for k in self._choices if not self._same(k, named["fidelity"])]
         if self._marked and "n_resources" in free and "fidelity" not in named:
             raise DataError(
                 f"{table.source} is of a halving search, whose rows had different amounts of "
                 "training: set fidelity=n_resources"
             )
+
+    def _same(self, a: str, b: str) -> bool:
+        (first, places), (second, others) = map(self._cells.categories, (a, b))
+        return first == second and np.array_equal(places, others)
+
+    def _cut_short(self, rows: Array) -> Array:
+        """Flag the trials of Ray Tune that had fewer iterations than the longest.
+
+        If a choice is the number that each trial had, none was cut short.
+        """
+        if _ITERATIONS not in self.table.columns or not self._marked or not len(rows):
+            return np.zeros(len(rows), np.bool_)
+        iterations = self._cells.numbers(_ITERATIONS, rows)
+        for name in self._choices:
+            values, places = self._cells.categories(name, rows)
+            if all(values[k] == count for k, count in zip(places, iterations, strict=True)):
+                return np.zeros(len(rows), np.bool_)
+        short: Array = iterations < np.fmax.reduce(iterations)
+        return short
 
     def _say(self, text: str) -> None:
         _log.warning(f"{self.table.source}: {text}")
@@ -103,6 +126,10 @@ class Sweep:
             name, texts, codes = self._states
             reasons.update(f"with {name} {texts[k]}" for k in codes[rows].tolist() if k >= 0)
             rows = rows[codes[rows] < 0]
+        if "fidelity" not in named and not self._legacy:
+            short = self._cut_short(rows)
+            reasons[f"with a lower {_ITERATIONS} than the others"] = int(short.sum())
+            rows = rows[~short]
         scored = ~np.isnan(cells.numbers(named["score"], rows))
         if not scored.any():
             fault = "is not a number" if len(rows) else "is of a row that is left out"
