@@ -81,7 +81,7 @@ class Goal:
     @classmethod
     def parse(cls, limit: object = None, objectives: object = None) -> "Goal":
         """Read texts such as "latency<=5,parameters<=1e6" and "score,max:recall", or lists."""
-        parts = _parts("objectives", objectives)
+        parts = parts_of("objectives", objectives)
         named = tuple(part.removeprefix("max:").removeprefix("min:").strip() for part in parts)
         if "score" in named and "score" not in parts:
             raise ArgumentError("the score has the task's own direction: write it as score")
@@ -89,7 +89,7 @@ class Goal:
         if len(set(named)) < len(named) or (len(named) == 1 and named != ("score",)):
             accepted = 'two or more different names, such as "score,latency"'
             checks.refuse("objectives", accepted, objectives)
-        limits = tuple(map(_limit, _parts("limit", limit)))
+        limits = tuple(map(_limit, parts_of("limit", limit)))
         return cls(limits, named if len(named) > 1 else (), maximised=maximised)
 
     def __bool__(self) -> bool:
@@ -207,7 +207,8 @@ def _missing_as_infinite(values: Floats) -> Floats:
     return np.where(np.isfinite(values), values, math.inf)
 
 
-def _parts(argument: str, given: object) -> list[str]:
+def parts_of(argument: str, given: object) -> list[str]:
+    """Return the parts of an argument that is a list, or a text with commas."""
     if given is None or (isinstance(given, str | Sequence) and not given):
         return []
     parts: Any = given.split(",") if isinstance(given, str) else given

@@ -3,9 +3,10 @@
 import copy
 import hashlib
 import inspect
+import math
 import sys
 import tokenize
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,7 @@ from nas_gym._core.choices import Choices, Conditions, checked_choices
 from nas_gym._core.names import name_in
 from nas_gym._core.ranges import MAX_VALUES, Ordered
 from nas_gym.errors import ArgumentError
+from nas_gym.outcome import TIMES
 
 ENTRY_POINTS: dict[str, Any] = {
     "entry_point": "nas_gym.env:NASEnv",
@@ -40,6 +42,7 @@ class Objective:
         allowed: A function of the values. What it rejects is invalid, and costs nothing.
         epochs: If given, `function` yields a result after each epoch, or calls `trial.report`.
         worst: A score that no good trial falls below. A failed trial earns that score's reward.
+        known: Metrics that need no training, each as a function of the values, as `allowed` is.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Objective:
         allowed: Callable[..., object] | None = None,
         epochs: int | None = None,
         worst: float | None = None,
+        known: Mapping[str, Callable[..., float | None]] | None = None,
     ) -> None:
         self.choices = checked_choices(choices)
         self.minimise = checks.flag("minimise", minimise)
@@ -61,6 +65,14 @@ class Objective:
         self.worst = None if worst is None else checks.number("worst", worst, -1e300, 1e300)
         self.function, self.conditions, self.allowed = function, conditions, allowed
         self.rules = Choices(self.choices, conditions, allowed)
+        if not isinstance(known or {}, Mapping) or {"score", "test", "cost", *TIMES} & {
+            *(known or ())
+        }:
+            checks.refuse("known", "functions by name, for metrics that need no training", known)
+        self.known = {checks.text("each name in known", k): v for k, v in (known or {}).items()}
+        self._wanted = {
+            k: self.rules.parameters_of(f"known[{k!r}]", v) for k, v in self.known.items()
+        }
         try:
             signature = inspect.signature(function)
             self.seeded = "seed" in signature.parameters and "seed" not in self.choices
@@ -99,6 +111,12 @@ class Objective:
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None
 
+    def known_value(self, name: str, choices: Sequence[int]) -> float:
+        """Return one of the `known` metrics of an architecture, or NaN if it has none."""
+        return self.rules.answer(
+            f"known[{name!r}]", self.known[name], self._wanted[name], choices, _number_or_nan
+        )
+
     def including(self, values: Mapping[str, Iterable[Any]]) -> "Objective":
         """Return a copy whose ranges list each of those values that lies within them."""
         wider = copy.copy(self)
@@ -113,6 +131,10 @@ class Objective:
 
     def __deepcopy__(self, _: object) -> "Objective":
         return self  # Gymnasium copies a spec's arguments, and the function may hold a data set.
+
+
+def _number_or_nan(value: Any) -> float:
+    return math.nan if value is None else float(value)
 
 
 def _takes_trial(signature: inspect.Signature) -> bool:

@@ -88,6 +88,13 @@ class Space(Choices):
         valid or not. NAS-Bench-101 gives "adjacency" and one-hot "operations"."""
         raise ArgumentError("observation='graph' needs a space of graphs, such as NAS-Bench-101's")
 
+    def paths(self, choices: Array) -> Array | None:
+        """Return the path encoding of valid cells, or None if this space has no cells.
+
+        It has a column for each sequence of operations, with 1 if that leads from input to output.
+        """
+        return None
+
 
 def hashes_of(encodings: Array) -> Array:
     return Space({}).keys(np.ascontiguousarray(encodings))

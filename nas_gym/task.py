@@ -13,6 +13,7 @@ import numpy as np
 from nas_gym._core import checks, names
 from nas_gym._core.choices import INACTIVE
 from nas_gym.errors import ArgumentError
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.outcome import Attempt, Outcome, Trial
@@ -57,6 +58,7 @@ class Task(ABC):
     # If above 0, rewards from 0 to `tail` are kept for scores that are worse than `zero`.
     tail: float = 0.0
     worst: float | None = None  # A score that no good result falls below. A failure earns as much.
+    default_known: Sequence[str] = ()  # The metrics that are known unless `known=` names others.
     floor: float = math.nan  # What a failed trial scores. With NaN, agents see it as invalid.
 
     def __init_subclass__(cls) -> None:
@@ -83,6 +85,19 @@ class Task(ABC):
 
     def __repr__(self) -> str:
         return f"<the task {self.name}>"
+
+    @classmethod
+    def arguments_for(cls, arguments: dict[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
+        """Return the arguments with which the task has those metrics, if it loads on demand."""
+        return arguments
+
+    def knowable(self) -> Sequence[str]:
+        """Return the metrics that `known=` may name."""
+        return ()
+
+    def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
+        """Return a column for each of those `knowable` metrics. The rows have no fidelity."""
+        raise NotImplementedError
 
     # What follows needs only the protocol, so that a report can do without the task's data.
     # Callers add the space's "choices" to the protocol.
@@ -152,6 +167,14 @@ class LookupTask(Task):
     def metrics(self, choices: Array) -> Array:
         """Of valid architectures: a column for each of `metric_names`, with NaN where missing."""
         return np.zeros((len(choices), 0))
+
+    def knowable(self) -> Sequence[str]:
+        return [name for name in self.metric_names if name != "cost"]
+
+    def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
+        if isinstance(self.space, FidelitySpace):
+            architectures = self.space.in_full(architectures)
+        return self.named_metrics(architectures, names)
 
     def measurable(self, wanted: Sequence[str]) -> list[str]:
         """Return the names of the metrics, with "cost" if that is wanted and has no noise."""

@@ -21,6 +21,7 @@ from nas_gym._core import checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
+from nas_gym.known import Known
 from nas_gym.space import INVALID, Space
 
 RIVALS = 500  # A trial is ranked among this many of its rung's latest results.
@@ -63,7 +64,9 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
     ) -> Proposer:
         space, goal = problem.space, problem.goal
         assert isinstance(space, FidelitySpace)
-        return EachRow(problem, [_Ladder(space, goal, seed, settings) for seed in seeds])
+        return EachRow(
+            problem, [_Ladder(space, goal, seed, settings, problem.known) for seed in seeds]
+        )
 
 
 def rung_places(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
@@ -138,7 +141,12 @@ class _Ladder:
     """One search."""
 
     def __init__(
-        self, space: FidelitySpace, goal: Goal, seed: int, settings: ASHA.Settings
+        self,
+        space: FidelitySpace,
+        goal: Goal,
+        seed: int,
+        settings: ASHA.Settings,
+        known: Known | None,
     ) -> None:
         self._base, self._share = space.base, 1 / settings.eta
         self._levels = rung_places(space.levels, settings.eta, settings.rungs, settings.min_epochs)
@@ -146,7 +154,7 @@ class _Ladder:
         self._rungs = [_Rung(goal, rng) for _ in self._levels[:-1]]
         # The model knows each architecture by its latest result, which is its longest training.
         self._source: OneSearch = (
-            Optimiser(space.base, goal, seed, Bayes.Settings())
+            Optimiser(space.base, goal, seed, Bayes.Settings(), known)
             if settings.proposals == "bayes"
             else _Uniform(space.base, seed)
         )

@@ -25,6 +25,7 @@ from nas_agents.transfer.agent import with_prior
 from nas_gym._core import checks
 from nas_gym.goals import Goal, non_dominated
 from nas_gym.kernels.jit import Array
+from nas_gym.known import Known
 from nas_gym.space import INVALID, Space
 
 PARENTS = 10  # The best architectures whose changes are candidates.
@@ -77,7 +78,8 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
                 settings.trained, problem, seeds, lambda seed: self.proposer(problem, [seed], plain)
             )
         space, goal = problem.space, problem.goal
-        return EachRow(problem, [Optimiser(space, goal, seed, settings) for seed in seeds])
+        searches = [Optimiser(space, goal, seed, settings, problem.known) for seed in seeds]
+        return EachRow(problem, searches)
 
 
 @functools.cache
@@ -88,14 +90,28 @@ def _blas() -> Any:
 class Optimiser:
     """One search."""
 
-    def __init__(self, space: Space, goal: Goal, seed: int, settings: Bayes.Settings) -> None:
+    def __init__(
+        self,
+        space: Space,
+        goal: Goal,
+        seed: int,
+        settings: Bayes.Settings,
+        known: Known | None = None,
+    ) -> None:
         self._space = space
         self._goal = goal
         self._settings = settings
         self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
         sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
         valid = space.keys(sample) != INVALID
-        self._encode = Encoding(space, sample[valid] if valid.any() else sample)
+        self._encode = Encoding(space, sample[valid] if valid.any() else sample, known)
+        self._initial = settings.initial
+        self._favoured = sample[:0]  # Those with the highest known metrics, in a random order.
+        if known and valid.any():
+            ranks = self._encode(sample[valid])[:, -len(known.names) :].sum(1)
+            highest = np.argsort(-ranks, kind="stable")[: max(settings.initial, len(ranks) // 16)]
+            self._favoured = sample[valid][np.sort(highest)]
+            self._initial = max(2, settings.initial // 2)
         # A few fine choices need fewer candidates, since further steps refine them.
         share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
         self._count = max(10, int(share * settings.candidates))
@@ -123,11 +139,14 @@ class Optimiser:
         if self._idle > 0:
             guess: Array = draw.uniform(1)[0]
             return guess
-        modelled = (
-            self._told >= self._settings.initial and (self._results != self._results[0]).any()
-        )
+        modelled = self._told >= self._initial and (self._results != self._results[0]).any()
         first = draw.central if self._encode.fine and not self._asked else draw.uniform
-        candidates = draw.unseen(self._candidates(self._count) if modelled else first(8))
+        if modelled:
+            candidates = draw.unseen(self._candidates(self._count))
+        elif len(self._favoured):
+            candidates = draw.unseen(self._favoured)
+        else:
+            candidates = draw.unseen(first(8))
         if not len(candidates):
             candidates = draw.unseen(draw.uniform(self._settings.candidates))
         if not len(candidates):
@@ -164,7 +183,7 @@ class Optimiser:
             children = draw.moved(parents, count - len(uniform), REACHES[0])
         else:
             children = draw.changed(parents, count - len(uniform))
-        return np.concatenate([uniform, children, self._runners_up])
+        return np.concatenate([uniform, children, self._runners_up, self._favoured])
 
     def _ranked(self, candidates: Array) -> tuple[Array, Array]:
         """The most promising first, and its features. Fine choices get further, smaller steps."""

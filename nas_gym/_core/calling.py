@@ -42,6 +42,14 @@ class Caller:
         return Caller, (self._objective,)
 
     def __call__(self, trial: Trial) -> Outcome:
+        objective, outcome = self._objective, self._train(trial)
+        if outcome.fault or not objective.known or trial.epoch > 1:  # Later epochs inherit them.
+            return outcome
+        choices = trial.choices[: len(objective.choices)]
+        known = {name: objective.known_value(name, choices) for name in objective.known}
+        return replace(outcome, metrics=outcome.metrics | known)
+
+    def _train(self, trial: Trial) -> Outcome:
         objective = self._objective
         choices = trial.choices[: len(objective.choices)]
         if objective.epochs is None:

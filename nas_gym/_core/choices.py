@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from nas_gym.errors import ArgumentError
 
 MAX_CHOICES = 256
 INACTIVE = -1
+_T = TypeVar("_T")
 _PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
 # For a choice, the values of other choices under which it has an effect. A list means "or".
 Conditions: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]]
@@ -94,7 +95,7 @@ class Choices:
         }
         self._switches = self._switches_of(conditions or {})
         self._allowed = allowed
-        self._wanted = () if allowed is None else self._parameters_of(allowed)
+        self._wanted = () if allowed is None else self.parameters_of("allowed", allowed)
         if allowed is not None:
             self._find_allowed()
 
@@ -143,10 +144,10 @@ class Choices:
             raise ArgumentError(f"{name!r} is never active: no value of {parent!r} switches it on")
         return np.array(flags)
 
-    def _parameters_of(self, allowed: Callable[..., object]) -> Sequence[str] | None:
+    def parameters_of(self, what: str, function: Callable[..., object]) -> Sequence[str] | None:
         """The choices that the function takes by name, or None if it takes one dictionary."""
         with suppress(TypeError, ValueError):
-            signature = inspect.signature(allowed)
+            signature = inspect.signature(function)
             for names in (
                 self.names,
                 [name for name in self.names if name in signature.parameters],
@@ -156,7 +157,7 @@ class Choices:
                     return names
             signature.bind({})
             return None
-        checks.refuse("allowed", f"a function of some of {', '.join(self.names)}", allowed)
+        checks.refuse(what, f"a function of some of {', '.join(self.names)}", function)
 
     def _find_allowed(self) -> None:
         tried: Iterable[Sequence[int]] = itertools.product(*map(range, self.sizes))
@@ -172,13 +173,24 @@ class Choices:
         """What the user's function `allowed` says of one architecture."""
         if self._allowed is None:
             return True
+        return self.answer("allowed", self._allowed, self._wanted, choices, bool)
+
+    def answer(
+        self,
+        what: str,
+        function: Callable[..., Any],
+        wanted: Sequence[str] | None,
+        choices: Sequence[int],
+        kind: Callable[[Any], _T],
+    ) -> _T:
+        """Call a user's function of an architecture. `wanted` is from `parameters_of`."""
         values = self.values_of(choices)
         try:
-            if self._wanted is None:
-                return bool(self._allowed(values))
-            return bool(self._allowed(**{name: values[name] for name in self._wanted}))
+            if wanted is None:
+                return kind(function(values))
+            return kind(function(**{name: values[name] for name in wanted}))
         except Exception as error:
-            raise ArgumentError(f"allowed raised {error!r} on {values}") from error
+            raise ArgumentError(f"{what} raised {error!r} on {values}") from error
 
     def canonical(self, choices: NDArray[Any]) -> NDArray[Any]:
         """One encoding for each valid architecture, with -1 for a choice that has no effect."""

@@ -27,21 +27,24 @@ class Episodes:
     def __init__(self, rows: int, setup: Setup) -> None:
         self.setup, self.task = setup, setup.task
         reducer: Any = setup.reduction
-        self.reduction = reducer(self.task.space, rows, **setup.settings)
-        self.bare = TaskEvaluator(self.task, rows, setup.goal)
+        self.reduction = reducer(setup.space, rows, **setup.settings)
+        self.bare = TaskEvaluator(self.task, rows, setup.goal, setup.space)
         self.evaluator: Evaluator = self.bare  # A search wrapper lends its search during its calls.
         self.rewards = Rewards(self.task, setup.goal, setup.reward, self.bare.out)
         self.every_row = np.ones(rows, np.bool_)
         # Apart from the task's noise, so that a cache hit, which draws none, leaves it alone.
         self._starts = np.zeros(rows, np.uint64)
-        self._graph = setup.observation == "graph"
-        if self._graph and not self.reduction.actions:
-            raise ArgumentError("observation='graph' needs a sequential reduction, such as editor")
+        self._flat = setup.observation == "flat"
+        if not self._flat and not self.reduction.actions:
+            raise ArgumentError(
+                f"observation={setup.observation!r} needs a sequential reduction, such as editor"
+            )
         self.protocol = {
             **task_protocol(self.task),
             "reduction": reduction_name(reducer),
             **reduction_protocol(self.task, setup.settings | self.reduction.settings),
-            **({"observation": "graph"} if self._graph else {}),
+            **({} if self._flat else {"observation": setup.observation}),
+            **({"known": ",".join(setup.known.names)} if setup.known else {}),
             "reward": setup.reward,
             **setup.goal.protocol,
             "version": __version__,
@@ -63,8 +66,11 @@ class Episodes:
 
     def observe(self) -> Any:
         """Every row's observation. It changes in place."""
-        if not self._graph:
+        if self._flat:
             return self.reduction.observation
+        if self.setup.observation == "known":
+            shares = self.setup.known.shares(self.reduction.choices)
+            return np.hstack([self.reduction.observation, shares], dtype=np.float32)
         return self.task.space.graph(self.reduction.choices) | {"state": self.reduction.observation}
 
     def step(self, actions: Array, rows: Array) -> int:

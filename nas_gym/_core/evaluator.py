@@ -15,7 +15,7 @@ from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.outcome import Outcome, Trial
-from nas_gym.space import INVALID
+from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask, Task, TrainedTask
 
 
@@ -52,8 +52,9 @@ class Evaluator(ABC):
 class TaskEvaluator(Evaluator):
     """A task, with what each row needs to use it: a seed, and a stream for the task's noise."""
 
-    def __init__(self, task: Task, rows: int, goal: Goal) -> None:
+    def __init__(self, task: Task, rows: int, goal: Goal, space: Space | None = None) -> None:
         self.task = task
+        self.space = space or task.space
         self.goal = goal
         self.active = np.ones(rows, np.bool_)
         self.out = Outcomes(
@@ -99,7 +100,7 @@ class TaskEvaluator(Evaluator):
     # The steps of an evaluation, between which a search applies its rules.
 
     def identify(self, choices: Array, rows: Array) -> None:
-        space = self.task.space
+        space = self.space
         if space.snaps:
             space.snap(choices, rows)
         space.identify(choices, rows, self.out.keys)

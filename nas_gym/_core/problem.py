@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nas_gym.goals import Goal
 
 if TYPE_CHECKING:  # It loads Numba, which naming an agent should not wait for.
+    from nas_gym.known import Known
     from nas_gym.space import Space
 
 
@@ -21,6 +22,7 @@ class Problem:
     source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
     queries: int | None = None  # About how many the budget allows, if there is one.
     shaped: bool = False  # Whether the user's wrappers stand between the search and the agent.
+    known: "Known | None" = None  # False unless some metrics are known without training.
 
     @property
     def minimise(self) -> bool:

@@ -10,6 +10,7 @@ from nas_gym.task import Task
 _EDITOR_KEYS = {"horizon", "start", "stop_action"}
 _RESERVED = {
     *("task", "minimise", "reduction", "observation", "reward", "limit", "objectives", "version"),
+    "known",
     *("cache", "patience", "budget", "wrappers", "first", "past", "simulate", "parallel"),
 }
 

@@ -9,7 +9,8 @@ from nas_gym._core import checks
 from nas_gym._core.rewards import REWARDS
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
-from nas_gym.goals import Goal
+from nas_gym.goals import Goal, parts_of
+from nas_gym.known import Known, space_within
 from nas_gym.objective import Objective
 from nas_gym.reductions import REDUCTIONS, Editor, Reduction, reduction_class
 from nas_gym.space import Space
@@ -17,7 +18,7 @@ from nas_gym.task import Task, find_task
 
 # A task, its class, an objective, or the name under which one of these is imported.
 AnyTask = str | Task | type[Task] | Objective
-_COMMON = {"limit": None, "objectives": None, "observation": "flat"}
+_COMMON = {"limit": None, "objectives": None, "known": None, "observation": "flat"}
 
 
 def arguments_of(cls: type) -> dict[str, Any]:
@@ -38,11 +39,14 @@ class Setup:
     reward: str
     goal: Goal
     observation: str
+    known: Known
+    space: Space  # The task's, less what is over a limit on a known metric.
 
     def arguments(self) -> dict[str, Any]:
         """Those that make the same environment, with no data loaded again."""
         parts = {"task": self.task, "reduction": self.reduction, "reward": self.reward}
-        return parts | self.settings | self.goal.protocol | {"observation": self.observation}
+        parts |= {"observation": self.observation, "known": ",".join(self.known.names)}
+        return parts | self.settings | self.goal.protocol
 
 
 def set_up(
@@ -76,7 +80,8 @@ def set_up(
 
     given, settings, common = share(of_task), share(of_reduction), _COMMON | share(_COMMON)
     goal = Goal.parse(common["limit"], common["objectives"])
-    observation = checks.one_of("observation", common["observation"], ("flat", "graph"))
+    observation = checks.one_of("observation", common["observation"], ("flat", "graph", "known"))
+    names = list(dict.fromkeys(parts_of("known", common["known"])))
     if reward is not None:
         checks.one_of("reward", reward, ["raw"] if goal.objectives else REWARDS)
     if not built:
@@ -85,9 +90,14 @@ def set_up(
         for name, default in of_task.items():
             if default is inspect.Parameter.empty and name not in given:
                 raise ArgumentError(f"the task {found.name} needs the argument {name}")
+        given = found.arguments_for(given, names)
         found = found(**given | dict((old_arguments or {}).get(found.name, {})))
     if not isinstance(getattr(found, "space", None), Space):
         raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
     goal = replace(goal, minimise=found.minimise, fidelity=isinstance(found.space, FidelitySpace))
     usual = "raw" if goal.objectives else found.default_reward
-    return Setup(found, reducer, settings, reward or usual, goal, observation)
+    known = Known(found, found.default_known if common["known"] is None else names)
+    if observation == "known" and not known:
+        raise ArgumentError("observation='known' needs known=, with the names of some metrics")
+    space = space_within(found, known, goal)
+    return Setup(found, reducer, settings, reward or usual, goal, observation, known, space)

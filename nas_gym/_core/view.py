@@ -42,18 +42,21 @@ class BaseEnv:
 
 
 class View(BaseEnv):
-    """Agents may read `problem`, `search_space`, `task_name`, `reduction` and `max_steps`."""
+    """Agents may read `problem`, `known`, `search_space`, `task_name`,
+    `reduction` and `max_steps`."""
 
     render_mode: str | None
 
     def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         """Returns the observation and action spaces of one row."""
         self.episodes, rules, task = episodes, episodes.reduction, episodes.task
-        self.search_space, self.task_name = task.space, task.name
+        self.search_space, self.task_name = episodes.setup.space, task.name
+        self.known = episodes.setup.known
         self.reduction: str = episodes.protocol["reduction"]
         self.max_steps: int = rules.max_steps
         self.problem = Problem(
-            space=task.space,
+            space=self.search_space,
+            known=self.known,
             goal=episodes.setup.goal,
             reduction=self.reduction if rules.actions else "box" if rules.continuous else "bandit",
             max_steps=self.max_steps,

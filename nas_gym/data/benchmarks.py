@@ -20,6 +20,11 @@ FORMAT = 1
 Folder = str | os.PathLike[str]
 
 
+def checksums_in(path: Path) -> dict[str, str]:
+    """Read a list that comes with the package, with a file's name and its checksum on each line."""
+    return dict(line.split() for line in path.read_text("ascii").splitlines())
+
+
 def existing_folder(data: Folder | None) -> Path | None:
     if data is None:
         return None

@@ -13,7 +13,7 @@ from nas_gym.meta.stack import StackedTask, same_choices
 from nas_gym.task import LookupTask, find_task
 
 # A whole search has one score to raise, and a reward of its own.
-_REFUSED = ("dataset", "reduction", "reward", "limit", "objectives", "observation")
+_REFUSED = ("dataset", "reduction", "reward", "limit", "objectives", "observation", "known")
 
 
 def _arguments(env: object, env_kwargs: object) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """NAS-Bench-101 as a search space and a task."""
 
+import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -60,6 +61,19 @@ class CellSpace(Space):
         kinds = np.empty((len(choices), VERTICES), np.int64)
         kinds[:, 0], kinds[:, 1:-1], kinds[:, -1] = _KINDS, choices[:, _EDGE_COUNT:], _KINDS + 1
         return {"adjacency": adjacency, "operations": np.eye(_KINDS + 2, dtype=np.float32)[kinds]}
+
+    def paths(self, choices: Array) -> Array:
+        """A sequence's column is its operations as digits from 1 to 3, in base 3."""
+        found = np.zeros((len(choices), sum(_KINDS**k for k in range(VERTICES - 1))), np.float32)
+        for row, cell in zip(found, choices.tolist(), strict=True):
+            arriving: list[set[int]] = [{0}, *(set() for _ in range(VERTICES - 1))]
+            for source, target in itertools.compress(EDGES, cell):
+                digit = cell[_EDGE_COUNT + source - 1] + 1
+                arriving[target] |= {
+                    _KINDS * path + digit if source else 0 for path in arriving[source]
+                }
+            row[list(arriving[-1])] = 1
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CellSpace, self._arguments

@@ -21,7 +21,7 @@ class ScoredOutside(TrainedTask):
 def outside_search(episodes: Episodes, agent: str, seed: int) -> tuple[Search, Rewards]:
     """Return a search with a cache and no budget, under the goal and rewards of those episodes."""
     task, goal = episodes.task, episodes.setup.goal
-    evaluator = TaskEvaluator(ScoredOutside(task.space, task.minimise), 1, goal)
+    evaluator = TaskEvaluator(ScoredOutside(episodes.setup.space, task.minimise), 1, goal)
     evaluator.seed({0: seed})
     search = Search(evaluator, episodes.protocol)
     search.set_cache()

@@ -10,6 +10,7 @@ ENVIRONMENTS = {
     "NBMacro-v0": {"task": "nas_gym.tasks.macro:MacroTask", "reduction": "bandit"},
     "HPOLib-v0": {"task": "nas_gym.tasks.hpolib:HPOLibTask", "reduction": "bandit"},
     "LCBench-v0": {"task": "nas_gym.tasks.lcbench:LCBenchTask", "reduction": "bandit"},
+    "TransNAS-v0": {"task": "nas_gym.tasks.transnas:TransNASTask", "reduction": "bandit"},
     "Generated-v0": {"task": "nas_gym.tasks.generated:GeneratedTask", "reduction": "bandit"},
     "NASTable-v0": {"task": "table", "reduction": "bandit"},
     "TextClsWideDeep-v0": {"task": "text", "reduction": "bandit"},

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nas_gym._core import checks
-from nas_gym.data.benchmarks import Folder, converted, located, reading
+from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
 from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
@@ -14,8 +14,7 @@ from nas_gym.tasks.nearest import NearestSpace
 _SOURCE = (
     "https://raw.githubusercontent.com/ltiao/LCBenchLite/42ea3c2f1138920d62a089fefd793490a801233e"
 )
-_LINES = Path(__file__).with_name("lcbench_checksums.txt").read_text().splitlines()
-_CHECKSUMS = dict(map(str.split, _LINES))
+_CHECKSUMS = checksums_in(Path(__file__).with_name("lcbench_checksums.txt"))
 DATASETS = tuple(
     name.removeprefix("lcbench-").removesuffix("-results.parquet")
     for name in _CHECKSUMS
@@ -92,7 +91,7 @@ def _convert(settings: Path, results: Path, curves: Path | None = None) -> dict[
         with reading(curves):
             measured = ("Train/val_accuracy", "Train/test_result", "time")
             listed, epochs, *points = _columns(curves, "trial", "epoch", *measured)
-            trained = (epochs >= 1) & (epochs <= EPOCHS)  # The others are before and after.
+            trained = (epochs >= 1) & (epochs <= EPOCHS)  # Row 0 is untrained, and 51 one more.
             if not np.array_equal(listed[trained], trials.repeat(EPOCHS)):
                 raise ValueError(f"it lacks {EPOCHS} epochs of each trial of {settings.name}")
         (score, test, cost), levels = (column[trained].astype(float) for column in points), EPOCHS

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from nas_gym.tasks.nb201 import DEPTH, EDGES, OPERATIONS, WIDTHS
+from nas_gym.tasks.edge_cells import EDGES
+from nas_gym.tasks.nb201 import DEPTH, OPERATIONS, WIDTHS
 
 
 def network(choices: Sequence[int], classes: int) -> nn.Sequential:

@@ -1,27 +1,52 @@
-"""The winner of a search, as a model to train."""
+"""An architecture, as a model to train."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from nas_gym._core import checks
 from nas_gym.errors import ArgumentError, require_extra
 from nas_gym.search.record import Record
+from nas_gym.search.task_info import task_info
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-def to_torch(record: Record, *, classes: int | None = None, seed: int = 0) -> "nn.Module":
-    """The winner of a search on NAS-Bench-101 or NAS-Bench-201, as an untrained PyTorch model.
+def to_torch(
+    record: Any,
+    *,
+    choices: Sequence[int] | None = None,
+    classes: int | None = None,
+    seed: int = 0,
+) -> "nn.Module":
+    """Return a network of NAS-Bench-101 or NAS-Bench-201, as an untrained PyTorch model.
 
-    It maps images of shape (batch, 3, height, width) to a logit for each of `classes`, by default
-    as many as the search's data set has. Its first weights follow from `seed`.
+    It maps images of shape (batch, 3, height, width) to a logit for each class.
+
+    Args:
+        record: A search's record, or an environment.
+        choices: The architecture. By default, the record's winner.
+        classes: By default, as many as the data set has.
+        seed: The first weights follow from it.
     """
-    if not isinstance(record, Record):
-        checks.refuse("record", 'one search\'s, such as results.records["bayes"][0]', record)
-    if (task := record.protocol["task"]) not in ("nb101", "nb201"):
+    if isinstance(record, Record):
+        protocol, info = record.protocol, record.about
+        choices = record.choices if choices is None else choices
+    elif episodes := getattr(getattr(record, "unwrapped", None), "episodes", None):
+        protocol, info = episodes.protocol, task_info(episodes.task, episodes.setup.goal)
+    else:
+        accepted = 'an environment, or one search\'s, such as results.records["bayes"][0]'
+        checks.refuse("record", accepted, record)
+    if (task := protocol["task"]) not in ("nb101", "nb201"):
         raise ArgumentError(f"to_torch builds NAS-Bench-101 and NAS-Bench-201, not the task {task}")
-    if record.choices is None:
-        raise ArgumentError("this search has no winner to build")
+    if choices is None:
+        raise ArgumentError("there is no winner to build: give choices")
+    sizes = list(map(len, info.choices.values()))[: -1 if info.fidelity else None]
+    if not hasattr(choices, "__len__") or len(choices) not in (len(sizes), len(info.choices)):
+        checks.refuse("choices", f"{len(sizes)} integers", choices)
+    cell = [
+        checks.integer("each choice", k, 0, n - 1) for k, n in zip(choices, sizes, strict=False)
+    ]
     require_extra("to_torch", "torch", "torch")
     import torch
 
@@ -29,8 +54,7 @@ def to_torch(record: Record, *, classes: int | None = None, seed: int = 0) -> "n
     from nas_gym.tasks import nb201, nb201_network
 
     if classes is None:
-        classes = nb201.CLASSES[record.protocol.get("dataset", "cifar10")]
-    cell = list(record.choices)[: -1 if record.about.fidelity else None]
+        classes = nb201.CLASSES[protocol.get("dataset", "cifar10")]
     build = network.network if task == "nb101" else nb201_network.network
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(checks.integer("seed", seed, 0, checks.MAX_SEED))

@@ -2,8 +2,10 @@
 
 import copy
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
+
+import numpy as np
 
 from nas_gym._core import checks
 from nas_gym._core.calling import Caller
@@ -13,9 +15,12 @@ from nas_gym._core.stored_values import storable, stored_name
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
+from nas_gym.kernels.jit import Array
 from nas_gym.objective import Objective
 from nas_gym.space import Space
 from nas_gym.task import TrainedTask, find_task
+
+_REMEMBERED = 200_000
 
 
 class ObjectiveTask(TrainedTask):
@@ -44,6 +49,7 @@ class ObjectiveTask(TrainedTask):
         self._by_place = by_place
         self._seed_by_place = seed_by_place
         self._search(found)
+        self.default_known = tuple(found.known)
         self.uses_folders = found.takes_trial
         self.minimise, self.worst = found.minimise, found.worst
         self.title = found.title
@@ -68,6 +74,7 @@ class ObjectiveTask(TrainedTask):
 
     def _search(self, objective: Objective) -> None:
         self._objective = objective
+        self._answers: dict[tuple[str, int], float] = {}  # Of the `known` functions, by key.
         self.trainer = self._caller = Caller(objective)
         rules = (objective.conditions, objective.allowed)
         self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
@@ -79,6 +86,21 @@ class ObjectiveTask(TrainedTask):
         wider = copy.copy(self)
         wider._search(self._objective.including(values))
         return wider
+
+    def knowable(self) -> Sequence[str]:
+        return self.default_known
+
+    def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
+        space = self.space.base if isinstance(self.space, FidelitySpace) else self.space
+        if len(self._answers) > _REMEMBERED:
+            self._answers.clear()
+        found = np.empty((len(architectures), len(names)))
+        for row, key in enumerate(space.keys(architectures).tolist()):
+            for column, name in enumerate(names):
+                if (name, key) not in self._answers:
+                    self._answers[name, key] = self._objective.known_value(name, architectures[row])
+                found[row, column] = self._answers[name, key]
+        return found
 
     def seed_key(self, choices: list[int], key: int) -> int:
         if self._seed_by_place:

@@ -1,7 +1,9 @@
 """A user's table of results as a task."""
 
+import logging
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ from nas_gym.space import hashes_of
 from nas_gym.tasks.listed import NOISES, ListedSpace, ListedTask, index_encodings, summarise
 from nas_gym.tasks.nearest import NearestSpace
 from nas_gym.tasks.sweep import Names, Sweep, column_names
+
+_LOSS = re.compile(r"loss|error|perplexity|(?<![a-z])(err|r?mse|mae|mape|nll|ppl)(?![a-z])")
+_log = logging.getLogger(__name__)
 
 
 class TableTask(ListedTask):
@@ -70,6 +75,18 @@ class TableTask(ListedTask):
             runs, levels = sweep.curves(rows, runs)
         arrays = summarise(runs, len(levels or [0]), each_run=noise == "run")
         self.set_results(space, arrays, noise, levels, squash=not legacy)
+        # What has a role, or changes along a curve, comes from training.
+        by_level = arrays["metrics"].reshape(
+            len(encodings), len(levels or [0]), len(self.metric_names)
+        )
+        changes = (np.fmax.reduce(by_level, 1) > np.fmin.reduce(by_level, 1)).any(0)
+        self._bought = {
+            name
+            for name, changed in zip(self.metric_names, changes, strict=True)
+            if changed or table.name(name, "metrics") in sweep.named.values()
+        }
+        if not self.minimise and _LOSS.search(score.lower()) and "neg" not in score.lower():
+            _log.warning(f"{path}: {score} is being maximised. If it is a loss, set minimise=true")
         self.title = path.name if dataset is None else f"{path.name} {dataset}"
         self.cost_unit = sweep.cost_unit(rows) or self.cost_unit
 
@@ -87,6 +104,18 @@ class TableTask(ListedTask):
             "squashed": self.tail > 0,
         }
         self.protocol |= {key: value for key, value in unusual.items() if value}
+
+    @classmethod
+    def arguments_for(cls, arguments: dict[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
+        named = column_names("metrics", arguments.get("metrics"))
+        return (
+            arguments | {"metrics": list(dict.fromkeys([*named, *metrics]))}
+            if metrics
+            else arguments
+        )
+
+    def knowable(self) -> Sequence[str]:
+        return [name for name in super().knowable() if name not in self._bought]
 
     @classmethod
     def datasets(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:

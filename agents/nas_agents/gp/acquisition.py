@@ -1,5 +1,6 @@
 """How promising candidates are: the expected gain, times the chance of meeting the limits."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,13 +32,22 @@ class Acquisition:
     """A surrogate for each of the goal's losses, and one for whether a result lacks a metric."""
 
     def __init__(self, encoding: Encoding, goal: Goal, exploration: float) -> None:
-        self._goal, self._exploration = goal, exploration
+        self._exploration = exploration
+        # A limit on a known metric needs no model, since every candidate meets it.
+        bought = tuple(each for each in goal.limits if each.metric not in encoding.known_names)
+        self._columns = [
+            k
+            for k, name in enumerate(goal.columns)
+            if k < len(goal.sought) or name not in encoding.known_names
+        ]
+        self._goal = goal = replace(goal, limits=bought)
         self._scored = np.array(goal.columns) == "score"
         self._models = [_surrogate(encoding, each, bool(goal.objectives)) for each in self._scored]
         self._lack = _surrogate(encoding, of_score=False, for_front=False)
 
     def fit(self, features: Array, results: Array, waiting: Array) -> None:
         """`waiting` has the features of what is still being scored."""
+        results = results[:, self._columns]
         goal, known = self._goal, np.isfinite(results)
         lacking = ~known[:, ~self._scored].all(1)
         self._lacks, self._modelled = lacking.any(), known.any(0).all()

@@ -8,6 +8,7 @@ import numpy as np
 
 from nas_gym import ArgumentError
 from nas_gym.kernels.jit import Array
+from nas_gym.known import Known, shares_below
 from nas_gym.space import Space
 
 MAX_LISTED = 10_000
@@ -15,6 +16,7 @@ FEW = 12  # A choice among more numbers than this is fine: only their order is m
 # Prior weights in the kernel. All the choices share CHOICES, or if the space has structural
 # features, those share it and the choices share BESIDE_STRUCTURE.
 CHOICES, BESIDE_STRUCTURE = 0.4, 0.08
+KNOWN = 0.02  # The known metrics share this, until results show that they matter.
 RANK = 0.8  # The part of a numeric choice's weight that goes to its rank.
 COUNTS = 0.5  # The weight of a family's counts, as a share of its choices' weights.
 
@@ -62,14 +64,17 @@ def _ranks(values: Sequence[object]) -> Array | None:
 class Encoding:
     """The groups are: each choice's value, unless it is a fine choice's number; its place or rank
     among the numbers; how often each value occurs among choices that have the same few values; and
-    the space's own structural features.
+    the space's own structural features; and the rank of each known metric.
 
     Each is scaled so that two of the `sample` are a mean squared distance of 1 apart in it.
     `widths` counts each group's columns, and `priors` has the weight that it is expected to have.
     A structural group counts once for each time that it is as wide as all the others: its `votes`.
     """
 
-    def __init__(self, space: Space, sample: Array) -> None:
+    def __init__(self, space: Space, sample: Array, known: Known | None = None) -> None:
+        self._known = known or None
+        self._known_sample = known(sample) if known else np.zeros((0, 0))
+        self.known_names = known.names if known else ()
         self._space, self.fine = space, fine_choices(space)
         if (listed := space.offsets[-1] - space.sizes[list(self.fine)].sum()) > MAX_LISTED:
             raise ArgumentError(
@@ -114,6 +119,10 @@ class Encoding:
         self.votes = np.append(np.ones(len(self.priors) - len(votes)), votes)
         tallies = [sizes[members[0]] for members in families]
         self.widths = np.array([*sizes, *[1] * len(ranks), *tallies, *structure])
+        if count := len(self.known_names):
+            self.priors = np.append(self.priors, [KNOWN / count] * count)
+            self.votes = np.append(self.votes, [0.5] * count)
+            self.widths = np.append(self.widths, [1] * count)
 
         self._centre: Array = np.zeros(1, np.float32)
         self._scale: Array = np.ones(1, np.float32)
@@ -136,5 +145,7 @@ class Encoding:
             *(hot[:, columns].sum(1) for columns in self._families),
             *self._space.features(choices),
         ]
+        if self._known:
+            groups.append(shares_below(self._known(choices), self._known_sample))
         scaled: Array = (np.concatenate(groups, 1, dtype=np.float32) - self._centre) * self._scale
         return scaled

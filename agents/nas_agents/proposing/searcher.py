@@ -101,6 +101,8 @@ class Searcher:
         outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
         if math.isfinite(score):
             metrics = {"cost": cost, **(metrics or {})} if "cost" in goal.names else metrics or {}
+            if known := self._problem.known:
+                metrics = {**metrics, **dict(zip(known.names, known(choices), strict=True))}
             goal.check(metrics, ". Give them to tell, with None for a missing one")
             measured = {name: _number(name, metrics[name]) for name in goal.names}
             outcome = replace(outcome, score=score, fault="", metrics=measured)

@@ -21,11 +21,17 @@ from nas_gym.task import find_task
 from nas_gym.tasks.lcbench import LCBenchTask
 from nas_gym.tasks.macro import MacroTask
 from nas_gym.tasks.nb201 import NB201Task
+from nas_gym.tasks.transnas import TransNASTask
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.task import load_examples
 
 # The named benchmarks that download files.
-FAMILIES = {"nb201": NB201Task, "nbmacro": MacroTask, "lcbench": LCBenchTask}
+FAMILIES = {
+    "nb201": NB201Task,
+    "nbmacro": MacroTask,
+    "lcbench": LCBenchTask,
+    "transnas": TransNASTask,
+}
 
 
 def _environment(spec: EnvSpec) -> dict[str, Any]:
@@ -37,7 +43,8 @@ def _environment(spec: EnvSpec) -> dict[str, Any]:
     arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
     arguments |= {"reduction": reduction, "reward": task.default_reward}
     return {
-        "arguments": arguments | {"limit": None, "objectives": None, "observation": "flat"},
+        "arguments": arguments
+        | {"limit": None, "objectives": None, "known": None, "observation": "flat"},
         "budget": task.default_budget,
         "datasets": list(getattr(task, "dataset_names", ())),
     }

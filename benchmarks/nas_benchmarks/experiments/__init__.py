@@ -18,6 +18,7 @@ EXPERIMENTS = {
     "evo-nas-fig5": "Evo-NAS paper, Figure 5: rewards during long text searches",
     "evo-nas-fig6": "Evo-NAS paper, Figure 6: accuracy and ROC-AUC as rewards",
     "evo-nas-trainers": "Evo-NAS paper, 5.2: PQT against REINFORCE on text",
+    "nb201-table": "NAS-Bench-201's usual table: 12,000 seconds of search, then test accuracy",
     "leaderboard": "Every agent on every lookup benchmark",
     "learning-to-search": "Agents that use past data sets, on data sets that they never saw",
 }

@@ -35,6 +35,8 @@ class Experiment:
     keep: str = "improvements"
     shorten: Callable[[Record], Record] | None = None
     tables: Callable[[Groups], Tables] | None = None
+    # For tables that look things up in the data: it also takes the user's arguments.
+    tables_from_data: Callable[[Groups, dict[str, Any]], Tables] | None = None
     quick_kwargs: dict[str, Any] = field(default_factory=dict)
     budgets: tuple[str, ...] = ()  # The limits that a user may set, if not just the usual one.
     reading: Reading | None = None

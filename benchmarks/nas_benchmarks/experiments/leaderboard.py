@@ -19,8 +19,8 @@ from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 ADDED = ("meta-rl",)  # A run that names no agents began without these.
-NB101, GRAPH = "NB101Bandit-v0", "NBGraph-v0"
-FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH)
+NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
+FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
 
 
 def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
@@ -35,7 +35,10 @@ def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
         )
     if env == GRAPH:  # It comes with its package.
         return {each.arguments["dataset"]: each for each in listed([env], {}).values()}
-    return listed([(env, {"data": folder} if folder else {})], {})
+    own = {"data": folder} if folder else {}
+    if env == TRANSNAS:
+        return listed({f"TransNAS {k}": (env, own | {"space": k}) for k in ("micro", "macro")}, {})
+    return listed([(env, own)], {})
 
 
 def settle(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -92,7 +92,7 @@ def _changed(what: str, before: Any, now: Any) -> ArgumentError:
 
 
 def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
-    before = dict.fromkeys(("wrappers", "limit", "objectives", "past")) | was.protocol
+    before = dict.fromkeys(("wrappers", "limit", "objectives", "past", "known")) | was.protocol
     now = as_json(blank.protocol)
     if plan.began_in_format > 1:  # Format 1 did not store the choices of every task.
         before = {"choices": was.about.choices} | before

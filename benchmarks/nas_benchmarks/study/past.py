@@ -17,8 +17,10 @@ from nas_benchmarks.runs.past import PAST_COST, evaluations_in
 from nas_gym import ArgumentError
 from nas_gym._core.protocol import task_keys, task_protocol
 from nas_gym._core.ranges import Ordered
+from nas_gym._core.setup import set_up
 from nas_gym._core.stored_values import storable
 from nas_gym.fidelity import FidelitySpace
+from nas_gym.known import Known
 from nas_gym.outcome import Outcome
 from nas_gym.search.record import Record
 from nas_gym.space import INVALID, Space
@@ -49,8 +51,11 @@ def of_benchmark(records: Sequence[Record], benchmark: str) -> list[Record]:
     return found
 
 
-def built_on(task: Task, records: Sequence[Record]) -> tuple[Task, list[PastTrial]]:
-    """Return the task with the old values in its ranges, and the old trials that fit it."""
+def built_on(
+    arguments: Mapping[str, Any], records: Sequence[Record]
+) -> tuple[Task, list[PastTrial]]:
+    """Return an environment's task with the old values in its ranges, and the trials that fit."""
+    task = arguments["task"]
     for record in records:
         _refuse_another_task(task, record)
     trials = [
@@ -60,18 +65,22 @@ def built_on(task: Task, records: Sequence[Record]) -> tuple[Task, list[PastTria
     ]
     if len(trials) > MAX_TRIALS:
         raise ArgumentError(f"past has {len(trials):,} trials, and the most is {MAX_TRIALS:,}")
-    fitting, causes = _sorted_out(_including(task, trials).space, trials)
+    setup = set_up(**{**arguments, "task": _including(task, trials)})
+    fitting, causes = _sorted_out(setup.space, trials)
     listed = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
     if causes:
         _log.warning(f"past: {causes.total():,} of {len(trials):,} trials are left out: {listed}.")
     # Only what is kept enters the grid, so that a resumed run has the same one.
     task = _including(task, fitting)
     places = _Places(task.space)
-    return task, [PastTrial(places.of(each.values), _marked(each.outcome)) for each in fitting]
-
-
-def _marked(outcome: Outcome) -> Outcome:
-    return replace(outcome, details=outcome.details | {PAST_COST: outcome.cost})
+    known = Known(task, setup.known.names)
+    past = []
+    for values, outcome in fitting:
+        choices = places.of(values)
+        metrics = outcome.metrics | dict(zip(known.names, known(choices).tolist(), strict=True))
+        details = outcome.details | {PAST_COST: outcome.cost}
+        past.append(PastTrial(choices, replace(outcome, metrics=metrics, details=details)))
+    return task, past
 
 
 def _refuse_another_task(task: Task, record: Record) -> None:

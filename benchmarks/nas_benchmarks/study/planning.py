@@ -122,7 +122,7 @@ def _beginning(
     past: list[PastTrial] = []
     if plan.past:
         records = [blank] if blank else of_benchmark(past_records, method.benchmark)
-        spec.kwargs["task"], past = built_on(spec.kwargs["task"], records)
+        spec.kwargs["task"], past = built_on(spec.kwargs, records)
     space = spec.kwargs["task"].space
     first = (blank.protocol.get("first") if blank else None) or _places(space, plan.start)
     if first and past:

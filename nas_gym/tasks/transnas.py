@@ -1,0 +1,95 @@
+"""TransNAS-Bench-101 (Duan et al., 2021): two spaces, each trained on seven vision tasks."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nas_gym._core import checks
+from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
+from nas_gym.data.downloads import Download
+from nas_gym.kernels.jit import Array
+from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace
+from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
+
+DATASETS = (
+    *("class_scene", "class_object", "jigsaw", "room_layout"),
+    *("segmentsemantic", "normal", "autoencoder"),
+)
+_OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3")
+_MODULES = ("plain", "double_channels", "halve_resolution", "both")
+_FEWEST, _MOST = 4, 6  # Modules of a macro network.
+_ABSENT = len(_MODULES)
+CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
+    "micro": {f"edge_{source}_{node}": _OPERATIONS for source, node in EDGES},
+    "macro": {f"module_{k + 1}": _MODULES + ("none",) * (k >= _FEWEST) for k in range(_MOST)},
+}
+_PATTERNS = {"micro": r"64-41414-([0-3]_[0-3]{2}_[0-3]{3})", "macro": r"64-([1-4]{4,6})-basic"}
+_SOURCE = (
+    "https://raw.githubusercontent.com/tomomasayamasaki/RBFleX-NAS/"
+    "cd3a57b39f79a1007b49444a8c6e4d6f803070cd/designspace/Trans_Macro/data/trans"
+)
+_CHECKSUMS = checksums_in(Path(__file__).with_name("transnas_checksums.txt"))
+
+
+class TransNASTask(ListedTask):
+    """The source has one validation score for each network, and no test scores or times."""
+
+    name = "transnas"
+    cost_unit = "evaluations"
+    dataset_names = DATASETS
+
+    def __init__(
+        self, space: str = "micro", dataset: str = "class_scene", data: Folder | None = None
+    ) -> None:
+        checks.one_of("space", space, CHOICES)
+        checks.one_of("dataset", dataset, DATASETS)
+        (path,) = located([_download(space, dataset)], data)
+        name = f"transnas-{space}-{dataset}"
+        arrays, checksum = converted(name, [path], lambda: _convert(path, space))
+        kind = EdgeCellSpace if space == "micro" else ListedSpace
+        self.set_results(kind(CHOICES[space], arrays), arrays)
+        self.title = f"TransNAS {space} {dataset}"
+        self.protocol = {"space": space, "dataset": dataset, "checksum": checksum}
+
+    @staticmethod
+    def downloads(dataset: str) -> list[Download]:
+        return [_download(space, dataset) for space in CHOICES]
+
+    @classmethod
+    def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
+        if protocol["space"] == "micro":
+            return "64-41414-{}_{}{}_{}{}{}".format(*choices)
+        modules = [*choices, _ABSENT]
+        return f"64-{''.join(str(k + 1) for k in modules[: modules.index(_ABSENT)])}-basic"
+
+
+def _download(space: str, dataset: str) -> Download:
+    name = f"transnas-{space}-{dataset}.json"
+    return Download(f"{_SOURCE}/{space}_{dataset}.json", name, "0.2 MB", _CHECKSUMS[name])
+
+
+def _encodings(string: str, space: str) -> list[list[int]]:
+    """Return every encoding of a network. After an absent module, the last has no effect."""
+    if not (found := re.fullmatch(_PATTERNS[space], string)):
+        raise ValueError(f"{string!r} is no {space} network")
+    digits = list(map(int, found[1].replace("_", "")))
+    if space == "micro":
+        return [digits]
+    modules = [digit - 1 for digit in digits] + [_ABSENT] * (_MOST - len(digits))
+    others = range(_ABSENT) if len(digits) == _FEWEST else ()
+    return [modules, *([*modules[:-1], last] for last in others)]
+
+
+def _convert(path: Path, space: str) -> dict[str, Array]:
+    with reading(path):
+        scores = dict(json.loads(path.read_bytes()))
+        each = [_encodings(string, space) for string in scores]
+        encodings = np.concatenate(each)
+        score = np.array(list(scores.values()), float)
+    keys = np.arange(len(each))
+    owners = keys.repeat(list(map(len, each)))
+    return index_encodings(encodings, owners) | summarise(Runs(keys, score, np.ones(len(keys))))
