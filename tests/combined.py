@@ -30,6 +30,7 @@ def rules(case):
 def goal(case):
     """The environment's arguments."""
     limit = {"limit": f"size<={LIMIT}"} if case.limit else {}
+    limit |= {"known": "size"} if case.known else {}
     objectives = "score,max:size" if case.larger_is_better else "score,size"
     return limit | ({"objectives": objectives} if case.objectives else {})
 
@@ -68,9 +69,9 @@ def objective(case, on_epoch=lambda *_: None):
 
     by_epoch = reporting if case.callback else each_epoch
     function, epochs = (by_epoch, case.epochs) if case.epochs > 1 else (once, None)
-    return Objective(
-        CHOICES, function, minimise=case.minimise, epochs=epochs, worst=case.worst, **rules(case)
-    )
+    known = {"size": lambda a, b: case.table[a, b or 0].size} if case.known else None
+    arguments = {"minimise": case.minimise, "epochs": epochs, "worst": case.worst, "known": known}
+    return Objective(CHOICES, function, **arguments, **rules(case))
 
 
 class OfCase:
@@ -93,6 +94,10 @@ class Table(OfCase, LookupTask):
 
     def metrics(self, choices):
         return self._results(choices)[:, 1:2]
+
+    def known_metrics(self, architectures, names):
+        rows = [self.case.table[self.case.architecture(a, b)] for a, b in architectures]
+        return np.array([[row.size] for row in rows], float)
 
 
 class WithModels(OfCase, TrainedTask):

@@ -29,6 +29,7 @@ class Case:
     limit: bool
     objectives: bool
     larger_is_better: bool  # As an objective, the size is maximised.
+    known: bool  # The size is known without training, and so a limit on it rules things out.
     either: bool  # The condition is written with "or".
     callback: bool  # An objective reports its epochs to `trial`, and does not yield them.
     epochs: int  # With 1, there is no fidelity.
@@ -58,6 +59,7 @@ class Case:
             **{name: rng.random() < 0.5 for name in ("minimise", "conditions", "forbidden")},
             **{name: rng.random() < 0.4 for name in ("limit", "objectives", "size_once")},
             **{name: rng.random() < 0.4 for name in ("larger_is_better", "either", "callback")},
+            known=False,
             **{name: rng.random() < 0.25 for name in ("in_full", "negated")},
             epochs=epochs,
             keep=rng.choice(["improvements", "evaluations", "proposals"]),
@@ -131,7 +133,9 @@ def reference(case, proposals, past=()):
             break
         found.proposals += 1
         score, size, total = case.result(a, b, epochs)
-        if case.forbidden and (a, b) == (1, 2):
+        known_size = case.table[case.architecture(a, b)].size
+        ruled_out = case.known and case.limit and (known_size is None or known_size > LIMIT)
+        if ruled_out or (case.forbidden and (a, b) == (1, 2)):
             status = "invalid"
         else:
             trained, paid = reached.get(case.architecture(a, b), (0, 0))

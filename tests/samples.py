@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import pickle
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def write_benchmarks(folder):
     import pyarrow
     import pyarrow.parquet
 
-    from nas_gym.tasks import lcbench, nb201
+    from nas_gym.tasks import lcbench, nb201, transnas
 
     folder.mkdir()
     tests = [[index, 50 + index % 40] for index in range(nb201.CELLS)]
@@ -123,6 +124,20 @@ def write_benchmarks(folder):
     for name in nb201.CLASSES:
         write_csv(folder / f"nb201-test-{name}.csv", [["index", "accuracy"], *tests])
         write_csv(folder / f"nb201-devices-{name}.csv", [["net", *nb201.DEVICE_METRICS], *costs])
+
+    cells = list(map(nb201.from_index, range(nb201.CELLS)))
+    proxies = [[index, sum(cell)] for index, cell in enumerate(cells)]
+    for proxy in nb201.PROXIES:
+        write_csv(folder / f"nb201-proxy-cifar10-{proxy}.csv", [["index", proxy], *proxies])
+    short = [{"arch": nb201.to_string(c), "valacc": 60.0 + sum(c), "cost": 99.0} for c in cells]
+    (folder / "nb201-12-epochs-cifar10.pickle").write_bytes(pickle.dumps(short))
+    micro = ["64-41414-{}_{}{}_{}{}{}".format(*c) for c in itertools.product(range(4), repeat=6)]
+    digits = ("".join(c) for n in (4, 5, 6) for c in itertools.product("1234", repeat=n))
+    macro = [f"64-{text}-basic" for text in digits if text.count("4") < 3]
+    for space, strings in ("micro", micro), ("macro", macro):
+        for k, name in enumerate(transnas.DATASETS):
+            scores = [[text, 40 + k + text.count("3") + text.count("2") / 4] for text in strings]
+            (folder / f"transnas-{space}-{name}.json").write_text(json.dumps(scores))
 
     networks = {
         "".join(map(str, code)): {

@@ -27,7 +27,13 @@ VARIANTS = [
     ("bandit", "bayes", {}),
     ("bandit", "meta-rl", {}),
 ]
-ELSEWHERE = ("nsga2", "asha", "portfolio", "learned")  # They need tasks of their own kinds.
+ELSEWHERE = (
+    "nsga2",
+    "asha",
+    "bananas",
+    "portfolio",
+    "learned",
+)  # They need tasks of their own kinds.
 
 
 def run(name, settings, seeds, **options):

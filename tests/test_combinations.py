@@ -136,6 +136,23 @@ def test_a_shared_search_trains_only_what_it_charges():
         assert envs.search.record().cost == cost_of(case, computed)
 
 
+@pytest.mark.parametrize("kind", ["table", "objective"])
+def test_a_limit_on_a_known_metric(kind):
+    for case in cases(100):
+        case = replace(case, known=True, limit=True, start=[])
+        if "scored" not in reference(case, case.proposals).statuses:
+            continue
+        agent = Scripted(case)
+        ((record,),) = run(case, KINDS[kind](case), agent).records.values()
+        assert_search(case, record, agent.heard[0])
+        agent, options = Scripted(case), {"keep": "proposals"}
+        options |= (
+            {"parallel": 3} if kind == "objective" else {} if case.negated else {"simulate": 3}
+        )
+        ((record,),) = run(case, KINDS[kind](case), agent, **options).records.values()
+        assert_in_the_order_heard(case, record, agent.heard[0])
+
+
 @pytest.mark.parametrize("proposals", [3, 14])
 def test_a_batch_of_seeds_and_its_report(proposals):
     for case in cases(60):

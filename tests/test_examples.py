@@ -12,6 +12,7 @@ PYTHON = python_of_the_docs()
 PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
     "box_sac": r"first 100 trials \d.*last 100 trials \d",
+    "own_proxy": r"stored synflow: .*\n<Record of bayes",
     "greedy_rule": r"greedy +0\.\d+\nmeta-rl +0\.\d+",
     "search_policy_sb3": r"evolution +0\..*\nmeta-rl +0\..*\nmine +0\.",
     "search_policy_torch": r"evolution +0\..*\nmeta-rl +0\..*\nmine +0\.",
@@ -28,7 +29,12 @@ PRINTS = {
 )
 @pytest.mark.usefixtures("named_files")
 def test_an_example_runs(path, data, monkeypatch, capsys):
-    small = {"box_sac": "110", "search_policy_sb3": "1", "search_policy_torch": "1"}
+    small = {
+        "box_sac": "110",
+        "own_proxy": "3",
+        "search_policy_sb3": "1",
+        "search_policy_torch": "1",
+    }
     monkeypatch.setattr(sys, "argv", [str(path), small.get(path.stem, data)])
     runpy.run_path(str(path), run_name="__main__")
     assert re.search(PRINTS[path.stem], capsys.readouterr().out)

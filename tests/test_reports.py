@@ -272,6 +272,8 @@ def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
     given = {"data": data} if name.startswith("reductions") else {}
     if name == "leaderboard":
         given = {"data": data, "agents": "random,bayes"}
+    elif name == "nb201-table":
+        given = arguments("NB201-v0")
     elif name.removeprefix("evo-nas-") in ("fig4", "fig5", "fig6", "trainers"):
         given = arguments("TextClsWideDeep-v0")
     done = reproduce(name, quick=True, seeds=3, env_kwargs=given, workers=0, out=tmp_path)

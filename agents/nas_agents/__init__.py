@@ -20,6 +20,7 @@ _AGENTS = {
     "ppo": "nas_agents.ppo:PPO",
     "local": "nas_agents.local_search:LocalSearch",
     "bayes": "nas_agents.bayes:Bayes",
+    "bananas": "nas_agents.bananas:Bananas",
     "nsga2": "nas_agents.nsga2:NSGA2",
     "asha": "nas_agents.asha:ASHA",
     "meta-rl": "nas_agents.meta_rl:MetaRL",

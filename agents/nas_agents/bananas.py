@@ -1,0 +1,131 @@
+"""BANANAS (White et al., 2021): Bayesian optimisation with an ensemble of neural predictors.
+
+    next trials = the candidates with the lowest draws from  N(mean, variance)  of the ensemble
+
+Candidates are mutations of the best architectures. The predictors read a cell's path encoding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nas_agents.base import Problem
+from nas_agents.gp.candidates import Candidates
+from nas_agents.gp.encoding import MAX_LISTED, fine_choices
+from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.proposing.each_row import EachRow
+from nas_gym import ArgumentError
+from nas_gym._core import checks
+from nas_gym.errors import require_extra
+from nas_gym.goals import Goal
+from nas_gym.kernels.jit import Array
+from nas_gym.space import INVALID, Space
+
+MEMORY = 300  # The predictors are trained on this many results at most: the best.
+
+
+class Bananas(ProposingAgent["Bananas.Settings"]):
+    """An ensemble of neural predictors picks among mutations of the best architectures."""
+
+    name = "bananas"
+    keeps_arrays = False
+
+    @dataclass(frozen=True)
+    class Settings:
+        initial: int = 10  # Uniform samples before the predictors are used.
+        batch: int = 10  # Trials for each training of the predictors.
+        candidates: int = 100
+        parents: int = 10  # The best architectures, which are mutated.
+        ensemble: int = 5
+        layers: int = 10
+        width: int = 20
+        epochs: int = 200
+        learning_rate: float = 0.01
+
+        def __post_init__(self) -> None:
+            for name in ("batch", "parents", "layers", "width", "epochs"):
+                checks.integer(name, getattr(self, name), 1, 1000)
+            for name in ("initial", "candidates", "ensemble"):
+                checks.integer(name, getattr(self, name), 2, 1000)
+            checks.positive("learning_rate", self.learning_rate)
+
+    def searches_at_once(self, env: Any) -> int:
+        require_extra("the agent bananas", "torch", "torch")
+        return 1
+
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: "Bananas.Settings"
+    ) -> Proposer:
+        require_extra("the agent bananas", "torch", "torch")
+        searches = [_Search(problem.space, problem.goal, seed, settings) for seed in seeds]
+        return EachRow(problem, searches)
+
+
+def encoded(space: Space, choices: Array) -> Array:
+    """Return the path encoding, or else one-hot choices, with a range as one number."""
+    if (paths := space.paths(choices)) is not None:
+        return paths
+    fine, canonical = fine_choices(space), space.canonical(choices)
+    if space.offsets[-1] - space.sizes[list(fine)].sum() > MAX_LISTED:
+        raise ArgumentError(f"bananas takes at most {MAX_LISTED:,} values over all the lists")
+    columns = [
+        np.where(places < 0, 0.5, fine[c][places]) if c in fine else places[:, None] == range(size)
+        for c, (places, size) in enumerate(zip(canonical.T, space.sizes, strict=True))
+    ]
+    return np.column_stack(columns).astype(np.float32)
+
+
+class _Search:
+    def __init__(self, space: Space, goal: Goal, seed: int, settings: Bananas.Settings) -> None:
+        self._space = space
+        self._goal = goal
+        self._settings = settings
+        self._rng = np.random.default_rng([seed, 6])
+        self._draw = Candidates(space, self._rng, settings.candidates)
+        self._choices: list[Array] = []
+        self._results: list[Array] = []
+        self._due: list[Array] = []
+
+    def ask(self) -> Array:
+        draw = self._draw
+        if not self._due and len(self._results) >= self._settings.initial:
+            self._due = self._next_batch()
+        if not self._due:
+            self._due = [*draw.unseen(draw.uniform(2))[:1]] or [draw.uniform(1)[0]]
+        draw.seen.add(self._space.keys(self._due[0][None]).item())
+        return self._due.pop(0)
+
+    def _next_batch(self) -> list[Array]:
+        from nas_agents.neural.ensemble import predictions
+
+        settings, draw = self._settings, self._draw
+        losses = self._goal.standings(np.array(self._results)).astype(float)
+        best = np.argsort(losses, kind="stable")[:MEMORY]
+        choices = np.array(self._choices)[best]
+        children = draw.unseen(draw.changed(choices[: settings.parents], 4 * settings.candidates))
+        candidates = children[: settings.candidates]
+        if not len(candidates) or not np.isfinite(losses).any():
+            return []
+        inputs, unseen = (encoded(self._space, each) for each in (choices, candidates))
+        predicted = predictions(inputs, _errors(losses[best]), unseen, settings, self._rng)
+        draws = self._rng.normal(predicted.mean(0), predicted.std(0, ddof=1))
+        return list(candidates[np.argsort(draws, kind="stable")[: settings.batch]])
+
+    def tell(self, choices: Array, result: Array) -> None:
+        if (key := self._space.keys(choices[None]).item()) != INVALID:
+            self._draw.seen.add(key)
+            self._choices.append(choices.copy())
+            self._results.append(result)
+
+
+def _errors(losses: Array) -> Array:
+    """Return the losses as distances from a bound below them: 1 for the best, 2 for the median.
+
+    The paper sets that bound by hand for each benchmark. A failure counts as the worst result.
+    """
+    finite = losses[np.isfinite(losses)]
+    unit = np.median(finite) - finite.min() or np.ptp(finite) or 1
+    errors: Array = 1 + (np.minimum(losses, finite.max()) - finite.min()) / unit
+    return errors
