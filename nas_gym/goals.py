@@ -22,6 +22,7 @@ from nas_gym.errors import ArgumentError
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.intp]
+MAX_OBJECTIVES = 16
 NO_TIER = -1  # The tier of a result that cannot win.
 _LIMIT = re.compile(r"([^<>=]+)([<>]=?)([^<>=]+)")
 
@@ -89,6 +90,8 @@ class Goal:
         if len(set(named)) < len(named) or (len(named) == 1 and named != ("score",)):
             accepted = 'two or more different names, such as "score,latency"'
             checks.refuse("objectives", accepted, objectives)
+        if len(named) > MAX_OBJECTIVES:
+            raise ArgumentError(f"there are {len(named)} objectives; the most is {MAX_OBJECTIVES}")
         limits = tuple(map(_limit, parts_of("limit", limit)))
         return cls(limits, named if len(named) > 1 else (), maximised=maximised)
 

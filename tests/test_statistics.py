@@ -102,15 +102,20 @@ def test_statistics_agree_with_rliable(shape):
     assert stats.probability_of_improvement(a, b).value == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("objectives", [2, 3, 4])
-def test_hypervolume_agrees_with_moocore(objectives):
-    moocore = pytest.importorskip("moocore")
+@pytest.mark.parametrize("objectives", [2, 3, 5, 7])
+def test_hypervolume_agrees_with_inclusion_and_exclusion(objectives):
     rng, reference = np.random.default_rng(objectives), np.full(objectives, 0.9)
+
+    def volume(points):
+        sets = (each for k in range(len(points)) for each in itertools.combinations(points, k + 1))
+        return -sum((-1) ** len(s) * (reference - np.max(s, 0)).clip(0).prod() for s in sets)
+
     for digits in (1, 9):  # With ties and repeats, and without.
-        points = rng.random((40, objectives)).round(digits)
-        expected = [moocore.hypervolume(points[:k], ref=reference) for k in (1, 7, 40)]
-        assert growing(points, reference, [0, 1, 7, 40]) == pytest.approx([0, *expected])
-        assert hypervolume([*points, points[0] * np.nan], reference) == pytest.approx(expected[-1])
+        points = rng.random((9, objectives)).round(digits)
+        expected = [0, *(volume(points[:k]) for k in (1, 4, 9))]
+        found = growing(points, reference, [0, 1, 4, 9])
+        assert found == pytest.approx(expected, rel=1e-9 if objectives <= 5 else 0.05)
+        assert hypervolume([*points, points[0] * np.nan], reference) == found[-1]
     assert hypervolume([], reference) == 0
 
 

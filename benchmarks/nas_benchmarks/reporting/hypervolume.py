@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+MOST_EXACT = 5  # With more objectives a volume is estimated, since an exact one can take hours.
+_DIRECTIONS = 2**14  # Of an estimate. They are always the same.
 
 
 def hypervolume(points: ArrayLike, reference: ArrayLike) -> float:
@@ -14,28 +16,22 @@ def hypervolume(points: ArrayLike, reference: ArrayLike) -> float:
 
 def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Floats:
     """For each count, the hypervolume of that many of the first points."""
-    depths = np.asarray(reference, float) - np.asarray(points, float)
-    kept = np.flatnonzero((depths > 0).all(1))
-    # Most points are covered by an earlier one. Dropping them keeps the recursion small.
-    useful = []
+    import moocore
+
+    rows, corner = np.asarray(points, float), np.asarray(reference, float)
+    kept = np.flatnonzero((rows < corner).all(1))
+    useful = []  # Most points are covered by an earlier one, and change no volume.
     while len(kept):
         useful.append(kept[0])
-        kept = kept[(depths[kept] > depths[kept[0]]).any(1)]
+        kept = kept[(rows[kept] < rows[kept[0]]).any(1)]
+
+    def volume(size: int) -> float:
+        if not size:
+            return 0.0
+        if len(corner) <= MOST_EXACT:
+            return float(moocore.hypervolume(rows[useful[:size]], ref=corner))
+        return float(moocore.hv_approx(rows[useful[:size]], ref=corner, nsamples=_DIRECTIONS))
+
     sizes, places = np.unique(np.searchsorted(useful, counts), return_inverse=True)
-    volumes: Floats = _union(depths[useful], np.arange(len(useful)) < sizes[:, None])[places]
-    return volumes
-
-
-def _union(boxes: Floats, present: NDArray[np.bool_]) -> Floats:
-    """For each row of `present`, the volume of those boxes, which share a corner at the origin."""
-    order = np.argsort(-boxes[:, 0])
-    boxes, present = boxes[order], present[:, order]
-    slices = -np.diff(boxes[:, 0], append=0)
-    if boxes.shape[1] <= 2:
-        sections = np.maximum.accumulate(present * boxes[:, 1:].prod(1), axis=1)
-    else:
-        sections = np.zeros(present.shape)
-        for k in np.flatnonzero(slices):
-            sections[:, k] = _union(boxes[: k + 1, 1:], present[:, : k + 1])
-    volumes: Floats = sections @ slices
+    volumes: Floats = np.array(list(map(volume, sizes)))[places]
     return volumes
