@@ -13,6 +13,7 @@ import pytest
 from nas_agents import make_agent
 from nas_agents.asha import _Rung
 from nas_benchmarks import compare, load_results, resume, search, suite, train
+from nas_benchmarks.reporting import curves, trials
 from nas_gym import ArgumentError, Float, Int, NASGymWarning, Objective
 from nas_gym.goals import Goal
 from nas_gym.outcome import Attempt, Outcome, Trial
@@ -175,6 +176,8 @@ def test_the_agent_learns_from_the_past():
     search(bowl, "random", queries=40, workers=0, out="old")
     record = search(bowl, "bayes", queries=3, workers=0, past="old")
     assert np.median(record.history["score"][-3:]) > -0.1
+    assert curves.grid_for({"bayes": [record]}, "queries")[0] == 1
+    assert "past" in [row[0] for row in trials.best_ten(record).rows]
 
 
 def test_a_past_that_does_not_fit_is_refused_or_left_out(caplog):

@@ -161,8 +161,15 @@ def budget_axis(groups: Groups) -> str:
 
 def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> Floats:
     """From where the first agent has a result in every seed, to where the last search ends."""
+
+    def first_result(record: Record) -> Floats:
+        """A past result is there at 0, which a logarithmic axis lacks."""
+        own = np.flatnonzero(record.history["proposals"] > 0)
+        places = np.maximum(record.improving()[:1], own[0] if len(own) else 0)
+        return record.history[axis][places]
+
     starts = [
-        max((x for r in records for x in r.history[axis][r.improving()[:1]]), default=math.inf)
+        max((x for record in records for x in first_result(record)), default=math.inf)
         for records in groups.values()
     ]
     end = max(max(getattr(record, axis) for record in every(groups)), 1e-9)

@@ -233,6 +233,7 @@ def _one_benchmark(benchmark: Benchmark) -> str:
             for text in (best.notation, classes.headline(best))
             if text and text not in described
         ]
+        lines += [f"Its files are in {best.folder}"] if best.folder else []
         if best.objectives and len(curves.every(benchmark.groups)) == 1:
             lines += ["", front_table(best).text()]
     return "\n".join(lines)

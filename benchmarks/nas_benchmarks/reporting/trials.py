@@ -46,7 +46,7 @@ def results_table(
     history, sought = record.history, record.goal.names
     rows = [record.about.active(row) for row in history["choices"][places].tolist()]
     columns = [
-        ("trial", list(map(str, history["queries"][places]))),
+        ("trial", [str(number or "past") for number in history["queries"][places]]),
         *figures([("validation", history["score"]), ("test", history["test"])]),
         *figures(item for item in record.metrics.items() if item[0] in sought),
         *(
