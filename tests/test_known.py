@@ -18,8 +18,6 @@ from nas_gym import ArgumentError, Int, Objective
 from nas_gym.nb101 import encode
 from nas_gym.tasks import nb201, transnas
 
-QUICK_BANANAS = {"epochs": 30, "layers": 2, "ensemble": 3}
-
 
 @pytest.fixture
 def downloads(reference):
@@ -151,8 +149,8 @@ def test_path_encodings(benchmarks, data):
 
 
 def test_bananas_keeps_the_contract_and_beats_random_search():
-    check_agent(make_agent("bananas", **QUICK_BANANAS | {"epochs": 2}))
-    agents = {"bananas": make_agent("bananas", **QUICK_BANANAS), "random": "random"}
+    check_agent(make_agent("bananas", epochs=2))
+    agents = ["bananas", "random"]
     results = compare("Generated-v0", agents, seeds=4, queries=80, env_kwargs={"dataset": 3})
     ours, random = (np.mean([r.regret for r in records]) for records in results.records.values())
     assert ours < 0.7 * random
