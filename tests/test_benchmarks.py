@@ -93,8 +93,10 @@ def test_nb201_has_the_sources_tests_and_device_costs(downloads, dataset, accura
     task = task_of("NB201-v0", dataset=dataset, data=downloads)
     cells = task.listing()[0]
     assert (task.test(cells).max(), task.test(cells).argmax()) == (pytest.approx(accuracy), index)
-    source = pd.read_csv(downloads / f"nb201-devices-{dataset}.csv")[list(task.metric_names[2:])]
-    np.testing.assert_allclose(task.metrics(cells)[:, 2:], source.where(source > 0))
+    source = pd.read_csv(downloads / f"nb201-devices-{dataset}.csv")[list(nb201.DEVICE_METRICS)]
+    np.testing.assert_allclose(
+        task.named_metrics(cells, nb201.DEVICE_METRICS), source.where(source > 0)
+    )
     assert np.isnan(task.metrics(cells)).sum() == 4699
 
 
@@ -324,4 +326,6 @@ def test_the_makers_nats_files_agree_with_the_other_sources(reference, downloads
         assert list(map(nb201.to_index, cells.tolist())) == [0, 11, 284]
         np.testing.assert_allclose(results(nats, cells), results(other, cells))
         np.testing.assert_allclose(nats.test(cells), other.test(cells))
-        np.testing.assert_allclose(nats.metrics(cells), other.metrics(cells)[:, :2])
+        np.testing.assert_allclose(
+            nats.metrics(cells), other.named_metrics(cells, nats.metric_names)
+        )
