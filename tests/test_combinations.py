@@ -49,7 +49,7 @@ def assert_record(case, record, right):
     assert winner == (right.winner and right.winner[:2])
     if right.winner:
         assert trials.best_ten(record).rows[0][0] == str(
-            record.history["queries"][record.improving()[-1]]
+            record.history["queries"][record.improving()[-1]] or "past"
         )
     if case.objectives:
         front = record.front()
