@@ -50,3 +50,8 @@ class FidelitySpace(ExtendedSpace):
         level = {"fidelity": values.get("fidelity", self.levels[-1])}
         rest = self.base.places_of({k: v for k, v in values.items() if k != "fidelity"})
         return rest + Space({"fidelity": self.levels}).places_of(level)
+
+
+def without_fidelity(space: Space) -> Space:
+    """Return the space of the architectures alone."""
+    return space.base if isinstance(space, FidelitySpace) else space

@@ -8,7 +8,7 @@ import numpy as np
 
 from nas_gym._core import checks
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
+from nas_gym.fidelity import FidelitySpace, without_fidelity
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
@@ -28,7 +28,7 @@ class Known:
     def __init__(self, task: Task, names: Sequence[str]) -> None:
         self._task = task
         self.names = tuple(names)
-        self._space = task.space.base if isinstance(task.space, FidelitySpace) else task.space
+        self._space = without_fidelity(task.space)
         knowable = task.knowable()
         for name in self.names:
             if name not in knowable:
@@ -85,7 +85,7 @@ def space_within(task: Task, known: Known, goal: Goal) -> Space:
         return task.space
     space = task.space
     listing = task.listing() if isinstance(task, LookupTask) else None
-    base = space.base if isinstance(space, FidelitySpace) else space
+    base = without_fidelity(space)
     within = _WithinLimits(base, Known(task, limits.names), limits, listing and listing[0])
     if isinstance(space, FidelitySpace):
         return FidelitySpace(within, space.levels, space.carries_on)

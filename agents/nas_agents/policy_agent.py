@@ -15,7 +15,7 @@ from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.view import each
-from nas_gym.fidelity import FidelitySpace
+from nas_gym.fidelity import without_fidelity
 from nas_gym.kernels.jit import Array
 
 
@@ -74,7 +74,7 @@ class PolicyAgent(ProposingAgent[object]):
         return {key: value for key, value in notes.items() if value is not None}
 
     def _check_space(self, problem: Problem) -> None:
-        space = problem.space.base if isinstance(problem.space, FidelitySpace) else problem.space
+        space = without_fidelity(problem.space)
         listed = [(name, tuple(values)) for name, values in (self._choices or {}).items()]
         if listed and listed != list(zip(space.names, space.values, strict=True)):
             raise ArgumentError(

@@ -14,7 +14,7 @@ from nas_gym._core.ranges import Ordered
 from nas_gym._core.stored_values import storable, stored_name
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
+from nas_gym.fidelity import FidelitySpace, without_fidelity
 from nas_gym.kernels.jit import Array
 from nas_gym.objective import Objective
 from nas_gym.space import Space
@@ -91,7 +91,7 @@ class ObjectiveTask(TrainedTask):
         return self.default_known
 
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
-        space = self.space.base if isinstance(self.space, FidelitySpace) else self.space
+        space = without_fidelity(self.space)
         if len(self._answers) > _REMEMBERED:
             self._answers.clear()
         found = np.empty((len(architectures), len(names)))
