@@ -1,12 +1,11 @@
-"""Time this checkout beside another, in turns. Both must give the same searches. Linux only.
+"""Time this checkout beside another, in turns. Linux only.
 
-git worktree add ../released 97dbdfe
-python benchmarks/speed/release.py ../released nasbench_only108.tfrecord [WORK]...
+git worktree add ../released COMMIT
+python benchmarks/speed/release.py ../released nasbench_only108.tfrecord DOWNLOADS [WORK]...
 """
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,87 +13,122 @@ import time
 import zlib
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 EDITOR, BANDIT = "NB101Editor-v0", "NB101Bandit-v0"
 LONG = {"stop_action": True, "horizon": 256}
-# An environment, an agent, its seeds, their proposals, and the environment's arguments.
-STUDIES: dict[str, tuple[str, str, int, int, dict[str, Any]]] = {
-    "editor": (EDITOR, "reinforce", 200, 2000, {}),
-    "long-episodes": (EDITOR, "reinforce", 4, 1000, LONG),
-    "evolution-1000": (BANDIT, "evolution", 1000, 4000, {}),
-    "evolution-1": (BANDIT, "evolution", 1, 20_000, {}),
-    "evo-nas": ("CountSeq-v0", "evo-nas", 8, 1000, {}),
+# An environment, an agent, its seeds, their budget, and the environment's arguments.
+STUDIES: dict[str, tuple[str, str, int, dict[str, Any], dict[str, Any]]] = {
+    "bayes-nb201": ("NB201-v0", "bayes", 32, {"queries": 100}, {}),
+    "bayes-graph": ("NBGraph-v0", "bayes", 32, {"queries": 100}, {}),
+    "bayes-lcbench": ("LCBench-v0", "bayes", 16, {"queries": 100}, {}),
+    "pqt": ("CountSeq-v0", "pqt", 8, {"proposals": 1000}, {}),
+    "evo-nas": ("CountSeq-v0", "evo-nas", 8, {"proposals": 1000}, {}),
+    "editor": (EDITOR, "reinforce", 200, {"proposals": 2000}, {}),
+    "long-episodes": (EDITOR, "reinforce", 4, {"proposals": 1000}, LONG),
+    "evolution-1000": (BANDIT, "evolution", 1000, {"proposals": 4000}, {}),
+    "evolution-1": (BANDIT, "evolution", 1, {"proposals": 20_000}, {}),
 }
+RANGES = {"bayes-ranges": False, "bayes-mixed": True}
 STEPS = {
     f"step-{kind}-{i[5:-3].lower()}": (kind, i)
     for kind in ("one", "1024")
     for i in (BANDIT, EDITOR)
 }
-COMMAND = "search NBGraph-v0 --agent evolution --queries 5"
-WORKS = [*STUDIES, *STEPS, "command"]
+FOUR = "compare NBGraph-v0 --agents random,evolution,local,bayes --out run"
+FIVE = "compare CountSeq-v0 --agents random,reinforce,pqt,evolution,evo-nas --seeds 10 --queries 10"
+# Whole processes on the wall clock, and whether each finds every cache empty.
+COMMANDS = {
+    "tiny-search": ("search NBGraph-v0 --agent evolution --queries 5", False),
+    "four-agents-first": (FOUR, True),
+    "four-agents-again": (FOUR, False),
+    "five-agents-first": (FIVE, True),
+}
+WORKS = [*STUDIES, *RANGES, *STEPS, *COMMANDS]
 
 
-def measure(work: str, data: str) -> None:
-    """Prints CPU seconds after a warm-up, and a checksum of the results."""
-    import steps
+class Measured(NamedTuple):
+    seconds: float
+    checksum: int  # Of the results.
+    megabytes: float  # The peak of the largest process.
 
+
+def _study(work: str, data: str, downloads: str) -> tuple[float, int]:
     from nas_benchmarks import compare
+
+    env_id, agent, seeds, budget, arguments = STUDIES[work]
+    if "NB101" in env_id:
+        arguments = arguments | {"data": data}
+    elif env_id in ("NB201-v0", "LCBench-v0"):
+        arguments = arguments | {"data": downloads}
+    compare(env_id, [agent], seeds=2, proposals=100, env_kwargs=arguments)
+    start = time.process_time()
+    results = compare(env_id, [agent], seeds=seeds, env_kwargs=arguments, **budget)
+    seconds = time.process_time() - start
+    found = [(r.choices, r.queries, r.cost) for r in results.records[agent]]
+    return seconds, zlib.crc32(repr(found).encode())
+
+
+def measure(work: str, data: str, downloads: str) -> None:
+    """Print the CPU seconds after a warm-up, and a checksum of the results."""
+    import one_search
+    import steps
 
     if work in STEPS:
         kind, env_id = STEPS[work]
         run = (steps.single if kind == "one" else steps.vector)(env_id, data=data)
         print(json.dumps([min(run() for _ in range(12)), 0]))
-        return
-    env_id, agent, seeds, proposals, arguments = STUDIES[work]
-    arguments = arguments | ({"data": data} if "NB101" in env_id else {})
-    compare(env_id, [agent], seeds=2, proposals=300, env_kwargs=arguments)
-    start = time.process_time()
-    results = compare(env_id, [agent], seeds=seeds, proposals=proposals, env_kwargs=arguments)
-    seconds = time.process_time() - start
-    found = [(r.choices, r.queries, r.cost) for r in results.records[agent]]
-    print(json.dumps([seconds, zlib.crc32(repr(found).encode())]))
+    elif work in RANGES:
+        print(json.dumps([min(one_search.bayes(RANGES[work], seed) for seed in range(4)), 0]))
+    else:
+        print(json.dumps(_study(work, data, downloads)))
 
 
-def run(checkout: Path, work: str, data: str) -> tuple[float, int, float]:
-    """Seconds, the checksum, and the peak memory in MB."""
+def run(checkout: Path, work: str, data: str, downloads: str) -> Measured:
     places = (checkout, checkout / "agents", checkout / "benchmarks", Path(__file__).parent)
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(str(p.resolve()) for p in places)}
-    program = ["-c", f"import release; release.measure({work!r}, {data!r})"]
-    program = ["-m", "nas_benchmarks", *COMMAND.split()] if work == "command" else program
-    with tempfile.TemporaryFile() as out:
+    program = ["-c", f"import release; release.measure({work!r}, {data!r}, {downloads!r})"]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out:
+        if work in COMMANDS:
+            line, first = COMMANDS[work]
+            program = ["-m", "nas_benchmarks", *line.split()]
+            for cache in ("NUMBA_CACHE_DIR", "NAS_GYM_HOME", "MPLCONFIGDIR") if first else ():
+                variables[cache] = f"{folder}/{cache}"
+        start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, "-P", *program], env=variables, stdout=out, stderr=out
+            [sys.executable, "-P", *program], cwd=folder, env=variables, stdout=out, stderr=out
         )
-        usage: resource.struct_rusage
         _, process.returncode, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
         out.seek(0)
         printed = out.read().decode()
     if process.returncode:
         raise click.ClickException(printed)
-    whole = [usage.ru_utime + usage.ru_stime, 0]
-    seconds, checksum = whole if work == "command" else json.loads(printed.splitlines()[-1])
-    return seconds, int(checksum), usage.ru_maxrss / 1024
+    seconds, checksum = (wall, 0) if work in COMMANDS else json.loads(printed.splitlines()[-1])
+    return Measured(seconds, checksum, usage.ru_maxrss / 1024)
 
 
 @click.command(help=__doc__)
 @click.argument("other", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("data", type=click.Path(exists=True, dir_okay=False))
+@click.argument("data", type=click.Path(exists=True, dir_okay=False, resolve_path=True))
+@click.argument("downloads", type=click.Path(exists=True, file_okay=False, resolve_path=True))
 @click.argument("works", nargs=-1, type=click.Choice(WORKS))
 @click.option("--turns", default=3, show_default=True, help="After one that fills the caches.")
-def main(other: Path, data: str, works: tuple[str, ...], turns: int) -> None:
+def main(other: Path, data: str, downloads: str, works: tuple[str, ...], turns: int) -> None:
     print("| Work | Seconds | The other's | Times faster | Peak MB | The other's | Same results |")
+    checkouts = (Path(__file__).parents[2], other)
     for work in works or WORKS:
-        checkouts = (Path(__file__).parents[2], other)
-        pairs = [[run(checkout, work, data) for checkout in checkouts] for _ in range(turns + 1)][
-            1:
+        warm_ups = 0 if work in COMMANDS and COMMANDS[work][1] else 1
+        pairs = [
+            [run(checkout, work, data, downloads) for checkout in checkouts]
+            for _ in range(warm_ups + turns)
         ]
-        (ours, _, memory), (theirs, _, before) = (
-            map(median, zip(*side, strict=True)) for side in zip(*pairs, strict=True)
-        )
-        same = len({found[1] for pair in pairs for found in pair}) == 1
+        sides = list(zip(*pairs[warm_ups:], strict=True))
+        ours, theirs = (median(each.seconds for each in side) for side in sides)
+        memory, before = (median(each.megabytes for each in side) for side in sides)
+        same = len({each.checksum for side in sides for each in side}) == 1
         cells = f"{ours:.3g} | {theirs:.3g} | {theirs / ours:.2f} | {memory:.0f} | {before:.0f}"
         print(f"| {work} | {cells} | {same} |", flush=True)
 
