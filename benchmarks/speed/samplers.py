@@ -3,33 +3,17 @@
 nas-gym reproduce leaderboard --set agents=bayes,samplers:TPE,samplers:GP
 """
 
-import warnings
 from typing import Any
 
 import optuna
 
-from nas_agents import Agent
+from nas_benchmarks.leaderboard.tpe import TPE
 
-
-class TPE(Agent):
-    """With its defaults. As for every agent, a repeat is answered from the cache for free."""
-
-    reductions = ("bandit",)
-
-    def sampler(self, seed: int) -> Any:
-        return optuna.samplers.TPESampler(seed=seed)
-
-    def search(self, env: Any, seed: int) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            study = optuna.create_study(direction="maximize", sampler=self.sampler(seed))
-            sizes = env.action_space.nvec.tolist()
-            while True:
-                trial = study.ask()
-                action = [trial.suggest_categorical(str(c), range(n)) for c, n in enumerate(sizes)]
-                study.tell(trial, env.step(action)[1])
+__all__ = ["GP", "TPE"]
 
 
 class GP(TPE):
+    name = "gp"
+
     def sampler(self, seed: int) -> Any:
         return optuna.samplers.GPSampler(seed=seed)

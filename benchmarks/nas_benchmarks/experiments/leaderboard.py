@@ -1,64 +1,45 @@
 """Every agent on every lookup benchmark, at equal numbers of distinct queries."""
 
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.script import run_as_script
+from nas_benchmarks.leaderboard.families import (
+    FAMILIES,
+    GRAPH,
+    NB101,
+    QUERIES,
+    available,
+    benchmarks_in,
+)
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
 from nas_benchmarks.study.arms import named_agents
-from nas_benchmarks.study.environments import environment
-from nas_benchmarks.study.methods import Benchmark, Benchmarks, Method, each_on_each, listed
-from nas_gym import ArgumentError, NASGymError
+from nas_benchmarks.study.methods import Benchmark, Method, each_on_each
+from nas_gym import ArgumentError
 from nas_gym._core import checks
-from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
-ADDED = ("meta-rl",)  # A run that names no agents began without these.
-NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
-FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
-
-
-def _family(env: str, arguments: dict[str, Any]) -> Benchmarks:
-    data, folder = arguments.get("data"), arguments.get("downloads")
-    if data not in (None, "skip") and Path(data).is_dir():
-        data, folder = None, folder or data
-    if env == NB101:
-        return (
-            {}
-            if data == "skip"
-            else {"NAS-Bench-101": Benchmark(env, {"data": data}, {"queries": 150})}
-        )
-    if env == GRAPH:  # It comes with its package.
-        return {each.arguments["dataset"]: each for each in listed([env], {}).values()}
-    own = {"data": folder} if folder else {}
-    if env == TRANSNAS:
-        return listed({f"TransNAS {k}": (env, own | {"space": k}) for k in ("micro", "macro")}, {})
-    return listed([(env, own)], {})
+ADDED = ("meta-rl", "bananas")  # A run that names no agents began without these.
+TPE = "tpe=nas_benchmarks.leaderboard.tpe:TPE"
+SLOW = ("ppo", "bananas")  # These run only `slow_seeds` seeds.
 
 
 def settle(arguments: dict[str, Any]) -> dict[str, Any]:
     """Unless the user has named the families, takes those whose data can be had."""
-    known = ("data", "tables", "agents", "families", "downloads")
+    known = ("data", "tables", "agents", "families", "downloads", "slow_seeds")
     checks.known_keys("the leaderboard", arguments, known)
-    arguments = {"agents": ",".join(AGENTS + ADDED)} | arguments
+    agents = (*AGENTS, *ADDED, *([TPE] if find_spec("optuna") else []))
+    arguments = {"agents": ",".join(agents), "slow_seeds": 20} | arguments
     if "families" in arguments:
         return arguments
-    families = []
-    for family in FAMILIES:
-        try:
-            each = _family(family, arguments).values()
-            if family != GRAPH and not (family == NB101 and any(own["data"] for _, own, _ in each)):
-                for env, own, _ in each:
-                    environment(env, own)
-            families.append(family)
-        except (NASGymError, ImportError) as error:
-            warn(f"{family} is left out: {error}")
-    return arguments | {"families": ",".join(families)}
+    return arguments | {"families": ",".join(available(arguments))}
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
@@ -66,18 +47,22 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
     # A run that names no families began when there were only these two.
     named = str(arguments.get("families", f"{NB101},{GRAPH}")).split(",")
     families = [checks.one_of("each of families", name, FAMILIES) for name in named]
-    found = _family(NB101, arguments) if NB101 in families else {}
+    found = benchmarks_in(NB101, arguments) if NB101 in families else {}
     for file in filter(None, str(arguments.get("tables", "")).split(",")):
         columns = {"score": "validation", "test": "test", "cost": "seconds"}
         if (name := Path(file).name.partition(".")[0]) in found:
             raise ArgumentError(f"two of the tables would both be called {name}")
         found[name] = Benchmark("NASTable-v0", {"data": file, **columns}, {})
     for family in families:
-        found |= _family(family, arguments)
+        found |= benchmarks_in(family, arguments)
     if not found:
         raise ArgumentError("with data=skip, these families leave no benchmark")
     agents = str(arguments.get("agents", ",".join(AGENTS))).split(",")
-    return each_on_each(named_agents(agents), found, {})
+    most = checks.integer("slow_seeds", arguments.get("slow_seeds", 10**9), 1, 10**9)
+    return {
+        label: replace(method, most_seeds=most) if method.agent in SLOW else method
+        for label, method in each_on_each(named_agents(agents), found, {}).items()
+    }
 
 
 def tables(groups: Groups) -> Tables:
@@ -109,8 +94,8 @@ EXPERIMENT = Experiment(
     lambda _: [],
     lambda _: [],
     "Every agent has its defaults, in the bandit reduction.",
-    seeds=200,
-    rules={"queries": 100},
+    seeds=100,
+    rules={"queries": QUERIES},
     quick_rules={"queries": 10},
     tables=tables,
     settle=settle,

@@ -30,7 +30,10 @@ def load(name: str | None) -> Experiment:
 def other_reading(experiment: Experiment) -> dict[str, Method]:
     """Return the methods that run as well, where the paper can be read in another way."""
     _, suffix, methods = experiment.reading or ("", "", {})
-    return {f"{label}, {suffix}": method for label, method in methods.items()}
+    return {
+        f"{label}, {suffix}": replace(method, most_seeds=READING_SEEDS)
+        for label, method in methods.items()
+    }
 
 
 def _methods(plan: Plan) -> dict[str, Method]:
@@ -66,7 +69,6 @@ def arms_of(plan: Plan) -> list[Arm]:
             arm,
             rules=arm.rules | plan.rules if budget_is_set else arm.rules,
             shorten=experiment.shorten,
-            most_seeds=READING_SEEDS if arm.label in plan.agents else None,
         )
         for arm in planning.arms_of(plan, methods)
     ]
@@ -78,8 +80,9 @@ def _analyse(
     """Give the results their claims and tables, once every method has finished."""
     title = EXPERIMENTS[plan.experiment or ""]
     groups = {label: results.records.get(label, []) for label in labels}
+    most_seeds = {label: method.most_seeds for label, method in _methods(plan).items()}
     for label, records in groups.items():
-        wanted = len(plan.seeds[: READING_SEEDS if label in plan.agents else None])
+        wanted = len(plan.seeds[: most_seeds.get(label)])
         budgets = {repr(record.protocol["budget"]) for record in records}
         if sum(bool(record.stop) for record in records) < wanted or len(budgets) > 1:
             return Analysis(f"{title} (unfinished)", "It is judged once every search ends.", [])

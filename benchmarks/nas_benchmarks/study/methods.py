@@ -40,6 +40,7 @@ class Method:
     rules: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     benchmark: str = ""
+    most_seeds: int | None = None  # If it runs only the first of the study's.
 
 
 def by_label(methods: Iterable[Method]) -> dict[str, Method]:

@@ -96,6 +96,7 @@ def arms_of(
             simulate=plan.simulate,
             wrappers=wrappers,
             first=first,
+            most_seeds=method.most_seeds,
             past=past,
             past_runs=[Path(folder).name for folder in plan.past],
             folders=folders,

@@ -1,0 +1,47 @@
+"""The leaderboard's benchmarks, by family."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nas_benchmarks.study.environments import environment
+from nas_benchmarks.study.methods import Benchmark, Benchmarks, listed
+from nas_gym import NASGymError
+from nas_gym.errors import warn
+
+NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
+FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
+QUERIES = 100
+
+
+def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:
+    """`data` is a NAS-Bench-101 file or "skip", and `downloads` a folder of the others' files."""
+    data, folder = arguments.get("data"), arguments.get("downloads")
+    if data not in (None, "skip") and Path(data).is_dir():
+        data, folder = None, folder or data
+    if family == NB101 and data == "skip":
+        return {}
+    if family == NB101:  # Published results on it are at 150 queries.
+        return {"NAS-Bench-101": Benchmark(family, {"data": data}, {"queries": 150})}
+    if family == GRAPH:  # It comes with its package.
+        return {each.arguments["dataset"]: each for each in listed([family], {}).values()}
+    own = {"data": folder} if folder else {}
+    if family == TRANSNAS:
+        spaces = {f"TransNAS {k}": (family, own | {"space": k}) for k in ("micro", "macro")}
+        return listed(spaces, {})
+    return listed([(family, own)], {})
+
+
+def available(arguments: Mapping[str, Any]) -> list[str]:
+    """Return the families whose data can be had, and warn of the others."""
+    families = []
+    for family in FAMILIES:
+        try:
+            for env, own, _ in benchmarks_in(family, arguments).values():
+                # A fault in the user's own file is an error, which the run itself will raise.
+                if family != GRAPH and not (family == NB101 and own["data"]):
+                    environment(env, own)
+            families.append(family)
+        except (NASGymError, ImportError) as error:
+            warn(f"{family} is left out: {error}")
+    return families

@@ -1,0 +1,90 @@
+"""Optuna's TPE sampler as an agent, so that it runs under the same cache and budget as ours."""
+
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nas_agents.base import Agent, Problem, problem_of
+from nas_agents.gp.encoding import FEW
+from nas_gym.errors import require_extra
+from nas_gym.space import INVALID, Space
+
+_REDRAWS = 1000
+
+
+class TPE(Agent):
+    """Optuna's sampler with its defaults, which knows ascending numbers by their order.
+
+    Left alone on a table, TPE can repeat one row for thousands of trials. So a proposal that is
+    repeated or invalid is changed until it is new, and TPE is told of what was really scored.
+    """
+
+    name = "tpe"
+    reductions = ("bandit",)
+
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        require_extra("the agent tpe", "optuna", "optuna")
+        return {"optuna": version("optuna")}
+
+    def sampler(self, seed: int) -> Any:
+        import optuna
+
+        return optuna.samplers.TPESampler(seed=seed)
+
+    def search(self, env: Any, seed: int) -> None:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        space = problem_of(env).space
+        choices = dict(zip(space.names, map(_distribution, space.values), strict=True))
+        rng = np.random.default_rng(seed)
+        seen = {INVALID}
+        with warnings.catch_warnings(action="ignore"):
+            study = optuna.create_study(direction="maximize", sampler=self.sampler(seed))
+            while True:
+                trial = study.ask(choices)
+                proposed = [round(trial.params[name]) for name in choices]
+                action = _made_new(proposed, space, seen, rng)
+                _, reward, _, _, info = env.step(action)
+                if info["stop"]:
+                    return
+                if action == proposed:
+                    study.tell(trial, reward)
+                    continue
+                study.tell(trial, state=optuna.trial.TrialState.FAIL)  # The sampler ignores those.
+                scored = dict(zip(choices, action, strict=True))
+                study.add_trial(
+                    optuna.create_trial(params=scored, distributions=choices, value=reward)
+                )
+
+
+def _made_new(
+    proposed: list[int], space: Space, seen: set[int], rng: np.random.Generator
+) -> list[int]:
+    """Redraw one choice after another until the architecture is not in `seen`, and add it."""
+    choices = np.array([proposed])
+    for _ in range(_REDRAWS):
+        if (key := space.keys(choices).item()) not in seen:
+            seen.add(key)
+            break
+        c = rng.integers(len(proposed))
+        choices[0, c] = rng.integers(space.sizes[c])
+    if space.snaps:
+        space.snap(choices, np.ones(1, np.bool_))
+    found: list[int] = choices[0].tolist()
+    return found
+
+
+def _distribution(values: Sequence[Any]) -> Any:
+    """Return Optuna's description of the places in a list of values."""
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+    numbers = all(isinstance(value, Real) for value in values)
+    if not numbers or len(values) < 3 or list(values) != sorted(values):
+        return CategoricalDistribution(range(len(values)))
+    kind = FloatDistribution if len(values) > FEW else IntDistribution
+    return kind(0, len(values) - 1)
