@@ -77,28 +77,34 @@ def test_step_policy(reduction, hidden):
         assert_stepped_up(objective, *pairs[: 1 + bool(hidden)])
 
 
-def controller_logits(tokens, lstm, choices):
+def controller_logits(tokens, biases, lstm, choices):
     output = memory = torch.zeros(SGD.hidden, dtype=torch.float64)
     token, one = -1, torch.ones(1)
+    lstm = lstm[[*range(EMBEDDING + SGD.hidden), -1]]  # The rest is padding.
     for span, value in zip(spans(), choices, strict=True):
-        i, f, o, u = (torch.cat([tokens[token, :EMBEDDING], output, one]) @ lstm).chunk(4)
+        sums = torch.cat([tokens[token, :EMBEDDING], output, one]) @ lstm
+        i, f, o, u = sums.reshape(4, -1)[:, : SGD.hidden]
         memory = f.sigmoid() * memory + i.sigmoid() * u.tanh()
         output = o.sigmoid() * memory.tanh()
-        yield tokens[span, EMBEDDING:] @ torch.cat([output, one])
+        yield tokens[span, EMBEDDING : EMBEDDING + SGD.hidden] @ output + biases[0, span]
         token = span.start + value
+
+
+def layers(controller):
+    return controller.tokens, controller.biases, controller.lstm
 
 
 def test_controller():
     controller = Controller(SPACE, [0], SGD)
-    tokens, lstm = randomise(controller.tokens), randomise(controller.lstm, 1)
+    weights = [randomise(layer, k) for k, layer in enumerate(layers(controller))]
     examples = np.array([[[0, 1, 4, 2], [2, 0, 0, 3], [0, 1, 3, 3]]])
     controller.imitate(ROW, examples, np.array([3]), np.array([ADVANTAGE]))
     objective = sum(
         term(logits, value) / 3
         for choices in examples[0]
-        for logits, value in zip(controller_logits(tokens, lstm, choices), choices, strict=True)
+        for logits, value in zip(controller_logits(*weights, choices), choices, strict=True)
     )
-    assert_stepped_up(objective, (controller.tokens, tokens), (controller.lstm, lstm))
+    assert_stepped_up(objective, *zip(layers(controller), weights, strict=True))
 
 
 def test_controller_draws_given_the_choices_kept_and_starts_uniform():
@@ -113,8 +119,8 @@ def test_controller_draws_given_the_choices_kept_and_starts_uniform():
 
     controller = Controller(SPACE, [0], SGD)
     np.testing.assert_allclose(frequencies(), 0.2, atol=0.025)
-    tokens, lstm = randomise(controller.tokens), randomise(controller.lstm, 1)
-    expected = list(controller_logits(tokens, lstm, [2, 1, 0, 3]))[2].softmax(0).detach()
+    weights = [randomise(layer, k) for k, layer in enumerate(layers(controller))]
+    expected = list(controller_logits(*weights, [2, 1, 0, 3]))[2].softmax(0).detach()
     np.testing.assert_allclose(frequencies(), expected, atol=0.025)
 
 

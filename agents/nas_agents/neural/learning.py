@@ -10,6 +10,7 @@ import numpy as np
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, simd_inner
+from nas_gym.kernels.lanes import aligned
 from nas_gym.kernels.simd import f32
 
 MAX_WEIGHTS = 2**25  # In one batch: with Adam's moments, 400 MB.
@@ -57,10 +58,12 @@ class Weights(NamedTuple):
     @staticmethod
     def of(values: Array, settings: LearningSettings) -> "Weights":
         adam = settings.optimizer == "adam"
+        own = aligned(*values.shape)
+        own[:] = values
         return Weights(
-            values=np.ascontiguousarray(values, f32),
-            gradient=np.zeros(values.shape[1:], f32),
-            moments=np.zeros((len(values), 2 * adam, *values.shape[1:]), f32),
+            values=own,
+            gradient=aligned(*values.shape[1:]),
+            moments=aligned(len(values), 2 * adam, *values.shape[1:]),
             schedule=np.tile([settings.learning_rate, settings.l2, 1.0, 1.0], (len(values), 1)),
         )
 
