@@ -22,13 +22,8 @@ def exp(x: np.float32) -> np.float32:
 
 
 @simd_inner
-def sigmoid(x: np.float32) -> np.float32:
-    return f32(1) / (f32(1) + exp(-x))
-
-
-@simd_inner
 def tanh(x: np.float32) -> np.float32:
-    return f32(2) * sigmoid(f32(2) * x) - f32(1)
+    return f32(2) / (f32(1) + exp(f32(-2) * x)) - f32(1)
 
 
 @simd_inner
@@ -79,11 +74,6 @@ def softmax(logits: Array, probabilities: Array) -> None:
     top = logits[0]
     for k in range(len(logits)):
         top = logits[k] if logits[k] > top else top
-    softmax_below(top, logits, probabilities)
-
-
-@simd_inner
-def softmax_below(top: np.float32, logits: Array, probabilities: Array) -> None:
     total = f32(0)
     for k in range(len(logits)):
         probabilities[k] = exp(logits[k] - top)

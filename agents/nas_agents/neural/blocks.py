@@ -11,16 +11,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nas_gym.kernels.jit import Array, simd_inner
+from nas_gym.kernels.jit import Array, inlined, simd_inner
+from nas_gym.kernels.lanes import LANES, above, exp, highest, load, maximum, spread, store, total
 from nas_gym.kernels.simd import pick
 
 BLOCK = 32
-_FAST = ("fast",)
 _LANES = ir.VectorType(ir.IntType(32), BLOCK)
-
-
-def padded(count: int) -> int:
-    return -(-count // BLOCK) * BLOCK
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -32,34 +28,6 @@ def _spread(builder: Any, value: Any) -> Any:
 def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, lanes: int) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
     return builder.bitcast(first, ir.VectorType(ir.FloatType(), lanes).as_pointer())
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_block(_: Any, scale: Any, source: Any, target: Any, place: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        origin, goal = (
-            _address(context, builder, signature.args[k], given[k], given[3], BLOCK) for k in (1, 2)
-        )
-        values, totals = builder.load(origin, align=4), builder.load(goal, align=4)
-        product = builder.fmul(_spread(builder, given[0]), values, flags=_FAST)
-        builder.store(builder.fadd(totals, product, flags=_FAST), goal, align=4)
-
-    return types.void(types.float32, source, target, types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _block_max(_: Any, array: Any, place: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        values = builder.load(
-            _address(context, builder, signature.args[0], given[0], given[1], BLOCK), align=4
-        )
-        kind, name = ir.FunctionType(ir.FloatType(), [values.type]), f"v{BLOCK}f32"
-        reduce = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.vector.reduce.fmax.{name}"
-        )
-        return builder.call(reduce, [values], fastmath=_FAST)
-
-    return types.float32(array, types.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -102,28 +70,48 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-@simd_inner
+@inlined
 def add_blocks(scale: np.float32, source: Array, target: Array) -> None:
-    for block in range(len(target) // BLOCK):
-        _add_block(scale, source, target, block * BLOCK)
+    for place in range(0, len(target), LANES):
+        store(target, place, load(target, place) + scale * load(source, place))
 
 
-@simd_inner
-def largest(array: Array) -> np.float32:
-    top: np.float32 = array[0]
-    for block in range(len(array) // BLOCK):
-        top = max(top, _block_max(array, block * BLOCK))
-    return top
+@inlined
+def copy_blocks(source: Array, target: Array) -> None:
+    for place in range(0, len(target), LANES):
+        store(target, place, load(source, place))
+
+
+@inlined
+def softmax_in_blocks(logits: Array, probabilities: Array) -> None:
+    """A logit that is more than 60 below the highest has probability 0."""
+    tops = load(logits, 0)
+    for place in range(LANES, len(logits), LANES):
+        tops = maximum(tops, load(logits, place))
+    top = highest(tops)
+    sums = spread(0)
+    for place in range(0, len(logits), LANES):
+        gap = load(logits, place) - top
+        weight = exp(gap) * above(gap, -60)
+        store(probabilities, place, weight)
+        sums += weight
+    scale = np.float32(1) / total(sums)
+    for place in range(0, len(logits), LANES):
+        store(probabilities, place, scale * load(probabilities, place))
 
 
 @simd_inner
 def pick_in_blocks(probabilities: Array, uniform: float) -> int:
     """What `pick` gives. That is asked only if the draw is within rounding of a boundary."""
-    left, margin, below, above = np.float32(uniform), np.float32(2e-7 * len(probabilities)), 0, 0
+    left = np.float32(uniform)
+    margin = np.float32(2e-7 * len(probabilities))
+    first = last = 0
     for block in range(len(probabilities) // BLOCK):
-        total, low, high = _running_sums(probabilities, block * BLOCK, left - margin, left + margin)
-        left, below, above = left - total, below + low, above + high
-    return below if below == above < len(probabilities) else pick(probabilities, uniform)
+        mass, low, high = _running_sums(probabilities, block * BLOCK, left - margin, left + margin)
+        left -= mass
+        first += low
+        last += high
+    return first if first == last < len(probabilities) else pick(probabilities, uniform)
 
 
 @simd_inner

@@ -6,25 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nas_agents.neural.blocks import (
+    BLOCK,
     add_blocks,
+    copy_blocks,
     differences,
-    largest,
     lowest_bit,
-    padded,
     pick_in_blocks,
+    softmax_in_blocks,
 )
 from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
 from nas_gym import ArgumentError
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
+from nas_gym.kernels.lanes import aligned, padded
 from nas_gym.kernels.simd import (
     IMPOSSIBLE,
     add_product,
     clear,
-    copy,
     dot,
     f32,
     logit_gradient,
-    softmax_below,
     tanh,
 )
 from nas_gym.kernels.streams import seed_streams, uniform
@@ -40,7 +40,7 @@ def flat(observation: Any) -> Array:
 
 def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
     """The numbers that one search keeps."""
-    first, last = padded(hidden or actions), padded(actions)
+    first, last = padded(hidden or actions, BLOCK), padded(actions, BLOCK)
     return (features + 1) * first + (hidden + 1) * last + steps * (2 * features + hidden + 2 * last)
 
 
@@ -85,7 +85,7 @@ class StepPolicy:
         settings: LearningSettings,
         hidden: int = 0,
     ) -> None:
-        rows, width, last = len(seeds), padded(hidden or actions), padded(actions)
+        rows, width, last = len(seeds), padded(hidden or actions, BLOCK), padded(actions, BLOCK)
         first = np.zeros((rows, features + 1, width), f32)
         spread = features**-0.5
         first[:, :-1, :hidden] = [
@@ -98,7 +98,7 @@ class StepPolicy:
         self._now = _Now(
             streams=seed_streams(seeds, "policy"),
             observation=np.zeros((rows, features), f32),
-            layer=np.zeros((rows, width), f32),
+            layer=aligned(rows, width),
             actions=np.zeros(rows, np.int64),
         )
         self._tape = _Tape(
@@ -107,13 +107,13 @@ class StepPolicy:
             change=np.zeros((steps * features + 1, rows), f32),
             starts=np.zeros((steps + 1, rows), np.int64),
             units=np.zeros((steps, rows, hidden and hidden + 1), f32),
-            outputs=np.zeros((steps, rows, 2, last), f32),
+            outputs=aligned(steps, rows, 2, last),
             taken=np.zeros((steps, rows), np.int64),
         )
         self._layers = self.first.values, self.second.values
         # The last arguments of `act`, which an environment that does not copy passes again.
         self._given: tuple[Any, Any, Any] = None, None, None
-        self._slopes = _Slopes(logits=np.zeros(last, f32), later=np.zeros(width, f32))
+        self._slopes = _Slopes(logits=aligned(last), later=aligned(width))
 
     def act(self, rows: Array, observation: Any, mask: Array) -> Array:
         given = self._given
@@ -147,6 +147,7 @@ def _act(
     streams, latest, layer, actions = state
     steps, changed, change, starts, units, outputs, taken = tape
     features, hidden = observation.shape[1], units.shape[2] - 1
+    # Each stage has its own loop, so that the processor works on several rows at once.
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -154,19 +155,22 @@ def _act(
         if t == len(taken):
             raise ValueError("an episode has taken more steps than its reduction declares")
         if t == 0:
-            copy(first[row, features], total)
+            copy_blocks(first[row, features], total)
             clear(before)
         k = starts[t, row]
         for start in range(0, features, 64):
             bits = differences(now, before, start)
             while bits:
-                f, bits = start + lowest_bit(bits), bits & (bits - 1)
-                changed[k, row], change[k, row], before[f] = f, now[f] - before[f], now[f]
+                f = start + lowest_bit(bits)
+                bits &= bits - 1
+                changed[k, row] = f
+                change[k, row] = now[f] - before[f]
+                before[f] = now[f]
                 add_blocks(change[k, row], first[row, f], total)
                 k += 1
         starts[t + 1, row] = k
 
-        logits, probabilities = outputs[t, row, 0], outputs[t, row, 1]
+        logits = outputs[t, row, 0]
         if hidden > 0:
             unit = units[t, row]
             for k in range(hidden):
@@ -175,15 +179,21 @@ def _act(
             clear(logits)
             add_product(unit, second[row], logits)
         else:
-            copy(total, logits)
+            copy_blocks(total, logits)
         allowed = mask[row]
         for k in range(len(allowed)):
             logits[k] = logits[k] if allowed[k] else IMPOSSIBLE
         for k in range(len(allowed), len(logits)):
             logits[k] = IMPOSSIBLE
-        softmax_below(largest(logits), logits, probabilities)
-        actions[row] = taken[t, row] = pick_in_blocks(probabilities, uniform(streams, row))
-        steps[row] += 1
+    for row in range(len(rows)):
+        if rows[row]:
+            softmax_in_blocks(outputs[steps[row], row, 0], outputs[steps[row], row, 1])
+    for row in range(len(rows)):
+        if rows[row]:
+            t = steps[row]
+            actions[row] = pick_in_blocks(outputs[t, row, 1], uniform(streams, row))
+            taken[t, row] = actions[row]
+            steps[row] += 1
 
 
 @hot_simd_kernel
@@ -222,7 +232,7 @@ def _reinforce(
                 add_blocks(f32(1), slope, later_slopes)
             for k in range(starts[t, row], starts[t + 1, row]):
                 add_blocks(change[k, row], later_slopes, first.gradient[changed[k, row]])
-        copy(later_slopes, first.gradient[features])
+        copy_blocks(later_slopes, first.gradient[features])
         ascend(row, first)
         if hidden > 0:
             ascend(row, second)
