@@ -6,7 +6,7 @@ import numpy as np
 
 from nas_gym._core.choices import Choices
 from nas_gym.errors import ArgumentError
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.kernels.streams import below, mix
 
 INVALID = -1
@@ -76,6 +76,10 @@ class Space(Choices):
     def snap(self, choices: Array, rows: Array) -> None:
         """Overwrite the flagged rows with the architectures that answer them, if `snaps` is set."""
 
+    def listed(self) -> Array | None:
+        """Return a row for each valid architecture, or None if the space has no such list."""
+        return None
+
     def features(self, choices: Array) -> list[Array]:
         """Groups of numbers that describe the structure of valid architectures, a row for each.
 
@@ -100,16 +104,19 @@ def hashes_of(encodings: Array) -> Array:
     return Space({}).keys(np.ascontiguousarray(encodings))
 
 
+@inner
+def hash_of(encoding: Array) -> np.int64:
+    """63-bit keys: two of a million architectures share one with probability 5e-8."""
+    key = np.uint64(1)
+    for value in encoding:
+        key = mix(key + np.uint64(value))
+    return np.int64(key >> np.uint64(1))
+
+
 @kernel
 def hash_encodings(choices: Array, rows: Array, keys: Array) -> None:
-    """63-bit keys: two of a million architectures share one with probability 5e-8."""
     for row in range(len(rows)):
-        keys[row] = INVALID
-        if rows[row]:
-            key = np.uint64(1)
-            for value in choices[row]:
-                key = mix(key + np.uint64(value))
-            keys[row] = key >> np.uint64(1)
+        keys[row] = hash_of(choices[row]) if rows[row] else INVALID
 
 
 @kernel

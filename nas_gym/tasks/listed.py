@@ -4,20 +4,24 @@
 those from a dictionary, or from a folder of the cache.
 """
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nas_gym.data.arrays import Mapped
 from nas_gym.fidelity import FidelitySpace
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.kernels.streams import below
-from nas_gym.space import INVALID, Space, draw_rows, hash_encodings, hashes_of
+from nas_gym.space import INVALID, Space, draw_rows, hash_of, hashes_of
 from nas_gym.task import LookupTask, look_up
 
 Arrays: TypeAlias = Mapped | Mapping[str, Array]
 NOISES = ("mean", "run")
+_MOST_REMEMBERED = 2**18
+_UNKNOWN = -2
 
 
 class Runs(NamedTuple):
@@ -85,15 +89,27 @@ class ListedSpace(Space):
         """A row for each architecture, in the order of their keys."""
         return self._arrays["encodings"]
 
+    def listed(self) -> Array:
+        return self.encodings
+
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        hash_encodings(choices, rows, keys)
-        _find_owners(self._arrays["hashes"], self._arrays["owners"], keys)
+        index = self._arrays["hashes"], self._arrays["owners"]
+        _identify(choices, rows, self.sizes, self._remembered, *index, keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_remembered"}
+
+    @cached_property
+    def _remembered(self) -> Array:
+        """The key of each encoding that was looked up, in a space small enough to number them."""
+        count = math.prod(self.sizes.tolist())
+        return np.full(count if count <= _MOST_REMEMBERED else 0, _UNKNOWN, np.int32)
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
         draw_rows(self.encodings, streams, rows, choices)
 
     def canonical(self, choices: Array) -> Array:
-        encodings: Array = self.encodings[self.keys(choices)].astype(np.int64)
+        encodings: Array = self.encodings.take(self.keys(choices), 0).astype(np.int64)
         return encodings
 
     def answers(self, choices: Array) -> tuple[Array, Array]:
@@ -202,20 +218,44 @@ def _worst_ordinary(losses: Array) -> float:
 
 
 @kernel
-def _find_owners(hashes: Array, owners: Array, keys: Array) -> None:
-    """Replace each encoding's hash with its architecture's number."""
-    for row in range(len(keys)):
-        if keys[row] != INVALID:
-            # Hashes are uniform, so each guess from the gap lands much nearer than the last.
-            place = 0
-            for _ in range(3):
-                place += int((keys[row] - hashes[place]) * 2.0**-63 * len(hashes))
-                place = max(0, min(place, len(hashes) - 1))
-            while place > 0 and hashes[place] > keys[row]:
-                place -= 1
-            while place < len(hashes) - 1 and hashes[place] < keys[row]:
-                place += 1
-            keys[row] = owners[place] if hashes[place] == keys[row] else INVALID
+def _identify(
+    choices: Array,
+    rows: Array,
+    sizes: Array,
+    remembered: Array,
+    hashes: Array,
+    owners: Array,
+    keys: Array,
+) -> None:
+    for row in range(len(rows)):
+        number = 0
+        inside = rows[row] and choices.shape[1] == len(sizes)
+        for c in range(len(sizes) if inside else 0):
+            number = number * sizes[c] + choices[row, c]
+            inside &= 0 <= choices[row, c] < sizes[c]
+        if not inside:
+            keys[row] = INVALID
+        elif len(remembered) and remembered[number] != _UNKNOWN:
+            keys[row] = remembered[number]
+        else:
+            keys[row] = _owner(hash_of(choices[row]), hashes, owners)
+            if len(remembered):
+                remembered[number] = keys[row]
+
+
+@inner
+def _owner(key: int, hashes: Array, owners: Array) -> int:
+    """Return the number of the architecture that has an encoding with this hash."""
+    # Hashes are uniform, so each guess from the gap lands much nearer than the last.
+    place = 0
+    for _ in range(3):
+        place += int((key - hashes[place]) * 2.0**-63 * len(hashes))
+        place = max(0, min(place, len(hashes) - 1))
+    while place > 0 and hashes[place] > key:
+        place -= 1
+    while place < len(hashes) - 1 and hashes[place] < key:
+        place += 1
+    return int(owners[place]) if hashes[place] == key else INVALID
 
 
 @kernel
