@@ -57,25 +57,21 @@ class Known:
         return values if given.ndim == 2 else values[0]
 
     @cached_property
-    def _sample(self) -> Array:
+    def _samples(self) -> list[Array]:
+        """For each metric, its values in a fixed sample of architectures, in ascending order."""
         choices = np.zeros((_SAMPLES, len(self._space.sizes)), np.int64)
         streams = seed_streams(range(_SAMPLES), "known")
         self._space.sample(streams, np.ones(_SAMPLES, np.bool_), choices)
-        return self(choices)
+        return [np.sort(column[np.isfinite(column)]) for column in self(choices).T]
 
     def shares(self, choices: Array) -> Array:
-        """Return each value as the share of architectures that have less."""
-        return shares_below(self(choices), self._sample)
-
-
-def shares_below(values: Array, sample: Array) -> Array:
-    """Return the share of a sample that is below each value, by column. A missing one has 0."""
-    shares = np.zeros(values.shape)
-    for c, column in enumerate(sample.T):
-        ordered = np.sort(column[np.isfinite(column)])
-        below = ordered.searchsorted(values[:, c]) + ordered.searchsorted(values[:, c], "right")
-        shares[:, c] = below / max(2 * len(ordered), 1)
-    return np.where(np.isfinite(values), shares, 0)
+        """Return each value as the share of architectures that have less. A missing one has 0."""
+        values = self(choices)
+        shares = np.zeros(values.shape)
+        for c, ordered in enumerate(self._samples):
+            below = ordered.searchsorted(values[:, c]) + ordered.searchsorted(values[:, c], "right")
+            shares[:, c] = below / max(2 * len(ordered), 1)
+        return np.where(np.isfinite(values), shares, 0)
 
 
 def space_within(task: Task, known: Known, goal: Goal) -> Space:
@@ -123,6 +119,9 @@ class _WithinLimits(Space):
             self.identify(choices, rows, keys)
             if not (rows := rows & (keys == INVALID)).any():
                 return
+
+    def listed(self) -> Array | None:
+        return self._listed
 
     def snap(self, choices: Array, rows: Array) -> None:
         self._whole.snap(choices, rows)

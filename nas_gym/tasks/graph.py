@@ -12,7 +12,7 @@ import numpy as np
 from nas_gym._core import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import home
-from nas_gym.kernels.jit import Array
+from nas_gym.kernels.jit import Array, kernel
 from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 from nas_gym.tasks.pictures import INK, PALETTE, SIZE, font
 
@@ -47,25 +47,46 @@ class GraphSpace(ListedSpace):
     def features(self, choices: Array) -> list[Array]:
         """Counts, with skips left out: of operations; of each at each depth, and at the output;
         of each pair in a row; and of the outputs at each depth."""
-        choices, kinds, rows = self.canonical(choices), self.sizes[-1], np.arange(len(choices))
-        skip = self.values[-1].index("skip")
-        depth, last = np.zeros((2, NODES + 1, len(rows)), np.int64)
-        last[0] = skip
-        placed = np.zeros((len(rows), NODES + 1, kinds))
-        pairs, ends = np.zeros((len(rows), kinds, kinds)), np.zeros((len(rows), kinds))
-        depths = np.zeros((len(rows), NODES + 1))
+        kinds = int(self.sizes[-1])
+        widths = (kinds, (NODES + 1) * kinds, kinds, kinds * kinds, 2 * (NODES + 1))
+        groups = [np.zeros((len(choices), width), np.float32) for width in widths]
+        work = np.zeros((2, NODES + 1), np.int64)
+        _count(self.canonical(choices), self.values[-1].index("skip"), work, *groups)
+        return groups
+
+
+@kernel
+def _count(
+    choices: Array,
+    skip: int,
+    work: Array,
+    operations: Array,
+    placed: Array,
+    ends: Array,
+    pairs: Array,
+    depths: Array,
+) -> None:
+    kinds = operations.shape[1]
+    depth, last = work[0], work[1]  # For each node. `last` is its latest operation but a skip.
+    last[0] = skip
+    for row in range(len(choices)):
         for node in range(1, NODES + 1):
-            source = choices[:, node - 2] if node > 1 else np.zeros(len(rows), np.int64)
-            operation = choices[:, NODES - 2 + node]
-            real, leaf = operation != skip, (choices[:, : NODES - 1] != node).all(1)
-            depth[node] = depth[source, rows] + real
-            last[node] = np.where(real, operation, last[source, rows])
-            placed[rows, depth[node], operation] += real
-            pairs[rows, last[source, rows], operation] += real
-            ends[rows, last[node]] += leaf
-            depths[rows, depth[node]] += leaf
-        groups = (placed.sum(1), placed, ends, pairs, np.hstack([depths, placed.sum(2)]))
-        return [group.reshape(len(rows), -1) for group in groups]
+            source = choices[row, node - 2] if node > 1 else 0
+            operation = choices[row, NODES - 2 + node]
+            depth[node] = depth[source]
+            last[node] = last[source]
+            if operation != skip:
+                depth[node] += 1
+                last[node] = operation
+                operations[row, operation] += 1
+                placed[row, depth[node] * kinds + operation] += 1
+                pairs[row, last[source] * kinds + operation] += 1
+                depths[row, NODES + 1 + depth[node]] += 1
+            leaf = True
+            for link in range(NODES - 1):
+                leaf &= choices[row, link] != node
+            ends[row, last[node]] += leaf
+            depths[row, depth[node]] += leaf
 
 
 class GraphTask(ListedTask):
