@@ -6,22 +6,21 @@ No worker waits: if nothing is due to be carried on, a new architecture starts o
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nas_agents.base import Problem, problem_of
-from nas_agents.bayes import Bayes, Optimiser
+from nas_agents.bayes import Bayes, optimisers
 from nas_agents.gp.candidates import Candidates
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow, OneSearch
+from nas_agents.proposing.each_row import EachRow, OneSearch, OnOneThread
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
-from nas_gym.known import Known
 from nas_gym.space import INVALID, Space
 
 RIVALS = 500  # A trial is ranked among this many of its rung's latest results.
@@ -64,9 +63,15 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
     ) -> Proposer:
         space, goal = problem.space, problem.goal
         assert isinstance(space, FidelitySpace)
-        return EachRow(
-            problem, [_Ladder(space, goal, seed, settings, problem.known) for seed in seeds]
-        )
+        sources: Sequence[OneSearch]
+        if settings.proposals == "bayes":
+            # The model knows each architecture by its latest result, its longest training.
+            sources = optimisers(replace(problem, space=space.base), seeds, Bayes.Settings())
+        else:
+            sources = [_Uniform(space.base, seed) for seed in seeds]
+        pairs = zip(seeds, sources, strict=True)
+        ladders = [_Ladder(space, goal, seed, settings, source) for seed, source in pairs]
+        return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
 
 
 def rung_places(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
@@ -124,7 +129,7 @@ class _Uniform:
     def ask(self) -> Array:
         if not self._drawn:
             unseen = self._draw.unseen(self._draw.uniform(64))
-            self._draw.seen.update(self._space.keys(unseen).tolist())
+            self._draw.exclude(self._space.keys(unseen))
             self._drawn = list(unseen if len(unseen) else self._draw.uniform(1))
         self._asked.add(self._space.keys(self._drawn[-1][None]).item())
         return self._drawn.pop()
@@ -133,7 +138,7 @@ class _Uniform:
         """Only a result that was not asked for is news."""
         key = self._space.keys(choices[None]).item()
         if key not in self._asked:
-            self._draw.seen.add(key)
+            self._draw.exclude(np.array([key]))
             self._drawn = [row for row in self._drawn if self._space.keys(row[None])[0] != key]
 
 
@@ -146,18 +151,13 @@ class _Ladder:
         goal: Goal,
         seed: int,
         settings: ASHA.Settings,
-        known: Known | None,
+        source: OneSearch,
     ) -> None:
         self._base, self._share = space.base, 1 / settings.eta
         self._levels = rung_places(space.levels, settings.eta, settings.rungs, settings.min_epochs)
         rng = np.random.default_rng([seed, 4])
         self._rungs = [_Rung(goal, rng) for _ in self._levels[:-1]]
-        # The model knows each architecture by its latest result, which is its longest training.
-        self._source: OneSearch = (
-            Optimiser(space.base, goal, seed, Bayes.Settings(), known)
-            if settings.proposals == "bayes"
-            else _Uniform(space.base, seed)
-        )
+        self._source = source  # Of new architectures.
         self._due: list[Array] = []
         self._begun: set[int] = set()
 

@@ -94,7 +94,7 @@ class _Search:
             self._due = self._next_batch()
         if not self._due:
             self._due = [*draw.unseen(draw.uniform(2))[:1]] or [draw.uniform(1)[0]]
-        draw.seen.add(self._space.keys(self._due[0][None]).item())
+        draw.exclude(self._space.keys(self._due[0][None]))
         return self._due.pop(0)
 
     def _next_batch(self) -> list[Array]:
@@ -115,7 +115,7 @@ class _Search:
 
     def tell(self, choices: Array, result: Array) -> None:
         if (key := self._space.keys(choices[None]).item()) != INVALID:
-            self._draw.seen.add(key)
+            self._draw.exclude(np.array([key]))
             self._choices.append(choices.copy())
             self._results.append(result)
 

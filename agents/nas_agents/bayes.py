@@ -6,27 +6,25 @@ The gain is the improvement on the best score, or with several objectives the hy
 adds to the front. Candidates are uniform samples, and changes to the best architectures.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nas_agents.base import Problem
 from nas_agents.gp.acquisition import Acquisition
 from nas_agents.gp.candidates import Candidates
 from nas_agents.gp.encoding import Encoding
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow
+from nas_agents.proposing.each_row import OnOneThread
 from nas_agents.transfer import folder
 from nas_agents.transfer.agent import with_prior
 from nas_gym._core import checks
-from nas_gym.goals import Goal, non_dominated
+from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.known import Known
-from nas_gym.space import INVALID, Space
+from nas_gym.space import INVALID
 
 PARENTS = 10  # The best architectures whose changes are candidates.
 LEADERS = 5  # The most promising candidates, from which further steps are taken.
@@ -36,6 +34,9 @@ UNIFORM = 0.2  # The share of candidates that are uniform samples.
 # then twice from the leaders.
 REACHES = (0.4, 0.3, 0.15)
 BLENDED_REACH = 0.25
+WHOLE = 5  # A table is scored whole if it has at most this many times `candidates` rows.
+SMALL = 20_000  # Architectures.
+SAMPLE = 800  # Fixed architectures, by which the features are scaled.
 
 
 class Bayes(ProposingAgent["Bayes.Settings"]):
@@ -61,7 +62,7 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
             checks.positive("exploration", self.exploration)
 
     def searches_at_once(self, env: Any) -> int:
-        return 8
+        return 32
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         trained = self._given.get("trained")
@@ -77,14 +78,30 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
             return with_prior(
                 settings.trained, problem, seeds, lambda seed: self.proposer(problem, [seed], plain)
             )
-        space, goal = problem.space, problem.goal
-        searches = [Optimiser(space, goal, seed, settings, problem.known) for seed in seeds]
-        return EachRow(problem, searches)
+        return OnOneThread(problem, optimisers(problem, seeds, settings))
 
 
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+class _Table(NamedTuple):
+    """Every architecture of a space that lists so few that the model can score them all."""
+
+    choices: Array
+    keys: Array
+    features: Array
+
+
+def optimisers(
+    problem: Problem, seeds: Sequence[int], settings: Bayes.Settings
+) -> list["Optimiser"]:
+    """Return a search for each seed. They share what follows from the space alone."""
+    space = problem.space
+    sample = Candidates(space, np.random.default_rng(0), SAMPLE).uniform(SAMPLE)
+    valid = space.keys(sample) != INVALID
+    encode = Encoding(space, sample[valid] if valid.any() else sample, problem.known)
+    table = None
+    if (listed := space.listed()) is not None and len(listed) <= WHOLE * settings.candidates:
+        choices = listed.astype(np.int64)
+        table = _Table(choices, space.keys(choices), encode(choices))
+    return [Optimiser(problem, seed, settings, encode, table) for seed in seeds]
 
 
 class Optimiser:
@@ -92,79 +109,95 @@ class Optimiser:
 
     def __init__(
         self,
-        space: Space,
-        goal: Goal,
+        problem: Problem,
         seed: int,
         settings: Bayes.Settings,
-        known: Known | None = None,
+        encode: Encoding,
+        table: _Table | None,
     ) -> None:
-        self._space = space
-        self._goal = goal
+        self._space = space = problem.space
+        self._goal = goal = problem.goal
         self._settings = settings
+        self._encode = encode
+        self._table = table
         self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
-        sample = np.concatenate([self._draw.uniform(settings.candidates) for _ in range(2)])
-        valid = space.keys(sample) != INVALID
-        self._encode = Encoding(space, sample[valid] if valid.any() else sample, known)
-        self._initial = settings.initial
-        self._favoured = sample[:0]  # Those with the highest known metrics, in a random order.
-        if known and valid.any():
-            ranks = self._encode(sample[valid])[:, -len(known.names) :].sum(1)
-            highest = np.argsort(-ranks, kind="stable")[: max(settings.initial, len(ranks) // 16)]
-            self._favoured = sample[valid][np.sort(highest)]
-            self._initial = max(2, settings.initial // 2)
-        # A few fine choices need fewer candidates, since further steps refine them.
-        share = min(1, len(space.sizes) / 7) if self._encode.fine else 1
-        self._count = max(10, int(share * settings.candidates))
+        nothing = np.zeros((0, len(space.sizes)), np.int64)
+        self._favoured = self._highest_known(problem.known) if problem.known else nothing
+        self._initial = max(2, settings.initial // 2) if len(self._favoured) else settings.initial
+        self._count = max(10, int(self._share_of_candidates() * settings.candidates))
         # Lists and conditions cut a live objective into parts, each with few results. The model's
         # own optimum is then mostly a corner, so it only picks among blends of the best results.
         in_parts = 0 < len(self._encode.fine) < len(space.sizes)
         self._blends = in_parts and not space.snaps and not goal
         self._acquisition = Acquisition(self._encode, goal, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
-        self._runners_up = sample[:0]
+        self._runners_up = nothing
         # These have a row for each result that the model knows.
-        self._keys = np.zeros(0, int)
-        self._choices = sample[:0]
-        self._features = self._encode(sample[:1])[:0]
+        self._keys: list[int] = []
+        self._choices = nothing
+        self._features = np.zeros((0, encode.widths.sum()), np.float32)
         self._results = np.zeros((0, len(goal.columns)))
+        self._varied: Any = False  # Whether any two results differ.
         self._asked = self._told = self._idle = 0
 
-    def ask(self) -> Array:
-        with _blas().limit(limits=1):  # Faster at this size, and the same on any machine.
-            return self._ask()
+    def _share_of_candidates(self) -> float:
+        """A small space needs fewer, and so do a few fine choices, which further steps refine."""
+        if self._encode.fine:
+            return min(1, len(self._space.sizes) / 7)
+        listed = self._space.listed()
+        return 0.5 if listed is not None and len(listed) <= SMALL else 1
 
-    def _ask(self) -> Array:
-        draw = self._draw
+    def _highest_known(self, known: Known) -> Array:
+        """Return the samples that have the highest known metrics, in a random order."""
+        sample = np.concatenate([self._draw.uniform(self._settings.candidates) for _ in range(2)])
+        sample = sample[self._space.keys(sample) != INVALID]
+        ranks = known.shares(sample).sum(1)
+        count = max(self._settings.initial, len(ranks) // 16)
+        highest: Array = sample[np.sort(np.argsort(-ranks, kind="stable")[:count])]
+        return highest
+
+    def ask(self) -> Array:
         self._idle -= 1
-        if self._idle > 0:
-            guess: Array = draw.uniform(1)[0]
-            return guess
-        modelled = self._told >= self._initial and (self._results != self._results[0]).any()
-        first = draw.central if self._encode.fine and not self._asked else draw.uniform
-        if modelled:
-            candidates = draw.unseen(self._candidates(self._count))
-        elif len(self._favoured):
-            candidates = draw.unseen(self._favoured)
-        else:
-            candidates = draw.unseen(first(8))
-        if not len(candidates):
-            candidates = draw.unseen(draw.uniform(self._settings.candidates))
-        if not len(candidates):
+        if self._idle <= 0:
+            self._varied = self._varied or (self._results != self._results[:1]).any()
+            modelled = self._told >= self._initial and self._varied
+            choices, features = self._most_promising() if modelled else self._first_trials()
+            if len(choices):
+                keys = self._space.keys(choices[:1])
+                self._draw.exclude(keys)
+                self._pending[keys.item()] = features[0].copy()
+                self._asked += 1
+                best: Array = choices[0]
+                return best
             self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
-            return self._ask()
-        if modelled:
-            waiting = np.array(list(self._pending.values())[-self._settings.memory :])
-            self._acquisition.fit(self._features, self._results, waiting)
-            candidates, features = self._ranked(candidates)
-            self._runners_up = candidates[1:RUNNERS_UP]
-        else:
-            features = self._encode(candidates[:1])[0]
-        key = self._space.keys(candidates[:1]).item()
-        draw.seen.add(key)
-        self._pending[key] = features
-        self._asked += 1
-        best: Array = candidates[0]
-        return best
+        guess: Array = self._draw.uniform(1)[0]
+        return guess
+
+    def _unseen(self, candidates: Array) -> Array:
+        """Return the new ones among these, or if there are none, among uniform samples."""
+        draw = self._draw
+        unseen = draw.unseen(candidates)
+        return unseen if len(unseen) else draw.unseen(draw.uniform(self._settings.candidates))
+
+    def _first_trials(self) -> tuple[Array, Array]:
+        draw = self._draw
+        sample = draw.central if self._encode.fine and not self._asked else draw.uniform
+        choices = self._unseen(self._favoured if len(self._favoured) else sample(8))[:1]
+        return choices, self._encode(choices)
+
+    def _most_promising(self) -> tuple[Array, Array]:
+        """Return a row of choices and one of features, or no rows if nothing new was found."""
+        waiting = np.array(list(self._pending.values())[-self._settings.memory :])
+        self._acquisition.fit(self._features, self._results, waiting)
+        if table := self._table:
+            places = self._draw.places_unseen(table.keys)
+            if len(places):
+                places = places[[self._acquisition(table.features)[places].argmax()]]
+            return table.choices[places], table.features[places]
+        candidates = self._unseen(self._candidates(self._count))
+        if not len(candidates):
+            return candidates, self._features[:0]
+        return self._refined(candidates)
 
     def _candidates(self, count: int) -> Array:
         """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
@@ -173,7 +206,7 @@ class Optimiser:
             good = self._choices[np.argsort(places, kind="stable")[: max(2, len(places) // 6)]]
             return draw.blended(good, self._settings.candidates // 2, BLENDED_REACH)
         front = np.count_nonzero(places == 0) if self._goal.objectives else 0
-        best = self._choices[np.argsort(places, kind="stable")[: max(PARENTS, front)]]
+        best = self._choices.take(places.argsort(kind="stable")[: max(PARENTS, front)], 0)
         parents = np.concatenate([best[: 0 if front else 3], best, self._runners_up[:PARENTS]])
         if self._goal.limits:  # Good ones over a limit may have neighbours within it.
             trade = np.column_stack([self._results[:, 0], self._goal.excess(self._results)])
@@ -185,37 +218,41 @@ class Optimiser:
             children = draw.changed(parents, count - len(uniform))
         return np.concatenate([uniform, children, self._runners_up, self._favoured])
 
-    def _ranked(self, candidates: Array) -> tuple[Array, Array]:
-        """The most promising first, and its features. Fine choices get further, smaller steps."""
+    def _refined(self, candidates: Array) -> tuple[Array, Array]:
+        """Return the most promising, after further and smaller steps along any fine choices."""
         features, draw = self._encode(candidates), self._draw
         value = self._acquisition(features)
         for reach in REACHES[1:] if self._encode.fine and not self._blends else ():
-            leaders = candidates[np.argsort(-value, kind="stable")[:LEADERS]]
+            leaders = candidates[(-value).argsort()[:LEADERS]]
             more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
             if len(more):
                 candidates = np.vstack([candidates, more])
                 features = np.vstack([features, self._encode(more)])
                 value = np.append(value, self._acquisition(features[-len(more) :]))
-        order = np.argsort(-value, kind="stable")
-        return candidates[order], features[order[0]].copy()
+        order = (-value).argsort()
+        self._runners_up = candidates.take(order[1:RUNNERS_UP], 0)
+        return candidates.take(order[:1], 0), features.take(order[:1], 0)
 
     def tell(self, choices: Array, result: Array) -> None:
         """Learn a row of the goal's losses. It replaces an earlier one of that architecture."""
-        key = self._space.keys(choices[None]).item()
-        if key == INVALID:
+        keys = self._space.keys(choices[None])
+        if (key := keys.item()) == INVALID:
             return
-        if (same := self._keys == key).any():
-            self._results[same] = result
+        if key in self._keys:
+            self._results[self._keys.index(key)] = result
             return
-        self._draw.seen.add(key)
+        if (features := self._pending.pop(key, None)) is None:
+            self._draw.exclude(keys)
+            features = self._encode(choices[None])[0]
         self._told += 1
-        features = self._pending.pop(key) if key in self._pending else self._encode(choices[None])
-        self._keys = np.append(self._keys, key)
-        self._choices = np.vstack([self._choices, choices])
-        self._features = np.vstack([self._features, features])
-        self._results = np.vstack([self._results, result])
+        self._keys.append(key)
+        self._choices = np.concatenate([self._choices, choices[None]])
+        self._features = np.concatenate([self._features, features[None]])
+        self._results = np.concatenate([self._results, result[None]])
         if len(self._keys) > self._settings.memory:  # Forget the oldest of the worse half.
             worst_first = np.argsort(-self._goal.standings(self._results))
-            kept = np.arange(len(self._keys)) != worst_first[: len(self._keys) // 2].min()
-            self._keys, self._choices = self._keys[kept], self._choices[kept]
-            self._features, self._results = self._features[kept], self._results[kept]
+            forgotten = worst_first[: len(self._keys) // 2].min()
+            del self._keys[forgotten]
+            self._choices = np.delete(self._choices, forgotten, 0)
+            self._features = np.delete(self._features, forgotten, 0)
+            self._results = np.delete(self._results, forgotten, 0)

@@ -41,27 +41,32 @@ class Acquisition:
             if k < len(goal.sought) or name not in encoding.known_names
         ]
         self._goal = goal = replace(goal, limits=bought)
+        self._bounds = list(goal.bounds)
         self._scored = np.array(goal.columns) == "score"
         self._models = [_surrogate(encoding, each, bool(goal.objectives)) for each in self._scored]
         self._lack = _surrogate(encoding, of_score=False, for_front=False)
 
     def fit(self, features: Array, results: Array, waiting: Array) -> None:
         """`waiting` has the features of what is still being scored."""
-        results = results[:, self._columns]
-        goal, known = self._goal, np.isfinite(results)
-        lacking = ~known[:, ~self._scored].all(1)
-        self._lacks, self._modelled = lacking.any(), known.any(0).all()
+        goal = self._goal
+        results = results.take(self._columns, 1)
+        known = np.isfinite(results)
+        complete = np.count_nonzero(known) == known.size
+        self._modelled = complete or known.any(0).all()
+        self._lacks = not (complete or known[:, ~self._scored].all())
         if self._lacks:
+            lacking = ~known[:, ~self._scored].all(1)
             self._lack.fit(features, lacking.astype(float), waiting)
         if not self._modelled:
             return
         believed = []
         for k, model in enumerate(self._models):
-            rows = known[:, k] | self._scored[k]  # A failure is the worst of scores.
+            # A failure is the worst of scores, but says nothing of a metric.
+            rows = slice(None) if self._scored[k] else known[:, k]
             believed.append(model.fit(features[rows], results[rows, k], waiting))
-        both = np.vstack([results, np.column_stack(believed)])
-        within = goal.excess(both) == 0
-        self._found = within.any()
+        both = np.vstack([results, np.column_stack(believed)]) if len(waiting) else results
+        within = goal.excess(both) == 0 if goal else np.isfinite(both[:, 0])
+        self._found = np.count_nonzero(within) > 0
         if self._found and not goal.objectives:
             self._best = self._models[0].process.fitted()[within].min()
         elif self._found:
@@ -79,7 +84,7 @@ class Acquisition:
             return value
         predictions = (model.process.predict(features) for model in self._models)
         beliefs = [(mean, deviation * self._exploration) for mean, deviation in predictions]
-        for k, bound in enumerate(self._goal.bounds, count):
+        for k, bound in enumerate(self._bounds, count):
             value *= self._models[k].chance_below(bound, *beliefs[k])
         if self._found and count == 1:
             value *= expected_improvement(self._best, *beliefs[0])

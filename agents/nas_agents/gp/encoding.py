@@ -7,8 +7,8 @@ from numbers import Real
 import numpy as np
 
 from nas_gym import ArgumentError
-from nas_gym.kernels.jit import Array
-from nas_gym.known import Known, shares_below
+from nas_gym.kernels.jit import Array, integers, kernel
+from nas_gym.known import Known
 from nas_gym.space import Space
 
 MAX_LISTED = 10_000
@@ -19,6 +19,8 @@ CHOICES, BESIDE_STRUCTURE = 0.4, 0.08
 KNOWN = 0.02  # The known metrics share this, until results show that they matter.
 RANK = 0.8  # The part of a numeric choice's weight that goes to its rank.
 COUNTS = 0.5  # The weight of a family's counts, as a share of its choices' weights.
+MOST_KEPT = 2**20  # The features of all architectures are kept, if they are no more numbers.
+_NOWHERE = -1
 
 
 def _numbers(values: Sequence[object]) -> Array:
@@ -73,7 +75,6 @@ class Encoding:
 
     def __init__(self, space: Space, sample: Array, known: Known | None = None) -> None:
         self._known = known or None
-        self._known_sample = known(sample) if known else np.zeros((0, 0))
         self.known_names = known.names if known else ()
         self._space, self.fine = space, fine_choices(space)
         if (listed := space.offsets[-1] - space.sizes[list(self.fine)].sum()) > MAX_LISTED:
@@ -91,27 +92,17 @@ class Encoding:
                 places[c] = order
             if not fine:
                 alike[repr(values)].append(len(kinds) - 1)
-        self._listed, self._ordered = list(kinds), list(places)
+        listed_choices, ordered = list(kinds), list(places)
         sizes = np.array([columns.max() + 1 for columns in kinds.values()], int)
-        starts, self._width = np.cumsum(sizes) - sizes, sizes.sum()
-        # Both are looked up by a value's place among all values. The last is an inactive one's.
-        self._columns = np.full(space.offsets[-1] + 1, -1)
-        self._places = np.full(space.offsets[-1] + 1, 0.5, np.float32)
-        for start, (c, columns) in zip(starts, kinds.items(), strict=True):
-            self._columns[space.offsets[c] : space.offsets[c + 1]] = start + columns
-        for c, order in places.items():
-            self._places[space.offsets[c] : space.offsets[c + 1]] = order
         families = [members for members in alike.values() if len(members) > 1]
-        self._families = [
-            starts[members, None] + np.arange(sizes[members[0]]) for members in families
-        ]
+        self._lay_out(kinds, places, [[listed_choices[k] for k in each] for each in families])
         structure = np.array([group.shape[1] for group in space.features(sample[:1])], int)
 
         length = len(space.sizes)
         each = np.full(length, (BESIDE_STRUCTURE if len(structure) else CHOICES) / length)
-        ranks = np.where(np.isin(self._ordered, self._listed), RANK, 1) * each[self._ordered]
-        each[self._ordered] -= ranks
-        each = each[self._listed]
+        ranks = np.where(np.isin(ordered, listed_choices), RANK, 1) * each[ordered]
+        each[ordered] -= ranks
+        each = each[listed_choices]
         counts = [COUNTS * each[members].sum() for members in families]
         others = structure.sum() - structure
         votes = np.where(others, structure / others.clip(1), 1).round().clip(1)
@@ -124,28 +115,77 @@ class Encoding:
             self.votes = np.append(self.votes, [0.5] * count)
             self.widths = np.append(self.widths, [1] * count)
 
-        self._centre: Array = np.zeros(1, np.float32)
-        self._scale: Array = np.ones(1, np.float32)
-        raw = self(sample)
+        self._width = int(self.widths.sum())
+        raw = self._raw(sample)
         spread = 2 * np.add.reduceat(raw.var(0), np.cumsum(self.widths) - self.widths)
         # A fine choice is scaled as if it were always active.
-        spread[len(sizes) + np.flatnonzero(np.isin(self._ordered, list(self.fine)))] = 1 / 6
+        spread[len(sizes) + np.flatnonzero(np.isin(ordered, list(self.fine)))] = 1 / 6
         self._centre = raw.mean(0)
-        self._scale = np.repeat(np.where(spread > 1e-9, spread, 1) ** -0.5, self.widths)
-        self._scale = self._scale.astype(np.float32)
+        scales = np.where(spread > 1e-9, spread, 1) ** -0.5
+        self._scale = scales.astype(np.float32).repeat(self.widths)
+        self._listed = None
+        if (every := space.listed()) is not None and len(every) * self._width <= MOST_KEPT:
+            every = integers(every)
+            keys = space.keys(every)  # In a listed space they count from 0.
+            features = np.zeros((keys.max(initial=0) + 1, self._width), np.float32)
+            features[keys] = self(every)
+            self._listed = features
+
+    def _lay_out(
+        self, kinds: dict[int, Array], places: dict[int, Array], families: list[list[int]]
+    ) -> None:
+        """Say which columns each value writes to: first the kinds, then places, then counts."""
+        offsets = self._space.offsets
+        # For each value among all values, the columns that it adds 1 to.
+        self._counted = np.full((offsets[-1], 2), _NOWHERE)
+        self._places = np.zeros(offsets[-1], np.float32)
+        self._place_columns = np.full(len(offsets) - 1, _NOWHERE)
+        column = 0
+        for c, own in kinds.items():
+            self._counted[offsets[c] : offsets[c + 1], 0] = column + own
+            column += own.max() + 1
+        for c, order in places.items():
+            self._places[offsets[c] : offsets[c + 1]] = order
+            self._place_columns[c] = column
+            column += 1
+        for members in families:
+            for c in members:
+                self._counted[offsets[c] : offsets[c + 1], 1] = column + kinds[c]
+            column += kinds[members[0]].max() + 1
+        self._own_width = column
+
+    def _raw(self, choices: Array) -> Array:
+        raw = np.zeros((len(choices), self._width), np.float32)
+        canonical = integers(self._space.canonical(choices))
+        offsets = self._space.offsets
+        _write_values(canonical, offsets, self._counted, self._place_columns, self._places, raw)
+        groups = self._space.features(choices)
+        if self._known:
+            groups = [*groups, self._known.shares(choices)]
+        if groups:
+            np.concatenate(groups, 1, raw[:, self._own_width :])
+        return raw
 
     def __call__(self, choices: Array) -> Array:
-        canonical = self._space.canonical(choices)
-        values = np.where(canonical >= 0, self._space.offsets[:-1] + canonical, -1)
-        hot = np.zeros((len(choices), self._width + 1), np.float32)
-        hot[np.arange(len(choices))[:, None], self._columns[values[:, self._listed]]] = 1
-        groups = [
-            hot[:, :-1],
-            self._places[values[:, self._ordered]],
-            *(hot[:, columns].sum(1) for columns in self._families),
-            *self._space.features(choices),
-        ]
-        if self._known:
-            groups.append(shares_below(self._known(choices), self._known_sample))
-        scaled: Array = (np.concatenate(groups, 1, dtype=np.float32) - self._centre) * self._scale
-        return scaled
+        if self._listed is not None:
+            return self._listed.take(self._space.keys(choices), 0)
+        features = self._raw(choices)
+        features -= self._centre
+        features *= self._scale
+        return features
+
+
+@kernel
+def _write_values(
+    canonical: Array, offsets: Array, counted: Array, columns: Array, places: Array, out: Array
+) -> None:
+    """An inactive choice has no value, and its place is the middle."""
+    for row in range(len(canonical)):
+        for c in range(len(columns)):
+            value = offsets[c] + canonical[row, c]
+            active = canonical[row, c] >= 0
+            if columns[c] != _NOWHERE:
+                out[row, columns[c]] = places[value] if active else 0.5
+            for k in range(2):
+                if active and counted[value, k] != _NOWHERE:
+                    out[row, counted[value, k]] += 1

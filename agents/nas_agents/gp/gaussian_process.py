@@ -2,16 +2,33 @@
 
 With r = the sum over groups of weight * squared distance, the kernel is exp(-r), or the Matern 5/2
 kernel that is as steep at 0: (1 + s + s^2 / 3) exp(-s), where s^2 = 6 r. Noise and a constant add.
+
+The covariance K is kept as W, the inverse of its Cholesky factor, so that K^-1 = W' W. For a point
+whose covariances with the results are k, the mean is k' K^-1 y, and the variance falls by |W k|^2.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from nas_gym.kernels.jit import Array
+from nas_gym.kernels.jit import Array, simd_kernel
+from nas_gym.kernels.lanes import (
+    LANES,
+    WIDE,
+    exp,
+    load,
+    load_wide,
+    maximum,
+    padded,
+    spread_wide,
+    sqrt,
+    store,
+)
+from nas_gym.kernels.simd import f32
 
-CONSTANT = 1.0
+CONSTANT = f32(1)
+_JITTER = 1e-4  # Added to the noise, since the kernel has single precision.
 
 
 class Prior(NamedTuple):
@@ -28,72 +45,132 @@ class GaussianProcess:
     """`widths` counts the columns of each group. `improve` fits the weights and the noise."""
 
     def __init__(self, widths: Array, prior: Prior) -> None:
-        self._starts, self._widths = np.cumsum(widths) - widths, widths
-        self._kernel = _matern if prior.matern else _gaussian
+        self._widths = widths
+        self._starts = np.cumsum(widths) - widths
+        self._matern = prior.matern
         self._prior = np.log([*prior.weights, prior.noise])
         self._precision = np.array([*prior.spreads, prior.noise_spread]) ** -2.0
-        self._logs = self._prior.copy()
-        self._steps, self._signs = np.full(len(self._prior), 0.3), np.zeros(len(self._prior))
+        self._steps = np.full(len(self._prior), 0.3)
+        self._signs = np.zeros(len(self._prior))
+        self._set_logs(self._prior)
 
-    def _scaled(self, x: Array) -> Array:
-        scaled: Array = x * np.repeat(np.exp(self._logs[:-1] / 2), self._widths).astype(np.float32)
-        return scaled
+    def _set_logs(self, logs: Array) -> None:
+        """Take new weights and noise, under which no row of W holds any longer."""
+        self._logs = logs
+        self._weights = np.exp(logs[:-1], dtype=f32).repeat(self._widths)
+        self._noise = math.exp(logs[-1])
+        self._x = np.zeros((0, len(self._weights)), f32)
+        self._whiten = np.zeros((0, 0))
 
     def condition(self, x: Array, y: Array) -> None:
-        self._x, self._y = self._scaled(x), y
-        similar, self._decline = self._kernel(self._x, self._x)
-        covariance = similar.astype(float) + CONSTANT
-        covariance.flat[:: len(y) + 1] += np.exp(self._logs[-1]) + 1e-4
-        factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
-        self._whiten: Array = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        white = self._whiten @ y
-        self._alpha = self._whiten.T @ white
-        self._variance = white @ white / len(y) + 1e-12  # The scale's maximum-likelihood value.
+        """Take these results in place of the last. If they only add rows, so does W."""
+        kept = len(self._x) if x.tobytes().startswith(self._x.tobytes()) else 0
+        self._x = x
+        self._y = y
+        self._weighted = x * self._weights
+        self._squares = np.square(x) @ self._weights
+        whiten = np.zeros((len(y), len(y)))
+        whiten[:kept, :kept] = self._whiten[:kept, :kept]
+        covariances = self._covariances(x[kept:])
+        _factorise(covariances, kept, self._noise + _JITTER, np.empty(len(y)), whiten)
+        self._whiten = whiten
+        white = whiten @ y
+        self._alpha = white @ whiten
+        self._variance = float(white @ white) / len(y) + 1e-12  # Its most likely value.
+
+    def _covariances(self, x: Array, curvature: float = 1 / 3) -> Array:
+        """Return the kernel and the constant, with a row per result and a column per row of x.
+
+        Further columns pad the rows to whole blocks.
+        """
+        products = np.zeros((len(self._x) + 1, padded(len(x), WIDE)), f32)
+        np.matmul(self._weighted, x.T, products[:-1, : len(x)])
+        np.matmul(np.square(x), self._weights, products[-1, : len(x)])
+        _apply_kernel(products, self._squares, self._matern, curvature)
+        return products[:-1]
 
     def improve(self) -> None:
-        """One Rprop step up the weights' posterior. What `condition` computed is then stale."""
-        slopes = np.outer(self._alpha, self._alpha / self._variance) - self._whiten.T @ self._whiten
-        pull = (slopes * self._decline).astype(np.float32)
-        # Sum over pairs of pull * squared difference, per column, without forming the differences.
+        """Take one Rprop step up the weights' posterior, and condition on the results again."""
         x = self._x
-        per_column = (x * (pull.sum(1)[:, None] * x - pull @ x)).sum(0)
-        of_noise = 0.5 * np.exp(self._logs[-1]) * slopes.trace()
+        slopes = np.outer(self._alpha, self._alpha / self._variance) - self._whiten.T @ self._whiten
+        # Without its last term, either kernel is the rate at which it declines with r.
+        pull = slopes.astype(f32) * (self._covariances(x, curvature=0.0)[:, : len(x)] - CONSTANT)
+        # Sum over pairs of pull * squared difference, per column, without forming the differences.
+        per_column = (self._weighted * (pull.sum(1)[:, None] * x - pull @ x)).sum(0)
+        of_noise = 0.5 * self._noise * slopes.trace()
         gradient = np.append(-np.add.reduceat(per_column, self._starts), of_noise)
         signs = np.sign(gradient - self._precision * (self._logs - self._prior))
         self._steps = (self._steps * np.where(signs == self._signs, 1.2, 0.5)).clip(0.05, 0.5)
-        self._logs += signs * self._steps
         self._signs = signs
+        self._set_logs(self._logs + signs * self._steps)
+        self.condition(x, self._y)
 
     def fitted(self) -> Array:
-        """The mean at each of the points conditioned on."""
-        means: Array = self._y - np.exp(self._logs[-1]) * self._alpha
+        """Return the mean at each of the points conditioned on."""
+        means: Array = self._y - self._noise * self._alpha
         return means
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of the noiseless value at each row."""
-        cross = self._kernel(self._scaled(x), self._x)[0] + np.float32(CONSTANT)
-        white = cross @ self._whiten.T.astype(np.float32)
-        variance = 1 + CONSTANT - np.einsum("ij,ij->i", white, white)
-        return cross @ self._alpha, np.sqrt(self._variance * variance.clip(1e-6))
+        """Return the mean and standard deviation of the noiseless value at each row."""
+        covariances = self._covariances(x)
+        moments = np.empty((2, covariances.shape[1]), f32)
+        _predict(covariances, self._whiten, self._alpha, self._variance, moments)
+        found = moments[:, : len(x)].astype(float)
+        return found[0], found[1]
 
 
-def _minus_r(a: Array, b: Array) -> Array:
-    found: Array = (2 * a) @ b.T
-    found -= np.einsum("ij,ij->i", a, a)[:, None]
-    found -= np.einsum("ij,ij->i", b, b)
-    return found
+@simd_kernel
+def _apply_kernel(products: Array, squares: Array, matern: bool, curvature: float) -> None:
+    """Turn the weighted products of two sets of points into their covariances.
+
+    `squares` has the weighted squares of the first set, and the last row those of the second.
+    """
+    for i in range(len(squares)):
+        for j in range(0, products.shape[1], LANES):
+            r = maximum(squares[i] + load(products[-1], j) - 2 * load(products[i], j), 0)
+            if matern:
+                s = sqrt(6 * r)
+                store(products[i], j, CONSTANT + (1 + s + curvature * s * s) * exp(0 - s))
+            else:
+                store(products[i], j, CONSTANT + exp(0 - r))
 
 
-def _gaussian(a: Array, b: Array) -> tuple[Array, Array]:
-    """The kernel between each two rows, and how fast it declines with r."""
-    exponent = _minus_r(a, b)
-    similar = np.exp(exponent.clip(-30, 0, out=exponent), out=exponent)
-    return similar, similar
+@simd_kernel
+def _predict(covariances: Array, whiten: Array, alpha: Array, variance: float, out: Array) -> None:
+    """Write a row of means and a row of standard deviations."""
+    for block in range(0, covariances.shape[1], WIDE):
+        mean = spread_wide(0)
+        left = spread_wide(1 + CONSTANT)
+        for i in range(len(alpha)):
+            white = spread_wide(0)
+            for j in range(i + 1):
+                white += whiten[i, j] * load_wide(covariances[j], block)
+            left -= white * white
+            mean += alpha[i] * load_wide(covariances[i], block)
+        store(out[0], block, mean)
+        store(out[1], block, sqrt(variance * maximum(left, 1e-6)))
 
 
-def _matern(a: Array, b: Array) -> tuple[Array, Array]:
-    r = -_minus_r(a, b).clip(-150, 0)
-    s = np.sqrt(6 * r)
-    decay = np.exp(-s)
-    decline = (1 + s) * decay
-    return decline + 2 * r * decay, decline
+@simd_kernel
+def _factorise(covariances: Array, kept: int, noise: float, k: Array, whiten: Array) -> None:
+    """Fill in the rows of W after those kept, each from a column of covariances.
+
+    With u = W k over the rows above it, a row is [-u' W, 1] / sqrt(variance + noise - |u|^2).
+    """
+    for i in range(kept, len(whiten)):
+        row = whiten[i]
+        for j in range(i):
+            k[j] = covariances[j, i - kept]
+        left = 1 + CONSTANT + noise
+        for above in range(i):
+            earlier = whiten[above]
+            u = 0.0
+            for j in range(above + 1):
+                u += earlier[j] * k[j]
+            for j in range(above + 1):
+                row[j] -= u * earlier[j]
+            left -= u * u
+        row[i] = 1
+        scale = 1 / math.sqrt(max(left, noise))
+        for j in range(i + 1):
+            row[j] *= scale

@@ -1,5 +1,6 @@
 """A model of a quantity of which less is better: a warp of its values, then a Gaussian process."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,24 +11,28 @@ from nas_agents.gp.improvement import expected_improvement
 from nas_gym.kernels.jit import Array
 
 Warp = Callable[[Array], Array]
+SETTLING = 12  # For every so many results, the weights stay as they are for one more proposal.
 
 
 def normal_scores(values: Array) -> Array:
     """Normal quantiles of the ranks, so that neither the scale nor a few disasters matter."""
-    ordered = np.sort(-values)
-    ranks = (ordered.searchsorted(-values) + ordered.searchsorted(-values, "right")) / 2
-    scores: Array = -special.ndtri(ranks / len(values))
+    ordered = np.sort(values)
+    twice_ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
+    scores: Array = special.ndtri(twice_ranks / (2 * len(values)))
     return scores
 
 
 def half_ranked(values: Array) -> Array:
     """The better half keep their distances, which locate an optimum. The rest are normal scores."""
-    gaps, scores = values - values[np.isfinite(values)].min(), normal_scores(values)
-    known = gaps[(gaps > 0) & np.isfinite(gaps)]
+    ordered = np.sort(values)
+    scores = normal_scores(values)
+    # These are the finite values above the lowest.
+    known = ordered[ordered.searchsorted(ordered[0], "right") : ordered.searchsorted(np.inf)]
     if not len(known):
         return scores
-    middle = np.median(known)
-    return _standard(np.where(gaps < middle, 2 * (gaps / middle - 1), np.maximum(scores, 0)))
+    median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
+    better = (values - median) * (2 / (median - ordered[0]))
+    return _standard(np.where(values < median, better, np.maximum(scores, 0)))
 
 
 def unskewed(values: Array) -> Array:
@@ -39,31 +44,33 @@ def unskewed(values: Array) -> Array:
 
 
 def _standard(values: Array) -> Array:
-    centred: Array = values - values.mean()
-    return centred / (centred.std() or 1.0) if centred.any() else centred
+    centred: Array = values - values.sum() / len(values)
+    return centred / (math.sqrt(centred @ centred / len(values)) or 1.0)
 
 
 class Surrogate:
-    """`steps` is how many times each `fit` improves the process's weights, while that is cheap."""
+    """`steps` is how many times a `fit` improves the process's weights, while that is cheap."""
 
     def __init__(self, process: GaussianProcess, warp: Warp, steps: int) -> None:
-        self.process, self._warp, self._steps, self._fitted = process, warp, steps, False
+        self.process = process
+        self._warp = warp
+        self._steps = steps
+        self._fits = 0  # Since the weights last moved.
 
     def fit(self, features: Array, values: Array, waiting: Array) -> Array:
         """Rows that are `waiting` for a result are believed to get the mean, which is returned."""
-        process, warped = self.process, self._warp(values)
-        self._values, self._warped = values, warped
-        if self._fitted:
-            process.improve()
-        for _ in range(self._steps - 1 if len(values) <= 50 else 0):
-            process.condition(features, warped)
-            process.improve()
+        process = self.process
+        self._values = values
+        self._warped = warped = self._warp(values)
         process.condition(features, warped)
-        self._fitted = not len(waiting)
-        if self._fitted:
+        self._fits += 1
+        if self._fits > len(values) // SETTLING:
+            self._fits = 0
+            for _ in range(self._steps if len(values) <= 50 else 1):
+                process.improve()
+        if not len(waiting):
             return np.zeros(0)
         believed = process.predict(waiting)[0]
-        process.improve()
         process.condition(np.vstack([features, waiting]), np.append(warped, believed))
         return _along(believed, *self._curve()[::-1])
 

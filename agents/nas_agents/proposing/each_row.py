@@ -1,9 +1,11 @@
 """A batch of searches whose agent is too elaborate to gain from running them in step."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nas_agents.base import Problem
 from nas_agents.proposing.proposer import Proposer
@@ -46,3 +48,23 @@ class EachRow(Proposer):
         if self._problem.shaped and not goal.objectives:
             losses[:, 0] = -reward
         return np.where(info["valid"][:, None] & np.isfinite(losses), losses, np.inf)
+
+
+class OnOneThread(EachRow):
+    """For searches that multiply small matrices, which more threads only slow down."""
+
+    def ask(self, active: Array) -> Array:
+        threads = {library: library.num_threads for library in _blas()}
+        try:
+            for library in threads:
+                library.set_num_threads(1)
+            return super().ask(active)
+        finally:
+            for library, count in threads.items():
+                library.set_num_threads(count)
+
+
+@functools.cache
+def _blas() -> Any:
+    """Return the libraries themselves, since a controller's `limit` takes 50 microseconds."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
