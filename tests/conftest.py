@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,7 +21,6 @@ from hypothesis import settings
 import nas_gym
 import samples
 import tfrecords
-from nas_agents.bananas import Bananas
 from nas_benchmarks.cli import main
 
 # Before PyTorch loads: its threads would spin while the other test process has the core.
@@ -182,18 +180,6 @@ def no_pictures(request, monkeypatch):
     if not request.node.get_closest_marker("pictures"):
         save = "nas_benchmarks.reporting.plots.save"
         monkeypatch.setattr(save, lambda _, stem: stem.with_suffix(".svg").touch())
-
-
-@pytest.fixture(autouse=True)
-def brief_predictors(monkeypatch):
-    """Whatever its settings, `bananas` trains its predictors only briefly."""
-    settings = Bananas.settings
-
-    def brief(agent, env):
-        usual = settings(agent, env)
-        return replace(usual, epochs=min(usual.epochs, 15), layers=min(usual.layers, 2))
-
-    monkeypatch.setattr(Bananas, "settings", brief)
 
 
 @pytest.fixture

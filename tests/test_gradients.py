@@ -6,8 +6,10 @@ import pytest
 import torch
 from torch.distributions import Categorical
 
+from nas_agents.bananas import Bananas
 from nas_agents.neural.blocks import pick_in_blocks
 from nas_agents.neural.controller import EMBEDDING, Controller, ControllerSettings
+from nas_agents.neural.ensemble import Ensemble
 from nas_agents.neural.learning import Baseline, LearningSettings
 from nas_agents.neural.logits import LogitPolicy
 from nas_agents.neural.step_policy import StepPolicy
@@ -166,3 +168,25 @@ def test_picking_in_blocks_gives_the_plain_pick_even_at_the_boundaries(width):
     picked = np.zeros((2, len(draws)), int)
     both_picks(probabilities, draws, picked)
     np.testing.assert_array_equal(*picked)
+
+
+def test_the_ensemble_follows_pytorch():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.random((20, 7)), 1 + rng.random(20)
+    ensemble = Ensemble(7, Bananas.Settings(ensemble=2, layers=2, width=5, epochs=8), rng)
+    weights = randomise(ensemble.weights)
+
+    def predict(x):
+        for start, end in ((0, 7), (8, 13)):
+            x = (x @ weights[start:end] + weights[end]).relu()
+        return x @ weights[14:19, 0] + weights[19, 0]
+
+    optimizer = torch.optim.Adam([weights], 0.01, (0.9, 0.99))
+    for _ in range(8):
+        optimizer.zero_grad()
+        (predict(torch.tensor(inputs)) / torch.tensor(targets) - 1).abs().mean().backward()
+        optimizer.step()
+    ensemble.fit(inputs, targets)
+    unseen = rng.random((40, 7))
+    expected = predict(torch.tensor(unseen)).detach()
+    np.testing.assert_allclose(ensemble.predict(unseen)[0], expected, atol=1e-4)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import samples
-from nas_benchmarks import compare, search
+from nas_benchmarks import compare
 from nas_gym import DataError, NASGymWarning
 from nas_gym.tasks.graph import DATASETS
 

@@ -14,11 +14,11 @@ import numpy as np
 from nas_agents.base import Problem
 from nas_agents.gp.candidates import Candidates
 from nas_agents.gp.encoding import MAX_LISTED, fine_choices
+from nas_agents.neural.ensemble import Ensemble
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.each_row import EachRow
 from nas_gym import ArgumentError
 from nas_gym._core import checks
-from nas_gym.errors import require_extra
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
@@ -52,13 +52,11 @@ class Bananas(ProposingAgent["Bananas.Settings"]):
             checks.positive("learning_rate", self.learning_rate)
 
     def searches_at_once(self, env: Any) -> int:
-        require_extra("the agent bananas", "torch", "torch")
         return 1
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "Bananas.Settings"
     ) -> Proposer:
-        require_extra("the agent bananas", "torch", "torch")
         searches = [_Search(problem.space, problem.goal, seed, settings) for seed in seeds]
         return EachRow(problem, searches)
 
@@ -98,8 +96,6 @@ class _Search:
         return self._due.pop(0)
 
     def _next_batch(self) -> list[Array]:
-        from nas_agents.neural.ensemble import predictions
-
         settings, draw = self._settings, self._draw
         losses = self._goal.standings(np.array(self._results)).astype(float)
         best = np.argsort(losses, kind="stable")[:MEMORY]
@@ -109,7 +105,9 @@ class _Search:
         if not len(candidates) or not np.isfinite(losses).any():
             return []
         inputs, unseen = (encoded(self._space, each) for each in (choices, candidates))
-        predicted = predictions(inputs, _errors(losses[best]), unseen, settings, self._rng)
+        ensemble = Ensemble(inputs.shape[1], settings, self._rng)
+        ensemble.fit(inputs, _errors(losses[best]))
+        predicted = ensemble.predict(unseen)
         draws = self._rng.normal(predicted.mean(0), predicted.std(0, ddof=1))
         return list(candidates[np.argsort(draws, kind="stable")[: settings.batch]])
 

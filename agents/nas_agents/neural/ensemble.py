@@ -1,46 +1,121 @@
-"""The predictors of `bananas`: small deep networks, trained side by side in PyTorch."""
+"""The predictors of `bananas`: small deep networks, each trained on a batch at a time.
 
-import itertools
-from typing import Any
+A network is one matrix of weights. Each layer has a row for each of its inputs and then a row of
+biases, with a column for each of its units. A row of activations has a lane for each example.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from nas_gym.kernels.jit import Array
+from nas_agents.neural.learning import LearningSettings, Weights, ascend
+from nas_gym.kernels.jit import Array, floats, hot_simd_kernel, simd_inner
+from nas_gym.kernels.lanes import LANES, above, aligned, load, maximum, spread, store, total
+from nas_gym.kernels.simd import f32
 
-BATCH = 32
+BATCH = 2 * LANES
 
 
-def predictions(
-    inputs: Array, targets: Array, unseen: Array, settings: Any, rng: np.random.Generator
-) -> Array:
-    """Train fresh networks, and return a row of predictions for `unseen` from each.
+class _Pass(NamedTuple):
+    """These have a row for each row of the weights, and then one for the output."""
 
-    They differ in their first weights and in the order of the examples. The loss is the mean
-    relative error, which weighs the good architectures most.
-    """
-    count = settings.ensemble
-    sizes = [inputs.shape[1], *[settings.width] * settings.layers, 1]
-    layers = []
-    for a, b in itertools.pairwise(sizes):
-        weights = rng.uniform(-1, 1, (count, a, b)) * (6 / (a + b)) ** 0.5
-        layers.append([torch.tensor(weights, dtype=torch.float32), torch.zeros(count, 1, b)])
-    parameters = [each.requires_grad_() for layer in layers for each in layer]
+    starts: Array  # Of each layer's rows, and of the output's.
+    activations: Array  # Those beside the biases are 1.
+    slopes: Array
 
-    def predict(x: torch.Tensor) -> torch.Tensor:
-        for weight, bias in layers[:-1]:
-            x = torch.baddbmm(bias, x, weight).relu_()
-        weight, bias = layers[-1]
-        return torch.baddbmm(bias, x, weight)[..., 0]
 
-    x, y = torch.from_numpy(inputs), torch.tensor(targets, dtype=torch.float32)
-    optimiser = torch.optim.Adam(parameters, settings.learning_rate, (0.9, 0.99), fused=True)
-    with torch.enable_grad():
-        for _ in range(settings.epochs):
-            order = rng.permuted(np.tile(np.arange(len(y)), (count, 1)), axis=1)
-            for rows in torch.from_numpy(order).split(BATCH, 1):
-                optimiser.zero_grad()
-                (predict(x[rows]) / y[rows] - 1).abs().mean(1).sum().backward()
-                optimiser.step()
-    found: Array = predict(torch.from_numpy(unseen).expand(count, -1, -1)).detach().numpy()
-    return found
+class Ensemble:
+    """Fresh networks, which differ in their first weights and in the order of the examples."""
+
+    def __init__(self, inputs: int, settings: Any, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._epochs = settings.epochs
+        sizes = [inputs, *[settings.width] * settings.layers, 1]
+        starts = np.cumsum([0, *(size + 1 for size in sizes[:-1])])
+        values = np.zeros((settings.ensemble, starts[-1], settings.width))
+        for start, a, b in zip(starts, sizes, sizes[1:], strict=False):
+            bound = (6 / (a + b)) ** 0.5
+            values[:, start : start + a, :b] = rng.uniform(-bound, bound, (len(values), a, b))
+        learning = LearningSettings(min(settings.learning_rate, 1000))
+        self.weights = Weights.of(values, learning, decay=0.99)
+        self._pass = _Pass(starts, aligned(starts[-1] + 1, BATCH), aligned(starts[-1] + 1, BATCH))
+        self._pass.activations[starts[1:] - 1] = 1
+
+    def fit(self, inputs: Array, targets: Array) -> None:
+        """The loss is the mean relative error, which weighs the good architectures most."""
+        inputs = np.ascontiguousarray(inputs, f32)
+        order = np.tile(np.arange(len(targets)), (self._epochs, 1))
+        for member in range(len(self.weights.values)):
+            shuffled = self._rng.permuted(order, axis=1)
+            _train(member, inputs, floats(targets), shuffled, self.weights, self._pass)
+
+    def predict(self, inputs: Array) -> Array:
+        """Return a row of predictions from each network."""
+        found = np.zeros((len(self.weights.values), len(inputs)))
+        inputs = np.ascontiguousarray(inputs, f32)
+        _predict(inputs, np.arange(len(inputs)), self.weights.values, self._pass, found)
+        return found
+
+
+@simd_inner
+def _forward(inputs: Array, examples: Array, weights: Array, state: _Pass) -> None:
+    starts, activations, _ = state
+    for lane in range(len(examples)):
+        for i in range(inputs.shape[1]):
+            activations[i, lane] = inputs[examples[lane], i]
+    for layer in range(len(starts) - 1):
+        start, end = starts[layer], starts[layer + 1]
+        last = layer == len(starts) - 2
+        for j in range(1 if last else weights.shape[1]):
+            left = right = spread(0)
+            for i in range(start, end):
+                left += weights[i, j] * load(activations[i], 0)
+                right += weights[i, j] * load(activations[i], LANES)
+            store(activations[end + j], 0, left if last else maximum(left, 0))
+            store(activations[end + j], LANES, right if last else maximum(right, 0))
+
+
+@simd_inner
+def _backward(weights: Array, gradient: Array, state: _Pass) -> None:
+    """Write the gradient that follows from the slopes at the output."""
+    starts, activations, slopes = state
+    for layer in range(len(starts) - 2, -1, -1):
+        start, end = starts[layer], starts[layer + 1]
+        for i in range(start, end):
+            left, right = load(activations[i], 0), load(activations[i], LANES)
+            d_left = d_right = spread(0)
+            for j in range(1 if layer == len(starts) - 2 else weights.shape[1]):
+                after_left, after_right = load(slopes[end + j], 0), load(slopes[end + j], LANES)
+                gradient[i, j] = total(left * after_left + right * after_right)
+                d_left += weights[i, j] * after_left
+                d_right += weights[i, j] * after_right
+            store(slopes[i], 0, d_left * above(left, 0))
+            store(slopes[i], LANES, d_right * above(right, 0))
+
+
+@hot_simd_kernel
+def _train(
+    member: int, inputs: Array, targets: Array, order: Array, weights: Weights, state: _Pass
+) -> None:
+    output, slope = state.activations[-1], state.slopes[-1]
+    for epoch in range(len(order)):
+        for first in range(0, order.shape[1], BATCH):
+            examples = order[epoch][first : first + BATCH]
+            _forward(inputs, examples, weights.values[member], state)
+            for lane in range(BATCH):
+                slope[lane] = 0
+                if lane < len(examples):
+                    target = targets[examples[lane]]
+                    slope[lane] = (1 if output[lane] < target else -1) / (target * len(examples))
+            _backward(weights.values[member], weights.gradient, state)
+            ascend(member, weights)
+
+
+@hot_simd_kernel
+def _predict(inputs: Array, order: Array, weights: Array, state: _Pass, out: Array) -> None:
+    for member in range(len(weights)):
+        for first in range(0, len(order), BATCH):
+            examples = order[first : first + BATCH]
+            _forward(inputs, examples, weights[member], state)
+            for lane in range(len(examples)):
+                out[member, examples[lane]] = state.activations[-1, lane]

@@ -53,10 +53,11 @@ class Weights(NamedTuple):
     values: Array
     gradient: Array
     moments: Array
-    schedule: Array  # Per search: the learning rate, L2, and Adam's two decays to the power of t.
+    # Per search: the learning rate, L2, Adam's two decays to the power of t, and its second decay.
+    schedule: Array
 
     @staticmethod
-    def of(values: Array, settings: LearningSettings) -> "Weights":
+    def of(values: Array, settings: LearningSettings, decay: float = 0.999) -> "Weights":
         adam = settings.optimizer == "adam"
         own = aligned(*values.shape)
         own[:] = values
@@ -64,7 +65,9 @@ class Weights(NamedTuple):
             values=own,
             gradient=aligned(*values.shape[1:]),
             moments=aligned(len(values), 2 * adam, *values.shape[1:]),
-            schedule=np.tile([settings.learning_rate, settings.l2, 1.0, 1.0], (len(values), 1)),
+            schedule=np.tile(
+                [settings.learning_rate, settings.l2, 1.0, 1.0, decay], (len(values), 1)
+            ),
         )
 
 
@@ -86,14 +89,15 @@ def ascend(row: int, layer: Weights) -> None:
         return
     # Adam (Kingma and Ba, 2014). The floors keep every number clear of the slow subnormal range.
     schedule[row, 2] = max(0.9 * schedule[row, 2], 1e-30)
-    schedule[row, 3] = max(0.999 * schedule[row, 3], 1e-30)
+    decay = schedule[row, 4]
+    schedule[row, 3] = max(decay * schedule[row, 3], 1e-30)
     correction = math.sqrt(1 - schedule[row, 3])
     step, epsilon = f32(rate * correction / (1 - schedule[row, 2])), f32(1e-8 * correction)
     m, v = moments[row, 0].reshape(-1), moments[row, 1].reshape(-1)
     for k in range(len(w)):
         slope = g[k] - l2 * w[k] + f32(1e-17)
         m[k] = f32(0.9) * m[k] + f32(0.1) * slope
-        v[k] = f32(0.999) * v[k] + f32(0.001) * slope * slope
+        v[k] = f32(decay) * v[k] + f32(1 - decay) * slope * slope
         w[k] += step * m[k] / (np.sqrt(v[k]) + epsilon)
         g[k] = 0
 
