@@ -1,9 +1,10 @@
 """Compilation of the batched loops, and a clock that leaves compilation out."""
 
 import functools
+import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -22,6 +23,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels only write into arrays that they are given. Without Numba's runtime they cannot allocate,
 # and in return skip reference counting, which halves the cost of a call.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PATIENCE = 30  # Seconds that a process waits for another to compile a kernel.
+
+
+@functools.cache
+def say_compiling() -> None:
+    """Explain the wait, once in a process."""
+    logging.getLogger(__name__).info("Compiling on first use. Later runs start sooner.")
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
@@ -37,18 +45,42 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             super().__init__(function)
         finally:
             function.__qualname__ = name
+        self._name = f"{function.__module__}.{name}"
+        self._held = ExitStack()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the stored kernel, or None. Then Numba compiles it, while other processes wait."""
         rtsys.initialize(context)
+        if (found := self._stored(signature, context)) is not None:
+            return found
+        from filelock import FileLock
+
+        say_compiling()
+        with suppress(OSError):  # Without the lock, the work is merely done twice.
+            path = f"{self.cache_path}/{self._name}.lock"
+            self._held.enter_context(FileLock(path, timeout=_PATIENCE))
+        return self._stored(signature, context)
+
+    def _stored(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def unlocking(self, compile_kernel: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Return a function that does the same, and then gives up the lock if it was taken."""
+
+        def compile_and_unlock(signature: Any) -> Any:
+            with self._held:
+                return compile_kernel(signature)
+
+        return compile_and_unlock
 
 
 def kernel(function: F, **options: bool) -> F:
     """Compile on first call, with exact floating-point arithmetic."""
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = cache = _Cache(function)
+        dispatcher.compile = cache.unlocking(dispatcher.compile)
     return cast(F, dispatcher)
 
 

@@ -39,8 +39,20 @@ def _graph(values: Sequence[Any]) -> tuple[list[int], list[str]]:
 @cache
 def _official_hashes(choices: tuple[Sequence[Any], ...]) -> Array:
     """For every encoding in order, the key under which the package's rules file it."""
-    graphs = map(_graph, itertools.product(*choices))
-    return np.array([nas_bench_graph.Arch(*graph).valid_hash() for graph in graphs])
+    operations = choices[-1]
+
+    @cache
+    def of_links(links: tuple[int, ...]) -> Array:
+        each = itertools.product(operations, repeat=NODES)
+        hashes = [nas_bench_graph.Arch(list(links), list(own)).valid_hash() for own in each]
+        return np.reshape(hashes, (len(operations),) * NODES)
+
+    found = []
+    for links in itertools.product([0], *choices[: NODES - 1]):
+        # The package first renumbers the nodes, which leaves 9 of the 24 patterns of links.
+        regular = nas_bench_graph.Arch(list(links), list(range(NODES))).regularize()
+        found.append(of_links(tuple(regular.link)).transpose(np.argsort(regular.ops)))
+    return np.ravel(found)
 
 
 class GraphSpace(ListedSpace):

@@ -28,10 +28,19 @@ for _module in (searching, training, reporting, predicting, listing):
             cli.add_command(_item)
 
 
+class _AboveTheBar(logging.Handler):
+    """Writes to standard error, without breaking into a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(self.format(record), sys.stderr)
+
+
 @contextmanager
 def _messages_shown() -> Iterator[None]:
     """Print the library's log and its warnings as plain lines on standard error."""
-    handler = logging.StreamHandler()
+    handler = _AboveTheBar()
     loggers = [logging.getLogger(name) for name in ("nas_gym", "nas_agents", "nas_benchmarks")]
     with warnings.catch_warnings(action="always", category=NASGymWarning), ExitStack() as stack:
         usual = warnings.showwarning

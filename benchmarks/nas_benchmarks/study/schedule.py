@@ -177,7 +177,10 @@ class Schedule:
         with self._pool() as pool:
             batches = dict(enumerate(self._batches(pool.size)))
             functions = {arm.label: partial(_search_batch, arm) for arm in self._arms}
-            for key, (arm, seeds) in batches.items():
+            # One batch of each agent goes first, so that workers compile different kernels.
+            leaders = set({arm.name: key for key, (arm, _) in reversed(batches.items())}.values())
+            for key in sorted(batches, key=lambda key: key not in leaders):
+                arm, seeds = batches[key]
                 pool.submit(Job(key, functions[arm.label], seeds))
             while batches:
                 for key, result in pool.wait():

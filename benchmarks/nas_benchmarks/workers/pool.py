@@ -16,6 +16,7 @@ from nas_benchmarks.workers.context import capture
 from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError, NASGymError
 from nas_gym._core.calling import PAUSED
+from nas_gym.kernels.jit import say_compiling
 
 ATTEMPTS = 2  # A job whose worker dies gets another: the job itself may not be to blame.
 _TICK_SECONDS = 0.2
@@ -159,6 +160,8 @@ class Pool:
                 self._waiting.appendleft(job)
             elif job:
                 ended.append((job.ticket, Lost(value)))
+        elif kind == "compiling":
+            say_compiling()
         elif kind == "progress" and job:
             self.progress[job.ticket] = value
         elif slot.stage == "loading":

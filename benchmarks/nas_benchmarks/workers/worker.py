@@ -1,6 +1,7 @@
 """What runs inside a worker. It imports little, so that thirty start quickly."""
 
 import contextlib
+import logging
 import os
 import pickle
 import queue
@@ -96,6 +97,15 @@ def main() -> None:
 
     host, number = Host(), 0
     _progress.append(lambda share: post(Reply("progress", number, share)))
+
+    def forward(_: logging.LogRecord) -> bool:
+        """The driver says that kernels are compiling, once for all its workers."""
+        post(Reply("compiling", number))
+        return False
+
+    compiler_log = logging.getLogger("nas_gym.kernels.jit")
+    compiler_log.setLevel(logging.INFO)
+    compiler_log.addFilter(forward)
     post(Reply("done", number))
     while True:
         kind, number, payload = messages.get()
