@@ -1,6 +1,7 @@
 """Compilation of the batched loops, and a clock that leaves compilation out."""
 
 import functools
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -56,6 +57,9 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         from filelock import FileLock
 
         say_compiling()
+        if gc.isenabled():  # The compiler makes so many objects that collections cost it a sixth.
+            gc.disable()
+            self._held.callback(gc.enable)
         with suppress(OSError):  # Without the lock, the work is merely done twice.
             path = f"{self.cache_path}/{self._name}.lock"
             self._held.enter_context(FileLock(path, timeout=_PATIENCE))
@@ -66,7 +70,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             return self._load_overload(signature, context)
 
     def unlocking(self, compile_kernel: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """Return a function that does the same, and then gives up the lock if it was taken."""
+        """Return a function that does the same, and then gives up what a compilation held."""
 
         def compile_and_unlock(signature: Any) -> Any:
             with self._held:
