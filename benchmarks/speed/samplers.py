@@ -7,7 +7,7 @@ from typing import Any
 
 import optuna
 
-from nas_benchmarks.leaderboard.tpe import TPE
+from nas_benchmarks.ranking.tpe import TPE
 
 __all__ = ["GP", "TPE"]
 

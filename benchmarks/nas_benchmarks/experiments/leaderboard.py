@@ -7,7 +7,7 @@ from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.leaderboard.families import (
+from nas_benchmarks.ranking.families import (
     FAMILIES,
     GRAPH,
     NB101,
@@ -27,7 +27,7 @@ from nas_gym._core import checks
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 ADDED = ("meta-rl", "bananas")  # A run that names no agents began without these.
-TPE = "tpe=nas_benchmarks.leaderboard.tpe:TPE"
+TPE = "tpe=nas_benchmarks.ranking.tpe:TPE"
 SLOW = ("ppo", "bananas")  # These run only `slow_seeds` seeds.
 
 
