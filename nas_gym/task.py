@@ -40,6 +40,7 @@ class Task(ABC):
     default_reward: ClassVar[str] = "raw"
     default_budget: ClassVar[dict[str, float]] = {"queries": 100}
     cost_unit: str = "evaluations"
+    score_name: ClassVar[str] = "score"  # What it measures, with any unit, for a report's axes.
     preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
     # The keys of the protocol that change how the task is searched, and leave scores comparable.
     search_settings: ClassVar[tuple[str, ...]] = ("multi_fidelity",)
@@ -113,6 +114,11 @@ class Task(ABC):
         """The value of each choice that has an effect."""
         pairs = zip(cls.choices_of(protocol).items(), choices, strict=True)
         return {name: values[k] for (name, values), k in pairs if k != INACTIVE}
+
+    @classmethod
+    def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
+        """Return what an axis calls "score" or a metric, with its unit in brackets."""
+        return cls.score_name if name == "score" else name
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:

@@ -81,6 +81,7 @@ class CellSpace(Space):
 
 class CellTask(LookupTask):
     name = "nb101"
+    score_name = "accuracy (0 to 1)"
     default_reward = "log"
     default_budget = {"cost": 5e6}  # noqa: RUF012
     cost_unit = "simulated training seconds"

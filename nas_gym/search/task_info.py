@@ -73,18 +73,25 @@ class TaskInfo:
     def show(
         self, how: str, choices: Sequence[int], protocol: Mapping[str, Any], found: Any = None
     ) -> Any:
-        """Call the task's `describe`, `draw` or `notation`, or else the plain one.
-
-        A file never makes us import a module from outside the package.
-        """
-        module = self.drawn_by.partition(":")[0]
-        if not found and (module.startswith("nas_gym.") or module in sys.modules):
-            with suppress(ArgumentError):
-                found = names.load("task", self.drawn_by)
-        known = isinstance(found, type) and issubclass(found, Task)
-        if not known or all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
+        """Call the task's `describe`, `draw` or `notation`, or else the plain one."""
+        found = found or self._task_class()
+        if all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
             found, choices = Task, self.active(choices)
         return getattr(found, how)(list(choices), {**protocol, "choices": self.choices})
+
+    def label(self, name: str, protocol: Mapping[str, Any]) -> str:
+        """Return what an axis calls "score" or a metric."""
+        return self._task_class().label(name, protocol)
+
+    def _task_class(self) -> type[Task]:
+        """A file never makes us import a module from outside the package."""
+        module = self.drawn_by.partition(":")[0]
+        if module.startswith("nas_gym.") or module in sys.modules:
+            with suppress(ArgumentError):
+                found = names.load("task", self.drawn_by)
+                if isinstance(found, type) and issubclass(found, Task):
+                    return found
+        return Task
 
 
 _known: WeakKeyDictionary[Task, dict[Goal, TaskInfo]] = WeakKeyDictionary()

@@ -1,9 +1,12 @@
 """Cells of four nodes with an operation on each edge, as in NAS-Bench-201 and TransNAS."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nas_gym.kernels.jit import Array
 from nas_gym.tasks.listed import ListedSpace
+from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
 
 EDGES = [(source, node) for node in (1, 2, 3) for source in range(node)]
 _ROUTES = ((3,), (0, 4), (1, 5), (0, 2, 5))  # The edges of each way from the input to the output.
@@ -34,3 +37,32 @@ class EdgeCellSpace(ListedSpace):
             whole = operations.all(1)
             found[whole, operations[whole] @ count ** np.arange(len(route)) - 1] = 1
         return found
+
+
+def draw_cell(choices: Sequence[int]) -> Array:
+    """Draw the nodes, and each edge with its operation. One that is "none" is only a faint line."""
+    from PIL import Image, ImageDraw
+
+    spots = np.array([(42, 160), (185, 40), (327, 280), (470, 160)])
+    names = ("none", "skip", "conv 1x1", "conv 3x3", "avg pool")
+    fills = (None, "white", *PALETTE)
+    image = Image.new("RGB", SIZE, "white")
+    pen = ImageDraw.Draw(image)
+    for (source, node), operation in zip(EDGES, choices, strict=True):
+        start, end = spots[source], spots[node]
+        pen.line([*start, *end], INK if operation else FADED, 2 if operation else 1)
+        if operation:
+            along = (end - start) / np.linalg.norm(end - start)
+            across = 5 * np.array([along[1], -along[0]])
+            head = end - 30 * along, end - 44 * along + across, end - 44 * along - across
+            pen.polygon([tuple(corner) for corner in head], INK)
+    for (source, node), operation in zip(EDGES, choices, strict=True):
+        share = 0.3 if (source, node) in ((0, 3), (1, 2)) else 0.47  # Those two cross midway.
+        x, y = spots[source] + share * (spots[node] - spots[source])
+        if operation:
+            pen.rounded_rectangle((x - 35, y - 13, x + 35, y + 13), 8, fills[operation], INK)
+            pen.text((x, y), names[operation], INK, font(14), "mm")
+    for (x, y), label in zip(spots, ("input", "1", "2", "output"), strict=True):
+        pen.ellipse((x - 29, y - 29, x + 29, y + 29), "white", INK)
+        pen.text((x, y), label, INK, font(14), "mm")
+    return np.array(image)

@@ -140,6 +140,11 @@ class GraphTask(ListedTask):
         return _choices(protocol["dataset"])
 
     @classmethod
+    def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
+        score = "ROC-AUC" if protocol["dataset"] == "proteins" else "accuracy (0 to 1)"
+        return score if name == "score" else name
+
+    @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
         links, operations = _graph(list(cls.shown(choices, protocol).values()))
         names = ["input", *(f"x{node}" for node in range(1, NODES + 1))]

@@ -31,6 +31,7 @@ CHOICES: dict[str, Sequence[Any]] = {
 
 class HPOLibTask(ListedTask):
     name = "hpolib"
+    score_name = "mean squared error"
     cost_unit = "simulated training seconds"
     dataset_names = DATASETS
     metric_names = ("parameters",)

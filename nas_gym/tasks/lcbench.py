@@ -35,6 +35,7 @@ def _download(dataset: str, part: str) -> Download:
 
 class LCBenchTask(ListedTask):
     name = "lcbench"
+    score_name = "accuracy (%)"
     dataset_names = DATASETS
     metric_names = ("parameters",)
 

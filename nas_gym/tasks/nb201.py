@@ -32,7 +32,7 @@ from nas_gym.data.pickles import load_plain
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.goals import parts_of
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace
+from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
 from nas_gym.tasks.listed import NOISES, ListedTask, Runs, index_encodings, summarise
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
@@ -144,6 +144,7 @@ def _formula(cell: Sequence[int]) -> str:
 
 class NB201Task(ListedTask):
     name = "nb201"
+    score_name = "accuracy (%)"
     cost_unit = "simulated training seconds"
     dataset_names = tuple(CLASSES)
     search_settings = ("multi_fidelity", "proxies")
@@ -246,6 +247,16 @@ class NB201Task(ListedTask):
     @classmethod
     def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
         return to_string(choices[: len(EDGES)])
+
+    @classmethod
+    def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
+        units = {"latency": "s", "_latency": "ms", "_energy": "mJ"}
+        unit = units.get(name[max(0, name.rfind("_")) :])
+        return f"{name} ({unit})" if unit else super().label(name, protocol)
+
+    @classmethod
+    def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
+        return draw_cell(choices[: len(EDGES)])
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:

@@ -25,6 +25,12 @@ class TableTask(ListedTask):
     name = "table"
     cost_unit = "the table's unit"
 
+    @classmethod
+    def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
+        """The score goes by the name of its column."""
+        column = protocol.get("score") if name == "score" else None
+        return f"score ({column})" if column and column != "score" else name
+
     def __init__(
         self,
         data: str | os.PathLike[str] | None = None,

@@ -1,5 +1,6 @@
 """TransNAS-Bench-101 (Duan et al., 2021): two spaces, each trained on seven vision tasks."""
 
+import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -12,8 +13,9 @@ from nas_gym._core import checks
 from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace
+from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
 from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
+from nas_gym.tasks.pictures import INK, PALETTE, SIZE, font
 
 DATASETS = (
     *("class_scene", "class_object", "jigsaw", "room_layout"),
@@ -60,11 +62,38 @@ class TransNASTask(ListedTask):
         return [_download(space, dataset) for space in CHOICES]
 
     @classmethod
+    def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
+        if protocol["space"] == "micro":
+            return draw_cell(choices)
+        return _draw_modules([*itertools.takewhile(lambda kind: kind != _ABSENT, choices)])
+
+    @classmethod
     def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
         if protocol["space"] == "micro":
             return "64-41414-{}_{}{}_{}{}{}".format(*choices)
         modules = [*choices, _ABSENT]
         return f"64-{''.join(str(k + 1) for k in modules[: modules.index(_ABSENT)])}-basic"
+
+
+def _draw_modules(modules: Sequence[int]) -> Array:
+    """Draw each module's output as a box: tall for its resolution, and wide for its channels."""
+    from PIL import Image, ImageDraw
+
+    image = Image.new("RGB", SIZE, "white")
+    pen = ImageDraw.Draw(image)
+    gap = SIZE[0] / (len(modules) + 1)
+    middle = 135
+    pen.line([gap / 2, middle, SIZE[0] - gap / 2, middle], INK, 2)
+    height, width = 110.0, 6.0
+    for place, kind in enumerate([None, *modules]):
+        name = "input" if kind is None else _MODULES[kind]
+        height *= 0.65 if name in ("halve_resolution", "both") else 1
+        width *= 1.5 if name in ("double_channels", "both") and width < 20 else 1
+        x = gap * (place + 0.5)
+        box = x - width, middle - height, x + width, middle + height
+        pen.rectangle(box, "white" if kind is None else PALETTE[0], INK)
+        pen.multiline_text((x, 262), name.replace("_", "\n"), INK, font(14), "ma", align="center")
+    return np.array(image)
 
 
 def _download(space: str, dataset: str) -> Download:

@@ -90,6 +90,7 @@ def load_examples(
 
 class TextTask(TrainedTask):
     name = "text"
+    score_name = "ROC-AUC"
     default_budget = {"minutes": 15}  # noqa: RUF012
     cost_unit = "training samples"
     preset = "evo-nas-text"

@@ -101,7 +101,7 @@ def prepare(source: str) -> dict[str, Any]:
     return facts | {"official": table.official, "folder": str(table.arrays.folder)}
 
 
-def as_text() -> str:
+def as_text(experiments: bool) -> str:
     def entry(name: str, *lines: str) -> list[str]:
         wrapped = [
             part for line in lines for part in textwrap.wrap(line, 76, break_on_hyphens=False)
@@ -121,6 +121,10 @@ def as_text() -> str:
         reductions = f"Reductions: {', '.join(agent['reductions'])}"
         settings = f"Settings: {', '.join(agent['settings']) or 'none'}"
         lines += entry(name, agent["about"], reductions, settings)
+    if not experiments:
+        return "\n".join(
+            [*lines, "", "With --experiments, this also lists the papers' experiments."]
+        )
     lines += ["", "Experiments"]
     for name, title in known["experiments"].items():
         lines += entry(name, title)

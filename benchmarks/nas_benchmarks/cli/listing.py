@@ -23,10 +23,11 @@ def data(source: str | None, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else "\n".join(f"{k:<17}{v}" for k, v in facts.items()))
 
 
-@click.command("list", short_help="List environments, agents and experiments.")
+@click.command("list", short_help="List environments and agents.")
+@click.option("--experiments", is_flag=True, help="Also list what `reproduce` can run.")
 @json_option
-def list_all(as_json: bool) -> None:
-    """List the environments, the agents with their settings, and the experiments."""
+def list_all(experiments: bool, as_json: bool) -> None:
+    """List the environments, and the agents with their settings. The JSON has the experiments."""
     from nas_benchmarks.cli.catalogue import as_text, catalogue
 
-    click.echo(json.dumps(catalogue()) if as_json else as_text())
+    click.echo(json.dumps(catalogue()) if as_json else as_text(experiments))

@@ -67,7 +67,7 @@ def against_random(groups: Groups) -> Tables:
         | {agent: paper.test_gap(groups, agent, "Random", names).text() for agent in paper.AGENTS}
         for scope, names in scopes.items()
     ]
-    return {"Test ROC-AUC (%) less random search's, with 95% intervals": rows}
+    return {"Test ROC-AUC (%) minus random search's, with 95% intervals": rows}
 
 
 def tables(groups: Groups) -> Tables:
@@ -92,7 +92,7 @@ def judge(groups: Groups) -> list[Claim]:
         trials = finals(runs, "queries", 1)
         for other in RIVALS:
             gap = paper.test_gap(groups, "Evo-NAS", other, [dataset])
-            measure = f"test ROC-AUC on {dataset}, Evo-NAS less {other}"
+            measure = f"test ROC-AUC on {dataset}, Evo-NAS minus {other}"
             # The paper's own table has ties, and leads that it does not call significant.
             text = "No agent finds better models than Evo-NAS"
             claims.append(Claim(text, measure, gap, "no worse", margins.POINTS))
@@ -103,7 +103,7 @@ def judge(groups: Groups) -> list[Claim]:
                 text = "Evolution favours fast models"
                 claims.append(Claim(text, measure, gap, "better", margins.PERCENT))
     for other in RIVALS if len(each) > 1 else ():
-        measure = f"test ROC-AUC, averaged over the data sets, Evo-NAS less {other}"
+        measure = f"test ROC-AUC, averaged over the data sets, Evo-NAS minus {other}"
         gap = paper.test_gap(groups, "Evo-NAS", other)
         claims.append(Claim("Evo-NAS beats both", measure, gap, "better", margins.POINTS))
     return claims

@@ -57,7 +57,7 @@ def judge(groups: Groups) -> list[Claim]:
         ):
             gap = stats.difference(100 * lines[a][:, when], 100 * lines[b][:, when])
             moment = "at the end" if when < 0 else "a third of the way"
-            measure = f"moving average on {dataset}, {a} less {b}, {moment}"
+            measure = f"moving average on {dataset}, {a} minus {b}, {moment}"
             claims.append(Claim(text, measure, gap, "better", margins.POINTS))
     return claims
 

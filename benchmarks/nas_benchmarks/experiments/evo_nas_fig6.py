@@ -52,7 +52,7 @@ def judge(groups: Groups) -> list[Claim]:
             lambda models: correlation(area[:, models]) - correlation(right[:, models]),
             area.shape[1],
         )
-        measure = f"correlation (%) of validation and test on {dataset}, ROC-AUC less accuracy"
+        measure = f"correlation (%) of validation and test on {dataset}, ROC-AUC minus accuracy"
         return Claim("ROC-AUC is the less noisy reward", measure, gap, "better", margins.POINTS)
 
     return [claim(*entry) for entry in by_dataset(groups).items()]

@@ -23,7 +23,7 @@ def draw(groups: Groups) -> list[Figure]:
 
 
 def judge(groups: Groups) -> list[Claim]:
-    measure = "test ROC-AUC, averaged over the data sets, PQT less REINFORCE"
+    measure = "test ROC-AUC, averaged over the data sets, PQT minus REINFORCE"
     gap = paper.test_gap(groups, "PQT", "REINFORCE")
     return [Claim("PQT beats REINFORCE on text", measure, gap, "better", margins.POINTS)]
 

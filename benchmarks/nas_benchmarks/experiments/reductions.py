@@ -66,10 +66,10 @@ def compared(
 ) -> Claim:
     gap = stats.difference(accuracy(groups, a, early), accuracy(groups, b, early))
     when = f"at {EARLY:.0%} of the budget" if early else "at the end"
-    return Claim(text, f"{a} less {b}, {when}", gap, says, margins.POINTS)
+    return Claim(text, f"{a} minus {b}, {when}", gap, says, margins.POINTS)
 
 
 def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) -> Claim:
     share = stats.share([record.stop == "stuck" for record in groups[label]])
-    measure = f"share of {label} runs that get stuck" + f", less {beyond}" * bool(beyond)
+    measure = f"share of {label} runs that get stuck" + f", minus {beyond}" * bool(beyond)
     return Claim(text, measure, stats.less(share, beyond), says, margins.SHARE)

@@ -1,12 +1,14 @@
 """Reductions paper, Figure 2: Bandit and Editor against random search and evolution."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting import curves, plots, stats, wording
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
@@ -37,10 +39,13 @@ def sampled(groups: Groups, label: str) -> Floats:
 def draw(groups: Groups) -> list[Figure]:
     (second, b), (third, c) = plots.panel("(b) sampled"), plots.panel("(c) final")
     grid = MOMENTS * paper.budget(groups)
-    plots.draw_bands(b, grid, {label: sampled(groups, label) for label in groups}, None)
-    b.set(xlabel=plots.axis_name(groups, "cost"), ylabel="test score of the latest evaluation")
+    plots.draw_bands(
+        b, grid, {label: sampled(groups, label) for label in groups}, None, steps=False
+    )
+    test = wording.measure(curves.first(groups), "test")
+    b.set(xlabel=plots.axis_name(groups, "cost"), ylabel=f"latest {test}")
     plots.log_x(b)
-    plots.draw_final(c, curves.at_the_end(groups, "test"), "test")
+    plots.draw_final(c, curves.at_the_end(groups, "test"), test)
     return [*paper.draw_curves(groups, "(a) chosen"), second, third]
 
 
@@ -49,18 +54,28 @@ def sample_claims(late: dict[str, Floats], what: str) -> list[Claim]:
 
     def higher(text: str, a: str, b: str) -> Claim:
         gap = stats.difference(late[a].mean(1), late[b].mean(1))
-        return Claim(text, f"mean of {what}, {a} less {b}", gap, "better", margins.POINTS)
+        return Claim(text, f"mean of {what}, {a} minus {b}", gap, "better", margins.POINTS)
 
     def tighter(text: str, a: str, b: str) -> Claim:
         gap = stats.difference(stats.spread_terms(late[b]), stats.spread_terms(late[a]))
-        return Claim(text, f"spread of {what}, {b} less {a}", gap, "better", margins.POINTS)
+        return Claim(text, f"spread of {what}, {b} minus {a}", gap, "better", margins.POINTS)
 
-    return [
+    claims = [
         higher("RE samples better cells than Bandit", "RE", "Bandit"),
         tighter("Bandit samples more tightly than RE", "Bandit", "RE"),
         *(higher("Editor samples the best cells", "Editor", b) for b in ("RE", "Bandit")),
         *(tighter("Editor samples most tightly", "Editor", b) for b in ("RE", "Bandit")),
     ]
+    return list(map(_spelt_out, claims))
+
+
+def _spelt_out(claim: Claim) -> Claim:
+    """The figure keeps the paper's short labels, and the claims use words."""
+    text, measure = (
+        each.replace("RE", "evolution").replace("RS", "random search")
+        for each in (claim.text, claim.measure)
+    )
+    return replace(claim, text=text[0].upper() + text[1:], measure=measure)
 
 
 def judge(groups: Groups) -> list[Claim]:
@@ -68,19 +83,20 @@ def judge(groups: Groups) -> list[Claim]:
 
     def tail(label: str) -> Claim:
         ours, theirs = (stats.tail_terms(paper.accuracy(groups, k), TAIL) for k in (label, "RE"))
-        measure = f"mean of the worst {TAIL:.0%} of runs, {label} less RE"
+        measure = f"mean of the worst {TAIL:.0%} of runs, {label} minus RE"
         gap = stats.difference(ours, theirs)
         return Claim("RE has a longer tail of poor results", measure, gap, "better", margins.POINTS)
 
     drift = stats.mean(along["RS"][:, -10:].mean(1) - along["RS"][:, -30:-20].mean(1))
-    return [
+    claims = [
         *(paper.compared(groups, "All beat random search", a, "RS") for a in ("RE", *learners)),
         *(paper.compared(groups, "RE is quicker at first", "RE", b, early=True) for b in learners),
         *(paper.compared(groups, "Both RL methods pass RE in the end", a, "RE") for a in learners),
-        Claim("RS samples at a constant level", "late less early", drift, "equal", margins.POINTS),
+        Claim("RS samples at a constant level", "late minus early", drift, "equal", margins.POINTS),
         *sample_claims({k: rows[:, -1:] for k, rows in along.items()}, "the last evaluation"),
         *map(tail, learners),
     ]
+    return list(map(_spelt_out, claims))
 
 
 EXPERIMENT = paper.experiment(

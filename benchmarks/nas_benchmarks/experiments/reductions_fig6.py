@@ -62,14 +62,14 @@ def judge(groups: Groups) -> list[Claim]:
 
     def mostly(text: str, label: str) -> Claim:
         excess = stats.mean(valid[label] - 0.5)
-        return Claim(text, f"valid share of {label}, less 0.5", excess, "better", margins.SHARE)
+        return Claim(text, f"valid share of {label}, minus 0.5", excess, "better", margins.SHARE)
 
     return [
         mostly("Uniform encodings are mostly valid", "Uniform"),
         mostly("A penalty gives mostly valid cells", "Penalise"),
         Claim(
             "Skipping gives more invalid cells than uniform",
-            "valid share, Uniform less Skip",
+            "valid share, Uniform minus Skip",
             stats.difference(valid["Uniform"], valid["Skip"]),
             "better",
             margins.SHARE,

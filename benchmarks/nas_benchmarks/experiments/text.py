@@ -54,7 +54,7 @@ def methods(
 
 
 def test_gap(groups: Groups, a: str, b: str, datasets: Sequence[str] = ()) -> Estimate:
-    """Agent a's test ROC-AUC less b's, in points, averaged over some data sets or all of them.
+    """Agent a's test ROC-AUC minus b's, in points, averaged over some data sets or all of them.
 
     The interval is for other seeds on these data sets, not for other data sets.
     """

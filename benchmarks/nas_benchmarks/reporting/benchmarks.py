@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from nas_benchmarks.reporting import curves
+from nas_benchmarks.reporting import curves, wording
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
 from nas_benchmarks.runs.results import Results
@@ -22,6 +22,11 @@ class Benchmark:
     @property
     def first(self) -> Record:
         return curves.first(self.groups)
+
+    @property
+    def setting(self) -> str:
+        """Its name, its budget, and any limit and objectives."""
+        return f"{self.name}, {wording.conditions(each[0] for each in self.groups.values())}"
 
     @property
     def one_seed(self) -> bool:

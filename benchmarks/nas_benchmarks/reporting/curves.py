@@ -159,8 +159,8 @@ def budget_axis(groups: Groups) -> str:
     return "cost" if record.about.fidelity else next((k for k in AXES if k in limits), "queries")
 
 
-def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> Floats:
-    """From where the first agent has a result in every seed, to where the last search ends."""
+def starts(groups: Groups, axis: str) -> list[float]:
+    """Return for each agent the point by which every search that has a result has one."""
 
     def first_result(record: Record) -> Floats:
         """A past result is there at 0, which a logarithmic axis lacks."""
@@ -168,10 +168,14 @@ def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> 
         places = np.maximum(record.improving()[:1], own[0] if len(own) else 0)
         return record.history[axis][places]
 
-    starts = [
+    return [
         max((x for record in records for x in first_result(record)), default=math.inf)
         for records in groups.values()
     ]
+
+
+def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> Floats:
+    """From where the first agent has a result in every seed, to where the last search ends."""
     end = max(max(getattr(record, axis) for record in every(groups)), 1e-9)
-    start = min(max(min(starts), end * 1e-9), end / 2)
+    start = min(max(min(starts(groups, axis)), end * 1e-9), end / 2)
     return (np.geomspace if log else np.linspace)(start, end, points)

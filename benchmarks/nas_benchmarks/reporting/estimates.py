@@ -6,6 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 Tables = dict[str, list[dict[str, str]]]  # Rows, by the table's title.
+# The mark of each caution, and its footnote.
+FOOTNOTES = {
+    "skewed": ("†", "A few values lie far from the rest, so the interval may be too narrow."),
+    "tied": ("‡", "Most values are equal, so the interval may be too narrow."),
+    "constant": ("§", "All values are equal, so there is no interval."),
+}
 Says = Literal["better", "equal", "worse", "no better", "no worse"]
 
 
@@ -22,12 +28,17 @@ def digits_for(values: Iterable[float | None], fewest: int = 6) -> int:
     )
 
 
+def _leading(value: float) -> int:
+    """Return the power of ten of the first digit."""
+    return math.floor(math.log10(abs(value)))
+
+
 def _down_to(value: float, place: int, scientific: bool) -> str:
     """The value, with 10**place as its last digit."""
     value = round(value, -place) + 0.0
     if not scientific:
         return f"{value:.{max(0, -place)}f}"
-    return f"{value:.{max(0, math.floor(math.log10(abs(value))) - place)}e}" if value else "0"
+    return f"{value:.{max(0, _leading(value) - place)}e}" if value else "0"
 
 
 @dataclass(frozen=True)
@@ -54,12 +65,16 @@ class Estimate:
         unsure = min(self._arm, size if brief else size / 5)
         return math.floor(math.log10(max(unsure, size * 1e-13))) - 1
 
-    def text(self, digits: int = 6, brief: bool = False, place: int | None = None) -> str:
+    def text(self, digits: int = 4, brief: bool = False, place: int | None = None) -> str:
         """`digits` is for a value with no interval. A brief text has only the longer arm."""
-        own, note = self.place(brief), f" ({self.caution})" if self.caution else ""
-        if own is None:
+        own = self.place(brief)
+        caution = "constant" if self.caution and self.low == self.high else self.caution
+        note = FOOTNOTES[caution][0] if caution else ""
+        if own is None and (place is None or not 1e-4 <= abs(self.value) < 1e7):
             return number(self.value, digits) + note
         scientific = not 1e-4 <= max(abs(self.low), abs(self.high)) < 1e7
+        if own is None:  # The digits of the values beside it.
+            return _down_to(self.value, min(place or 0, _leading(self.value)), False) + note
         last = own if place is None else place
         value, low, high, arm = (_down_to(x, last, scientific) for x in (*self, self._arm))
         return (f"{value} ± {arm}" if brief else f"{value} [{low}, {high}]") + note

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import curves, plots, stats, trials
+from nas_benchmarks.reporting import curves, plots, stats, trials, wording
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
@@ -64,7 +64,8 @@ def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
         ax.margins(y=0.1)
     if len(good) and 0 < 30 * score[good].min() < score[good].max():
         plots.log_y(ax, score[good])
-    ax.set(xlabel=plots.axis_name({"": [record]}, axis), ylabel=plots.NAMES["score"])
+    ax.set_xlabel(plots.axis_name({"": [record]}, axis))
+    ax.set_ylabel(plots.plain(wording.measure(record, "score")))
     plots.legend(ax, [*labels, "best so far", *["failed"] * bool(len(failed))])
 
 
@@ -106,23 +107,30 @@ def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax:
         draw(middle.vectors()[middle.front()], ms=3, linewidth=1, **looks[agent])
     if true := record.about.true_front:
         draw(np.array(true), ms=1.5, color="black", linestyle=":", linewidth=0.8, zorder=3)
-    y, x = (plots.NAMES["score"] if (n := record.objectives[k]) == "score" else n for k in pair)
+    y, x = (wording.objective(record, record.objectives[k]) for k in pair)
     ax.set(xlabel=plots.plain(x), ylabel=plots.plain(y))
     plots.legend(ax, labels + ["true front"] * bool(true))
+
+
+def _some_start_late(groups: curves.Groups, axis: str) -> bool:
+    return bool(max(curves.starts(groups, axis)) > 1)
 
 
 def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
     """The first is the one that says most."""
     groups, finals, axis = benchmark.groups, benchmark.finals, curves.budget_axis(benchmark.groups)
     means = "" if benchmark.one_seed else " Means over seeds, with 95% intervals."
+    within = " within the limit" if benchmark.first.goal.limits else ""
     found = {}
 
     def add(name: str, of: str, caption: str, axis: str = axis) -> None:
         if of in finals:
             draw = partial(plots.draw_best, groups=groups, of=of, axis=axis, looks=looks)
-            found[name] = Plot(caption + means, draw)
+            late = of in ("score", "test", "regret") and _some_start_late(groups, axis)
+            why = f" A curve starts once each of its searches has a result{within}."
+            found[name] = Plot(caption + means + why * late, draw)
 
-    add("gap", "gap", "The hypervolume of the true front, less that of the results so far.")
+    add("gap", "gap", "The hypervolume of the true front, minus that of the results so far.")
     add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
     if objectives := benchmark.first.objectives:
         whose = "" if benchmark.one_seed else " of each agent's median search, by hypervolume"
@@ -130,8 +138,8 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
             draw = partial(_draw_fronts, benchmark, (0, k), looks)
             found["front" if k == 1 else f"front-{k}"] = Plot(f"The front{whose}.", draw)
     else:
-        add("regret", "regret", "The gap to the best validation score there is.")
-    add("curves", "score", "The best so far. A search that has stopped keeps its last value.")
+        add("regret", "regret", f"The gap to the best validation score there is{within}.")
+    add("curves", "score", f"The best so far{within}. A search that has stopped keeps its value.")
     records = curves.every(groups)
     if not benchmark.one_seed and any(record.cost != record.queries for record in records):
         other = "queries" if axis == "cost" else "cost"
@@ -141,7 +149,8 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
         add("test", "test", "The test score of the architecture that validation chose.")
     if not benchmark.one_seed:
         of = "test" if "test" in finals and not objectives else benchmark.sought
-        draw_final = partial(plots.draw_final, finals=finals[of], of=of, looks=looks)
+        measure = wording.measure(benchmark.first, of)
+        draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, looks=looks)
         found["final"] = Plot("How the final results are spread over seeds.", draw_final)
     return found
 

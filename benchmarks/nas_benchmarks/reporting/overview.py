@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting import curves, stats, wording
 from nas_benchmarks.reporting.benchmarks import Benchmark, trained_on_this
 from nas_benchmarks.reporting.estimates import Estimate, number
 from nas_benchmarks.reporting.stats import Floats
@@ -60,6 +60,19 @@ class Scale(NamedTuple):
             )
 
 
+def regrets_of(benchmark: Benchmark, scale: Scale, axis: str, grid: Floats) -> dict[str, Floats]:
+    """Return each agent's normalised regrets, by seed and point of the grid.
+
+    A search with no result yet counts as the worst that has one, and at least as typical.
+    """
+    ordered = {a: sorted(rs, key=lambda r: r.seed or 0) for a, rs in benchmark.groups.items()}
+    of = "expected" if benchmark.sought == "score" else benchmark.sought
+    found = curves.curves(ordered, of, axis, grid)
+    scaled = {benchmark.agents[key]: scale.regret(rows) for key, rows in found.items()}
+    worst = np.nanmax(np.concatenate(list(scaled.values())), 0, initial=1)
+    return {agent: np.where(np.isnan(rows), worst, rows) for agent, rows in scaled.items()}
+
+
 class Pair(NamedTuple):
     agent: str
     other: str
@@ -102,6 +115,10 @@ class Overview:
         }
 
     @cached_property
+    def _conditions(self) -> str:
+        return wording.conditions(each[0] for b in self.benchmarks for each in b.groups.values())
+
+    @cached_property
     def scales(self) -> list[Scale]:
         return list(map(Scale.of, self.benchmarks))
 
@@ -125,19 +142,12 @@ class Overview:
 
     @cached_property
     def regrets(self) -> dict[str, Floats]:
-        """For each agent, by seed, benchmark and share of the budget.
-
-        A search with no result yet counts as the worst that has one, and at least as typical.
-        """
+        """For each agent, by seed, benchmark and share of the budget."""
         columns: dict[str, list[Floats]] = {agent: [] for agent in self.agents}
         for b, scale, (axis, end) in zip(self.benchmarks, self.scales, self._budgets, strict=True):
-            ordered = {a: sorted(rs, key=lambda r: r.seed or 0) for a, rs in b.groups.items()}
-            of = "expected" if b.sought == "score" else b.sought
-            found = curves.curves(ordered, of, axis, SHARES * end * (1 + 1e-12))
-            scaled = {b.agents[a]: scale.regret(rows) for a, rows in found.items()}
-            worst = np.nanmax(np.concatenate(list(scaled.values())), 0, initial=1)
+            found = regrets_of(b, scale, axis, SHARES * end * (1 + 1e-12))
             for agent, column in columns.items():
-                column.append(np.where(np.isnan(scaled[agent]), worst, scaled[agent]))
+                column.append(found[agent])
         return {
             self._names[agent]: np.stack([rows[: min(map(len, each))] for rows in each], 1)
             for agent, each in columns.items()
@@ -215,7 +225,7 @@ class Overview:
         sizes = {(a, len(records)) for b in self.benchmarks for a, records in b.groups.items()}
         if len(sizes) > len(dict(sizes)):
             note += " Where an agent has more seeds than shown, only its first count here."
-        title = f"Normalised regret on {len(self.benchmarks)} benchmarks"
+        title = f"Normalised regret on {len(self.benchmarks)} benchmarks, {self._conditions}"
         tables = [Table.of(title, rows, note, "overview")]
         families: dict[str, list[int]] = {}
         for place, benchmark in enumerate(self.benchmarks):
@@ -224,7 +234,7 @@ class Overview:
             each = [self._means(places, brief=True) for places in families.values()]
             header = ["agent", *itertools.starmap(self._family, families.items())]
             body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
-            title = "Mean normalised regret by family"
+            title = f"Mean normalised regret by family, {self._conditions}"
             note = (
                 "In brackets, the number of benchmarks. The 95% intervals are over those, or over "
                 "seeds where there is only one."
@@ -245,7 +255,7 @@ class Overview:
         ]
         tables = [
             Table(
-                "Mean normalised regret by benchmark",
+                f"Mean normalised regret by benchmark, {self._conditions}",
                 ["benchmark", *self.finals],
                 each,
                 "95% intervals.",
@@ -253,7 +263,7 @@ class Overview:
                 many,
             ),
             Table(
-                "Pairs of agents",
+                f"Pairs of agents on {len(self.benchmarks)} benchmarks, {self._conditions}",
                 ["agent", "against", "lead", "probability of improvement", "benchmarks won", "p"],
                 pairs,
                 "The lead is in mean normalised regret, with a 95% interval that is paired over "

@@ -14,7 +14,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
+from nas_benchmarks.reporting import (
+    classes,
+    curves,
+    figures,
+    frames,
+    plots,
+    stats,
+    summary,
+    trials,
+    wording,
+)
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.estimates import Best, naming_the_best
 from nas_benchmarks.reporting.overview import Overview
@@ -74,12 +84,13 @@ class _Files:
         return Block("pictures", [self.picture(k, p.figure(), p.caption) for k, p in named.items()])
 
 
-def _experiment(results: Results, analysis: Analysis, out: _Files) -> Iterator[Block]:
+def _experiment(results: Results, analysis: Analysis, setting: str, out: _Files) -> Iterator[Block]:
+    yield from map(out.table, results.headline)
     if analysis.figures:
         yield Block("pictures", [out.picture("figure", figure, "") for figure in analysis.figures])
     yield Block("note", analysis.caption)
     if results.claims:
-        yield out.table(summary.claims_table(results.claims))
+        yield out.table(summary.claims_table(results.claims, setting))
         columns = ("claim", "measure", "value", "low", "high", "verdict")
         rows = [dict.fromkeys(columns) | claim.to_dict() for claim in results.claims]
         for row in rows:
@@ -106,11 +117,12 @@ def _beats(benchmark: Benchmark) -> Table:
         ]
         for a, x in finals.items()
     ]
+    measure = wording.measure(benchmark.first, of)
     note = (
-        f"The chance that a run of the row's agent ends with a better {plots.NAMES[of]} than a run "
+        f"The chance that a run of the row's agent ends with a better {measure} than a run "
         "of the column's. Ties count half."
     )
-    return Table("Probability of beating", ["", *finals], rows, note, "beats")
+    return Table(f"Probability of beating: {benchmark.setting}", ["", *finals], rows, note, "beats")
 
 
 def _winners(benchmark: Benchmark, brief: bool) -> Block:
@@ -174,14 +186,17 @@ def _benchmark(
             trials.best_ten(record),
             *[summary.front_table(record)] * bool(record.objectives),
         ):
+            title = f"{table.title}{whose}, {benchmark.setting}"
             if table.rows:
-                yield out.table(replace(table, title=table.title + whose, name=table.title))
+                yield out.table(replace(table, title=title, name=table.title))
     for agent, records in benchmark.groups.items():
         if failures := trials.failures(records):
             content = failures[:_MOST_CAUSES], sum(f.trials for f in failures[_MOST_CAUSES:])
             yield Block("failures", content, "Failures" if lone else f"Failures: {agent}")
     if not (lone or benchmark.one_seed or brief):
         yield out.table(_beats(benchmark))
+    if not (benchmark.one_seed or brief):
+        yield out.table(summary.paper_table([benchmark]))
     if found := summary.overall_winner(benchmark):
         yield _winners(benchmark, brief)
         for title, rows, note in classes.sections(found[1]):
@@ -196,14 +211,18 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
     top, benchmarks = _Files(writable_folder(out)), benchmarks_of(results)
     looks = figures.palette(benchmarks, analysis.figures if analysis else ())
     overview = Overview.of(benchmarks)
+    setting = summary.setting(benchmarks)
     frames.write_csv_files(benchmarks, top.folder)
-    blocks = list(_experiment(results, analysis, top)) if analysis else []
+    blocks = list(_experiment(results, analysis, setting, top)) if analysis else []
     if overview:
         results.overview = overview.to_dict()
         blocks += map(top.table, overview.summaries())
         blocks.append(top.pictures(figures.of_overview(overview, looks)))
         blocks += map(top.table, overview.details())
     blocks += _own_tables(results, top)
+    seeded = not all(each.one_seed for each in benchmarks)
+    if seeded and len(benchmarks) > 1:
+        blocks.append(top.table(summary.paper_table(benchmarks)))
     warnings, sections = summary.warnings(results), []
     if len(benchmarks) == 1:
         blocks += _benchmark(benchmarks[0], looks, top, brief=False)
@@ -212,20 +231,38 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
         for benchmark in benchmarks:
             own = _Files(folders.path(benchmark.name, "folder"))
             notes = [Block("note", note) for note in summary.data_notes([benchmark])]
-            sections.append((benchmark.name, notes + list(_benchmark(benchmark, looks, own, True))))
+            sections.append((benchmark.name, [*_benchmark(benchmark, looks, own, True), *notes]))
     lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
-    usual = (
-        f"{next(iter(benchmarks[0].groups))} on {benchmarks[0].name}" if lone else "nas-gym report"
-    )
-    template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        title=analysis.title if analysis else usual,
-        notes=summary.data_notes(summary.unofficial(benchmarks) if sections else benchmarks),
+    title = f"{next(iter(benchmarks[0].groups))} on {setting}" if lone else setting
+    return _write(
+        top.folder / "report.html",
+        title=analysis.title if analysis else title,
+        notes=[f"{setting}."] * bool(analysis) + summary.stand_in_notes(benchmarks),
         warnings=warnings,
         blocks=blocks,
         sections=sections,
-        opened=len(sections) <= _MOST_OPEN,
-        is_best=lambda cell: isinstance(cell, Best),
+        sources=[] if sections else summary.data_notes(benchmarks),
     )
-    (top.folder / "report.html").write_text(page, "utf-8")
-    return top.folder / "report.html"
+
+
+def write_summary(
+    path: Path, analysis: Analysis, tables: Sequence[Table], warnings: Sequence[str]
+) -> Path:
+    """Write a page of tables and figures alone, with their files in a folder of its name."""
+    out = _Files(path.with_suffix(""))
+    pictures = [out.picture("figure", figure, analysis.caption) for figure in analysis.figures]
+    first, *others = map(out.table, tables)
+    blocks = [first, Block("pictures", pictures), *others]
+    return _write(path, title=analysis.title, warnings=warnings, blocks=blocks)
+
+
+def _write(path: Path, **parts: Any) -> Path:
+    parts = {"notes": [], "sections": [], "sources": []} | parts
+    template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        opened=len(parts["sections"]) <= _MOST_OPEN,
+        is_best=lambda cell: isinstance(cell, Best),
+        **parts,
+    )
+    path.write_text(page, "utf-8")
+    return path

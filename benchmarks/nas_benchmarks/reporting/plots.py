@@ -14,19 +14,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting import curves, stats, wording
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.stats import Floats
 
 Styles = Mapping[str, dict[str, Any]]
 WIDTH, FONT = 3.3, 8  # Inches and points.
-NAMES = {
-    "score": "validation score",
-    "test": "test score",
-    "regret": "validation regret",
-    "hypervolume": "hypervolume",
-    "gap": "gap to the true hypervolume",
-}
 # Okabe and Ito's colours and four of Tol's, for colour-blind readers, each with its usual agent.
 _COLOURS = {
     "random": "#555555",
@@ -151,15 +144,21 @@ def draw_bands(
     values: Mapping[str, Floats],
     level: float | None,
     looks: Styles | None = None,
+    steps: bool = True,
 ) -> None:
-    """Each mean, within its interval, or within one standard deviation if `level` is None."""
+    """Each mean, within its interval, or within one standard deviation if `level` is None.
+
+    With `steps`, a value holds until the next point of the grid, as a best score so far does.
+    """
+    style, step = ("steps-post", "post") if steps else ("default", None)
     looks = looks or styles(values)
     for label, rows in values.items():
         middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
-        ax.plot(grid, middle, linewidth=1.2, **looks[label])
+        ax.plot(grid, middle, linewidth=1.2, drawstyle=style, **looks[label])
         if len(rows) > 1:
             colour = looks[label]["color"]
-            ax.fill_between(grid, middle - half, middle + half, color=colour, alpha=0.15, lw=0)
+            band = middle - half, middle + half
+            ax.fill_between(grid, *band, step=step, color=colour, alpha=0.15, lw=0)
     legend(ax, values)
 
 
@@ -173,13 +172,11 @@ def draw_best(
     looks: Styles | None = None,
 ) -> None:
     grid = curves.grid_for(groups, axis, log=log)
+    counted = axis in ("queries", "proposals")
+    grid = np.unique(np.ceil(grid - 1e-9)) if counted else grid
     values = {k: curves.that_found(x) for k, x in curves.curves(groups, of, axis, grid).items()}
-    draw_bands(ax, grid, values, level, looks)
-    names = NAMES | {
-        "score": "best validation score so far",
-        "test": "test score of the best so far",
-    }
-    ax.set(xlabel=axis_name(groups, axis), ylabel=names[of])
+    draw_bands(ax, grid, values, level, looks, steps=counted)
+    ax.set(xlabel=axis_name(groups, axis), ylabel=plain(wording.measure(curves.first(groups), of)))
     means = np.array([rows.mean(0) for rows in values.values()])
     later = means[:, len(grid) // 4 :]
     low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)
@@ -199,14 +196,14 @@ def axis_name(groups: Groups, axis: str) -> str:
 
 
 def draw_final(
-    ax: Axes, finals: Mapping[str, Floats], of: str, looks: Styles | None = None
+    ax: Axes, finals: Mapping[str, Floats], measure: str, looks: Styles | None = None
 ) -> None:
     """The cumulative distribution, over seeds, of a final measure."""
     looks = looks or styles(finals)
     for label, values in finals.items():
         ordered, shares = np.sort(values), np.linspace(0, 1, len(values) + 1)
         ax.step(np.append(ordered[0], ordered), shares, where="post", linewidth=1.2, **looks[label])
-    ax.set(xlabel=f"final {NAMES[of]}", ylabel="share of seeds at or below")
+    ax.set(xlabel=plain(f"final {measure}"), ylabel="share of seeds at or below")
     ax.locator_params("x", nbins=4)
     legend(ax, finals)
 

@@ -61,6 +61,14 @@ def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
     return Estimate(value, value - half, value + half, caution(sample))
 
 
+def spread(values: ArrayLike) -> Estimate:
+    """The mean, with one standard deviation to each side."""
+    sample = _present(values)
+    value = mean(sample).value
+    deviation = _error(sample) * math.sqrt(len(sample)) if len(sample) > 1 else math.nan
+    return Estimate(value, value - deviation, value + deviation, "tied" * (deviation == 0))
+
+
 def _welch(a: Floats, b: Floats) -> tuple[float, float]:
     """The standard error of a difference of means, and its degrees of freedom."""
     error = math.hypot(_error(a), _error(b))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nas_benchmarks.reporting import classes, curves, stats, trials
+from nas_benchmarks.reporting import classes, curves, stats, trials, wording
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
 from nas_benchmarks.reporting.overview import Overview
@@ -15,6 +15,7 @@ from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym.search.record import Record, best_record
 
 _HEADINGS = {"score": "validation", "gap": "hypervolume gap"}
+_WIDEST = 6  # Columns of benchmarks that fit across a page.
 _LONGEST = 12  # Benchmarks, beyond which a terminal shows only the summaries.
 
 
@@ -46,13 +47,47 @@ def table(benchmark: Benchmark, regret: bool = True) -> Table:
             row |= {"fidelity": number(fidelity, 4), "cost": number(used["cost"])}
         row |= {key: f"{used[key]:,.0f}" for key in ("queries", "proposals")}
         rows.append(row | {"stuck": f"{used['stuck']:.0%}"})
-    notes = [] if benchmark.one_seed else ["Means over seeds, with 95% t intervals."]
+    score = benchmark.first.about.label("score", benchmark.first.protocol)
+    notes = [] if score == "score" else [f"The score is {score}."]
+    if not benchmark.one_seed:
+        notes.append("Means over seeds, with 95% t intervals.")
     if benchmark.first.objectives:
         notes.append(curves.Box.around(benchmark.groups).explained(benchmark.first))
-    return Table.of("Results", rows, " ".join(notes), "summary")
+    return Table.of(f"Results on {benchmark.setting}", rows, " ".join(notes), "summary")
 
 
-def claims_table(claims: list[Claim]) -> Table:
+def setting(benchmarks: list[Benchmark]) -> str:
+    """Return what was searched, under which budgets and limits."""
+    if len(benchmarks) == 1:
+        return benchmarks[0].setting
+    firsts = (records[0] for each in benchmarks for records in each.groups.values())
+    return f"{len(benchmarks)} benchmarks, {wording.conditions(firsts)}"
+
+
+def paper_table(benchmarks: list[Benchmark]) -> Table:
+    """Return agents by benchmarks, as mean ± standard deviation. A wide table is turned."""
+    columns: dict[str, dict[str, str]] = {}
+    for benchmark in benchmarks:
+        kinds = ["hypervolume"] if benchmark.first.objectives else ["score", "test"]
+        kinds = [of for of in kinds if of in benchmark.finals]
+        for of in kinds if len(benchmarks) == 1 else kinds[-1:]:
+            finals = {benchmark.agents[key]: x for key, x in benchmark.finals[of].items()}
+            best = stats.as_good_as_best({a: benchmark.sign(of) * x for a, x in finals.items()})
+            texts = cells({a: stats.spread(x) for a, x in finals.items()}, best, brief=True)
+            for key, records in benchmark.groups.items():
+                if trained_on_this(records):
+                    texts[benchmark.agents[key]] += " (trained on this)"
+            name = wording.measure(benchmark.first, of)
+            columns[name if len(benchmarks) == 1 else f"{benchmark.name}: {name}"] = texts
+    agents = dict.fromkeys(agent for column in columns.values() for agent in column)
+    rows = [{"agent": a} | {k: each.get(a, "-") for k, each in columns.items()} for a in agents]
+    if len(columns) > max(_WIDEST, len(agents)):
+        rows = [{"benchmark": name} | column for name, column in columns.items()]
+    title = f"Mean ± standard deviation over seeds: {setting(benchmarks)}"
+    return Table.of(title, rows, name="paper", folded=len(rows) > _LONGEST)
+
+
+def claims_table(claims: list[Claim], where: str) -> Table:
     rows = [
         {
             "claim": claim.text,
@@ -71,7 +106,7 @@ def claims_table(claims: list[Claim]) -> Table:
         "minus the margin, and equal if it is between. A claim holds if all of the interval is "
         "where it says, and does not hold if none of it is."
     )
-    return Table.of("Claims", rows, note)
+    return Table.of(f"Claims: {where}", rows, note, "claims")
 
 
 def protocols(benchmark: Benchmark) -> dict[str, dict[str, str]]:
@@ -175,6 +210,11 @@ def unofficial(benchmarks: list[Benchmark]) -> list[Benchmark]:
     return [each for each in benchmarks if each.first.protocol.get("official") is False]
 
 
+def stand_in_notes(benchmarks: list[Benchmark]) -> list[str]:
+    names = dict.fromkeys(each.name for each in unofficial(benchmarks))
+    return [f"The data of {name} is NOT an official file." for name in names]
+
+
 def data_notes(benchmarks: list[Benchmark]) -> list[str]:
     """Which data files the results come from."""
     kinds = {True: "an official file, ", False: "NOT an official file, ", None: ""}
@@ -219,9 +259,7 @@ def front_table(record: Record) -> Table:
 
 
 def _one_benchmark(benchmark: Benchmark) -> str:
-    budgets = dict.fromkeys(protocols(benchmark).get("budget", {}).values())
-    lines = [table(benchmark, regret=False).text(), f"Budget: {' or '.join(budgets)}"]
-    lines += [f"Limit: {limit}"] if (limit := benchmark.first.protocol.get("limit")) else []
+    lines = [table(benchmark, regret=False).text()]
     lines += [f"Objectives: {_directions(benchmark.first)}"] * bool(benchmark.first.objectives)
     lines += data_notes([benchmark])
     if found := overall_winner(benchmark):
@@ -242,19 +280,19 @@ def _one_benchmark(benchmark: Benchmark) -> str:
 def as_table(results: Results) -> str:
     """What a command prints: an experiment's findings, an overview, or the agents' results."""
     benchmarks = benchmarks_of(results)
-    if len(benchmarks) == 1 and not (results.claims or results.tables):
+    if len(benchmarks) == 1 and not (results.claims or results.tables or results.headline):
         return _one_benchmark(benchmarks[0])
     overview, few = Overview.of(benchmarks), len(benchmarks) <= _LONGEST
     tables = overview.summaries() if overview and not results.claims else []
     if few or not overview:
         tables += [Table.of(title, rows) for title, rows in results.tables.items()]
-    parts = [f"{each.title}\n{each.text()}" for each in tables]
+    parts = [each.text() for each in results.headline or tables]
     if results.claims:
-        claims = claims_table(results.claims)
+        claims = claims_table(results.claims, setting(benchmarks))
         widths = [26 if k in ("claim", "measure", "depends on") else None for k in claims.header]
         parts.append(claims.text(maxcolwidths=widths))
     elif not results.tables and (few or not overview):
-        parts += [f"{b.name}\n{table(b, regret=False).text()}" for b in benchmarks]
+        parts += [table(each, regret=False).text() for each in benchmarks]
     return "\n\n".join(
         [*parts, "\n".join(data_notes(benchmarks if few else unofficial(benchmarks)))]
     ).rstrip()

@@ -9,11 +9,12 @@ from typing import Any
 
 from tabulate import tabulate
 
-from nas_benchmarks.reporting.estimates import Best, Estimate, digits_for
+from nas_benchmarks.reporting.estimates import FOOTNOTES, Best, Estimate, digits_for
 
 BEST = "Bold: the best, and all that cannot be told from it (t-test, Holm's correction, 5%)."
-CAUTION = "Beside (skewed) or (tied), the interval may be too narrow: run more seeds."
-_FIGURE = re.compile(r"(-|[-+]?\d[-+\d.,e%±\[\] ]*( \((skewed|tied)\))?)?")
+TUNED = "¶"
+_FOOTNOTES = dict(FOOTNOTES.values()) | {TUNED: "The agent was tuned on data that is counted here."}
+_FIGURE = re.compile(rf"(-|[-+]?\d[-+\d.,e%±\[\] ]*[{''.join(_FOOTNOTES)}]*)?")
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,12 @@ class Table:
     def notes(self) -> str:
         cells = [cell for row in self.rows for cell in row]
         best = BEST * any(isinstance(cell, Best) for cell in cells)
-        caution = CAUTION * any("(skewed)" in cell or "(tied)" in cell for cell in cells)
-        return " ".join(filter(None, (self.note, best, caution)))
+        footnotes = [
+            f"{mark} {text}"
+            for mark, text in _FOOTNOTES.items()
+            if any(re.search(rf"[\d\]][†‡§]?{mark}", cell) for cell in cells)
+        ]
+        return " ".join(filter(None, (self.note, best, *footnotes)))
 
     @property
     def numeric(self) -> list[bool]:
@@ -50,7 +55,14 @@ class Table:
         rows = [[f"*{c}" if isinstance(c, Best) else c for c in row] for row in self.rows]
         align = ["right" if numeric else "left" for numeric in self.numeric]
         body = tabulate(rows, self.header, disable_numparse=True, colalign=align, **options)
-        return "\n".join([body, *textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)])
+        notes = textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)
+        return "\n".join([self.title, body, *notes])
+
+    def markdown(self) -> str:
+        """For the manual, whose cells are all our own text."""
+        rows = [[f"**{c}**" if isinstance(c, Best) else c for c in row] for row in self.rows]
+        lines = [self.header, ["---"] * len(self.header), *rows]
+        return "\n".join(f"|{'|'.join(line)}|" for line in lines)
 
     def latex(self) -> str:
         """For booktabs. In a wide table, long texts wrap, or else intervals go underneath."""
@@ -90,7 +102,7 @@ class Table:
 
 
 def cells(
-    estimates: Mapping[str, Estimate], best: set[str], brief: bool = False, fewest: int = 6
+    estimates: Mapping[str, Estimate], best: set[str], brief: bool = False, fewest: int = 4
 ) -> dict[str, str]:
     """Estimates that are to be compared, as text: with the same last digit, where that suits."""
     digits = digits_for((estimate.value for estimate in estimates.values()), fewest)
@@ -111,6 +123,10 @@ _SYMBOLS = {
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
     "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "§": r"$^\S$",
+    "¶": r"$^\P$",
 }
 _ACCENTS = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u030c]|[Cc]\u0327")
 

@@ -40,7 +40,7 @@ def results_table(
     """Those entries of the history, with their scores, values and metrics."""
 
     def figures(named: Iterable[tuple[str, Floats]]) -> list[tuple[str, list[str]]]:
-        each = [(name, x[places], digits_for(x[places])) for name, x in named]
+        each = [(name, x[places], digits_for(x[places], 4)) for name, x in named]
         return [(k, [number(v, d) for v in x]) for k, x, d in each if not np.isnan(x).all()]
 
     history, sought = record.history, record.goal.names

@@ -19,6 +19,8 @@ from nas_gym.search.record_files import SUFFIX, load_records
 if TYPE_CHECKING:
     import pandas
 
+    from nas_benchmarks.reporting.tables import Table
+
 Folder = str | os.PathLike[str]
 
 
@@ -35,6 +37,7 @@ class Results:
         page: The report's page, if one was written.
         overview: With several benchmarks and a page, the statistics across them.
         varied: The items of the protocol in which an experiment's arms differ on purpose.
+        headline: The leaderboard's tables, which a command prints in place of the overview.
     """
 
     records: dict[str, list[Record]]
@@ -44,6 +47,7 @@ class Results:
     page: Path | None = None
     overview: dict[str, Any] = field(default_factory=dict)
     varied: tuple[str, ...] = ()
+    headline: "list[Table]" = field(default_factory=list)
 
     def __repr__(self) -> str:
         labels, count = list(self.records), sum(map(len, self.records.values()))
