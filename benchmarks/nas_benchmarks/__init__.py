@@ -5,19 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nas_benchmarks.api.prediction import predict
+    from nas_benchmarks.api.ranking import leaderboard
     from nas_benchmarks.api.reporting import report, reproduce
     from nas_benchmarks.api.resuming import resume
     from nas_benchmarks.api.searching import compare, cross_validate, search, suite
     from nas_benchmarks.api.training import train
+    from nas_benchmarks.ranking.board import Leaderboard
     from nas_benchmarks.reporting.figures import plot
     from nas_benchmarks.reporting.frames import curve_frame, seed_frame
     from nas_benchmarks.runs.results import Results, load_results
 
 __all__ = [
+    "Leaderboard",
     "Results",
     "compare",
     "cross_validate",
     "curve_frame",
+    "leaderboard",
     "load_results",
     "plot",
     "predict",
@@ -34,6 +38,8 @@ _MODULES = {
     **dict.fromkeys(("Results", "load_results"), "runs.results"),
     **dict.fromkeys(("compare", "cross_validate", "search", "suite"), "api.searching"),
     **dict.fromkeys(("curve_frame", "seed_frame"), "reporting.frames"),
+    "leaderboard": "api.ranking",
+    "Leaderboard": "ranking.board",
     "plot": "reporting.figures",
     "resume": "api.resuming",
     "predict": "api.prediction",

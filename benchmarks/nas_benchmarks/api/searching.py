@@ -169,9 +169,19 @@ def cross_validate(
         folds: With fewer benchmarks than this, each is a fold.
         options: Those of `suite`.
     """
+    given = _arguments_of_suite(benchmarks, agents, options)
+    return _run(listed(benchmarks, options.get("env_kwargs") or {}), given, make, folds)
+
+
+def run_suite(benchmarks: Benchmarks, agents: Agents, **options: Any) -> Results:
+    """Do as `suite` does, with benchmarks that have their names, and may have their own rules."""
+    return _run(benchmarks, _arguments_of_suite(benchmarks, agents, options))
+
+
+def _arguments_of_suite(benchmarks: Any, agents: Agents, options: Any) -> Mapping[str, Any]:
     call = inspect.signature(suite).bind(benchmarks, agents, **options)
     call.apply_defaults()
-    return _run(listed(benchmarks, options.get("env_kwargs") or {}), call.arguments, make, folds)
+    return call.arguments
 
 
 def _past_folders(given: Any) -> list[str]:

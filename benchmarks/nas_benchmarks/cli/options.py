@@ -178,6 +178,7 @@ def show(results: "nas_benchmarks.Results", as_json: bool, traceback: bool = Fal
 def on_every_core(options: dict[str, Any]) -> dict[str, Any]:
     from nas_benchmarks.workers.processes import usable_cores
 
-    if options["workers"] is None and not options["ray"]:
-        return options | {"workers": min(256, max(1, int(usable_cores() / (options["cpus"] or 1))))}
+    if options["workers"] is None and not options.get("ray"):
+        workers = int(usable_cores() / (options.get("cpus") or 1))
+        return options | {"workers": min(256, max(1, workers))}
     return options

@@ -1,5 +1,6 @@
-"""The commands suite, reproduce and report."""
+"""The commands suite, leaderboard, reproduce and report."""
 
+import json
 from typing import Any
 
 import click
@@ -85,3 +86,30 @@ def suite(
         named = agents_named(agents.split(","), opt)
         results = nas_benchmarks.suite(entries, named, progress=True, **on_every_core(options))
     show(results, as_json, traceback)
+
+
+@click.command()
+@click.option(
+    "--agents",
+    metavar="A,B",
+    help="Yours, as my_module:MyAgent. Default: show the baselines alone.",
+)
+@click.option("--families", metavar="A,B", help="Such as NB201-v0,NBGraph-v0. Default: all seven.")
+@click.option("--seeds", default=100, show_default=True, help="Runs seeds 0 to N - 1.")
+@opt_option
+@click.option("--data", metavar="FILE", help="A NAS-Bench-101 file. Without one, that is left out.")
+@click.option("--downloads", metavar="DIR", help="A folder of the other families' files.")
+@click.option("--workers", type=int, help="Processes. Default: one per core.")
+@click.option("--out", metavar="DIR", help="Save the run and leaderboard.html in this folder.")
+@json_option
+def leaderboard(
+    agents: str | None, families: str | None, opt: list[str], as_json: bool, **options: Any
+) -> None:
+    """Set your agents beside the stored results of the baselines."""
+    options["families"] = None if families is None else families.split(",")
+    with users_code():
+        named = agents_named(agents.split(",") if agents else [], opt)
+        board = nas_benchmarks.leaderboard(named, progress=True, **on_every_core(options))
+    click.echo(json.dumps(board.to_dict()) if as_json else board)
+    if board.page:
+        click.echo(f"Leaderboard: {board.page}", err=True)

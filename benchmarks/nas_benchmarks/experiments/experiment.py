@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
+from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.study.methods import Method
 from nas_gym.search.record import Record
 
@@ -35,6 +36,7 @@ class Experiment:
     keep: str = "improvements"
     shorten: Callable[[Record], Record] | None = None
     tables: Callable[[Groups], Tables] | None = None
+    headline: Callable[[Groups], list[Table]] | None = None  # Tables that go before all else.
     # For tables that look things up in the data: it also takes the user's arguments.
     tables_from_data: Callable[[Groups, dict[str, Any]], Tables] | None = None
     quick_kwargs: dict[str, Any] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.script import run_as_script
+from nas_benchmarks.ranking.board import CAPTION, Leaderboard
 from nas_benchmarks.ranking.families import (
     FAMILIES,
     GRAPH,
@@ -15,15 +16,18 @@ from nas_benchmarks.ranking.families import (
     available,
     benchmarks_in,
 )
+from nas_benchmarks.ranking.standings import Standings, reach_the_marks
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.benchmarks import shown
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
+from nas_benchmarks.runs.results import Results
 from nas_benchmarks.study.arms import named_agents
 from nas_benchmarks.study.methods import Benchmark, Method, each_on_each
 from nas_gym import ArgumentError
 from nas_gym._core import checks
+from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 ADDED = ("meta-rl", "bananas")  # A run that names no agents began without these.
@@ -39,7 +43,10 @@ def settle(arguments: dict[str, Any]) -> dict[str, Any]:
     arguments = {"agents": ",".join(agents), "slow_seeds": 20} | arguments
     if "families" in arguments:
         return arguments
-    return arguments | {"families": ",".join(available(arguments))}
+    families, reasons = available(arguments)
+    for reason in reasons:
+        warn(reason)
+    return arguments | {"families": ",".join(families)}
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
@@ -89,15 +96,22 @@ def tables(groups: Groups) -> Tables:
     return found
 
 
+def _board(groups: Groups) -> Leaderboard | None:
+    """Return None if the budget was too small for it."""
+    results = Results(dict(groups))
+    return Leaderboard(Standings.of(results)) if reach_the_marks(results) else None
+
+
 EXPERIMENT = Experiment(
     methods,
+    lambda groups: [board.figure()] if (board := _board(groups)) else [],
     lambda _: [],
-    lambda _: [],
-    "Every agent has its defaults, in the bandit reduction.",
+    f"{CAPTION} Every agent is in the bandit reduction.",
     seeds=100,
     rules={"queries": QUERIES},
     quick_rules={"queries": 10},
     tables=tables,
+    headline=lambda groups: board.tables()[:2] if (board := _board(groups)) else [],
     settle=settle,
     takes_settings=True,
 )

@@ -1,17 +1,26 @@
 """The leaderboard's benchmarks, by family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.study.environments import environment
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, listed
 from nas_gym import NASGymError
-from nas_gym.errors import warn
 
 NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
 FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
 QUERIES = 100
+TITLES = {  # Of the families, by their tasks.
+    "nb101": "NB101",
+    "nb201": "NB201",
+    "macro": "NBMacro",
+    "hpolib": "HPOLib",
+    "lcbench": "LCBench",
+    "graph": "NBGraph",
+    "transnas": "TransNAS",
+    "table": "Your tables",
+}
 
 
 def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:
@@ -32,10 +41,12 @@ def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:
     return listed([(family, own)], {})
 
 
-def available(arguments: Mapping[str, Any]) -> list[str]:
-    """Return the families whose data can be had, and warn of the others."""
-    families = []
-    for family in FAMILIES:
+def available(
+    arguments: Mapping[str, Any], wanted: Sequence[str] = FAMILIES
+) -> tuple[list[str], list[str]]:
+    """Return the families whose data can be had, and why each of the others is left out."""
+    families, reasons = [], []
+    for family in wanted:
         try:
             for env, own, _ in benchmarks_in(family, arguments).values():
                 # A fault in the user's own file is an error, which the run itself will raise.
@@ -43,5 +54,5 @@ def available(arguments: Mapping[str, Any]) -> list[str]:
                     environment(env, own)
             families.append(family)
         except (NASGymError, ImportError) as error:
-            warn(f"{family} is left out: {error}")
-    return families
+            reasons.append(f"{family} is left out: {error}")
+    return families, reasons

@@ -94,6 +94,7 @@ def _analyse(
         text = experiment.reading.text
         results.claims = [c if c.figure == o.figure else c.unless(text, o) for c, o in pairs]
     results.tables = experiment.tables(groups) if experiment.tables else {}
+    results.headline = experiment.headline(groups) if experiment.headline else []
     if experiment.tables_from_data:
         results.tables |= experiment.tables_from_data(groups, plan.env_kwargs)
     smoke = " (a smoke run: its results mean nothing)" if plan.quick else ""

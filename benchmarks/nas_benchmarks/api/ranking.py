@@ -1,0 +1,96 @@
+"""The call that sets agents beside the leaderboard's stored results."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from nas_benchmarks.api.searching import run_suite
+from nas_benchmarks.ranking.board import CAPTION, Leaderboard
+from nas_benchmarks.ranking.families import FAMILIES, NB101, QUERIES, available, benchmarks_in
+from nas_benchmarks.ranking.standings import Standings
+from nas_benchmarks.runs.results import Folder
+from nas_benchmarks.study.arms import Agents
+from nas_benchmarks.study.methods import Benchmarks
+from nas_gym import ArgumentError
+from nas_gym._core import checks
+from nas_gym.errors import warn
+from nas_gym.search.record_files import writable_folder
+
+
+def leaderboard(
+    agents: Agents = (),
+    *,
+    families: Sequence[str] | None = None,
+    seeds: int | Iterable[int] = 100,
+    data: Folder | None = None,
+    downloads: Folder | None = None,
+    workers: int | None = None,
+    out: Folder | None = None,
+    progress: bool = False,
+) -> Leaderboard:
+    """Run your agents on the leaderboard's benchmarks, and set them beside the stored baselines.
+
+    The baselines are not run again. A benchmark is left out, with a warning, if its data cannot be
+    had, or if its data or rules differ from those of the stored results.
+
+    >>> print(leaderboard({"mine": my_agent}, families=["NBGraph-v0"]))
+
+    Args:
+        agents: Names or `Agent`s, in a list or in a dictionary by label. With none, nothing runs,
+            and the result has the baselines alone.
+        families: Ids of environments, such as "NB201-v0". By default, all seven.
+        seeds: A list, or a count of seeds from 0.
+        data: A NAS-Bench-101 file. The stored results are of a stand-in, so no other file compares.
+        downloads: A folder of the other families' files, in place of downloads.
+        workers: Processes, by default one.
+        out: A folder for the run and for leaderboard.html. The same call again carries on there.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The leaderboard, which prints as its tables.
+    """
+    if isinstance(families, str) or (families is not None and not families):
+        checks.refuse("families", "a list of ids", families)
+    wanted = [checks.one_of("each of families", name, FAMILIES) for name in families or FAMILIES]
+    baselines = Standings.load()
+    if not agents:
+        names = (name for family in wanted for name in benchmarks_in(family, {}))
+        board = Leaderboard(baselines.only(names))
+    else:
+        benchmarks, left_out = _benchmarks(wanted, data, downloads)
+        options = {"seeds": seeds, "workers": workers, "out": out, "progress": progress}
+        results = run_suite(benchmarks, agents, queries=QUERIES, **options)
+        standings, reasons = Standings.of(results).beside(baselines)
+        if not standings.benchmarks:
+            raise ArgumentError(f"no benchmark can be compared. {reasons[0]}")
+        for reason in reasons:
+            warn(reason)
+        board = Leaderboard(standings, left_out + reasons, results)
+    if out is not None:
+        board.page = _write_page(board, writable_folder(out))
+    return board
+
+
+def _benchmarks(
+    wanted: list[str], data: Folder | None, downloads: Folder | None
+) -> tuple[Benchmarks, list[str]]:
+    """Return those that can be run, and why each other family is left out."""
+    arguments = {"data": str(data or "skip"), "downloads": downloads and str(downloads)}
+    families, reasons = available(arguments, wanted)
+    if NB101 in wanted and data is None:
+        reasons.insert(
+            0, f"{NB101} is left out: the stored results are of a stand-in for its file."
+        )
+    found = {k: v for family in families for k, v in benchmarks_in(family, arguments).items()}
+    if not found:
+        raise ArgumentError(f"no benchmark can be run. {' '.join(reasons)}")
+    for reason in reasons:
+        warn(reason)
+    return found, reasons
+
+
+def _write_page(board: Leaderboard, folder: Path) -> Path:
+    from nas_benchmarks.reporting.page import Analysis, write_summary  # It loads Matplotlib.
+
+    title = f"Leaderboard: {len(board.standings.benchmarks)} benchmarks, {QUERIES} queries"
+    analysis = Analysis(title, CAPTION, [board.figure()])
+    return write_summary(folder / "leaderboard.html", analysis, board.tables(), board.left_out)
