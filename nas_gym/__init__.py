@@ -38,8 +38,12 @@ def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) ->
 
     >>> register("Chain-v0", "my_module:Chain", length=6)
 
-    `task` is a `Task`, its class or an `Objective`, or best the name that imports one: then nothing
-    loads until it is used. `reduction` and `arguments` are the environment's defaults.
+    Args:
+        id: A new id, such as "Chain-v0".
+        task: A `Task`, its class or an `Objective`, or best the name that imports one: then nothing
+            loads until it is used.
+        reduction: The environment's default reduction.
+        **arguments: The defaults of the environment's other arguments.
     """
     gymnasium.register(
         id, **ENTRY_POINTS, kwargs={"task": task, "reduction": reduction, **arguments}

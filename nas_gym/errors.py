@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 
 class NASGymError(Exception):
-    """Base of the errors below."""
+    """The base of every error that nas-gym raises on purpose."""
 
 
 class ArgumentError(NASGymError, ValueError):

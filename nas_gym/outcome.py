@@ -19,29 +19,50 @@ TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them
 
 
 class Trial(NamedTuple):
-    """What a trainer is asked to train."""
+    """What a trainer is asked to train.
+
+    Attributes:
+        choices: The place of each value in its list.
+        seed: The seed for its training.
+        beat: The weights are wanted back only if the score is above this.
+        epoch: If a training is handed on one epoch at a time, that epoch's number, from 1.
+        folder: The place for its files, if the task `uses_folders`.
+        files: On a machine that cannot see that folder, the files to start with.
+    """
 
     choices: list[int]
     seed: int
-    beat: float = -math.inf  # The weights are wanted back only if the score is above this.
-    epoch: int = 0  # If a training is handed on one epoch at a time, that epoch's number, from 1.
-    folder: str = ""  # For its files, if the task `uses_folders`.
-    files: Files | None = None  # On a machine that cannot see that folder: what to start with.
+    beat: float = -math.inf
+    epoch: int = 0
+    folder: str = ""
+    files: Files | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a trial ended."""
+    """How a trial ended.
 
-    score: float = math.nan  # NaN if the trial failed, and then `fault` says why.
+    Attributes:
+        score: The validation score, or NaN if the trial failed.
+        cost: What it used up, in the task's unit.
+        test: The test score, or NaN.
+        fault: Why it failed, if it did.
+        details: Further notes that the record keeps.
+        model: The weights, if they were wanted.
+        metrics: Further measures by name. NaN is a missing one.
+        fidelity: How long it trained, if that was a choice.
+        files: The changes to the trial's `files`.
+    """
+
+    score: float = math.nan
     cost: float = 1.0
     test: float = math.nan
     fault: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     model: bytes | None = field(default=None, repr=False)
-    metrics: dict[str, float] = field(default_factory=dict)  # NaN is missing.
-    fidelity: float | None = None  # How long it trained, if that was a choice.
-    files: Files | None = field(default=None, repr=False)  # The changes to a trial's `files`.
+    metrics: dict[str, float] = field(default_factory=dict)
+    fidelity: float | None = None
+    files: Files | None = field(default=None, repr=False)
 
     def notes(self) -> dict[str, Any]:
         """What a record keeps of a trial, besides its scores and metrics."""

@@ -41,9 +41,15 @@ class Layout(NamedTuple):
 class Reduction(ABC):
     """The state of every row's episode. `reset` and `step` update the arrays in place.
 
-    A subclass takes `space` and `rows`, then arguments of its own with defaults, which it copies
-    into `settings`. It tells this class the length of an observation (`features`), the number of
-    `actions`, and the most `steps` that an episode can take.
+    A subclass takes `space` and `rows`, and then arguments of its own with defaults, which it
+    copies into `settings`.
+
+    Args:
+        space: The space whose architectures the episodes build.
+        rows: The number of episodes side by side.
+        features: The length of an observation.
+        actions: The number of discrete actions, or 0 for one that sets every choice.
+        steps: The most steps that an episode can take.
     """
 
     settings: dict[str, Any]
@@ -65,11 +71,21 @@ class Reduction(ABC):
 
     @abstractmethod
     def reset(self, rows: Array, streams: Array) -> None:
-        """Start new episodes in the flagged rows."""
+        """Start new episodes in the flagged rows.
+
+        Args:
+            rows: Flags the rows to handle.
+            streams: A random stream for each row.
+        """
 
     @abstractmethod
     def step(self, actions: Array, rows: Array) -> int:
-        """Act in the flagged rows, set `done` in every row, and return how many episodes ended."""
+        """Act in the flagged rows, set `done` in every row, and return how many episodes ended.
+
+        Args:
+            actions: An action for each row.
+            rows: Flags the rows to handle.
+        """
 
 
 @inner

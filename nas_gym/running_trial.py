@@ -35,6 +35,9 @@ class RunningTrial:
         """Give the result of an epoch, and return whether to train another.
 
         It waits until the agent has decided. After the last epoch it returns False.
+
+        Args:
+            result: A score or a dictionary, as an objective's function would return it.
         """
         if self._report is None:
             raise ArgumentError(

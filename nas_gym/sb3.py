@@ -34,7 +34,11 @@ class StopOnSearchEnd(BaseCallback):
 
 
 class SearchVecEnv(VecEnv):
-    """A native vector environment as a Stable-Baselines3 `VecEnv`."""
+    """A native vector environment as a Stable-Baselines3 `VecEnv`.
+
+    Args:
+        envs: What `gymnasium.make_vec` returns for a nas-gym id, wrapped or not.
+    """
 
     def __init__(self, envs: AnyVector) -> None:
         base: Any = getattr(envs, "unwrapped", None)
@@ -111,6 +115,13 @@ class SearchVecEnv(VecEnv):
 def make_search_vec_env(
     env_id: str, n_envs: int = 16, env_kwargs: dict[str, Any] | None = None, **search: Any
 ) -> SearchVecEnv:
-    """`n_envs` parallel episodes with one cache, budget and record, as set for `wrap_search`."""
+    """Return a `SearchVecEnv` whose parallel episodes share one cache, budget and record.
+
+    Args:
+        env_id: The id of a nas-gym environment.
+        n_envs: The number of parallel episodes.
+        env_kwargs: The environment's arguments.
+        **search: The arguments of `wrap_search`, such as `queries`.
+    """
     envs = gymnasium.make_vec(env_id, n_envs, **(env_kwargs or {}))
     return SearchVecEnv(wrap_search(envs, shared=True, **search))

@@ -17,16 +17,26 @@ _REMEMBERED = 200_000  # Answers of `allowed`, which may be slow to give them.
 class Space(Choices):
     """Named choices, such as `Space({"depth": Int(1, 8), "norm": ["none", "batch"]})`.
 
-    `conditions` and `allowed` are as for an `Objective`. With `merge_repeats`, a value that is
-    listed twice is one value. For other rules of validity or sameness, override `identify`.
+    For rules of validity or sameness beyond the arguments, override `identify`. Methods work on a
+    batch: `choices` has a row per architecture, and `rows` flags those to handle.
 
-    Methods work on a batch: `choices` has a row per architecture, and `rows` flags those to handle.
+    Args:
+        choices: For each name, a list of values, an `Int` or a `Float`.
+        conditions: When each choice has an effect, as for an `Objective`.
+        allowed: A function of the values. What it rejects is invalid.
+        merge_repeats: Whether a value that is listed twice is one value.
     """
 
     snaps: bool = False  # Whether proposals go through `snap`.
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        """Write a key per row, equal for equal architectures; INVALID if invalid or not flagged."""
+        """Write a key for each row, which is equal for equal architectures.
+
+        Args:
+            choices: A row of integers for each architecture.
+            rows: Flags the rows to handle.
+            keys: Takes the keys, and -1 for a row that is invalid or not flagged.
+        """
         if self.plain:
             hash_encodings(choices, rows, keys)
             return
@@ -45,7 +55,13 @@ class Space(Choices):
         return {}
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
-        """Overwrite the flagged rows with uniform draws. A draw may be invalid."""
+        """Overwrite the flagged rows with uniform draws. A draw may be invalid.
+
+        Args:
+            streams: A random stream for each row.
+            rows: Flags the rows to handle.
+            choices: Takes the draws.
+        """
         _sample_encodings(self.sizes, streams, rows, choices)
         for _ in range(0 if self._allowed is None else _REDRAWS):
             keys = np.empty(len(rows), np.int64)
@@ -55,7 +71,11 @@ class Space(Choices):
             _sample_encodings(self.sizes, streams, rows, choices)
 
     def keys(self, choices: Array) -> Array:
-        """The key of every row."""
+        """Return the key of every row, or -1 if it is invalid.
+
+        Args:
+            choices: A row of integers for each architecture.
+        """
         keys = np.zeros(len(choices), np.int64)
         self.identify(choices, np.ones(len(choices), np.bool_), keys)
         return keys
@@ -81,9 +101,12 @@ class Space(Choices):
         return None
 
     def features(self, choices: Array) -> list[Array]:
-        """Groups of numbers that describe the structure of valid architectures, a row for each.
+        """Return groups of numbers that describe the structure of valid architectures.
 
         They follow from the architecture alone, never from any score.
+
+        Args:
+            choices: A row of integers for each architecture.
         """
         return []
 

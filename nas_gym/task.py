@@ -117,26 +117,46 @@ class Task(ABC):
 
     @classmethod
     def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
-        """Return what an axis calls "score" or a metric, with its unit in brackets."""
+        """Return what an axis calls a quantity, with its unit in brackets.
+
+        Args:
+            name: "score", or the name of a metric.
+            protocol: The task's protocol.
+        """
         return cls.score_name if name == "score" else name
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
-        """An architecture as text."""
+        """Return an architecture as text.
+
+        Args:
+            choices: The place of each value in its list.
+            protocol: The task's protocol, with the space's "choices" added.
+        """
         shown = cls.shown(choices, protocol)
         width = max(map(len, shown))
         return "\n".join(f"{name:<{width}}  {value}" for name, value in shown.items())
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
-        """An architecture as an RGB picture."""
+        """Return an architecture as an RGB picture.
+
+        Args:
+            choices: The place of each value in its list.
+            protocol: The task's protocol, with the space's "choices" added.
+        """
         from nas_gym.tasks.pictures import listing  # Pillow is slow to import.
 
         return listing(cls.shown(choices, protocol))
 
     @classmethod
     def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str | None:
-        """An architecture as the benchmark's makers write it, if they have a way."""
+        """Return an architecture as the benchmark's makers write it, if they have a way.
+
+        Args:
+            choices: The place of each value in its list.
+            protocol: The task's protocol, with the space's "choices" added.
+        """
         return None
 
 
@@ -150,13 +170,22 @@ class LookupTask(Task):
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        """Write the validation score and cost of each row whose key is not INVALID.
+        """Write the validation score and cost of each row whose key is not -1.
 
-        A score of NaN is a failed result. `streams` has a random stream per row, for kernels.
+        Args:
+            choices: A row of integers for each architecture.
+            keys: The key of each row.
+            streams: A random stream for each row, for kernels.
+            score: Takes the scores. NaN is a failed result.
+            cost: Takes the costs.
         """
 
     def mean_scores(self, choices: Array) -> Array:
-        """Return the scores of valid architectures without noise. Only regret comes from them."""
+        """Return the scores of valid architectures without noise. Only regret comes from them.
+
+        Args:
+            choices: A row of integers for each architecture.
+        """
         return self._first_results(choices)[0]
 
     def _first_results(self, choices: Array) -> tuple[Array, Array]:
@@ -167,11 +196,19 @@ class LookupTask(Task):
         return score, cost
 
     def test(self, choices: Array) -> Array | None:
-        """Test scores of valid architectures, if the task has any. Only the record reads them."""
+        """Return the test scores of valid architectures, or None. Only the record reads them.
+
+        Args:
+            choices: A row of integers for each architecture.
+        """
         return None
 
     def metrics(self, choices: Array) -> Array:
-        """Of valid architectures: a column for each of `metric_names`, with NaN where missing."""
+        """Return a column for each of `metric_names`, with NaN where a value is missing.
+
+        Args:
+            choices: A row of integers for each valid architecture.
+        """
         return np.zeros((len(choices), 0))
 
     def knowable(self) -> Sequence[str]:

@@ -33,7 +33,9 @@ def check_task(task: AnyTask, **arguments: Any) -> None:
 
     >>> check_task(MyTask, length=6)
 
-    `task` is an id, or whatever `nas_gym.register` takes. A trained task runs dozens of trials.
+    Args:
+        task: An id, or whatever `nas_gym.register` takes. A trained task runs dozens of trials.
+        **arguments: The task's arguments.
     """
     if isinstance(task, str) and task in gymnasium.registry:
         arguments = gymnasium.spec(task).kwargs | arguments
@@ -96,9 +98,15 @@ def check_scores(task: Task) -> None:
 
 
 def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
-    """The same for one environment, such as `check_environment("CountSeq-v0", reduction=Mine)`.
+    """Raise an AssertionError that names the first rule which the environment breaks.
 
-    It passes Gymnasium's checker, agrees with its vector form, and survives pickling in a search.
+    It must pass Gymnasium's checker, agree with its vector form, and survive pickling in a search.
+
+    >>> check_environment("CountSeq-v0", reduction=Mine)
+
+    Args:
+        env: An id, or whatever `nas_gym.register` takes.
+        **arguments: The environment's arguments.
     """
     check_env(gymnasium.make(env, **arguments).unwrapped)
     envs = gymnasium.make_vec(env, 2, **arguments)

@@ -146,8 +146,13 @@ class _NumericVector(_Numeric, _VectorWrapper):
 
 
 class NumericInfo(_Numeric, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """For libraries that make tensors of `info`, such as TorchRL. Every value becomes a NumPy one,
-    and `stop` 0 while the search runs, 1 once the budget is spent and 2 if it is stuck."""
+    """Make every value of `info` a NumPy one, for libraries that make tensors of it.
+
+    `stop` is then 0 while the search runs, 1 once the budget is spent and 2 if it is stuck.
+
+    Args:
+        env: A wrapped environment, single or vector.
+    """
 
     def __new__(cls, env: Any = None) -> Any:
         return _NumericVector(env) if isinstance(env, VectorEnv) else super().__new__(cls)
@@ -179,7 +184,9 @@ class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructor
 class CacheEvaluations(_Rule):
     """Evaluate each architecture once. A repeat gets the same score at no cost.
 
-    With `key="encoding"`, different encodings of one architecture count as different.
+    Args:
+        env: A nas-gym environment, single or vector.
+        key: With "encoding", different encodings of one architecture count as different.
     """
 
     _apply = Search.set_cache
@@ -189,7 +196,12 @@ class CacheEvaluations(_Rule):
 
 
 class StopWhenStuck(_Rule):
-    """Stop after `patience` proposals in a row that are repeats or invalid."""
+    """Stop a search that finds nothing new.
+
+    Args:
+        env: A nas-gym environment, single or vector.
+        patience: The number of repeated or invalid proposals in a row at which the search stops.
+    """
 
     _apply = Search.set_patience
 
@@ -198,7 +210,15 @@ class StopWhenStuck(_Rule):
 
 
 class Budget(_Rule):
-    """Stop at the first limit reached. With none given, the task's default budget applies."""
+    """Stop at the first limit reached. With none given, the task's default budget applies.
+
+    Args:
+        env: A nas-gym environment, single or vector.
+        queries: The most valid architectures that are new.
+        proposals: The most architectures proposed, even repeated or invalid ones.
+        cost: The most cost, in the task's unit.
+        minutes: The most wall time.
+    """
 
     _apply = Search.set_budget
 
@@ -214,10 +234,13 @@ class Budget(_Rule):
 
 
 class RecordSearch(_Rule):
-    """Keep the search's history: its "evaluations", all its "proposals", or its "improvements".
+    """Keep the search's history.
 
-    With `out`, the record is written to that folder under the agent's `name` when the search
-    stops, restarts or is closed.
+    Args:
+        env: A nas-gym environment, single or vector.
+        out: A folder, to which the record is written when the search stops, restarts or is closed.
+        name: The agent's name in the record.
+        keep: What the history holds: the "evaluations", all "proposals", or the "improvements".
     """
 
     _apply = Search.set_record
@@ -246,10 +269,24 @@ def wrap_search(
     keep: str = "evaluations",
     shared: bool = False,
 ) -> Any:
-    """Apply all four wrappers.
+    """Add a cache, a budget, a stop when stuck and a record. The result has them as `search`.
 
-    Each environment of a vector runs a search of its own, unless `shared` makes them one search,
-    with one cache, budget and record.
+    >>> wrap_search(gymnasium.make("NBGraph-v0"), queries=100)
+
+    The search stops at the first limit reached. With none given, the task's default applies.
+
+    Args:
+        env: A nas-gym environment, single or vector.
+        queries: The most valid architectures that are new.
+        proposals: The most architectures proposed, even repeated or invalid ones.
+        cost: The most cost, in the task's unit.
+        minutes: The most wall time.
+        patience: The number of repeated or invalid proposals in a row at which the search stops.
+        key: With "encoding", different encodings of one architecture count as different.
+        out: A folder, to which the record is written when the search stops, restarts or is closed.
+        name: The agent's name in the record.
+        keep: What the history holds: the "evaluations", all "proposals", or the "improvements".
+        shared: Whether the environments of a vector are one search, and not one each.
     """
     checks.flag("shared", shared)
     if find_search(env):

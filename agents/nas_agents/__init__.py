@@ -60,8 +60,12 @@ def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
 
 
 def make_agent(name: str, /, **settings: Any) -> Agent:
-    """The built-in agent of that name, or a user's own as "my_module:MyAgent".
+    """Return the built-in agent of that name, or your own.
 
     >>> make_agent("evolution", population=50)
+
+    Args:
+        name: One of `AGENTS`, or "my_module:MyAgent".
+        **settings: The agent's settings that are to differ from its defaults.
     """
     return agent_class(name)(**settings)

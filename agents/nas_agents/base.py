@@ -30,6 +30,9 @@ class Agent(ABC, Generic[S]):
 
     To take settings, nest a dataclass named `Settings` whose fields all have defaults. `presets`
     has named sets of other defaults. A task suggests one, and the setting `preset` overrides that.
+
+    Args:
+        **settings: Values for the fields of `Settings`, and perhaps `preset`.
     """
 
     name: ClassVar[str] = ""  # Shown in results; the class's name if empty.
@@ -68,7 +71,11 @@ class Agent(ABC, Generic[S]):
         return name if name in self.presets else "default"
 
     def settings(self, env: Any) -> S:
-        """The settings in force on this environment: its preset's, then those given."""
+        """Return the settings in force: the preset's, and then those that were given.
+
+        Args:
+            env: The environment, whose task suggests the preset.
+        """
         problem = problem_of(env)
         if problem.reduction not in self.reductions and {*EVERY_REDUCTION} - {*self.reductions}:
             raise ArgumentError(
@@ -83,15 +90,31 @@ class Agent(ABC, Generic[S]):
         return preset
 
     def notes(self, problem: Problem) -> dict[str, Any]:
-        """Facts that each record keeps beside the settings."""
+        """Return the facts that each record keeps beside the settings.
+
+        Args:
+            problem: What is being searched.
+        """
         return {"preset": self._preset(problem)} if self.presets else {}
 
     @abstractmethod
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
-        """Act in a wrapped environment until `info["stop"]` is set."""
+        """Act in a wrapped environment until `info["stop"]` is set.
+
+        Args:
+            env: An environment that has been through `wrap_search`.
+            seed: The source of all the agent's randomness, and the seed for the first `reset`.
+        """
 
     def start(self, space: Any, seed: int = 0) -> Any:
-        """Begin a search by `ask` and `tell`: see `ProposingAgent`."""
+        """Begin a search by `ask` and `tell`, and return its `Searcher`.
+
+        That takes a `ProposingAgent`.
+
+        Args:
+            space: An `Objective`, a dictionary of choices, or a bandit environment.
+            seed: The source of all the agent's randomness.
+        """
         raise ArgumentError(f"the agent {self._label} has no ask and tell")
 
 
@@ -102,7 +125,11 @@ class VectorAgent(Agent[S]):
     keeps_arrays: ClassVar[bool] = True
 
     def searches_at_once(self, env: Any) -> int:
-        """The most searches that are worth running, and that fit in memory, as one batch."""
+        """Return the most searches that are worth running, and fit in memory, as one batch.
+
+        Args:
+            env: An environment of the kind that will be searched.
+        """
         return 256
 
     def episodes_at_once(self, env: Any) -> int:
@@ -111,7 +138,12 @@ class VectorAgent(Agent[S]):
 
     @abstractmethod
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        """Act until every search has stopped. A stopped search's episodes are truncated."""
+        """Act until every search has stopped. A stopped search's episodes are truncated.
+
+        Args:
+            envs: A wrapped vector environment, with a search in each row.
+            seeds: The seed of each search.
+        """
 
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Run one search in an environment that `wrap_search` has wrapped, until it stops."""
@@ -128,7 +160,11 @@ class VectorAgent(Agent[S]):
 
 
 def search_of(env: Any) -> "Search":
-    """The search inside an environment. Its `active` flags the rows that have not `stopped`."""
+    """Return the search inside an environment. Its `active` flags the rows not yet stopped.
+
+    Args:
+        env: An environment that has been through `wrap_search`.
+    """
     from nas_gym.wrappers import find_search
 
     if (search := find_search(env)) is None or not search.bounded:
@@ -137,7 +173,11 @@ def search_of(env: Any) -> "Search":
 
 
 def problem_of(env: Any) -> Problem:
-    """The space, goal and reduction of a nas-gym environment, single or vector, wrapped or not."""
+    """Return what an agent may know of an environment.
+
+    Args:
+        env: A nas-gym environment, single or vector, wrapped or not.
+    """
     found = getattr(getattr(env, "unwrapped", None), "problem", env)
     if not isinstance(found, Problem):
         checks.refuse("env", "a nas-gym environment", env)

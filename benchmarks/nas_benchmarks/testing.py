@@ -25,6 +25,12 @@ def check_agent(
     """Raise an AssertionError that names the first rule which the agent breaks on that task.
 
     >>> check_agent(MyAgent(), "NBGraph-v0", {"reduction": "editor"})
+
+    Args:
+        agent: A name or an `Agent`.
+        env: The environment to try it in.
+        env_kwargs: That environment's arguments.
+        proposals: The budget of each search.
     """
     (made,) = labelled([agent]).values()
     spec = environment(env, env_kwargs or {})

@@ -12,17 +12,29 @@ if TYPE_CHECKING:  # It loads Numba, which naming an agent should not wait for.
 
 @dataclass(frozen=True)
 class Problem:
-    """What an agent may know of its environment. It holds no score."""
+    """What an agent may know of its environment. It holds no score.
+
+    Attributes:
+        space: The choices, and which assignments are the same architecture.
+        goal: The direction of the score, with any limits and objectives.
+        reduction: The name of the reduction.
+        max_steps: The most steps that an episode can take.
+        preset: The agents' named settings that the task suggests.
+        source: What the scores come from, by which a trained agent knows its training data.
+        queries: The budget in queries, if it is known.
+        shaped: Whether a wrapper may have changed the reward.
+        known: The metrics that may be read without training.
+    """
 
     space: "Space"
     goal: Goal = field(default_factory=Goal)
     reduction: str = "bandit"  # Also for any other reduction in which one action sets every choice.
     max_steps: int = 1
-    preset: str = "default"  # The named settings that the task suggests.
-    source: dict[str, Any] = field(default_factory=dict)  # Its "task", "dataset" and "checksum".
-    queries: int | None = None  # About how many the budget allows, if there is one.
-    shaped: bool = False  # Whether the user's wrappers stand between the search and the agent.
-    known: "Known | None" = None  # False unless some metrics are known without training.
+    preset: str = "default"
+    source: dict[str, Any] = field(default_factory=dict)
+    queries: int | None = None
+    shaped: bool = False
+    known: "Known | None" = None
 
     @property
     def minimise(self) -> bool:

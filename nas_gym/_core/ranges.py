@@ -99,8 +99,14 @@ class _Grid(Ordered):
 class Float(_Grid):
     """The numbers from `low` to `high`, such as `Float(1e-5, 0.1, log=True)`.
 
-    The range is cut into 1,001 equal cells, and the roundest number in each stands for it. With
-    a `step`, the values are `low`, `low + step` and so on, as far as `high`.
+    The range is cut into 1,001 equal cells, and the roundest number in each stands for it.
+
+    Args:
+        low: The lowest value.
+        high: The highest value.
+        log: Whether the values are evenly spread in their logarithm.
+        step: With one, the values are `low`, `low + step` and so on, as far as `high`. Not with
+            `log`.
     """
 
     def __init__(
@@ -119,8 +125,14 @@ class Int(_Grid):
     """The integers from `low` to `high`, both included, such as `Int(16, 512, log=True)`.
 
     Of more than 1,001, the roundest stand for their neighbours. With `log`, small ones are listed
-    several times, so that a uniform draw from the list is uniform in the logarithm. With a `step`,
-    the values are `low`, `low + step` and so on, as far as `high`.
+    several times, so that a uniform draw from the list is uniform in the logarithm.
+
+    Args:
+        low: The lowest value.
+        high: The highest value.
+        log: Whether the values are evenly spread in their logarithm.
+        step: With one, the values are `low`, `low + step` and so on, as far as `high`. Not with
+            `log`.
     """
 
     _kind = int

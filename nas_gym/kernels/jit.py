@@ -80,7 +80,12 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: F, **options: bool) -> F:
-    """Compile on first call, with exact floating-point arithmetic."""
+    """Compile a function with Numba on its first call, with exact floating-point arithmetic.
+
+    Args:
+        function: It cannot allocate, and so writes into the arrays that it is given.
+        **options: Further options for Numba.
+    """
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
         dispatcher._cache = cache = _Cache(function)

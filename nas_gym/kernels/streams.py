@@ -13,7 +13,12 @@ from nas_gym.kernels.jit import Array, inner
 
 
 def seed_streams(seeds: Sequence[int], purpose: str) -> Array:
-    """A stream per seed. Streams of one seed for different purposes are independent."""
+    """Return a random stream for each seed, as an array of states.
+
+    Args:
+        seeds: The seeds of the searches.
+        purpose: Any word. The streams of one seed for different purposes are independent.
+    """
     key = (zlib.crc32(purpose.encode()),)
     states = [np.random.SeedSequence(s, spawn_key=key).generate_state(1, np.uint64) for s in seeds]
     return np.concatenate(states)
@@ -29,19 +34,35 @@ def mix(x: np.uint64) -> np.uint64:
 
 @inner
 def uniform(streams: Array, row: int) -> float:
-    """A draw from [0, 1)."""
+    """Return a draw from 0 up to, but not including, 1.
+
+    Args:
+        streams: What `seed_streams` returned.
+        row: The stream to draw from.
+    """
     streams[row] += np.uint64(0x9E3779B97F4A7C15)
     return float(np.int64(mix(streams[row]) >> np.uint64(11))) * 2.0**-53
 
 
 @inner
 def below(streams: Array, row: int, count: int) -> int:
-    """A draw from 0 to count - 1."""
+    """Return an integer from 0 to count - 1.
+
+    Args:
+        streams: What `seed_streams` returned.
+        row: The stream to draw from.
+        count: The number of possible values.
+    """
     return int(uniform(streams, row) * count)
 
 
 @inner
 def normal(streams: Array, row: int) -> float:
-    """A standard normal draw, by the Box-Muller transform."""
+    """Return a standard normal draw, by the Box-Muller transform.
+
+    Args:
+        streams: What `seed_streams` returned.
+        row: The stream to draw from.
+    """
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(streams, row)))
     return radius * math.cos(2.0 * math.pi * uniform(streams, row))

@@ -49,6 +49,9 @@ class CandidatePolicy(ActorCriticPolicy):
     >>> PPO(CandidatePolicy, SearchVecEnv(gymnasium.make_vec("LearnToSearch-v1", 64)))
 
     Args:
+        observation_space: That of LearnToSearch-v1. Stable-Baselines3 passes it.
+        *others: The further arguments of an `ActorCriticPolicy`.
+        **named: The same, by name.
         hidden: The units of each of its two layers. Give it in `policy_kwargs`.
     """
 

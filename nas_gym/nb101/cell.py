@@ -69,7 +69,12 @@ def fault(choices: ArrayLike) -> str:
 
 
 def encode(matrix: ArrayLike, operations: Sequence[str]) -> NDArray[np.int64]:
-    """The 26 choices of a cell, given as the official API takes it."""
+    """Return the 26 choices of a cell that is given as the official API takes it.
+
+    Args:
+        matrix: The upper-triangular adjacency matrix, of up to seven vertices.
+        operations: The label of each vertex, from "input" to "output".
+    """
     try:
         edges: NDArray[Any] = np.asarray(matrix, float)
     except (TypeError, ValueError):
@@ -92,7 +97,11 @@ def encode(matrix: ArrayLike, operations: Sequence[str]) -> NDArray[np.int64]:
 
 
 def decode(choices: ArrayLike) -> tuple[Matrix, list[str]]:
-    """The pruned matrix and operations of a valid cell's 26 choices."""
+    """Return the pruned matrix and the operations of a valid cell.
+
+    Args:
+        choices: Its 26 choices: 21 edges, and then five operations.
+    """
     values = np.asarray(choices)
     sizes = [2] * len(EDGES) + [len(OPERATIONS)] * INNER
     integers = values.shape == (len(sizes),) and values.dtype.kind in "iu"
@@ -114,7 +123,12 @@ def _md5(text: str) -> str:
 
 
 def cell_hash(matrix: ArrayLike, operations: Sequence[str]) -> str:
-    """The official hash of a valid cell, which isomorphic cells share."""
+    """Return the official hash of a valid cell, which isomorphic cells share.
+
+    Args:
+        matrix: The upper-triangular adjacency matrix, of up to seven vertices.
+        operations: The label of each vertex, from "input" to "output".
+    """
     pruned, names = decode(encode(matrix, operations))
     labels = [-1, *map(OPERATIONS.index, names[1:-1]), -2]
     inputs = [np.flatnonzero(column).tolist() for column in pruned.T]

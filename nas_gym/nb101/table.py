@@ -16,7 +16,15 @@ from nas_gym.nb101.layout import METRICS
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A cell as the file stores it. `runs[epochs]` has the metrics of each training run."""
+    """A cell as the file stores it.
+
+    Attributes:
+        hash: The official hash.
+        matrix: The adjacency matrix.
+        operations: The label of each vertex.
+        trainable_parameters: The size of the whole network.
+        runs: By the number of epochs, the metrics of each training run.
+    """
 
     hash: str
     matrix: Matrix
@@ -26,9 +34,11 @@ class Cell:
 
 
 class NASBench101:
-    """The table in the TFRecord file `data`, or else the official one, downloaded on first use.
+    """The table of NAS-Bench-101, which is converted on first use.
 
-    `full` asks for the official file with all four epoch budgets, rather than 108 alone.
+    Args:
+        data: A TFRecord file. By default the official one, which is downloaded.
+        full: Whether to take the official file with all four epoch budgets, and not 108 alone.
     """
 
     def __init__(self, data: str | os.PathLike[str] | None = None, *, full: bool = False) -> None:
@@ -46,11 +56,20 @@ class NASBench101:
         return hashes
 
     def lookup(self, matrix: ArrayLike, operations: Sequence[str]) -> Cell:
-        """The cell that a matrix and operations denote, after pruning and up to isomorphism."""
+        """Return the cell that those denote, after pruning and up to isomorphism.
+
+        Args:
+            matrix: The upper-triangular adjacency matrix, of up to seven vertices.
+            operations: The label of each vertex, from "input" to "output".
+        """
         return self.lookup_hash(cell_hash(matrix, operations))
 
     def lookup_hash(self, hash: str) -> Cell:
-        """The cell with that official hash."""
+        """Return the cell that has an official hash.
+
+        Args:
+            hash: Its 32 hexadecimal digits.
+        """
         if not isinstance(hash, str) or len(hash) != 32:
             checks.refuse("hash", "32 hexadecimal digits", hash)
         arrays, wanted = self.arrays, hash.lower().encode()

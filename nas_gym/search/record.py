@@ -41,6 +41,16 @@ class Record:
     """What one search spent and found.
 
     Attributes:
+        agent: The agent's name.
+        settings: The agent's settings that were in force.
+        seed: The search's seed, if it had one.
+        protocol: All that must be equal for two results to be comparable.
+        optimum: The best validation score there is, if that is known.
+        stop: Why it ended: "budget", "stuck", or "" if it has not.
+        proposals: The number of architectures proposed.
+        queries: The number of those that were valid and new.
+        cost: What those cost, in the task's unit.
+        seconds: The wall time.
         history: Arrays with an entry per kept proposal. They are the running totals `proposals`,
             `queries`, `cost` and `seconds` after it, and its own `status` (a `Status`), `valid`
             (whether it has a score), `score`, `test` (NaN if it has none) and `choices`.
@@ -256,7 +266,11 @@ class Record:
         return None if chosen is None else self.about.choices["fidelity"][chosen[-1]]
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
-        """Return any architecture by name, as JSON can hold it. An inactive choice is None."""
+        """Return any architecture by name, as JSON can hold it. An inactive choice is None.
+
+        Args:
+            choices: The place of each value in its list.
+        """
         return self.about.values_of(choices)
 
     def _show(self, how: str, choices: Sequence[int] | None) -> Any:
@@ -264,11 +278,19 @@ class Record:
         return None if choices is None else self.about.show(how, choices, self.protocol)
 
     def describe(self, choices: Sequence[int] | None = None) -> str:
-        """Return the winner, or another architecture, as text."""
+        """Return the winner, or another architecture, as text.
+
+        Args:
+            choices: The place of each value in its list. By default, the winner's.
+        """
         return self._show("describe", choices) or ""
 
     def draw(self, choices: Sequence[int] | None = None) -> Any:
-        """Return the winner, or another architecture, as an RGB array that a notebook shows."""
+        """Return the winner, or another architecture, as an RGB array that a notebook shows.
+
+        Args:
+            choices: The place of each value in its list. By default, the winner's.
+        """
         from nas_gym.tasks.pictures import Picture
 
         drawn = self._show("draw", choices)

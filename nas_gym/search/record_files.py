@@ -112,7 +112,12 @@ def writable_folder(folder: str | os.PathLike[str]) -> Path:
 
 
 def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> Path:
-    """Write the records to a new file in the folder, named after the agent. Never overwrites."""
+    """Write records to a new file, named after the agent. Nothing is overwritten.
+
+    Args:
+        records: The records.
+        folder: It is made if need be.
+    """
     folder = writable_folder(folder)
     stem = re.sub(r"[^\w.-]+", "_", records[0].agent).lstrip(".")[:60]
     for copy in itertools.count(1):
@@ -144,7 +149,11 @@ def _read(path: Path) -> Iterable[Record]:
 
 
 def load_records(path: str | os.PathLike[str]) -> list[Record]:
-    """The records in a file, or in all the record files of a folder."""
+    """Return the records that `RecordSearch` or `save_records` wrote.
+
+    Args:
+        path: A record file, or a folder of them.
+    """
     path = Path(path).expanduser()
     if not path.exists():
         raise DataError(f"{path} does not exist")

@@ -46,7 +46,11 @@ def save_classifier(
 
 
 class Classifier:
-    """A saved model. `folder` is its own, or that of the search that saved it."""
+    """A text model that a search has saved.
+
+    Args:
+        folder: The model's own folder, or that of the search.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         given = Path(folder).expanduser()
@@ -73,7 +77,11 @@ class Classifier:
         self._tensors = placed(tensors)
 
     def probabilities(self, texts: Iterable[str]) -> NDArray[np.float64]:
-        """A row per text, and a column for each of `classes`."""
+        """Return a row for each text, and a column for each of `classes`.
+
+        Args:
+            texts: A list of strings.
+        """
         listed = [] if isinstance(texts, str) else list(texts)
         if isinstance(texts, str) or not all(isinstance(text, str) for text in listed):
             checks.refuse("texts", "a list of strings", texts)
@@ -91,9 +99,14 @@ class Classifier:
         return np.concatenate(parts)
 
     def labels(self, probabilities: NDArray[np.float64]) -> list[Any]:
-        """The likeliest class of each row. If rows have several labels, a list: that one, and any
-        other with a probability over one half. If some training rows had no class, the likeliest
-        too must be over one half."""
+        """Return the likeliest class of each row.
+
+        If rows have several labels, each gets a list: that class, and any other with a probability
+        over one half. If some training rows had no class, the likeliest too must be over one half.
+
+        Args:
+            probabilities: What `probabilities` returned.
+        """
         if not self.multi_label:
             return [self.classes[k] for k in probabilities.argmax(1)]
         counts = predicted(probabilities, True, self._at_least_one).sum(1)
@@ -101,5 +114,9 @@ class Classifier:
         return [[self.classes[k] for k in top] for top in ranked]
 
     def predict(self, texts: Iterable[str]) -> list[Any]:
-        """The `labels` of the texts."""
+        """Return the `labels` of the texts.
+
+        Args:
+            texts: A list of strings.
+        """
         return self.labels(self.probabilities(texts))

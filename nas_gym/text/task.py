@@ -45,7 +45,20 @@ def load_examples(
     group_copies: bool = True,
     legacy_reading: bool = False,
 ) -> Examples:
-    """The texts, labels and split that the environment uses under the same arguments."""
+    """Return the texts, labels and split that the environment uses under the same arguments.
+
+    Args:
+        dataset: The name of a data set, or your file.
+        data: For a named set, its archive or a folder of archives, in place of a download.
+        text_column: The column of your file that has the texts.
+        label_column: The column of labels, or a list with a 0/1 column for each class.
+        label_separator: Splits a cell into several labels.
+        split_column: A column that puts each row in train, validation or test.
+        split_seed: The seed of the 80/10/10 split.
+        encoding: That of your file.
+        group_copies: Whether the copies of a text stay in one part of the split.
+        legacy_reading: Whether labels are taken exactly as they are written.
+    """
     checks.integer("split_seed", split_seed, 0, checks.MAX_SEED)
     group_copies = checks.flag("group_copies", group_copies)
     checks.text("text_column", text_column)

@@ -31,7 +31,13 @@ class ProposingAgent(VectorAgent[S]):
 
     @abstractmethod
     def proposer(self, problem: Problem, seeds: Sequence[int], settings: S) -> Proposer:
-        """Return the state of a search for each seed."""
+        """Return the state of a search for each seed.
+
+        Args:
+            problem: What is being searched.
+            seeds: The seed of each search.
+            settings: The agent's `Settings`, with the preset applied.
+        """
 
     def proposer_for(self, problem: Problem, seeds: Sequence[int]) -> Proposer:
         """Return the `proposer` under the settings in force."""

@@ -14,12 +14,21 @@ class Proposer(ABC):
 
     @abstractmethod
     def ask(self, active: Array) -> Array:
-        """A row of choices for each search that is flagged."""
+        """Return a row of choices for each search.
+
+        Args:
+            active: Flags the searches whose rows will be used.
+        """
 
     @abstractmethod
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        """`info` has the `choices` that were scored, `evaluated`, `valid`, `cached`, `score` and
-        `cost`, and what a limit or several objectives add."""
+        """Learn from a result for each search.
+
+        Args:
+            reward: Each search's reward.
+            info: The `choices` that were scored, `evaluated`, `valid`, `cached`, `score` and
+                `cost`, and what a limit or several objectives add.
+        """
 
     def note(self) -> Any:
         """What `tell` needs to know of the last `ask`, if other calls come between the two."""

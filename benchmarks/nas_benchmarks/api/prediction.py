@@ -21,11 +21,18 @@ def predict(
     encoding: str = "utf-8",
     keep_input: bool = False,
 ) -> dict[str, Any]:
-    """The model's `classes`, and its `labels` and `probabilities` for each of the file's `texts`.
+    """Label the texts of a file.
 
-    The file is a table, by default with training's text column, or a .txt with a text per line.
-    With `keep_input` there is an entry for every row of the file, which is None where the row has
-    no text, and `columns` holds the file's own cells.
+    Args:
+        model: The folder of a saved text model, or of the search that saved it.
+        file: A table, or a .txt file with a text on each line.
+        text_column: By default, the one that the model was trained on.
+        encoding: That of the file.
+        keep_input: Whether to give an entry for every row of the file, with None where it has no
+            text, and the file's own cells as `columns`.
+
+    Returns:
+        The model's `classes`, and the `labels` and `probabilities` of each of the file's `texts`.
     """
     whole, *rest = predictions(model, file, text_column, encoding, keep_input)
     for part in rest:

@@ -36,9 +36,10 @@ def reproduce(
     out: Folder | None = None,
     progress: bool = False,
 ) -> Results:
-    """Run one of the experiments in `nas-gym list`, and write its run and report to `out`.
+    """Run one of the experiments, and write its run and report to `out`.
 
     Args:
+        name: One that `nas-gym list --experiments` shows.
         quick: A smoke run, with few seeds and a small budget.
         seeds: A count or a list. By default, as many as the paper used.
         env_kwargs: Arguments of the environment, such as `data`.

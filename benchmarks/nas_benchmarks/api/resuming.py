@@ -43,12 +43,20 @@ def resume(
     >>> resume("runs/mine", queries=100)
 
     Args:
-        queries, proposals, cost, minutes: A larger budget.
+        out: The run's folder.
+        queries: A larger budget of queries.
+        proposals: A larger budget of proposals.
+        cost: A larger budget of cost.
+        minutes: A larger budget of minutes.
         retry_failed: Whether to run the failed trials again, each in its old place.
-        workers, ray: By default, as before. `ray=""` leaves the cluster.
+        workers: Processes. By default, as many as before.
+        ray: The address of a Ray cluster. By default as before, and "" leaves the cluster.
         env_kwargs: Where data has moved to.
-        task, benchmarks, agents, wrappers: As they were given to `compare` or `suite`. They are
-            needed only if they cannot be imported by name.
+        task: As it was given to `compare`. This and the next three are needed only if they cannot
+            be imported by name.
+        benchmarks: As they were given to `suite`.
+        agents: As they were given.
+        wrappers: As they were given.
         progress: Whether to show a progress bar.
     """
     folder = Path(out).expanduser().absolute()

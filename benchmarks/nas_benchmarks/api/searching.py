@@ -61,18 +61,26 @@ def compare(
         start: Architectures to evaluate first, each as its values by name.
         past: Folders of earlier runs with the same choices. Their trials cost nothing, the agent
             learns from them, and one of them may win.
-        queries, proposals, cost, minutes: The budget of each search. By default, the task's.
+        queries: A budget of valid architectures that are new. A search stops at the first of its
+            budgets, and with none it has the task's.
+        proposals: A budget of all architectures proposed, even repeated or invalid ones.
+        cost: A budget in the task's unit, such as training seconds.
+        minutes: A budget of wall time, for each search.
         patience: A search is stuck after this many repeated or invalid proposals in a row.
         keep: What a record's history holds: "improvements", "evaluations" or "proposals".
         workers: Processes, by default one. With 0, trials run in this process.
         parallel: Trials at once in each search of a trained task; None for one per worker.
         simulate: On a lookup task, play this many workers on a simulated clock.
         ray: The address of a Ray cluster.
-        cpus, gpus: For each worker.
+        cpus: CPUs for each worker.
+        gpus: GPUs for each worker.
         out: A folder for the run, and its report. The same call again carries on there.
         keep_folders: With "winners", every other trial's `trial.folder` is deleted.
         progress: Whether to show a progress bar.
         verbose: Whether to print a line for each trial that is really trained.
+
+    Returns:
+        The results, with a record for each agent and seed.
     """
     return _run({"": Benchmark(env, {}, {})}, locals())
 
@@ -103,11 +111,18 @@ def search(
     progress: bool = False,
     verbose: bool = False,
 ) -> Record:
-    """One search, with a trial on each worker and every evaluation recorded.
+    """Run one search, with a trial on each worker and every evaluation recorded.
 
     >>> search(my_objective, "bayes", queries=40, workers=4).values
 
-    The arguments are those of `compare`.
+    The other arguments are those of `compare`.
+
+    Args:
+        agent: A name or an `Agent`.
+        seed: The source of all the search's randomness.
+
+    Returns:
+        The search's record.
     """
     options = {k: v for k, v in locals().items() if k not in ("env", "agent", "seed")}
     ((record,),) = compare(env, [agent], seeds=[seed], **options).records.values()

@@ -48,6 +48,10 @@ def train(
     >>> search("NBGraph-v0", make_agent("learned", trained="policy"), env_kwargs={"dataset": "cs"})
 
     Args:
+        env: A lookup environment that has several data sets.
+        env_kwargs: The environment's arguments.
+        seed: The source of all the training's randomness.
+        progress: Whether to show a progress bar.
         agent: "portfolio", "bayes" or "learned". A folder for "learned" serves all three.
             Or "meta-rl", on "Generated-v0": that makes a folder for its setting `weights`.
         out: A new or empty folder. It always holds the best policy so far, so Ctrl-C loses little.

@@ -42,9 +42,12 @@ def _seeds(benchmark: Benchmark, agent: str) -> Iterator[Row]:
 
 
 def seed_frame(results: Results) -> "pandas.DataFrame":
-    """A row per search: its benchmark, agent and seed, what it found, and what it spent.
+    """Return a row per search: its benchmark, agent and seed, what it found, and what it spent.
 
     A search that was recorded twice has one row.
+
+    Args:
+        results: What `compare`, `suite`, `report` or `load_results` returns.
     """
     import pandas
 

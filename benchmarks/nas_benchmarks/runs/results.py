@@ -66,7 +66,7 @@ class Results:
         return f"<table>{''.join(rows)}</table>"
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `--json` prints."""
         agents = {
             label: _per_seed(records)
             | {
@@ -174,11 +174,14 @@ def _arms_under(path: Path) -> list[_Arm]:
 
 
 def load_results(*paths: Folder) -> Results:
-    """The records in run folders, finished or not, and in files or folders of records.
+    """Return the records of saved runs, finished or not.
 
     Records of one name that differ in protocol or settings, or that come from different paths with
     the same seed, are kept apart under numbered names. Where a name occurs on several benchmarks,
     every label becomes "AGENT on BENCHMARK".
+
+    Args:
+        *paths: Run folders, and files or folders of records.
     """
     if not paths:
         raise ArgumentError("give at least one folder or file of results")

@@ -1,0 +1,51 @@
+"""The reference lists every public name, and each docstring is whole."""
+
+import inspect
+import pkgutil
+import re
+
+import pytest
+
+from conftest import ROOT
+from nas_agents.proposing import Searcher
+from nas_benchmarks import compare
+from nas_gym import RunningTrial
+
+PUBLIC = (
+    *("nas_gym", "nas_gym.wrappers", "nas_gym.sb3", "nas_gym.kernels", "nas_gym.nb101"),
+    *("nas_gym.text", "nas_agents", "nas_agents.proposing"),
+    *("nas_benchmarks", "nas_benchmarks.testing"),
+)
+MADE_FOR_YOU = (RunningTrial, Searcher)
+TEXT = "".join(page.read_text() for page in sorted((ROOT / "docs/reference/python").glob("*.md")))
+
+
+def listed():
+    for name, members in re.findall(r"::: (\S+)(?:\s+options:\s+members: \[(.*)\])?", TEXT):
+        yield name
+        yield from (f"{name}.{member}" for member in re.findall(r"\w+", members))
+
+
+def parameters(item):
+    if isinstance(item, type):
+        ours = ("__init__" in vars(item) or hasattr(item, "_fields")) and item not in MADE_FOR_YOU
+    else:
+        ours = inspect.isroutine(item)
+    return set(inspect.signature(item).parameters) - {"self"} if ours else set()
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_every_public_name_is_listed(module):
+    names = set(pkgutil.resolve_name(module).__all__) - {"__version__"}
+    assert [name for name in names if f"{module}.{name}" not in TEXT] == []
+
+
+@pytest.mark.parametrize("name", list(listed()))
+def test_a_docstring_is_whole_and_has_every_argument(name):
+    item = pkgutil.resolve_name(name)
+    text = inspect.cleandoc(item.__doc__ or "")
+    assert re.match(r"[A-Z`].*\.$", text.partition("\n\n")[0], re.DOTALL)
+    shared = parameters(compare) if "arguments are those of `compare`" in text else set()
+    assert (
+        parameters(item) - shared - set(re.findall(r"^    \**(\w+):", text, re.MULTILINE)) == set()
+    )
