@@ -106,7 +106,7 @@ def data(common):
 
 @pytest.fixture(scope="session")
 def reference():
-    """A folder of reference data that the repository does not hold: see docs/development.md."""
+    """A folder of reference data that the repository does not hold: see docs/contributing.md."""
     if not (folder := os.environ.get("NAS_GYM_TEST_DATA")):
         pytest.skip("NAS_GYM_TEST_DATA is not set")
     return Path(folder)
