@@ -78,7 +78,10 @@ def test_data_and_list(cli, data):
     assert json.loads(cli(f"data {data} --json").out)["cells"] == 2532
     assert "nasbench_only108.tfrecord" in cli("data").out
     listed = cli("list").out
-    assert all(name in listed for name in (*nas_gym.ENV_IDS, *AGENTS, "reductions-fig2"))
+    assert all(name in listed for name in (*nas_gym.ENV_IDS, *AGENTS))
+    assert "reductions-fig2" not in listed
+    assert "reductions-fig2" in cli("list --experiments").out
+    assert "reductions-fig2" in json.loads(cli("list --json").out)["experiments"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import html
 import json
 import math
 import re
@@ -32,8 +33,8 @@ from nas_benchmarks import (
     suite,
 )
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_benchmarks.reporting import plots, summary, trials
-from nas_benchmarks.reporting.tables import Table
+from nas_benchmarks.reporting import plots, stats, summary, trials
+from nas_benchmarks.reporting.tables import Table, cells
 from nas_gym.wrappers import save_records, wrap_search
 
 NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
@@ -296,3 +297,49 @@ def test_an_experiment_runs_as_a_module_and_is_redrawn_from_its_folder(tmp_path,
     (tmp_path / "claims.csv").unlink()
     assert "Figure 3" in report(tmp_path).page.read_text()
     assert (tmp_path / "claims.csv").read_text() == claims
+
+
+def test_a_report_opens_with_its_setting_and_names_its_units(benchmarks, tmp_path):
+    arguments = {"data": benchmarks, "limit": "parameters<=400000"}
+    results = compare(
+        "NB201-v0", ["random", "local"], env_kwargs=arguments, seeds=6, queries=30, out=tmp_path
+    )
+    setting = "NB201 cifar10, 30 queries, limit parameters<=400000"
+    page = html.unescape(results.page.read_text())
+    assert f"<h1>{setting}</h1>" in page
+    assert page.index("SHA-256") > page.index("Best architectures")
+    assert "there is within the limit" in page and "A curve starts once each" in page
+    for name in ("summary", "beats", "paper"):
+        assert "NB201 cifar10, 30 queries, limit" in (tmp_path / f"{name}.tex").read_text()
+    (ax,) = plot(results).axes
+    assert ax.get_ylabel() == "validation accuracy (%)"
+    assert ax.lines[0].get_drawstyle() == "steps-post"
+    assert (ax.lines[0].get_xdata() % 1 == 0).all()
+
+
+def test_the_paper_table_has_means_and_standard_deviations(tmp_path):
+    benchmarks = [("CountSeq-v0", {"n": n}) for n in (5, 6)]
+    results = suite(benchmarks, ["random"], seeds=8, queries=20, out=tmp_path)
+    (row,) = re.findall(r"^random.*", (tmp_path / "paper.tex").read_text(), re.MULTILINE)
+    printed = np.array(re.findall(r"([\d.]+) \$\\pm\$ ([\d.]+)", row), float)
+    scores = np.array([[record.score for record in each] for each in results.records.values()])
+    expected = np.column_stack([scores.mean(1), scores.std(1, ddof=1)])
+    np.testing.assert_allclose(printed, expected, atol=0.006)
+
+
+def test_equal_values_get_the_digits_of_their_neighbours_and_no_advice():
+    column = {"fixed": stats.mean([0.00708552] * 5), "other": stats.mean([0.01, 0.012, 0.014])}
+    table = Table.of("", [{"regret": text} for text in cells(column, set()).values()])
+    assert table.rows[0] == ["0.0071§"]
+    assert table.notes == "§ All values are equal, so there is no interval."
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments"),
+    [("NB201-v0", {}), ("TransNAS-v0", {}), ("TransNAS-v0", {"space": "macro"})],
+)
+def test_cells_are_drawn_and_not_listed(env, arguments, benchmarks):
+    record = search(env, "random", queries=1, env_kwargs={"data": benchmarks, **arguments})
+    full, other = record.draw([3] * 6), record.draw([3, 3, 3, 3, 3, 2])
+    assert (full != other).any()
+    assert (full != 255).any(2).mean() > 0.07  # A list of six values inks far less.

@@ -53,8 +53,8 @@ def test_intervals_are_scipys():
 
 
 def test_skewed_or_tied_scores_are_marked_and_normal_ones_seldom():
-    assert stats.mean([0.9, 0.91, 0.9, 0.92, 0.1]).text().endswith("(skewed)")
-    assert stats.mean([0.1] * 3).text() == "0.1 (tied)"
+    assert stats.mean([0.9, 0.91, 0.9, 0.92, 0.1]).text().endswith("]†")
+    assert stats.mean([0.1] * 3).text() == "0.1§"
     assert stats.difference([1, 2, 3], [5, 5, 5, 5, 6]).caution == "tied"
     for seeds in (3, 4, 5, 10):
         samples = np.random.default_rng(0).normal(size=(500, seeds))

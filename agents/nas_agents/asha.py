@@ -5,7 +5,7 @@ that reaches a rung is carried on to the next if it is among the best 1/eta of t
 No worker waits: if nothing is due to be carried on, a new architecture starts on the lowest rung.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,7 +69,7 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
             sources = optimisers(replace(problem, space=space.base), seeds, Bayes.Settings())
         else:
             sources = [_Uniform(space.base, seed) for seed in seeds]
-        pairs = zip(seeds, sources, strict=True)
+        pairs: Iterable[tuple[int, OneSearch]] = zip(seeds, sources, strict=True)
         ladders = [_Ladder(space, goal, seed, settings, source) for seed, source in pairs]
         return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
 

@@ -244,7 +244,7 @@ def _identify(
 
 
 @inner
-def _owner(key: int, hashes: Array, owners: Array) -> int:
+def _owner(key: np.int64, hashes: Array, owners: Array) -> int:
     """Return the number of the architecture that has an encoding with this hash."""
     # Hashes are uniform, so each guess from the gap lands much nearer than the last.
     place = 0

@@ -171,6 +171,6 @@ def _factorise(covariances: Array, kept: int, noise: float, k: Array, whiten: Ar
                 row[j] -= u * earlier[j]
             left -= u * u
         row[i] = 1
-        scale = 1 / math.sqrt(max(left, noise))
+        scale = 1 / math.sqrt(left if left > noise else noise)
         for j in range(i + 1):
             row[j] *= scale

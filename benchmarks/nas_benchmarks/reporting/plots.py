@@ -150,7 +150,8 @@ def draw_bands(
 
     With `steps`, a value holds until the next point of the grid, as a best score so far does.
     """
-    style, step = ("steps-post", "post") if steps else ("default", None)
+    style = "steps-post" if steps else "default"
+    step: Any = "post" if steps else None
     looks = looks or styles(values)
     for label, rows in values.items():
         middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
