@@ -20,6 +20,10 @@ PARTS = {
     "searches": "searches:rows",
     "scaling": "scaling:rows",
     "bayes": "searches:bayes",
+    "ranges": "searches:ranges",
+    "learning": "learning:rows",
+    "kernels": "kernels:rows",
+    "commands": "scaling:commands",
     "long": "long_searches:rows",
     "figure": "scaling:figure",
 }

@@ -1,10 +1,11 @@
 """Our agents beside other libraries and plain PyTorch loops, on one core each."""
 
 from collections.abc import Iterator
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import eager
+import one_search
 import peers
 from measure import Row, faster, one_core
 from samplers import TPE
@@ -50,3 +51,11 @@ def bayes(data: str) -> Iterator[Row]:
             options: dict[str, Any] = {"queries": 150, "env_kwargs": arguments}
             ours, theirs = (per_proposal(env_id, a, 8, **options) for a in ("bayes", TPE()))
             yield faster(f"bayes, per proposal to 150 queries, {env_id}", ours, "TPE", theirs, "1x")
+
+
+def ranges(_: str) -> Iterator[Row]:
+    with one_core():
+        for mixed, name in ((False, "six ranges"), (True, "six ranges and two lists")):
+            turns = [(one_search.bayes(mixed, k), one_search.tpe(mixed, k)) for k in range(6)][1:]
+            ours, theirs = (median(each) / one_search.TRIALS for each in zip(*turns, strict=True))
+            yield faster(f"bayes, per trial of one search on {name}", ours, "TPE", theirs, "5x")
