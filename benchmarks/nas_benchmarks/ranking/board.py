@@ -29,7 +29,7 @@ _SCALE = (
 
 @dataclass(repr=False)
 class Leaderboard:
-    """Agents side by side on the standard benchmarks. Printing it shows its two main tables.
+    """Agents side by side on the standard benchmarks. Printing it shows its main tables.
 
     Attributes:
         standings: Each agent's normalised regrets on each benchmark.
@@ -44,7 +44,10 @@ class Leaderboard:
     page: Path | None = None
 
     def __repr__(self) -> str:
-        return "\n\n".join(table.text() for table in self.tables()[:2])
+        tables = [self._headline()]
+        if len(self._families(list(self.standings.benchmarks))) > 1:
+            tables.append(self._by_family(-1))
+        return "\n\n".join(table.text() for table in tables)
 
     def regrets(self, queries: int = QUERIES) -> dict[str, float]:
         """Return each agent's mean normalised regret, the best first.
@@ -139,7 +142,9 @@ class Leaderboard:
             | {"tuned on": str(len(self._tuned_on(agent)))}
             for agent in self.regrets()
         ]
-        title = f"Normalised regret on {len(every)} benchmarks, with each family weighted equally"
+        family, *others = self._families(every)
+        which = ", with each family weighted equally" if others else f" of {family}"
+        title = f"Normalised regret on {len(every)} benchmark{'s' * (len(every) > 1)}{which}"
         return Table.of(title, rows, note, "leaderboard")
 
     def _by_family(self, mark: int) -> Table:

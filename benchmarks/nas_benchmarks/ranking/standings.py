@@ -106,7 +106,9 @@ class Standings:
         for k, own in enumerate(self.agents.values()):
             each = [own[name] for name in self.benchmarks]
             arrays[f"at_marks_{k}"] = np.array([regrets.at_marks for regrets in each], np.float32)
-            arrays[f"curves_{k}"] = np.array([regrets.curve for regrets in each], np.float16)
+            # A first result that diverged may be past the range of half precision.
+            means = np.minimum([regrets.curve for regrets in each], np.finfo(np.float16).max)
+            arrays[f"curves_{k}"] = means.astype(np.float16)
         np.savez_compressed(path, **arrays)
 
     @classmethod

@@ -1,0 +1,115 @@
+"""The stored results of the baselines, and a user's agent beside them."""
+
+import json
+import runpy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from conftest import ROOT
+from nas_agents import make_agent
+from nas_benchmarks import Leaderboard, leaderboard, reproduce
+from nas_benchmarks.ranking.standings import Entry, Regrets, Standings
+from nas_benchmarks.ranking.tuning import TUNED_ON
+from nas_gym import ArgumentError, DataError, NASGymWarning
+
+GRAPHS = ["NBGraph-v0"]
+
+
+def test_the_page_has_the_tables_of_the_stored_results():
+    script = runpy.run_path(str(ROOT / "benchmarks/quality/baselines.py"))
+    text = script["PAGE"].read_text("utf-8")
+    assert text.count("<!-- end -->") >= 2
+    assert script["page"](leaderboard()) == text
+
+
+def test_every_baseline_has_its_seeds_on_every_benchmark():
+    stored = Standings.load()
+    assert len(stored.benchmarks) == 67
+    assert {name for names in TUNED_ON.values() for name in names} <= stored.benchmarks.keys()
+    for agent, own in stored.agents.items():
+        seeds = 20 if agent in ("ppo", "bananas") else 100
+        assert {each.at_marks.shape for each in own.values()} == {(seeds, 3)}
+
+
+def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
+    agents = {"mine": make_agent("local"), "evolution": "evolution"}
+    board = leaderboard(agents, families=GRAPHS, seeds=3, out=tmp_path)
+    found = board.standings.agents
+    assert len(board.standings.benchmarks) == 9
+    for ours, stored in (("mine", "local"), ("evolution (this run)", "evolution")):
+        for name, regrets in found[ours].items():
+            assert regrets.at_marks.tolist() == found[stored][name].at_marks[:3].tolist()
+    assert {records[0].agent for records in board.results.records.values()} == set(agents)
+    assert "mine" in board.page.read_text() and "tpe" in str(board)
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_other_data_is_left_out_aloud(data, benchmarks, cli):
+    families = ["NB101Bandit-v0", "NBMacro-v0", "LCBench-v0", *GRAPHS]
+    with pytest.warns(NASGymWarning, match="NAS-Bench-101 is left out: it differs .* in checksum"):
+        board = leaderboard(["random"], families=families, seeds=2, data=data, downloads=benchmarks)
+    assert {each.protocol["task"] for each in board.standings.benchmarks.values()} == {"graph"}
+    assert [reason.split()[0] for reason in board.left_out] == [
+        "LCBench-v0",
+        "NAS-Bench-101",
+        "NBMacro",
+    ]
+    with pytest.raises(ArgumentError, match=r"no benchmark can be run.*stand-in"):
+        leaderboard(["random"], families=families[:1])
+    with pytest.raises(ArgumentError, match="no benchmark can be compared"):
+        leaderboard(["random"], families=families[:1], seeds=2, data=data)
+    printed = json.loads(cli("leaderboard --families NB201-v0 --json").out)
+    assert len(printed["agents"]["bayes"]["normalised_regret"]) == 3
+    assert printed["agents"]["bayes"]["tuned_on"] == ["NB201 cifar100"]
+
+
+def made_up(**regrets):
+    """Three benchmarks of one family, and one of another."""
+    tasks = {"a": "lcbench", "b": "lcbench", "c": "lcbench", "d": "graph"}
+    benchmarks = {name: Entry({"task": task, "version": "1"}, 1, 0) for name, task in tasks.items()}
+    agents = {
+        agent: {
+            name: Regrets(np.full((2, 3), x), np.full(100, x), agent == "cheat" and name == "d")
+            for name, x in zip(tasks, values, strict=True)
+        }
+        for agent, values in regrets.items()
+    }
+    return Standings(benchmarks, agents)
+
+
+def test_families_count_equally_and_tuning_is_marked():
+    board = Leaderboard(made_up(honest=[0.25, 0.25, 0.25, 0.75], cheat=[0.75, 0.5, 1, 0]))
+    assert list(board.regrets(50).items()) == [("cheat", 0.375), ("honest", 0.5)]
+    headline, families, *_ = board.tables()
+    assert headline.rows[0][-2:] == ["0.75§", "1"]
+    assert families.rows[0] == ["cheat", "0.75§", "0§¶"]
+    assert "¶ The agent was tuned" in families.notes
+    assert board.figure().axes[0].lines[0].get_ydata()[-1] == 0.375
+
+
+def test_a_new_version_compares_and_another_rule_does_not():
+    stored, ours = made_up(old=[0] * 4), made_up(new=[1] * 4)
+    for name, changes in (("a", {"version": "2"}), ("b", {"reward": "log"})):
+        entry = ours.benchmarks[name]
+        ours.benchmarks[name] = replace(entry, protocol=entry.protocol | changes)
+    both, (reason,) = ours.beside(stored)
+    assert (list(both.benchmarks), list(both.agents)) == (["a", "c", "d"], ["old", "new"])
+    assert reason.startswith("b is left out: it differs from the stored results in reward.")
+
+
+def test_the_file_holds_the_standings_and_a_later_format_is_refused(tmp_path, monkeypatch):
+    standings, path = made_up(cheat=[0.5, 0.25, 1, 0]), tmp_path / "it.npz"
+    standings.save(path)
+    assert Leaderboard(Standings.load(path)).to_dict() == Leaderboard(standings).to_dict()
+    monkeypatch.setattr("nas_benchmarks.ranking.standings.FORMAT", 0)
+    with pytest.raises(DataError, match="format 1"):
+        Standings.load(path)
+
+
+def test_a_fresh_run_leads_with_the_same_tables(data, tmp_path):
+    given = {"data": data, "agents": "random,evolution", "families": "NB101Bandit-v0"}
+    done = reproduce("leaderboard", seeds=2, env_kwargs=given, workers=0, out=tmp_path)
+    assert done.headline[0].header[2:5] == ["25 queries", "50 queries", "100 queries"]
+    assert (tmp_path / "leaderboard.tex").exists()
