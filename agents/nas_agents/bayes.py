@@ -145,7 +145,8 @@ class Optimiser:
         if self._encode.fine:
             return min(1, len(self._space.sizes) / 7)
         listed = self._space.listed()
-        return 0.5 if listed is not None and len(listed) <= SMALL else 1
+        small = listed is not None and len(listed) <= SMALL
+        return 0.5 if small and not self._goal else 1  # A front or a limit needs them all.
 
     def _highest_known(self, known: Known) -> Array:
         """Return the samples that have the highest known metrics, in a random order."""
