@@ -16,6 +16,7 @@ from nas_gym.kernels.jit import Array, simd_kernel
 from nas_gym.kernels.lanes import (
     LANES,
     WIDE,
+    aligned,
     exp,
     load,
     load_wide,
@@ -81,9 +82,12 @@ class GaussianProcess:
     def _covariances(self, x: Array, curvature: float = 1 / 3) -> Array:
         """Return the kernel and the constant, with a row per result and a column per row of x.
 
-        Further columns pad the rows to whole blocks.
+        Further columns pad the rows to an odd number of blocks. With an even number, the blocks
+        of a column would crowd each other out of the processor's cache.
         """
-        products = np.zeros((len(self._x) + 1, padded(len(x), WIDE)), f32)
+        blocks = padded(len(x), WIDE) // WIDE | 1
+        products = aligned(len(self._x) + 1, blocks * WIDE, make=np.empty)
+        products[:, len(x) :] = 0
         np.matmul(self._weighted, x.T, products[:-1, : len(x)])
         np.matmul(np.square(x), self._weights, products[-1, : len(x)])
         _apply_kernel(products, self._squares, self._matern, curvature)
