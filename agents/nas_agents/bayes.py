@@ -227,9 +227,9 @@ class Optimiser:
             leaders = candidates[(-value).argsort()[:LEADERS]]
             more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
             if len(more):
-                candidates = np.vstack([candidates, more])
-                features = np.vstack([features, self._encode(more)])
-                value = np.append(value, self._acquisition(features[-len(more) :]))
+                candidates = np.concatenate([candidates, more])
+                features = np.concatenate([features, self._encode(more)])
+                value = np.concatenate([value, self._acquisition(features[-len(more) :])])
         order = (-value).argsort()
         self._runners_up = candidates.take(order[1:RUNNERS_UP], 0)
         return candidates.take(order[:1], 0), features.take(order[:1], 0)

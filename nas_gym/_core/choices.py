@@ -51,7 +51,10 @@ def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[
             accepted = f"a list of 1 to {MAX_VALUES:,} values, an Int or a Float"
             checks.refuse(f"the choice {name!r}", accepted, values)
         checks.text("each choice's name", name)
-        listed[name] = values if isinstance(values, Ordered) else tuple(map(checks.plain, values))
+        if isinstance(values, Ordered):
+            listed[name] = values
+            continue
+        listed[name] = tuple(map(checks.plain, values))
         if any(isinstance(value, Ordered) for value in listed[name]):
             raise ArgumentError(
                 f"the choice {name!r} has a range inside a list. Make the range a choice of its "
@@ -270,11 +273,13 @@ def first_places(values: Sequence[Any]) -> list[int]:
     """Where each value is first listed. 1, 1.0 and True are three values, inside lists too."""
 
     def identity(value: Any) -> object:
+        if isinstance(value, (str, int, float)):
+            return type(value), value
         if isinstance(value, list | tuple):
             return type(value), *map(identity, value)
         if isinstance(value, dict):
             return type(value), *map(identity, value.items())
-        return (type(value), value) if isinstance(value, str | int | float) else id(value)
+        return id(value)
 
     seen: dict[object, int] = {}
     return [seen.setdefault(identity(value), place) for place, value in enumerate(values)]

@@ -131,14 +131,18 @@ def _change(parents: Array, sizes: Array, again: float, streams: Array, children
 
 @inner
 def _nearest(fine: _Fine, k: int, place: float) -> int:
-    """Return the value of fine choice k that is nearest to a place, by bisection."""
-    low = fine.starts[k]
-    count = fine.starts[k + 1] - low
-    while count > 1:
-        half = count // 2
-        low += half * (fine.borders[low + half - 1] < place)
-        count -= half
-    return int(fine.order[low])
+    """Return the value of fine choice k that is nearest to a place.
+
+    Most places are evenly spaced, so the first guess is seldom wrong.
+    """
+    first = fine.starts[k]
+    last = fine.starts[k + 1] - 1
+    at = first + int(min(max(place, 0.0), 1.0) * (last - first) + 0.5)
+    while at > first and fine.borders[at - 1] >= place:
+        at -= 1
+    while fine.borders[at] < place:
+        at += 1
+    return int(fine.order[at])
 
 
 @hot_kernel
