@@ -18,6 +18,7 @@ from nas_gym.space import INVALID
 from nas_gym.wrappers import Record
 
 _CODE = "the objective's code"
+_VERSION = "nas-gym's version"
 _MAY_DIFFER = ("rules", "compute", "folder", "began_in_format")  # In two calls for one run.
 
 
@@ -76,8 +77,23 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm], same_code: bool = Fals
             )
     except ArgumentError as error:
         raise ArgumentError(f"cannot resume {run.folder}: {error}") from None
+    outcome = "earlier results are kept"
+    if any(_replaces_another_version(run, plan, arm) for arm in arms):
+        notices.append(_VERSION)
+        outcome = "under the larger budget the searches start again, and may choose otherwise"
     for what in dict.fromkeys(notices):
-        warn(f"{what} has changed; earlier results are kept.")
+        warn(f"{what} has changed; {outcome}.")
+
+
+def _replaces_another_version(run: Run, plan: Plan, arm: Arm) -> bool:
+    """A study on a lookup task stores whole records, and no evaluations to carry on from."""
+    if arm.trained or run.evaluations(arm.label, str(plan.seeds[0])):
+        return False
+    now = arm.blank_record.protocol
+    return any(
+        all(record.protocol[key] != now[key] for key in ("budget", "version"))
+        for record, _ in run.finished(arm.label)
+    )
 
 
 def _changed(what: str, before: Any, now: Any) -> ArgumentError:
@@ -101,7 +117,7 @@ def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
         if before[key] == now.get(key) or key == "budget":
             continue
         if key == "version":
-            yield "nas-gym's version"
+            yield _VERSION
         elif key == "code" and now["task"] == "objective":
             yield _CODE
         else:
