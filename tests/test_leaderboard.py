@@ -51,11 +51,8 @@ def test_other_data_is_left_out_aloud(data, benchmarks, cli):
     with pytest.warns(NASGymWarning, match="NAS-Bench-101 is left out: it differs .* in checksum"):
         board = leaderboard(["random"], families=families, seeds=2, data=data, downloads=benchmarks)
     assert {each.protocol["task"] for each in board.standings.benchmarks.values()} == {"graph"}
-    assert [reason.split()[0] for reason in board.left_out] == [
-        "LCBench-v0",
-        "NAS-Bench-101",
-        "NBMacro",
-    ]
+    named = [reason.split()[0] for reason in board.left_out]
+    assert named == ["NAS-Bench-101", "NBMacro", *["LCBench"] * 35]
     with pytest.raises(ArgumentError, match=r"no benchmark can be run.*stand-in"):
         leaderboard(["random"], families=families[:1])
     with pytest.raises(ArgumentError, match="no benchmark can be compared"):
