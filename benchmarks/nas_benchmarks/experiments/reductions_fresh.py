@@ -9,7 +9,7 @@ from nas_benchmarks.study.methods import Method
 
 def judge(groups: Groups) -> list[Claim]:
     return [
-        paper.stuck(groups, "Plain RE often gets stuck", "no fresh", "better"),
+        paper.stuck(groups, "Plain evolution often gets stuck", "no fresh", "better"),
         paper.stuck(groups, "Fresh samples prevent that", "5% fresh", "equal"),
     ]
 
