@@ -1,44 +1,29 @@
 """The text task: the cost of a trial, and a search beside TF-IDF with logistic regression.
 
 python benchmarks/speed/text.py FOLDER_OF_ARCHIVES trials sms_spam 20newsgroups news_aggregator
-python benchmarks/speed/text.py FOLDER_OF_ARCHIVES against OTHER_CHECKOUT sms_spam
-python benchmarks/speed/text.py FOLDER_OF_ARCHIVES wait OTHER_CHECKOUT 20newsgroups --rows 2000
+python benchmarks/speed/text.py FOLDER_OF_ARCHIVES wait 20newsgroups news_aggregator
 python benchmarks/speed/text.py FOLDER_OF_ARCHIVES search sms_spam --out runs/text
 """
 
 import csv
 import itertools
-import json
 import os
 import resource
-import subprocess
-import sys
 import tempfile
-from contextlib import ExitStack
+import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import click
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import nas_benchmarks
 from nas_gym.text import load_examples
-from nas_gym.text.space import CHOICES
-
-ENV, HERE = "TextClsWideDeep-v0", Path(__file__).parents[2]
-# Runs in either checkout. It answers each trial with a line.
-_SERVER = """
-import json, re, sys, time
-from nas_gym.outcome import Trial
 from nas_gym.text.task import TextTask
-task = TextTask(**json.loads(sys.argv[1]))
-for line in sys.stdin:
-    start = time.process_time()
-    outcome = task.trainer(Trial(*json.loads(line)))
-    score = 0.0 if outcome.fault else outcome.score
-    peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9
-    print(json.dumps([time.process_time() - start, score, peak, time.process_time()]), flush=True)
-"""
+
+ENV = "TextClsWideDeep-v0"
 
 
 @click.group(help=__doc__)
@@ -68,80 +53,34 @@ def trials(data: str, datasets: list[str], count: int) -> None:
         )
 
 
-def _server(checkout: Path, arguments: object, **variables: str) -> "subprocess.Popen[str]":
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", _SERVER, json.dumps(arguments)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        env=os.environ | variables | {"PYTHONPATH": str(checkout)},
-    )
-
-
-def _ask(server: "subprocess.Popen[str]", choices: list[int], seed: int) -> Any:
-    """A trial's CPU seconds and score, and the process's peak memory and CPU seconds so far."""
-    assert server.stdin and server.stdout
-    print(json.dumps([choices, seed]), file=server.stdin, flush=True)
-    return json.loads(server.stdout.readline())
-
-
-def _random_choices(count: int, seed: int, encoder: bool) -> Any:
-    sizes = [len(values) for values in CHOICES.values()]
-    sizes[0] -= not encoder
-    return np.random.default_rng(seed).integers(sizes, size=(count, len(sizes))).tolist()
-
-
 @main.command()
-@click.argument("other", type=Path)
-@click.argument("dataset")
-@click.option("--count", default=40)
-@click.option("--seed", default=0)
-@click.option("--encoder/--no-encoder", default=True, help="Whether trials may choose it.")
-@click.pass_obj
-def against(data: str, other: Path, dataset: str, count: int, seed: int, encoder: bool) -> None:
-    """The same random trials in a checkout of 7c1a87f and here, in turn, on its split. On Linux."""
-    arguments = {"dataset": dataset, "data": data}
-    rivals = {
-        "other": (other, arguments),
-        "here, stopping_checks=3": (
-            HERE,
-            arguments | {"group_copies": False, "stopping_checks": 3},
-        ),
-        "here": (HERE, arguments | {"group_copies": False}),
-    }
-    with ExitStack() as stack:
-        servers = [stack.enter_context(_server(*rival)) for rival in rivals.values()]
-        trials = enumerate(_random_choices(count, seed, encoder))
-        found = np.array([[_ask(server, each, k) for server in servers] for k, each in trials])
-    for name, (seconds, scores, peaks, _) in zip(rivals, found.transpose(1, 2, 0), strict=True):
-        print(
-            f"{name}: CPU seconds: mean {seconds.mean():.2f}, most {seconds.max():.1f}, "
-            f"{found[:, 0, 0].sum() / seconds.sum():.2f} times cheaper; validation score: median "
-            f"{np.median(scores):.4f}, mean {scores.mean():.4f}, best {scores.max():.4f}; "
-            f"peak {peaks[-1]:.3f} GB"
-        )
-
-
-@main.command()
-@click.argument("other", type=Path)
-@click.argument("dataset")
+@click.argument("datasets", nargs=-1)
 @click.option("--rows", default=2000, help="The size of the sample.")
 @click.pass_obj
-def wait(data: str, other: Path, dataset: str, rows: int) -> None:
-    """CPU seconds from the start of a process to its first result, on a sample that is in no cache.
-
-    The trial is random, but does not choose the encoder.
-    """
-    examples, (choices,) = load_examples(dataset, data), _random_choices(1, 0, encoder=False)
-    sample = np.random.default_rng(0).permutation(len(examples.texts))[:rows]
-    labelled = [(examples.texts[k], examples.targets[k].argmax()) for k in sample]
-    for checkout in (other, HERE):
-        with tempfile.TemporaryDirectory() as home:
-            with (path := Path(home, "sample.csv")).open("w", encoding="utf-8") as file:
+def wait(data: str, datasets: list[str], rows: int) -> None:
+    """CPU seconds to prepare and to encode a sample that is in no cache, per 1,000 texts."""
+    with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, NAS_GYM_HOME=home):
+        # The first sample also pays for the imports and the embeddings, so it is not printed.
+        for number, dataset in enumerate([datasets[0], *datasets]):
+            examples = load_examples(dataset, data)
+            sample = np.random.default_rng(number).permutation(len(examples.texts))[:rows]
+            labelled = [(examples.texts[k], examples.targets[k].argmax()) for k in sample]
+            path = Path(home, f"{number}.csv")
+            with path.open("w", encoding="utf-8") as file:
                 csv.writer(file).writerows([("text", "label"), *labelled])
-            with _server(checkout, {"dataset": str(path)}, NAS_GYM_HOME=home) as server:
-                *_, peak, seconds = _ask(server, choices, 0)
-        print(f"{checkout}: {seconds:.1f} CPU seconds, peak {peak:.2f} GB")
+            start = time.process_time()
+            task = TextTask(dataset=str(path))
+            prepared = time.process_time()
+            if not number:
+                continue
+            with threadpool_limits(1):
+                task.trainer.corpus.encoded()
+            scale = 1000 / len(sample)
+            print(
+                f"{dataset}, of {len(examples.texts):,} texts: "
+                f"{scale * (prepared - start):.2f} before the first trial, "
+                f"{scale * (time.process_time() - prepared):.1f} to encode"
+            )
 
 
 @main.command()
