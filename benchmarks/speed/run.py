@@ -22,7 +22,7 @@ PARTS = {
     "bayes": "searches:bayes",
     "ranges": "searches:ranges",
     "learning": "learning:rows",
-    "kernels": "kernels:rows",
+    "kernels": "machine_limit:rows",
     "commands": "scaling:commands",
     "long": "long_searches:rows",
     "figure": "scaling:figure",
