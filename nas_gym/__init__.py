@@ -36,7 +36,7 @@ ENV_IDS = (*ENVIRONMENTS, "LearnToSearch-v0", "LearnToSearch-v1")
 def register(id: str, task: Any, reduction: Any = "bandit", **arguments: Any) -> None:
     """Give a task an id, for `gymnasium.make`, `gymnasium.make_vec` and every command.
 
-    >>> register("Chain-v0", "my_module:Chain", length=6)
+        register("Chain-v0", "my_module:Chain", length=6)
 
     Args:
         id: A new id, such as "Chain-v0".

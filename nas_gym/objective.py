@@ -28,7 +28,7 @@ ENTRY_POINTS: dict[str, Any] = {
 class Objective:
     """A task whose score is `function(**values)`, with one value of each of the `choices`.
 
-    >>> Objective({"width": Int(8, 512, log=True), "norm": [True, False]}, train)
+        Objective({"width": Int(8, 512, log=True), "norm": [True, False]}, train)
 
     Args:
         choices: For each name, a list of values, an `Int` or a `Float`.

@@ -31,7 +31,7 @@ def require(condition: object, rule: str) -> None:
 def check_task(task: AnyTask, **arguments: Any) -> None:
     """Raise an AssertionError that names the first rule which the task breaks, in any reduction.
 
-    >>> check_task(MyTask, length=6)
+        check_task(MyTask, length=6)
 
     Args:
         task: An id, or whatever `nas_gym.register` takes. A trained task runs dozens of trials.
@@ -102,7 +102,7 @@ def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
 
     It must pass Gymnasium's checker, agree with its vector form, and survive pickling in a search.
 
-    >>> check_environment("CountSeq-v0", reduction=Mine)
+        check_environment("CountSeq-v0", reduction=Mine)
 
     Args:
         env: An id, or whatever `nas_gym.register` takes.

@@ -271,7 +271,7 @@ def wrap_search(
 ) -> Any:
     """Add a cache, a budget, a stop when stuck and a record. The result has them as `search`.
 
-    >>> wrap_search(gymnasium.make("NBGraph-v0"), queries=100)
+        wrap_search(gymnasium.make("NBGraph-v0"), queries=100)
 
     The search stops at the first limit reached. With none given, the task's default applies.
 

@@ -62,7 +62,7 @@ def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
 def make_agent(name: str, /, **settings: Any) -> Agent:
     """Return the built-in agent of that name, or your own.
 
-    >>> make_agent("evolution", population=50)
+        make_agent("evolution", population=50)
 
     Args:
         name: One of `AGENTS`, or "my_module:MyAgent".

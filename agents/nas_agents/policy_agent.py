@@ -22,7 +22,7 @@ from nas_gym.kernels.jit import Array
 class PolicyAgent(ProposingAgent[object]):
     """A policy that was trained in LearnToSearch-v1 or LearnToSearch-v0.
 
-    >>> compare("NB201-v0", {"mine": PolicyAgent(model, envs), "ours": "meta-rl"})
+        compare("NB201-v0", {"mine": PolicyAgent(model, envs), "ours": "meta-rl"})
 
     Its observations are built by that environment's own code, from the results of the search. It
     keeps no reference to the environment, and so cannot reach any score that it has not bought.

@@ -24,7 +24,7 @@ def check_agent(
 ) -> None:
     """Raise an AssertionError that names the first rule which the agent breaks on that task.
 
-    >>> check_agent(MyAgent(), "NBGraph-v0", {"reduction": "editor"})
+        check_agent(MyAgent(), "NBGraph-v0", {"reduction": "editor"})
 
     Args:
         agent: A name or an `Agent`.

@@ -46,7 +46,7 @@ def _layers(inputs: int, hidden: int) -> list[nn.Module]:
 class CandidatePolicy(ActorCriticPolicy):
     """One small network scores every candidate, so that their order does not matter.
 
-    >>> PPO(CandidatePolicy, SearchVecEnv(gymnasium.make_vec("LearnToSearch-v1", 64)))
+        PPO(CandidatePolicy, SearchVecEnv(gymnasium.make_vec("LearnToSearch-v1", 64)))
 
     Args:
         observation_space: That of LearnToSearch-v1. Stable-Baselines3 passes it.

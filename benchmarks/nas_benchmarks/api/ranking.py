@@ -32,7 +32,7 @@ def leaderboard(
     The baselines are not run again. A benchmark is left out, with a warning, if its data cannot be
     had, or if its data or rules differ from those of the stored results.
 
-    >>> print(leaderboard({"mine": my_agent}, families=["NBGraph-v0"]))
+        print(leaderboard({"mine": my_agent}, families=["NBGraph-v0"]))
 
     Args:
         agents: Names or `Agent`s, in a list or in a dictionary by label. With none, nothing runs,

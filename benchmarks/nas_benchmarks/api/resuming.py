@@ -40,7 +40,7 @@ def resume(
 ) -> Results:
     """Carry on with the run in a folder, under its own budget or a larger one.
 
-    >>> resume("runs/mine", queries=100)
+        resume("runs/mine", queries=100)
 
     Args:
         out: The run's folder.

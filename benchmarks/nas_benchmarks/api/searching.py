@@ -49,7 +49,7 @@ def compare(
 ) -> Results:
     """Run each agent on each seed under one budget.
 
-    >>> compare("NBGraph-v0", ["random", "bayes"], seeds=10, queries=50)
+        compare("NBGraph-v0", ["random", "bayes"], seeds=10, queries=50)
 
     Args:
         env: A registered id, an `EnvSpec`, a `Task`, an `Objective`, or "my_module:name" of one.
@@ -113,7 +113,7 @@ def search(
 ) -> Record:
     """Run one search, with a trial on each worker and every evaluation recorded.
 
-    >>> search(my_objective, "bayes", queries=40, workers=4).values
+        search(my_objective, "bayes", queries=40, workers=4).values
 
     The other arguments are those of `compare`.
 
@@ -157,7 +157,7 @@ def suite(
 ) -> Results:
     """Run each agent on each of several benchmarks, as one run.
 
-    >>> suite(["NB201-v0", ("CountSeq-v0", {"n": 10})], ["random", "bayes"], queries=100)
+        suite(["NB201-v0", ("CountSeq-v0", {"n": 10})], ["random", "bayes"], queries=100)
 
     Args:
         benchmarks: A list, or a dictionary by name. Each is whatever `compare` takes as `env`,
@@ -173,7 +173,7 @@ def cross_validate(
 ) -> Results:
     """Judge a trainable agent on benchmarks that it was not trained on, beside other agents.
 
-    >>> cross_validate(train_my_policy, ["LCBench-v0"], ["random", "meta-rl"], queries=50)
+        cross_validate(train_my_policy, ["LCBench-v0"], ["random", "meta-rl"], queries=50)
 
     Args:
         make: Called once for each fold, with a list of the training benchmarks, each as an id and

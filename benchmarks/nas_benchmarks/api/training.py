@@ -44,8 +44,8 @@ def train(
 ) -> "Trained | TrainedNetwork":
     """Learn from the data sets of a lookup environment, for an agent's setting `trained`.
 
-    >>> train("NBGraph-v0", datasets=["cora", "citeseer", "pubmed"], out="policy")
-    >>> search("NBGraph-v0", make_agent("learned", trained="policy"), env_kwargs={"dataset": "cs"})
+        train("NBGraph-v0", datasets=["cora", "citeseer", "pubmed"], out="policy")
+        search("NBGraph-v0", make_agent("learned", trained="policy"), env_kwargs={"dataset": "cs"})
 
     Args:
         env: A lookup environment that has several data sets.
