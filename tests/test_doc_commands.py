@@ -46,7 +46,7 @@ def smaller(words, arguments):
 @pytest.mark.parametrize("page", list(filter(lines_of, PAGES)), ids=lambda page: page.stem)
 @pytest.mark.usefixtures("named_files", "no_report")
 def test_the_commands_of_a_page_run(page, cli, arguments, monkeypatch):
-    """A command is only parsed if it has a placeholder, or is an experiment, which has a test."""
+    """A command is only parsed if it has a placeholder, or is long and has a test of its own."""
     monkeypatch.syspath_prepend(ROOT / "examples")
     shutil.copy("reviews.csv", "new.csv")
     code = python_of_the_docs().get(page, "").partition("from nas_benchmarks")[0]
@@ -59,5 +59,5 @@ def test_the_commands_of_a_page_run(page, cli, arguments, monkeypatch):
             continue
         assert words[0] == "nas-gym"
         commands.commands[words[1]].make_context(words[1], words[2:])
-        if words[1] != "reproduce" and not PLACEHOLDER.search(" ".join(words)):
+        if words[1] not in ("reproduce", "leaderboard") and not PLACEHOLDER.search(" ".join(words)):
             cli(shlex.join(smaller(words, arguments)[1:]))
