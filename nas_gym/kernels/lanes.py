@@ -52,7 +52,7 @@ def aligned(*shape: int, make: Callable[..., Array] = np.zeros) -> Array:
     return room[start : start + size].reshape(shape)
 
 
-def _as_lanes(context: Any, builder: Any, kind: Any, value: Any, width: int) -> Any:
+def as_lanes(context: Any, builder: Any, kind: Any, value: Any, width: int) -> Any:
     if isinstance(kind, _Lanes):
         return value
     number = context.cast(builder, value, kind, types.float32)
@@ -61,7 +61,7 @@ def _as_lanes(context: Any, builder: Any, kind: Any, value: Any, width: int) -> 
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, width: int) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, array: Any, place: Any, width: int) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
     return builder.bitcast(first, ir.VectorType(ir.FloatType(), width).as_pointer())
 
@@ -71,7 +71,7 @@ def _loader(width: int) -> Callable[..., Any]:
     def load(_: Any, array: Any, place: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             return builder.load(
-                _address(context, builder, array, given[0], given[1], width), align=4
+                address_of(context, builder, array, given[0], given[1], width), align=4
             )
 
         return _Lanes(width)(array, types.intp), generate
@@ -83,7 +83,7 @@ def _spreader(width: int) -> Callable[..., Any]:
     @_intrinsic
     def spread(_: Any, number: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-            return _as_lanes(context, builder, number, given[0], width)
+            return as_lanes(context, builder, number, given[0], width)
 
         return _Lanes(width)(number), generate
 
@@ -102,8 +102,8 @@ def store(_: Any, array: Any, place: Any, value: Any) -> Any:
     width = getattr(value, "width", LANES)
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        address = _address(context, builder, array, given[0], given[1], width)
-        builder.store(_as_lanes(context, builder, value, given[2], width), address, align=4)
+        address = address_of(context, builder, array, given[0], given[1], width)
+        builder.store(as_lanes(context, builder, value, given[2], width), address, align=4)
 
     return types.void(array, types.intp, value), generate
 
@@ -115,7 +115,7 @@ def _elementwise(build: Callable[..., Any]) -> Callable[..., Any]:
 
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             pairs = zip((a, b), given, strict=True)
-            return build(builder, *(_as_lanes(context, builder, *p, kind.width) for p in pairs))
+            return build(builder, *(as_lanes(context, builder, *p, kind.width) for p in pairs))
 
         return kind(a, b), generate
 
@@ -197,7 +197,7 @@ def _define(instruction: str, *operators: Callable[..., Any]) -> None:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         width = signature.return_type.width
         pairs = zip(signature.args, given, strict=True)
-        a, b = (_as_lanes(context, builder, kind, value, width) for kind, value in pairs)
+        a, b = (as_lanes(context, builder, kind, value, width) for kind, value in pairs)
         return getattr(builder, instruction)(a, b, flags=_FAST)
 
     for each in operators:

@@ -12,29 +12,30 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nas_gym.kernels.jit import Array, inlined, simd_inner
-from nas_gym.kernels.lanes import LANES, above, exp, highest, load, maximum, spread, store, total
+from nas_gym.kernels.lanes import (
+    LANES,
+    above,
+    address_of,
+    as_lanes,
+    exp,
+    highest,
+    load,
+    maximum,
+    spread,
+    store,
+    total,
+)
 from nas_gym.kernels.simd import pick
 
 BLOCK = 32
 _LANES = ir.VectorType(ir.IntType(32), BLOCK)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.VectorType(ir.FloatType(), BLOCK)(None)
-    lane = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(lane, lane, _LANES(None))
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any, lanes: int) -> Any:
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
-    return builder.bitcast(first, ir.VectorType(ir.FloatType(), lanes).as_pointer())
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _eight_differ(_: Any, a: Any, b: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         both = (
-            _address(context, builder, signature.args[k], given[k], given[2], 8) for k in (0, 1)
+            address_of(context, builder, signature.args[k], given[k], given[2], 8) for k in (0, 1)
         )
         differ = builder.fcmp_unordered("!=", *(builder.load(each, align=4) for each in both))
         return builder.zext(builder.bitcast(differ, ir.IntType(8)), ir.IntType(64))
@@ -49,12 +50,13 @@ def _running_sums(_: Any, array: Any, place: Any, low: Any, high: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         sums = builder.load(
-            _address(context, builder, signature.args[0], given[0], given[1], BLOCK), align=4
+            address_of(context, builder, signature.args[0], given[0], given[1], BLOCK), align=4
         )
         for shift in (1, 2, 4, 8, 16):
             lanes = _LANES([k - shift if k >= shift else BLOCK for k in range(BLOCK)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums.type(None), lanes))
-        below = (builder.fcmp_ordered("<=", sums, _spread(builder, x)) for x in given[2:])
+        bounds = (as_lanes(context, builder, types.float32, x, BLOCK) for x in given[2:])
+        below = (builder.fcmp_ordered("<=", sums, bound) for bound in bounds)
         counts = [builder.ctpop(builder.bitcast(flags, ir.IntType(BLOCK))) for flags in below]
         total = builder.extract_element(sums, ir.IntType(32)(BLOCK - 1))
         return context.make_tuple(builder, result, [total, *counts])
