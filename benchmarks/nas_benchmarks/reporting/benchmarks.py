@@ -26,7 +26,7 @@ class Benchmark:
     @property
     def setting(self) -> str:
         """Its name, its budget, and any limit and objectives."""
-        return f"{self.name}, {wording.conditions(each[0] for each in self.groups.values())}"
+        return f"{self.name}, {conditions_of([self])}"
 
     @property
     def one_seed(self) -> bool:
@@ -91,3 +91,9 @@ def benchmarks_of(results: Results) -> list[Benchmark]:
 def _named(record: Record, label: str) -> Record:
     """A user may have put the results under other keys."""
     return record if record.label == label else replace(record, agent=label, benchmark="")
+
+
+def conditions_of(benchmarks: list[Benchmark]) -> str:
+    """Return the budgets on those benchmarks, with any limits and objectives."""
+    firsts = (records[0] for each in benchmarks for records in each.groups.values())
+    return wording.conditions(firsts)

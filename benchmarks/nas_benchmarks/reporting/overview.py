@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.reporting import curves, stats, wording
-from nas_benchmarks.reporting.benchmarks import Benchmark, trained_on_this
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.benchmarks import Benchmark, conditions_of, trained_on_this
 from nas_benchmarks.reporting.estimates import Estimate, number
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, cells
@@ -116,7 +116,7 @@ class Overview:
 
     @cached_property
     def _conditions(self) -> str:
-        return wording.conditions(each[0] for b in self.benchmarks for each in b.groups.values())
+        return conditions_of(self.benchmarks)
 
     @cached_property
     def scales(self) -> list[Scale]:

@@ -6,7 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from nas_benchmarks.reporting import classes, curves, stats, trials, wording
-from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
+from nas_benchmarks.reporting.benchmarks import (
+    Benchmark,
+    benchmarks_of,
+    conditions_of,
+    trained_on_this,
+)
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table, cells
@@ -60,8 +65,7 @@ def setting(benchmarks: list[Benchmark]) -> str:
     """Return what was searched, under which budgets and limits."""
     if len(benchmarks) == 1:
         return benchmarks[0].setting
-    firsts = (records[0] for each in benchmarks for records in each.groups.values())
-    return f"{len(benchmarks)} benchmarks, {wording.conditions(firsts)}"
+    return f"{len(benchmarks)} benchmarks, {conditions_of(benchmarks)}"
 
 
 def paper_table(benchmarks: list[Benchmark]) -> Table:
