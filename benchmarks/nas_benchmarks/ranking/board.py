@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nas_benchmarks.ranking.families import QUERIES, TITLES
-from nas_benchmarks.ranking.standings import MARKS, Standings
+from nas_benchmarks.ranking.standings import MARKS, THIS_RUN, Standings
 from nas_benchmarks.ranking.tuning import TUNED_ON
 from nas_benchmarks.reporting import stats
 from nas_benchmarks.reporting.estimates import Best
@@ -85,9 +85,10 @@ class Leaderboard:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints, which has every seed's regrets on every benchmark."""
+        means = {str(queries): self.regrets(queries) for queries in MARKS}
         agents = {
             agent: {
-                "mean": {str(queries): self.regrets(queries)[agent] for queries in MARKS},
+                "mean": {queries: each[agent] for queries, each in means.items()},
                 "tuned_on": self._tuned_on(agent),
                 "normalised_regret": {name: each.at_marks.tolist() for name, each in own.items()},
             }
@@ -113,7 +114,7 @@ class Leaderboard:
         return means
 
     def _tuned_on(self, agent: str) -> list[str]:
-        known = TUNED_ON.get(agent.removesuffix(" (this run)"), ())
+        known = TUNED_ON.get(agent.removesuffix(THIS_RUN), ())
         own = self.standings.agents[agent].items()
         return [name for name, regrets in own if regrets.trained or name in known]
 

@@ -19,6 +19,7 @@ from nas_gym import DataError
 FORMAT = 1
 BASELINES = Path(__file__).with_name("baselines.npz")
 MARKS = (25, 50, QUERIES)  # The numbers of queries after which each seed's regret is kept.
+THIS_RUN = " (this run)"  # Follows the name of an agent that is also among the baselines.
 # These keys of a protocol change with a release, and the checksum tells whether the data did.
 _VERSIONS = ("version", "package")
 
@@ -87,7 +88,7 @@ class Standings:
                 alike.append(name)
         stored = baselines.only(alike)
         ours = {
-            f"{agent} (this run)" if agent in stored.agents else agent: regrets
+            agent + THIS_RUN if agent in stored.agents else agent: regrets
             for agent, regrets in self.only(alike).agents.items()
         }
         return Standings(stored.benchmarks, stored.agents | ours), reasons
