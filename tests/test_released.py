@@ -168,7 +168,7 @@ def test_a_folder_opens_whole_and_is_left_as_it_was(number, name):
 
 @each("results", lambda name, _: name != "records")
 @pytest.mark.usefixtures("stored", "no_report")
-@pytest.mark.filterwarnings("ignore:.* has changed;")
+@pytest.mark.filterwarnings("ignore:.* has changed; (earlier results are kept|under the larger)")
 def test_a_run_resumes_and_keeps_every_evaluation(number, name):
     before = load_results(name).records
     budget = next(iter(before.values()))[0].protocol["budget"]["queries"]

@@ -63,13 +63,16 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm], same_code: bool = Fals
     if not earlier:
         return
     notices: list[str] = []
+    replaces = False
     try:
         if list(earlier) != [arm.label for arm in arms]:
             raise ArgumentError(f"its agents are {', '.join(earlier)}")
         for arm in arms:
             notices += _protocol_changes(earlier[arm.label], arm.blank_record, plan)
             notices += _setting_changes(earlier[arm.label], arm, plan)
-            _refuse_rejected(run.records(earlier[arm.label]), arm)
+            stored = run.records(earlier[arm.label])
+            _refuse_rejected(stored, arm)
+            replaces |= _replaces_another_version(run, stored, arm)
         if same_code and _CODE in notices:
             raise ArgumentError(
                 f"{_CODE} has changed. To keep its results all the same, call resume; or else "
@@ -78,21 +81,20 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm], same_code: bool = Fals
     except ArgumentError as error:
         raise ArgumentError(f"cannot resume {run.folder}: {error}") from None
     outcome = "earlier results are kept"
-    if any(_replaces_another_version(run, plan, arm) for arm in arms):
+    if replaces:
         notices.append(_VERSION)
         outcome = "under the larger budget the searches start again, and may choose otherwise"
     for what in dict.fromkeys(notices):
         warn(f"{what} has changed; {outcome}.")
 
 
-def _replaces_another_version(run: Run, plan: Plan, arm: Arm) -> bool:
+def _replaces_another_version(run: Run, stored: list[Record], arm: Arm) -> bool:
     """A study on a lookup task stores whole records, and no evaluations to carry on from."""
-    if arm.trained or run.evaluations(arm.label, str(plan.seeds[0])):
-        return False
     now = arm.blank_record.protocol
-    return any(
+    return not arm.trained and any(
         all(record.protocol[key] != now[key] for key in ("budget", "version"))
-        for record, _ in run.finished(arm.label)
+        and not run.evaluations(arm.label, str(record.seed))
+        for record in stored
     )
 
 
