@@ -33,6 +33,13 @@ def test_every_baseline_has_its_seeds_on_every_benchmark():
         assert {each.at_marks.shape for each in own.values()} == {(seeds, 3)}
 
 
+def test_whatever_counts_the_stand_in_says_so():
+    board = leaderboard()
+    assert all("stand-in" in table.text() for table in board.tables())
+    assert board.to_dict()["stand_ins"] == ["NAS-Bench-101"]
+    assert "stand-in" not in str(leaderboard(families=GRAPHS))
+
+
 def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
     agents = {"mine": make_agent("local"), "evolution": "evolution"}
     board = leaderboard(agents, families=GRAPHS, seeds=3, out=tmp_path)

@@ -94,16 +94,26 @@ class Leaderboard:
             }
             for agent, own in self.standings.agents.items()
         }
-        return {"queries": list(MARKS), "agents": agents, "left_out": self.left_out}
+        return {
+            "queries": list(MARKS),
+            "agents": agents,
+            "left_out": self.left_out,
+            "stand_ins": self._stand_ins(),
+        }
 
     def _families(self, names: Sequence[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in names:
-            protocol = self.standings.benchmarks[name].protocol
-            title = TITLES.get(protocol["task"], protocol["task"])
-            stands_in = protocol.get("official") is False
-            found.setdefault(f"{title} stand-in" if stands_in else title, []).append(name)
+            entry = self.standings.benchmarks[name]
+            title = TITLES.get(entry.protocol["task"], entry.protocol["task"])
+            found.setdefault(f"{title} stand-in" if entry.stands_in else title, []).append(name)
         return found
+
+    def _stand_ins(self) -> list[str]:
+        return [name for name, entry in self.standings.benchmarks.items() if entry.stands_in]
+
+    def _stand_in_notes(self) -> list[str]:
+        return [f"{name} is a stand-in, and not the official file." for name in self._stand_ins()]
 
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
@@ -133,7 +143,7 @@ class Leaderboard:
         columns = {f"{q} queries": self._column(every, k) for k, q in enumerate(MARKS)}
         tuned = {name for agent in self.standings.agents for name in self._tuned_on(agent)}
         held_out = [name for name in every if name not in tuned]
-        note = _SCALE
+        note = " ".join([_SCALE, *self._stand_in_notes()])
         if tuned and held_out:
             columns[f"{QUERIES}, held out"] = self._column(held_out, -1)
             note += f" Held out are the {len(held_out)} benchmarks that no agent was tuned on."
@@ -169,4 +179,5 @@ class Leaderboard:
             column = self._column([name], -1, marked=True)
             rows.append({"benchmark": name} | {agent: column[agent] for agent in agents})
         title = f"Normalised regret by benchmark, {QUERIES} queries"
-        return Table.of(title, rows, name="by-benchmark", folded=True)
+        note = " ".join(self._stand_in_notes())
+        return Table.of(title, rows, note, "by-benchmark", folded=True)

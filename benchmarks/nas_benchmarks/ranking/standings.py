@@ -32,6 +32,11 @@ class Entry:
     best: float
     typical: float
 
+    @property
+    def stands_in(self) -> bool:
+        """Whether its data is known not to be the official file."""
+        return self.protocol.get("official") is False
+
     def differences(self, other: "Entry") -> list[str]:
         """Return the keys of the protocol that make results on the two incomparable."""
         keys = dict.fromkeys([*self.protocol, *other.protocol])
