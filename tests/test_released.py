@@ -1,7 +1,7 @@
 """Programs written for a release keep working, and what they stored still opens.
 
-The files in released/ were written by the releases 7c1a87f (format 1) and 97dbdfe (format 2), and
-are never written again. What is the same in both is pinned by the first alone.
+The files in released/ were written by the releases 7c1a87f (format 1), 97dbdfe (format 2) and
+520bc6d (format 3), and are never written again.
 """
 
 import inspect
@@ -23,11 +23,12 @@ import nas_gym
 from conftest import ROOT, python_of_the_docs
 from nas_agents import make_agent
 from nas_benchmarks import cli as command_line
-from nas_benchmarks import load_results, predict, report, resume, search
+from nas_benchmarks import compare, load_results, predict, report, resume, search
+from nas_benchmarks.ranking.standings import Standings
 from nas_gym.text import load_examples
 
 FOLDER = Path(__file__).with_name("released")
-PINNED = {n: json.loads((FOLDER / f"format-{n}.json").read_text()) for n in (1, 2)}
+PINNED = {n: json.loads((FOLDER / f"format-{n}.json").read_text()) for n in (1, 2, 3)}
 IMPROVED = json.loads((FOLDER / "improved.json").read_text())
 # Studies on a table, by an agent that now chooses otherwise.
 STARTED_AGAIN = [(1, "finished", "bayes"), (2, "limit", "bayes")]
@@ -72,7 +73,7 @@ def test_a_name_keeps_its_parameters(number, name):
         assert now[added].default is not inspect.Parameter.empty or "VAR" in now[added].kind.name
 
 
-@pytest.mark.parametrize("number", PINNED)
+@pytest.mark.parametrize("number", [1, 2])
 def test_commands_keep_their_flags_and_the_lists_their_entries(number, cli):
     for name, flags in PINNED[number]["flags"].items():
         now = [parameter.opts for parameter in command_line.cli.commands[name].params]
@@ -156,8 +157,10 @@ def test_a_folder_opens_whole_and_is_left_as_it_was(number, name):
     pinned = PINNED[number]
     before = {path: path.read_bytes() for path in Path(name).glob("*.*")}
     results = report(name, out="page")
-    assert_holds(results.to_dict(), pinned["results"][name])
-    frames = (results.to_frame().to_csv(index=False), pinned["frames"][name])
+    here = str(Path.cwd())  # The pins name trials' folders from here.
+    summary = json.loads(json.dumps(results.to_dict()).replace(here, "."))
+    assert_holds(summary, pinned["results"][name])
+    frames = (results.to_frame().to_csv(index=False).replace(here, "."), pinned["frames"][name])
     now, then = (pd.read_csv(io.StringIO(frame)) for frame in frames)
     pd.testing.assert_frame_equal(now[then.columns], then)
     assert {path: path.read_bytes() for path in Path(name).glob("*.*")} == before
@@ -228,3 +231,28 @@ def test_a_trained_folder_guides_as_it_did(number, agent):
     then = PINNED[number]["results"]["transfer"]["agents"][agent]
     assert [now.score] == then["score"]
     assert_holds(now.settings, then["settings"])
+
+
+@pytest.mark.parametrize("number", [3])
+@pytest.mark.usefixtures("stored")
+def test_weights_choose_as_they_did(number):
+    now = compare("NBGraph-v0", [make_agent("meta-rl", weights="weights")], seeds=2, queries=12)
+    then = PINNED[number]["results"]["own-weights"]["agents"]["meta-rl"]
+    assert now.to_dict()["agents"]["meta-rl"]["choices"] == then["choices"]
+
+
+@pytest.mark.parametrize("number", [3])
+@pytest.mark.usefixtures("stored")
+def test_leaderboard_results_open_whole(number):
+    standings = Standings.load(Path("standings.npz"))
+    for agent, then in PINNED[number]["standings"].items():
+        now = standings.agents[agent]
+        assert {name: regrets.at_marks.mean(0).tolist() for name, regrets in now.items()} == then
+
+
+@pytest.mark.parametrize("number", [3])
+@pytest.mark.usefixtures("stored")
+def test_a_run_resumes_beside_the_report_that_its_release_wrote(number):
+    results = resume("reported", queries=7)
+    assert set(pd.read_csv("reported/seeds.csv").queries) == {7}
+    assert results.records["local"][0].queries == 7

@@ -148,3 +148,34 @@ def feature_fingerprint(feature, name):
     # The release did not charge for an epoch that raised an error.
     keys = ("choices", "score") if feature == "epochs" else ("choices", "score", "cost")
     return fingerprint(results.records[name], keys)
+
+
+def split(width, seed=42):
+    note(width)
+    return width / 10 + seed % 100 / 1e3
+
+
+def reporting(rate, width, trial):
+    for epoch in range(1, 10):
+        note(rate, width, epoch)
+        (trial.folder / "weights").write_text(f"{rate} {width} {epoch}")
+        if not trial.report(1 - (1 - rate) ** epoch - 1 / width):
+            break
+
+
+def giving_up(rate):
+    for epoch in range(1, 5):
+        note(rate, epoch)
+        if rate > 0.5 and epoch == 3:
+            return
+        yield rate * epoch
+
+
+seeded_by_default = Objective({"width": Int(1, 30)}, split)
+called_back = Objective(
+    {"rate": Float(0.01, 0.9), "width": Int(8, 64)},
+    reporting,
+    epochs=9,
+    known={"size": lambda width: width * width},
+)
+ending_early = Objective({"rate": Float(0.01, 0.9)}, giving_up, epochs=4)

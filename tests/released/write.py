@@ -1,4 +1,4 @@
-"""Writes the folder format-2 and format-2.json, under the release that they pin:
+"""Writes the folder format-3 and format-3.json, under the release that they pin:
 
 PYTHONPATH=RELEASE:RELEASE/agents:RELEASE/benchmarks:tests python tests/released/write.py RELEASE
 
@@ -6,12 +6,8 @@ For a later release, adapt it to that release's features and format. Earlier pin
 """
 
 import contextlib
-import importlib
-import inspect
-import io
 import json
 import os
-import pkgutil
 import re
 import shutil
 import sqlite3
@@ -25,57 +21,21 @@ import made_up
 import nas_gym
 import samples
 from nas_agents import make_agent
-from nas_benchmarks import cli, compare, load_results, reproduce, search, suite, train
+from nas_benchmarks import compare, leaderboard, load_results, search, suite, train
+from nas_benchmarks.ranking.standings import Standings
 from nas_benchmarks.runs.store import Run
 from nas_gym.wrappers import wrap_search
 
 HERE = Path(__file__).resolve().parent
-EARLIER = json.loads((HERE / "format-1.json").read_text())
-# Besides each module's `__all__`.
-NAMES = {
-    "nas_gym.task": ["Task", "LookupTask", "TrainedTask"],
-    "nas_gym.space": ["Space"],
-    "nas_gym.fidelity": ["FidelitySpace"],
-    "nas_gym.outcome": ["Trial", "Outcome"],
-    "nas_gym.reductions": ["Reduction"],
-    "nas_gym.meta.env": ["LearnToSearchEnv", "LearnToSearchVectorEnv"],
-    **{name: [] for name in ("nas_gym", "nas_agents", "nas_benchmarks", "nas_benchmarks.testing")},
-    **{f"nas_gym.{name}": [] for name in ("wrappers", "kernels", "sb3", "nb101", "text")},
-    **{f"nas_agents.{name}": [] for name in ("base", "proposing")},
-}
-NEVER_BUILT_BY_USERS = ("Searcher", "Problem", "Envs")
-
-
-def parameters(item):
-    listed = inspect.signature(item).parameters.values()
-    return [[p.name, p.kind.name, repr(p.default)] for p in listed if "VAR" not in p.kind.name]
-
-
-def signatures(documented):
-    """Of each public name, and of those of its members that the docs or the examples name."""
-    found = {}
-    for module, names in NAMES.items():
-        for name in [*getattr(importlib.import_module(module), "__all__", []), *names]:
-            item = pkgutil.resolve_name(path := f"{module}:{name}")
-            error = isinstance(item, type) and issubclass(item, Exception)
-            called = callable(item) and not error and name not in NEVER_BUILT_BY_USERS
-            found[path] = parameters(item) if called else []
-            for key, member in vars(item).items() if isinstance(item, type) else ():
-                if key in documented and not key.startswith("_"):
-                    found[f"{path}.{key}"] = parameters(member) if callable(member) else []
-    return found
-
-
-def printed(line):
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        cli.main([*line.split(), "--json"])
-    return json.loads(out.getvalue())
+FOLDER = HERE / "format-3"
+WITH_ITS_REPORT = "reported"
 
 
 @contextlib.contextmanager
 def interrupted(method, calls):
     """As by Ctrl-C, once the run folder has stored that many things."""
-    original, made = getattr(Run, method), []
+    original = getattr(Run, method)
+    made = []
 
     def counted(*arguments):
         if len(made) == calls:
@@ -88,28 +48,41 @@ def interrupted(method, calls):
 
 
 def write_lookups():
-    samples.write_csv(Path("curves.csv"), samples.curves_table())
-    curves = made_up.CURVES | {"data": "curves.csv"}
-    final = curves | {"multi_fidelity": False}
     small = {"seeds": 2, "queries": 5}
-    limited = final | {"limit": "latency<=2"}
-    compare("NASTable-v0", ["random", "bayes"], env_kwargs=limited, out="limit", **small)
-    traded = final | {"objectives": "score,latency"}
-    compare("NASTable-v0", ["nsga2"], env_kwargs=traded, out="front", **small)
-    compare("NASTable-v0", ["asha"], env_kwargs=curves, simulate=2, out="simulated", **small)
-    with interrupted("add_evaluation", 9):
-        search("NASTable-v0", "asha", env_kwargs=curves, queries=14, out="interrupted-curves")
     benchmarks = [("CountSeq-v0", {"n": 4}), ("NBGraph-v0", {"dataset": "cora,cs"})]
-    suite(benchmarks, ["random", "evolution"], out="suite", **small)
     with interrupted("add_records", 3):
-        suite(benchmarks, ["random", "evolution"], out="interrupted-suite", **small)
-    board = {"families": "NBGraph-v0", "agents": "local"}
-    reproduce("leaderboard", env_kwargs=board, seeds=1, queries=3, out="leaderboard")
-    env = gym.make("NASTable-v0", **curves, limit="latency<=4")
+        suite(benchmarks, ["random", "meta-rl"], out="interrupted-suite", **small)
+    compare("CountSeq-v0", ["random", "local"], env_kwargs={"n": 4}, out=WITH_ITS_REPORT, **small)
+    env = gym.make("NBGraph-v0", objectives="score,parameters")
     env = wrap_search(env, queries=6, out="records", name="mine", keep="proposals")
     env.reset(seed=3)
     while not env.search.stopped:
         env.step(env.action_space.sample())
+
+
+def write_tables():
+    """The release searched the seed, maximised the loss, and took a short curve for a failure."""
+    rows = [
+        [rate, width, seed, 7, status, round(abs(rate - 0.1) + 4 / width + seed / 50, 4)]
+        for rate, status in ((0.01, "done"), (0.1, "done"), (1.0, "cancelled"))
+        for width in (16, 32, 64)
+        for seed in (0, 1)
+    ]
+    header = ["rate", "width", "seed", "depth", "status", "val_loss"]
+    samples.write_csv(Path("seeds.csv"), [header, *rows])
+    table = {"data": "seeds.csv", "score": "val_loss"}
+    with interrupted("add_evaluation", 5):
+        search("NASTable-v0", "evolution", env_kwargs=table, queries=9, out="interrupted-seeds")
+    rows = [
+        [rate, width, epoch, round(rate * epoch / 9 - 1 / width, 4)]
+        for rate in (0.2, 0.4, 0.6, 0.8)
+        for width, epochs in ((16, 4), (32, 9), (64, 9))
+        for epoch in range(1, epochs + 1)
+    ]
+    samples.write_csv(Path("short.csv"), [["rate", "width", "epoch", "score"], *rows])
+    table = {"data": "short.csv", "fidelity": "epoch", "multi_fidelity": True}
+    with interrupted("add_evaluation", 7):
+        search("NASTable-v0", "asha", env_kwargs=table, queries=12, out="interrupted-short")
 
 
 def write_objectives():
@@ -120,41 +93,54 @@ def write_objectives():
             search(task, agent, workers=0, out=out, **options)
         del os.environ["INTERRUPT_AFTER"]
 
-    limit = {"env_kwargs": {"limit": "size<=40"}}
-    start = made_up.FEATURES["start"][2]
-    run("ranges", -1, made_up.ranged, "evolution", queries=12, **limit)
-    run("interrupted-ranges", 9, made_up.ranged, "bayes", queries=12, **limit, **start)
-    wrapped = {"wrappers": [made_up.unchanged]}
-    run("interrupted-wrapped", 9, made_up.ranged, "local", queries=12, **wrapped, **start)
-    run("epochs", -1, made_up.curved, "asha", queries=14)
-    run("interrupted-epochs", 31, made_up.curved, "random", queries=6, **limit)
-    run("interrupted-asha", 17, made_up.curved, "asha", queries=20)
+    limit = {"env_kwargs": {"limit": "size<=2000"}}
+    run("ranges", -1, made_up.ranged, "evolution", queries=8)
+    run("interrupted-past", 5, made_up.ranged, "evolution", queries=8, seed=1, past=["ranges"])
+    run("interrupted-default-seed", 4, made_up.seeded_by_default, "local", queries=8)
+    run("folders", -1, made_up.called_back, "asha", queries=9, keep_folders="winners", **limit)
+    run("interrupted-callback", 11, made_up.called_back, "asha", queries=14, **limit)
+    run("interrupted-early-end", 14, made_up.ending_early, "random", queries=7)
 
 
-def write_trained():
-    rows = [
-        [task, width, rate, round(1 - abs(width - size) / 1000 - abs(rate - 0.01), 4)]
-        for task, size in (("a", 60), ("b", 150), ("c", 250), ("d", 120))
-        for width in (32, 64, 128, 256)
-        for rate in (0.001, 0.01, 0.1)
-    ]
-    samples.write_csv(Path("past.csv"), [["task", "width", "rate", "score"], *rows])
-    table = {"data": "past.csv", "dataset_column": "task"}
-    train("NASTable-v0", datasets="a,b,c", env_kwargs=table, queries=4, steps=500, out="trained")
-    agents = [make_agent(name, trained="trained") for name in ("portfolio", "bayes", "learned")]
-    table["dataset"] = "d"
-    compare("NASTable-v0", agents, env_kwargs=table, seeds=1, queries=5, out="transfer")
+def write_text():
+    """The release kept these labels apart, and split texts that differ only in their digits."""
+    texts = samples.labelled_texts()[:150]
+    rows = [(f"{text} {k}", label) for text, label in texts for k in (1, 2)]
+    rows = [(text, label.upper() if k % 7 == 0 else label) for k, (text, label) in enumerate(rows)]
+    samples.write_csv(Path("texts.csv"), [("text", "label"), *rows])
+    shutil.copytree(HERE / "format-1/pretrained", "pretrained")
+    text = {"dataset": "texts.csv", "embeddings": "pretrained", "sample_scale": 0.002}
+    options = {"env_kwargs": text, "workers": 0, "queries": 3, "out": "interrupted-text"}
+    with interrupted("add_evaluation", 2):
+        search("TextClsWideDeep-v0", "random", **options)
+
+
+def write_weights_and_standings():
+    train("Generated-v0", "meta-rl", steps=20_000, out="weights")
+    agent = make_agent("meta-rl", weights="weights")
+    compare("NBGraph-v0", [agent], seeds=2, queries=12, out="own-weights")
+    board = leaderboard(["local"], families=["NBGraph-v0"], seeds=1, out="leaderboard")
+    standings = board.standings.only(list(board.standings.benchmarks)[:2])
+    agents = {name: standings.agents[name] for name in ("random", "local (this run)")}
+    standings = Standings(standings.benchmarks, agents)
+    standings.save(Path("standings.npz"))
+    shutil.rmtree("leaderboard")
+    return {
+        agent: {name: regrets.at_marks.mean(0).tolist() for name, regrets in own.items()}
+        for agent, own in Standings.load(Path("standings.npz")).agents.items()
+    }
 
 
 def tidy(run):
-    """Keep no report, and no path of the machine that wrote the run."""
+    """Keep no path of the machine that wrote the run, and the report of one run only."""
     headers = {path.name: path.read_text().split("\n")[0] for path in run.glob("*.csv")}
     shutil.rmtree(run / "benchmarks", ignore_errors=True)
-    for path in run.iterdir():
-        if path.name != "run.sqlite":
+    for path in run.glob("*.*"):
+        if path.name != "run.sqlite" and run.name != WITH_ITS_REPORT:
             path.unlink()
     with contextlib.closing(sqlite3.connect(run / "run.sqlite", isolation_level=None)) as database:
-        for table, column in (("plan", "plan"), ("outcomes", "notes"), ("records", "record")):
+        columns = {"plan": "plan", "outcomes": "notes", "records": "record", "arms": "record"}
+        for table, column in (columns | {"shared": "value"}).items():
             for path in (Path.cwd(), HERE, Path(nas_gym.__file__).parents[1]):
                 database.execute(
                     f"UPDATE {table} SET {column} = replace({column}, ?, '.')", [str(path)]
@@ -164,46 +150,39 @@ def tidy(run):
     return headers
 
 
+def python_of_the_manual(release):
+    block = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    pages = [release / "README.md", *sorted(release.glob("docs/**/*.md"))]
+    return {
+        page.relative_to(release).as_posix(): "\n".join(code)
+        for page in pages
+        if (code := block.findall(page.read_text()))
+    }
+
+
 def main(release):
-    shutil.rmtree(HERE / "format-2", ignore_errors=True)
-    (HERE / "format-2").mkdir()
-    os.chdir(HERE / "format-2")
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir()
+    os.chdir(FOLDER)
     write_lookups()
+    write_tables()
     write_objectives()
-    write_trained()
+    write_text()
+    standings = write_weights_and_standings()
     runs = sorted(path.parent for path in Path().glob("*/run.sqlite"))
     headers = {str(run): tidy(run) for run in runs}
     results = {str(run): load_results(run) for run in [*runs, "records"]}
-    pages = [release / "README.md", *sorted(release.glob("docs/**/*.md"))]
-    examples = sorted(release.glob("examples/*.py"))
-    for_users = [path for path in pages + examples if path.stem != "development"]
-    documented = set(re.findall(r"\w+", " ".join(path.read_text() for path in for_users)))
-    block = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-    wrapped = {i: wrap_search(gym.make(i)) for i in ("CountSeq-v0", "NBGraph-v0")}
     pinned = {
-        "signatures": signatures(documented),
-        "flags": {k: [p.opts for p in c.params] for k, c in cli.cli.commands.items()},
-        "specs": {env_id: env.spec.to_json() for env_id, env in wrapped.items()},
-        "bare_specs": {env_id: gym.spec(env_id).to_json() for env_id in nas_gym.ENV_IDS},
-        "ids": nas_gym.ENV_IDS,
-        "list": printed("list"),
         "csv": headers,
         "results": {name: found.to_dict() for name, found in results.items()},
         "frames": {name: found.to_frame().to_csv(index=False) for name, found in results.items()},
-        "seeded": {
-            str(case): made_up.feature_fingerprint(*case) for case in made_up.SEEDED_FEATURES
-        },
-        "pages": {
-            p.stem + "-" * (p.parent.name == "environments"): "\n".join(code)
-            for p in pages
-            if (code := block.findall(p.read_text()))
-        },
-        "examples": {p.stem: p.read_text() for p in examples},
+        "standings": standings,
+        "pages": python_of_the_manual(release),
+        "examples": {path.stem: path.read_text() for path in sorted(release.glob("examples/*.py"))},
     }
-    for kind in ("signatures", "specs", "pages", "examples"):  # What is the same is pinned once.
-        pinned[kind] = {k: v for k, v in pinned[kind].items() if EARLIER[kind].get(k) != v}
     lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in pinned.items())
-    (HERE / "format-2.json").write_text(f"{{\n{lines}\n}}\n")
+    text = f"{{\n{lines}\n}}\n".replace(str(FOLDER), ".")
+    FOLDER.with_suffix(".json").write_text(text)
 
 
 if __name__ == "__main__":
