@@ -1,7 +1,6 @@
 """An environment's arguments, shared out between its task and its reduction."""
 
 import inspect
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,12 +53,12 @@ def set_up(
     reduction: object = "bandit",
     reward: str | None = None,
     *,
-    old_arguments: Mapping[str, Mapping[str, Any]] | None = None,
+    began_in_format: int | None = None,
     **arguments: Any,
 ) -> Setup:
     """Check every argument, and then build the task, which loads its data.
 
-    `old_arguments` is for a run of an earlier format: by a task's name, what else it is given.
+    With `began_in_format`, the task behaves as it did when runs were stored in that format.
     """
     reducer: Any = reduction_class(reduction)
     found: Any = find_task(task) if isinstance(task, str) else task
@@ -91,7 +90,10 @@ def set_up(
             if default is inspect.Parameter.empty and name not in given:
                 raise ArgumentError(f"the task {found.name} needs the argument {name}")
         given = found.arguments_for(given, names)
-        found = found(**given | dict((old_arguments or {}).get(found.name, {})))
+        for last_format, old in sorted(found.old_arguments.items(), reverse=True):
+            if began_in_format is not None and began_in_format <= last_format:
+                given = given | old
+        found = found(**given)
     if not isinstance(getattr(found, "space", None), Space):
         raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
     goal = replace(goal, minimise=found.minimise, fidelity=isinstance(found.space, FidelitySpace))

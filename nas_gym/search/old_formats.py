@@ -16,15 +16,6 @@ from nas_gym.kernels.jit import Array
 from nas_gym.search.task_info import TaskInfo
 from nas_gym.task import SHORT_NAMES, find_task
 
-# By format, and by a task's name, the arguments under which it behaves as it did then.
-OLD_ARGUMENTS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {
-        "objective": {"by_place": True, "seed_by_place": True},
-        "table": {"legacy": True},
-        "text": {"group_copies": False, "legacy_reading": True, "stopping_checks": 3},
-    },
-    2: {"objective": {"seed_by_place": True}},
-}
 _SEARCH_SETTINGS = ("sampler", "multi_fidelity", "time_limit", "package")
 
 

@@ -32,6 +32,10 @@ class ObjectiveTask(TrainedTask):
     name = "objective"
     default_budget: ClassVar[dict[str, float]] = {"queries": 50}
     cost_unit = "the objective's unit"
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
+        1: {"by_place": True},
+        2: {"seed_by_place": True},
+    }
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 class TableTask(ListedTask):
     name = "table"
     cost_unit = "the table's unit"
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {1: {"legacy": True}}
 
     @classmethod
     def label(cls, name: str, protocol: Mapping[str, Any]) -> str:

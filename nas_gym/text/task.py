@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -109,6 +109,9 @@ class TextTask(TrainedTask):
     preset = "evo-nas-text"
     floor = 0.0
     search_settings = ("time_limit",)
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
+        1: {"group_copies": False, "legacy_reading": True, "stopping_checks": 3},
+    }
 
     def __init__(
         self,

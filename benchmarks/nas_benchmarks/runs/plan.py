@@ -11,7 +11,7 @@ from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym._core.stored_values import stored_name
 
-FORMAT = 3  # Of run folders.
+FORMAT = 4  # Of run folders.
 MAX_SEEDS = 100_000
 MAX_WORKERS = 4096
 

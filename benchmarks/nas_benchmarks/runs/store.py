@@ -24,6 +24,8 @@ _SCHEMA = (
     "CREATE TABLE plan (plan TEXT NOT NULL)",
     # For each arm, a record with no history: its protocol and settings.
     "CREATE TABLE arms (label TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    # For each arm, the user's code and values that its scores depend on, as a digest in `shared`.
+    "CREATE TABLE fingerprints (label TEXT PRIMARY KEY, digest TEXT NOT NULL)",
     # Finished searches. Seeds are text, since SQLite's integers have only 63 bits and a sign.
     """CREATE TABLE records (label TEXT, seed TEXT, record TEXT NOT NULL, search_seconds REAL,
         PRIMARY KEY (label, seed))""",

@@ -15,7 +15,6 @@ from nas_gym._core.names import load, name_in
 from nas_gym._core.setup import set_up
 from nas_gym.env import NASEnv
 from nas_gym.objective import ENTRY_POINTS
-from nas_gym.search.old_formats import OLD_ARGUMENTS
 from nas_gym.task import SHORT_NAMES, Task, find_task
 
 AnyEnvironment = str | EnvSpec | Task | type[Task] | Objective
@@ -59,7 +58,7 @@ def environment(
     if spec is None or _is_plain(spec):
         arguments = (spec.kwargs if spec else {"task": env}) | given
         arguments.pop("render_mode", None)
-        setup = set_up(**arguments, old_arguments=OLD_ARGUMENTS.get(began_in_format))
+        setup = set_up(**arguments, began_in_format=began_in_format)
     else:
         made = gymnasium.make(spec, **given, disable_env_checker=True)
         if getattr(made.unwrapped, "whole_searches", False):
