@@ -247,4 +247,7 @@ def test_of_two_trainings_into_one_folder_one_is_refused(tmp_path):
         ]
     (refused,) = filter(None, (each.exception() for each in both))
     assert "is not an empty folder" in str(refused)
-    assert sorted(path.name for path in options["out"].iterdir()) == ["past.npz", "trained.json"]
+    assert sorted(path.name for path in options["out"].glob("[!.]*")) == [
+        "past.npz",
+        "trained.json",
+    ]

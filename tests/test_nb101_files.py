@@ -105,7 +105,7 @@ def test_a_changed_file_or_a_damaged_table_is_converted_again(home, tmp_path):
 def test_after_a_killed_conversion_two_at_once_both_succeed(home, data):
     command = [sys.executable, "-c", OPEN, data]
     with subprocess.Popen(command) as victim:
-        while not list(home.glob("*/partial/metrics.bin")):
+        while not list(home.glob("*/*.partial/metrics.bin")):
             assert victim.poll() is None
             time.sleep(0.005)
         victim.kill()

@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-import os
-import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.errors import DataError
+from nas_gym.files import file_digest as file_digest
+from nas_gym.files import publish, scratch_in
 
 
 class Mapped:
@@ -40,36 +40,8 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def save_array(folder: Path, name: str, array: NDArray[Any]) -> None:
-    with (folder / f"{name}.npy").open("wb") as file:
-        np.save(file, np.ascontiguousarray(array))
-        flush(file)
-
-
-def flush(file: BinaryIO) -> None:
-    """Reach the disk before the folder is published, so that a power cut cannot hollow it."""
-    file.flush()
-    os.fsync(file.fileno())
-
-
-def publish(folder: Path, fill: Callable[[Path], None]) -> None:
-    """Fill a scratch folder and rename it, so that a kill never leaves half of `folder`."""
-    scratch = folder.with_name(f"{folder.name}.partial")
-    shutil.rmtree(scratch, ignore_errors=True)
-    try:
-        scratch.mkdir(parents=True)
-        fill(scratch)
-        shutil.rmtree(folder, ignore_errors=True)
-        scratch.rename(folder)
-    except OSError as error:
-        raise DataError(f"could not write {folder}: {error}") from None
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
 
 
 def built_once(folder: Path, fill: Callable[[Path], None]) -> Path:
@@ -80,5 +52,14 @@ def built_once(folder: Path, fill: Callable[[Path], None]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
             if not folder.exists():
-                publish(folder, fill)
+                _build(folder, fill)
     return folder
+
+
+def _build(folder: Path, fill: Callable[[Path], None]) -> None:
+    try:
+        with scratch_in(folder.parent, folder.name) as scratch:
+            fill(scratch)
+            publish(scratch, folder)
+    except OSError as error:
+        raise DataError(f"could not write {folder}: {error}") from None

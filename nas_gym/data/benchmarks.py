@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym._core import checks
-from nas_gym.data.arrays import Mapped, built_once, digest, file_digest, save_array
+from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import Download, home
 from nas_gym.errors import DataError, MissingExtraError
+from nas_gym.files import file_digest
 
 FORMAT = 1
 Folder = str | os.PathLike[str]

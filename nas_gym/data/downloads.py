@@ -11,6 +11,7 @@ from typing import Any
 import platformdirs
 
 from nas_gym.errors import DataError
+from nas_gym.files import publish
 
 ATTEMPTS = 5
 _log = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ class Download:
                     _copy(self.url, scratch)  # If this fails, the next try carries on from there.
                     try:
                         self._check(scratch)
-                        scratch.replace(self.path)
+                        publish(scratch, self.path)
                     finally:
                         scratch.unlink(missing_ok=True)
         except (OSError, ValueError, HTTPException, zipfile.BadZipFile) as error:

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import os
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from nas_gym.data.arrays import flush, save_array
+from nas_gym.data.arrays import save_array
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
 from nas_gym.kernels.jit import Array
@@ -74,7 +75,8 @@ def convert(source: Path, folder: Path) -> str:
         try:
             with (folder / "metrics.bin").open("wb") as metrics:
                 records, hashes = _read(source, numbering, metrics)
-                flushed = pool.submit(flush, metrics)
+                metrics.flush()
+                flushed = pool.submit(os.fsync, metrics)  # So that `publish` need not wait for it.
                 _write(source, folder, records, hashes, *numbering.result())
                 flushed.result()
             return digest.result().hexdigest()
@@ -157,9 +159,7 @@ def _write(
         save_array(folder, f"runs-{epochs}", final[:, :, :2])
         save_array(folder, f"mean-{epochs}", final[:, :, :2].mean(1, keepdims=True))
         save_array(folder, f"test-{epochs}", final[:, :, 2].mean(1))
-    with (folder / "table.json").open("wb") as file:
-        file.write(json.dumps({"epochs": budgets, "records": len(rows)}).encode())
-        flush(file)
+    (folder / "table.json").write_text(json.dumps({"epochs": budgets, "records": len(rows)}))
 
 
 def _unpack(masks: Array, operations: Array) -> Array:

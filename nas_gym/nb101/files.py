@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from nas_gym.data.arrays import Mapped
 from nas_gym.data.downloads import Download
 from nas_gym.data.tabular import existing_file
 from nas_gym.errors import DataError
+from nas_gym.files import publish, scratch_in
 from nas_gym.nb101.layout import METRICS, tables_folder
 
 _BASE_URL = "https://storage.googleapis.com/nasbench"
@@ -99,15 +99,9 @@ def _convert_once(source: Path, note: Path) -> Arrays:
     with FileLock(tables / "lock"):
         if arrays := _noted(note):
             return arrays
-        scratch = tables / "partial"
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        try:
+        with scratch_in(tables, "table") as scratch:
             checksum = convert(source, scratch)
             if not converted(checksum):
-                shutil.rmtree(tables / checksum, ignore_errors=True)
-                scratch.rename(tables / checksum)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+                publish(scratch, tables / checksum)
         note.write_text(checksum)
         return Arrays(tables / checksum)

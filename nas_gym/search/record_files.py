@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -13,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
 from nas_gym.errors import DataError
+from nas_gym.files import staged
+from nas_gym.files import writable_folder as writable_folder
 from nas_gym.search import old_formats
 from nas_gym.search.record import Record
 from nas_gym.search.task_info import TaskInfo
@@ -98,19 +98,6 @@ def from_json(stored: dict[str, Any]) -> Record:
     return Record(**values)
 
 
-def writable_folder(folder: str | os.PathLike[str]) -> Path:
-    """Create the folder and prove that it takes files, before a search spends anything."""
-    if not isinstance(folder, str | os.PathLike):
-        checks.refuse("out", "the path of a folder", folder)
-    path = Path(folder).expanduser().absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise DataError(f"cannot write to the folder {folder}: {error.strerror}") from None
-    return path
-
-
 def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> Path:
     """Write records to a new file, named after the agent. Nothing is overwritten.
 
@@ -127,10 +114,9 @@ def save_records(records: Sequence[Record], folder: str | os.PathLike[str]) -> P
             break
         except FileExistsError:
             continue
-    partial = path.with_suffix(".partial")
-    with partial.open("w", encoding="utf-8") as file:
+    with staged(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(to_json(record)) + "\n" for record in records)
-    return partial.replace(path)
+    return path
 
 
 def _read(path: Path) -> Iterable[Record]:

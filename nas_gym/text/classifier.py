@@ -13,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 
 from nas_gym._core import checks
-from nas_gym.data.arrays import publish
 from nas_gym.errors import DataError
+from nas_gym.files import OwnFiles
 from nas_gym.text import features
 from nas_gym.text.assessment import predicted
 from nas_gym.text.corpus import Corpus
@@ -30,7 +30,7 @@ _CHUNK = 20_000
 def save_classifier(
     folder: Path, corpus: Corpus, option: Option, weights: bytes, facts: dict[str, Any]
 ) -> None:
-    def fill(scratch: Path) -> None:
+    with OwnFiles(folder, "model", _earlier_model).writing() as scratch:
         tensors = safetensors.torch.load(weights)
         tensors |= {name: torch.tensor(corpus[name]) for name in (option.table, "rarity")}
         (scratch / "model.safetensors").write_bytes(safetensors.torch.save(tensors))
@@ -40,9 +40,17 @@ def save_classifier(
         stored = {"format": FORMAT, **facts, "option": vars(option), "words": corpus.words()}
         (scratch / "model.json").write_text(json.dumps(stored, indent=1))
 
-    if folder.exists() and any(folder.iterdir()) and not (folder / "model.json").exists():
-        raise DataError(f"cannot save the model as {folder}: that folder holds other files")
-    publish(folder, fill)
+
+def _earlier_model(folder: Path) -> list[Path]:
+    """Return the files of a model that a release without manifests saved in the folder."""
+    try:
+        option = Option(**json.loads((folder / "model.json").read_bytes())["option"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    encoder = (folder / option.encoder).rglob("*") if option.encoder else ()
+    names = (option.tokenizer, "model.safetensors", "model.json")
+    paths = [*encoder, *(folder / name for name in names)]
+    return [path for path in paths if path.is_file() and folder.resolve() in path.resolve().parents]
 
 
 class Classifier:

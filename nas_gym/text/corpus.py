@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.arrays import Mapped, built_once, digest, flush, save_array
+from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, encode, text_cache
 from nas_gym.text.examples import TRAIN, Examples
@@ -33,7 +33,6 @@ class Corpus:
                 save_array(folder, name, array)
             with (folder / "texts.txt").open("wb") as file:  # A clean text has no line break.
                 file.writelines(f"{text}\n".encode() for text in examples.texts)
-                flush(file)
 
         key = digest(examples.texts, embeddings.folder.name)
         whole = text_cache() / f"deep-{key[:32]}"  # Earlier releases encoded into this at once.

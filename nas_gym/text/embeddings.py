@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym._core import checks
-from nas_gym.data.arrays import built_once, digest, file_digest
+from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
+from nas_gym.files import file_digest
 from nas_gym.text.option import Option, save_table
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"

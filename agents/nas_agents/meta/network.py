@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nas_gym import DataError
-from nas_gym.data.arrays import file_digest
+from nas_gym.files import OwnFiles, file_digest
 from nas_gym.kernels.jit import Array, simd_inner, simd_kernel
 from nas_gym.kernels.lanes import LANES, load, maximum, store, total
 from nas_gym.meta.features import FEATURES
@@ -43,9 +43,8 @@ class Network:
         layers = {name: getattr(self, name).astype(float).round(5).tolist() for name in _SHAPES}
         stored = {"format": FORMAT, "features": FEATURES[:INPUTS], "training": training} | layers
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items()]
-        partial = folder / f"{FILE}.partial"
-        partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        partial.replace(folder / FILE)
+        with OwnFiles(folder, "weights").writing() as scratch:
+            (scratch / FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
     def __call__(self, features: Array, rows: Array) -> Array:
         """Return the place of the best candidate in each flagged row."""

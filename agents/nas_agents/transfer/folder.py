@@ -15,7 +15,7 @@ from nas_agents.transfer.past import translated
 from nas_agents.transfer.policy import UNTRAINED
 from nas_agents.transfer.prior import Kernel
 from nas_gym import ArgumentError, DataError, __version__
-from nas_gym.data.arrays import file_digest
+from nas_gym.files import OwnFiles, file_digest
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
@@ -50,11 +50,13 @@ class Trained:
             raise ArgumentError(f"{self.folder} was trained on another space: {fault}") from None
 
     def save(self) -> None:
-        """The manifest is replaced in one step, so a kill leaves the last one that was saved."""
-        past, scratch = self.folder / PAST, self.folder / f"{MANIFEST}.partial"
-        if not past.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            np.savez(past, architectures=self.architectures.astype(np.int16), scores=self.scores)
+        """Write the folder. A later checkpoint changes one file, so a kill leaves a whole one."""
+        with OwnFiles(self.folder, "training").writing() as scratch:
+            self._write(scratch)
+
+    def _write(self, folder: Path) -> None:
+        past = folder / PAST
+        np.savez(past, architectures=self.architectures.astype(np.int16), scores=self.scores)
         manifest = {
             "format": FORMAT,
             "version": __version__,
@@ -67,8 +69,7 @@ class Trained:
             "choices": self.choices,
         }
         lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
-        scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        scratch.replace(self.folder / MANIFEST)
+        (folder / MANIFEST).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def check_setting(trained: object, name: str = "trained") -> None:

@@ -15,6 +15,7 @@ from nas_benchmarks.reporting.overview import Scale, regrets_of
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.results import Results
 from nas_gym import DataError
+from nas_gym.files import staged
 
 FORMAT = 1
 BASELINES = Path(__file__).with_name("baselines.npz")
@@ -115,7 +116,8 @@ class Standings:
             # A first result that diverged may be past the range of half precision.
             means = np.minimum([regrets.curve for regrets in each], np.finfo(np.float16).max)
             arrays[f"curves_{k}"] = means.astype(np.float16)
-        np.savez_compressed(path, **arrays)
+        with staged(path) as scratch, scratch.open("wb") as file:
+            np.savez_compressed(file, **arrays)
 
     @classmethod
     def load(cls, path: Path = BASELINES) -> "Standings":

@@ -27,12 +27,13 @@ from nas_benchmarks.reporting import (
 )
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.estimates import Best, naming_the_best
+from nas_benchmarks.reporting.folder import report_files, summary_files
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text, numbered
 from nas_benchmarks.runs.results import Folder, Results
+from nas_gym.files import writable_folder
 from nas_gym.search.record import Record
-from nas_gym.search.record_files import writable_folder
 
 _MOST_OPEN = 6  # With more benchmarks, each one's section is folded.
 _MOST_CAUSES = 20
@@ -205,10 +206,17 @@ def _benchmark(
     yield from _how_it_ran(benchmark)
 
 
-@np.errstate(over="ignore", invalid="ignore")  # A diverged loss may be too large to square.
 def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
     """Also gives the results their `overview`."""
-    top, benchmarks = _Files(writable_folder(out)), benchmarks_of(results)
+    folder = writable_folder(out)
+    with report_files(folder).writing() as scratch:
+        _write_report(results, _Files(scratch), analysis)
+    return folder / "report.html"
+
+
+@np.errstate(over="ignore", invalid="ignore")  # A diverged loss may be too large to square.
+def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> None:
+    benchmarks = benchmarks_of(results)
     looks = figures.palette(benchmarks, analysis.figures if analysis else ())
     overview = Overview.of(benchmarks)
     setting = summary.setting(benchmarks)
@@ -234,7 +242,7 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
             sections.append((benchmark.name, [*_benchmark(benchmark, looks, own, True), *notes]))
     lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
     title = f"{next(iter(benchmarks[0].groups))} on {setting}" if lone else setting
-    return _write(
+    _write(
         top.folder / "report.html",
         title=analysis.title if analysis else title,
         notes=[f"{setting}."] * bool(analysis) + summary.stand_in_notes(benchmarks),
@@ -249,14 +257,16 @@ def write_summary(
     path: Path, analysis: Analysis, tables: Sequence[Table], warnings: Sequence[str]
 ) -> Path:
     """Write a page of tables and figures alone, with their files in a folder of its name."""
-    out = _Files(path.with_suffix(""))
-    pictures = [out.picture("figure", figure, analysis.caption) for figure in analysis.figures]
-    first, *others = map(out.table, tables)
-    blocks = [first, Block("pictures", pictures), *others]
-    return _write(path, title=analysis.title, warnings=warnings, blocks=blocks)
+    with summary_files(path).writing() as scratch:
+        out = _Files(scratch / path.stem)
+        pictures = [out.picture("figure", figure, analysis.caption) for figure in analysis.figures]
+        first, *others = map(out.table, tables)
+        blocks = [first, Block("pictures", pictures), *others]
+        _write(scratch / path.name, title=analysis.title, warnings=warnings, blocks=blocks)
+    return path
 
 
-def _write(path: Path, **parts: Any) -> Path:
+def _write(path: Path, **parts: Any) -> None:
     parts = {"notes": [], "sections": [], "sources": []} | parts
     template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
@@ -265,4 +275,3 @@ def _write(path: Path, **parts: Any) -> Path:
         **parts,
     )
     path.write_text(page, "utf-8")
-    return path
