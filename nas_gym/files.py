@@ -42,6 +42,18 @@ def writable_folder(folder: str | os.PathLike[str]) -> Path:
     return path
 
 
+def new_folder(parent: Path, name: str) -> Path:
+    """Make a folder of that name, or if it is taken, of that name and a number."""
+    copies = itertools.count(2)
+    folder = parent / name
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            folder = parent / f"{name}-{next(copies)}"
+
+
 @contextlib.contextmanager
 def scratch_in(folder: Path, name: str | None = None) -> Iterator[Path]:
     """Yield an empty folder inside `folder`, and delete it afterwards.
@@ -172,9 +184,7 @@ class OwnFiles:
     def _set_aside(self, paths: list[Path]) -> None:
         if not paths:
             return
-        name = f"earlier-{self.kind}"
-        names = itertools.chain([name], (f"{name}-{copy}" for copy in itertools.count(2)))
-        aside = next(self.folder / n for n in names if not os.path.lexists(self.folder / n))
+        aside = new_folder(self.folder, f"earlier-{self.kind}")
         for path in paths:
             moved = aside / path.relative_to(self.folder)
             moved.parent.mkdir(parents=True, exist_ok=True)
