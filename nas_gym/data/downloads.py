@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import math
 import os
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ from nas_gym.errors import DataError
 from nas_gym.files import publish
 
 ATTEMPTS = 5
+LONGEST_WAIT = 600  # In seconds. A server that asks for more is not waited for.
 _log = logging.getLogger(__name__)
 
 
@@ -88,24 +91,55 @@ class Download:
 
 
 def _copy(url: str, path: Path) -> None:
-    """Download what the file lacks. A broken connection, or a server's error, is tried again."""
+    """Download what the file lacks. A broken connection, or a server's error, is tried again.
+
+    It gives up after ATTEMPTS tries in a row that got no further than an earlier one.
+    """
     from http.client import HTTPException
+
+    furthest = _size(path)
+    failures = 0
+    while True:
+        try:
+            return _copy_the_rest(url, path)
+        except (OSError, HTTPException) as error:
+            failures = 0 if _size(path) > furthest else failures + 1
+            furthest = max(furthest, _size(path))
+            if failures == ATTEMPTS or not _may_pass(error):
+                raise
+            asked = _retry_after(error)
+        if asked > LONGEST_WAIT:
+            raise OSError(f"the server is busy: try again in {asked:,.0f} seconds")
+        if asked:
+            _log.warning(f"The server is busy, so the download waits {asked:,.0f} s.")
+        time.sleep(max(asked, 0.1 * 2**failures))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _may_pass(error: Exception) -> bool:
     from urllib.error import HTTPError
 
-    import tenacity
+    return not isinstance(error, HTTPError) or error.code >= 500 or error.code in (408, 416, 429)
 
-    def may_pass(error: BaseException) -> bool:
-        if isinstance(error, HTTPError):
-            return error.code >= 500 or error.code in (408, 416, 429)
-        return isinstance(error, OSError | HTTPException)
 
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(may_pass),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
-        wait=tenacity.wait_exponential(0.2),
-        reraise=True,
-    )
-    retrying(_copy_the_rest, url, path)
+def _retry_after(error: Exception) -> float:
+    """Return the seconds that the server asked us to wait, or 0. It may give them as a date."""
+    from email.utils import mktime_tz, parsedate_tz
+    from urllib.error import HTTPError
+
+    if not isinstance(error, HTTPError):
+        return 0
+    value = error.headers.get("Retry-After", "").strip()
+    if value.isdecimal():
+        return float(value)
+    if (then := parsedate_tz(value)) is None:
+        return 0
+    # The server's own date makes this right even if the two clocks differ.
+    now = parsedate_tz(error.headers.get("Date", ""))
+    return max(0, mktime_tz(then) - (mktime_tz(now) if now else math.floor(time.time())))
 
 
 def _copy_the_rest(url: str, path: Path) -> None:
@@ -114,7 +148,7 @@ def _copy_the_rest(url: str, path: Path) -> None:
 
     from nas_gym.data.progress import progress_bar
 
-    start = path.stat().st_size if path.exists() else 0
+    start = _size(path)
     headers = {"User-Agent": "nas-gym"} | ({"Range": f"bytes={start}-"} if start else {})
     try:
         source = urlopen(Request(url, headers=headers), timeout=30)
@@ -126,7 +160,7 @@ def _copy_the_rest(url: str, path: Path) -> None:
     with source, path.open("ab" if source.status == 206 else "wb") as file:
         size = file.tell() + int(source.headers.get("Content-Length", 0))
         with progress_bar("", size, initial=file.tell(), unit="B", unit_scale=True) as bar:
-            while block := source.read(2**18):
+            while block := source.read1(2**18):  # Unlike `read`, it loses nothing to an error.
                 bar.update(file.write(block))
         if file.tell() < size:
             raise OSError(f"the connection ended after {file.tell():,} of {size:,} bytes")
