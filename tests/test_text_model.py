@@ -323,6 +323,18 @@ def test_extending_a_study_never_saves_a_worse_model(settings, tmp_path, monkeyp
     assert later[0].score < best <= min(saved)
 
 
+def test_only_the_user_can_read_the_cache_of_their_texts(settings, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAS_GYM_HOME", str(tmp_path))
+    cache = tmp_path / "text-format-1"
+    cache.mkdir()
+    cache.chmod(0o755)  # As earlier releases left it.
+    TextTask(**settings).prepare(choices(embedding="encoder"))
+    folders = [path for path in cache.glob("[est][nop]*") if path.is_dir()]
+    assert sorted(path.name.split("-")[0] for path in folders) == ["encoded", "split", "tokens"]
+    paths = [cache, *folders, *(path for folder in folders for path in folder.iterdir())]
+    assert not [path for path in paths if path.stat().st_mode & 0o077]
+
+
 def test_a_folder_that_is_no_model_is_explained(settings, tmp_path):
     with pytest.raises(DataError, match="cannot load embeddings="):
         TextTask(**settings | {"embeddings": tmp_path})

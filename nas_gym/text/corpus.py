@@ -1,6 +1,7 @@
 """A data set's features, computed once and kept in the cache."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,18 @@ from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, encode, text_cache
 from nas_gym.text.examples import TRAIN, Examples
 from nas_gym.text.option import Option
+
+
+def _built_privately(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """The modes keep the texts private in a copy of the folder too."""
+
+    def fill_and_close(scratch: Path) -> None:
+        scratch.chmod(0o700)
+        fill(scratch)
+        for path in scratch.iterdir():
+            path.chmod(0o600)
+
+    return built_once(folder, fill_and_close)
 
 
 class Corpus:
@@ -37,12 +50,14 @@ class Corpus:
         key = digest(examples.texts, embeddings.folder.name)
         whole = text_cache() / f"deep-{key[:32]}"  # Earlier releases encoded into this at once.
         deep = whole if whole.exists() else text_cache() / f"tokens-{key[:32]}"
-        self._deep = Mapped(built_once(deep, fill_deep))
+        self._deep = Mapped(_built_privately(deep, fill_deep))
         self._texts = deep / "texts.txt"
         self._vectors = whole if whole.exists() else text_cache() / f"encoded-{key[:32]}"
         self._encoded = Mapped(self._vectors) if self._vectors.exists() else None
         key = digest(key, examples.checksum, examples.parts.tolist())
-        self._folder = built_once(text_cache() / f"split-{key[:32]}", partial(self._fill, examples))
+        self._folder = _built_privately(
+            text_cache() / f"split-{key[:32]}", partial(self._fill, examples)
+        )
         self._split = Mapped(self._folder)
 
     def _fill(self, examples: Examples, folder: Path) -> None:
@@ -71,7 +86,7 @@ class Corpus:
             save_array(folder, features.pooled_name(option), vectors)
 
         if self._encoded is None:
-            self._encoded = Mapped(built_once(self._vectors, fill))
+            self._encoded = Mapped(_built_privately(self._vectors, fill))
         return self._encoded
 
     def words(self) -> list[str]:

@@ -5,6 +5,7 @@ Their folder holds `embeddings.json`, which names each option's tokenizer, token
 
 import json
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,19 @@ ENCODER_TOKENS = 128
 
 
 def text_cache() -> Path:
-    return home() / "text-format-1"
+    """Return the folder of the texts and their features, which only this user can enter."""
+    folder = home() / "text-format-1"
+    try:
+        if sys.platform != "win32" and folder.exists() and folder.stat().st_uid != os.getuid():
+            folder = folder.with_name(f"{folder.name}-{os.getuid()}")  # The cache is a shared one.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if folder.stat().st_mode & 0o077:  # Earlier releases left it open.
+            folder.chmod(0o700)
+    except OSError as error:
+        raise DataError(
+            f"cannot keep texts privately in {folder} (NAS_GYM_HOME moves it): {error.strerror}"
+        ) from None
+    return folder
 
 
 class Embeddings:
