@@ -18,6 +18,7 @@ from nas_gym.text import load_examples
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.examples import TRAIN, examples_of
 from nas_gym.text.labels import Labels
+from nas_gym.text.splitting import copy_groups
 
 HEADER, ROWS = ("text", "label"), samples.labelled_texts(60)
 
@@ -84,7 +85,9 @@ def test_the_split_is_seeded_stratified_and_80_10_10(counts, seed):
 @given(st.lists(st.integers(1, 9), min_size=40, max_size=60), st.integers(0, 99), st.booleans())
 def test_copies_stay_together_and_a_very_common_text_trains(copies, seed, own_test_rows):
     numbers = [k for k, count in enumerate([300, *copies]) for _ in range(count)]
-    texts = [f"text  {k}" if row % 2 else f"Text {k}" for row, k in enumerate(numbers)]
+    forms = ["text {}", "Text  {}!", "TEXT-{} #{row}", "{row}. t\u2019ext {} \u2764\ufe0f"]
+    words = [chr(0x4E00 + k) for k in numbers]
+    texts = [forms[row % 4].format(word, row=row) for row, word in enumerate(words)]
     given = [2 * (k in (1, 2)) for k in numbers] if own_test_rows else None
     examples = examples_of("file", texts, Labels([[str(k % 2)] for k in numbers]), given, seed)
     placed = set(zip(numbers, examples.parts.tolist(), strict=True))
@@ -101,12 +104,36 @@ def test_copies_conflicts_and_leaks_are_counted(tmp_path, caplog):
     examples = load_examples(path)
     said = caplog.text
     assert "4 of 64 rows are copies" in said
-    assert "conflicting labels: 1. Copies stay together" in said
+    assert "conflicting labels: 1." in said
     assert "Too rare to score in the test rows: 'z'" in examples.summary()
-    caplog.clear()
-    with pytest.warns(NASGymWarning, match="1 validation rows are copies .* and 2 test rows"):
+    with pytest.raises(DataError, match=r"(?s)1 validation .* 2 test rows.*group_copies=False"):
         load_examples(path, split_column="part")
-    assert "stay together" not in caplog.text
+    with pytest.warns(NASGymWarning, match="1 validation rows are copies .* and 2 test rows"):
+        kept = load_examples(path, split_column="part", group_copies=False)
+    assert kept.parts.tolist() == [0, 0, 1, 2] * 15 + [1, 2, 2, 0]
+
+
+def test_an_own_split_leaks_through_near_copies_but_not_through_empty_texts(tmp_path):
+    rows = [(*row, ["train", "test"][k % 3 == 0]) for k, row in enumerate(ROWS)]
+    rows += [("", "NA", "train"), ("", "NA", "test"), ("Call 555-0101 now", "NA", "train")]
+    path = samples.write_csv(tmp_path / "a.csv", [(*HEADER, "part"), *rows])
+    assert (load_examples(path, split_column="part").parts == 2).sum() == 21
+    samples.write_csv(path, [(*HEADER, "part"), *rows, ("call 0199, now!", "NA", "test")])
+    with pytest.raises(DataError, match=r"1 test rows .* such as 'call 0199, now!'"):
+        load_examples(path, split_column="part")
+
+
+@pytest.mark.parametrize(
+    ("texts", "groups"),
+    [
+        (["Don't go", "dont go 2", "do go", "\uff24\uff2f go"], [0, 0, 1, 1]),
+        (["\u0915\u093e\u092e", "\u0915\u092e", "\u0915\u092e\u0964"], [0, 1, 1]),
+        (["yes", "no", "12", "13", ":)", ":(", "12"], [0, 1, 2, 3, 4, 5, 2]),
+        (["order 1", "order 2", "Order 1"], [0, 1, 0]),
+    ],
+)
+def test_what_is_a_copy(texts, groups):
+    assert copy_groups(texts).tolist() == groups
 
 
 def test_the_released_split_is_kept_for_old_runs_and_for_files_without_copies(reference):

@@ -1,7 +1,8 @@
 """Labels as people store them."""
 
+import ast
 import json
-from contextlib import nullcontext
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from nas_gym import DataError, NASGymWarning
+from nas_gym import DataError
 from nas_gym.data.columns import Table
 from nas_gym.text import load_examples
 from nas_gym.text.labels import read_labels
@@ -67,9 +68,9 @@ def test_a_printed_list_gives_its_items(items):
         (["1.0", "1.1", "1.10", "1.00"], ["1.0", "1.1", "1.10"]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:the labels of .* look like scores")
 def test_what_is_a_list_a_number_or_a_name(tmp_path, cells, classes):
-    assert load_examples(saved(tmp_path, label=cells * 20)).classes == classes
+    path = saved(tmp_path, label=cells * 20)
+    assert load_examples(path, labels_are_classes=True).classes == classes
 
 
 @pytest.mark.parametrize("ending", FORMATS)
@@ -120,22 +121,54 @@ def test_what_cannot_be_read_is_refused(tmp_path, cells, message):
 
 
 @pytest.mark.parametrize(
-    ("cells", "warning"),
+    ("cells", "classes"),
     [
-        (["a", "b", "a#b"], "set label_separator='#'"),
-        (["a", "b", "a, c", "b, c"], "set label_separator=','"),
-        (["0", "0.25", "1"], "look like scores, not classes"),
-        (["good", "very good", "very bad", "bad", "fees, other"], ""),
+        (["Bug", "bug", "BUG ", "task"], ["bug", "task"]),
+        (["Bug", "Bug", "bug.", "to\u00a0do", "to do", "To do\u200b"], ["Bug", "to do"]),
+        (["TRUE", "True", "True", "False"], ["False", "True"]),
+        (["['Red', 'blue']", "['red']", "['red']", "['blue']"], ["blue", "red"]),
+        (["A", "A-", "A+", "C#", "C++", "C"], ["A", "A+", "A-", "C", "C#", "C++"]),
+        (["good", "very good", "fees, other", "Sci/Tech"], None),
+        (["['new', 'york']", "['new york']", "['new']"], ["new", "new york", "york"]),
+        (["mac", "linux", "3.11"], None),
     ],
 )
-def test_joined_labels_and_scores_get_a_warning(tmp_path, cells, warning):
-    with pytest.warns(NASGymWarning, match=warning) if warning else nullcontext():
-        assert load_examples(saved(tmp_path, label=cells * 20)).classes == sorted(cells)
+def test_the_spellings_of_a_name_are_one_class(tmp_path, cells, classes):
+    assert load_examples(saved(tmp_path, label=cells * 20)).classes == (classes or sorted(cells))
 
 
-def test_scores_that_never_repeat_are_refused(tmp_path):
-    with pytest.raises(DataError, match="look like scores"):
-        load_examples(saved(tmp_path, label=np.linspace(0, 1, 50)))
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["a", "b", "a#b"], "ab"),
+        (["a", "b", "a, c"], "abc"),
+        (["a|b", "c|d"], "abcd"),
+        (["a", "a", "b", "b", "A/B"], "ab"),
+        (["a", "b", "a\r\nb"], "ab"),
+        (["a", "b", "b a"], "ab"),
+        (["a", "b", "a || b"], "ab"),
+        (["1", "2", "1,2"], "12"),
+    ],
+)
+def test_joined_labels_are_refused_with_the_settings_that_decide_them(tmp_path, cells, classes):
+    path = saved(tmp_path, label=cells * 20)
+    with pytest.raises(DataError, match="labels_are_classes=True") as refusal:
+        load_examples(path)
+    separator = ast.literal_eval(re.search("label_separator=('.*')", str(refusal.value))[1])
+    examples = load_examples(path, label_separator=separator)
+    assert (examples.classes, examples.multi_label) == (list(classes), True)
+    assert len(load_examples(path, labels_are_classes=True).classes) == len(set(cells))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "0.25", "1"], ["0.2", "0.8"], ["1.5", "2.5", "NA"], ["0,5", "1,5"], ["2.5%", "10%"]],
+)
+def test_scores_are_refused_unless_they_are_said_to_be_classes(tmp_path, cells):
+    path = saved(tmp_path, label=cells * 20)
+    with pytest.raises(DataError, match=r"(?s)look like scores.*labels_are_classes=True"):
+        load_examples(path)
+    assert load_examples(path, labels_are_classes=True).classes == sorted(cells)
 
 
 def test_fasttext_lines(tmp_path):

@@ -21,11 +21,14 @@ _COMMON = {"limit": None, "objectives": None, "known": None, "observation": "fla
 
 
 def arguments_of(cls: type) -> dict[str, Any]:
-    """The environment arguments of a task or a reduction, with their defaults."""
+    """The environment arguments of a task or a reduction, with their defaults.
+
+    Those that begin with an underscore are only for `Task.old_arguments`.
+    """
     parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
     named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     given = ("space", "rows") if issubclass(cls, Reduction) else ()
-    return {p.name: p.default for p in named if p.name not in given}
+    return {p.name: p.default for p in named if p.name not in given and p.name[0] != "_"}
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import digest
-from nas_gym.data.columns import MAX_BYTES, Column, Table, warn_of_lookalikes
+from nas_gym.data.columns import MAX_BYTES, Column, Table
 from nas_gym.data.tabular import read_lines, read_table
 from nas_gym.errors import DataError
 from nas_gym.text.auc import scorable
-from nas_gym.text.labels import Labels, joined, like_scores, read_labels
+from nas_gym.text.labels import Labels, read_labels
 from nas_gym.text.splitting import TEST as TEST
 from nas_gym.text.splitting import TRAIN as TRAIN
 from nas_gym.text.splitting import VALIDATION as VALIDATION
-from nas_gym.text.splitting import copy_groups, split, tell_of_copies
+from nas_gym.text.splitting import check_leaks, copy_groups, exact_groups, split, tell_of_copies
 
 _log = logging.getLogger(__name__)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
@@ -143,7 +143,9 @@ def examples_of(
     parts: list[int] | None,
     seed: int,
     group_copies: bool = True,
+    as_format_3: bool = False,
 ) -> Examples:
+    """With `as_format_3`, only equal texts are copies, and a split that is given may part them."""
     labels = [sorted({clean(label) for label in each or ()} - {""}) for each in found.rows]
     kept = [k for k, each in enumerate(found.rows) if labels[k] or (found.classes and each == [])]
     if dropped := len(texts) - len(kept):
@@ -156,27 +158,28 @@ def examples_of(
         raise DataError(f"every text in {source} is empty. Is text_column the right one?")
 
     classes = {label: place for place, label in enumerate(names)}
-    warn_of_lookalikes(source, classes)
     targets = np.zeros((len(kept), len(classes)), np.bool_)
     for row, each in enumerate(labels):
         for label in each:
             targets[row, classes[label]] = True
-    groups, given = copy_groups(texts), None if parts is None else np.array(parts, np.int8)[kept]
+    groups = exact_groups(texts) if as_format_3 else copy_groups(texts)
+    given = None if parts is None else np.array(parts, np.int8)[kept]
     divided = split(targets, groups if group_copies else np.arange(len(kept)), given, seed)
-    tell_of_copies(source, groups, targets, divided)
+    tell_of_copies(source, groups, targets)
+    check_leaks(source, texts, groups, divided, allowed=as_format_3 or not group_copies)
     for part, name in enumerate(("training", "validation", "test")):
         inside = targets[divided == part]
         if not scorable(inside).any() and (part != TEST or len(inside)):
-            bound = group_copies and parts is None and 2 * groups.max() < len(groups)
-            raise DataError(
+            message = (
                 f"the {len(inside)} {name} rows of {source} hold fewer than two classes, so "
                 "ROC-AUC is undefined: it has too few different texts of its rarer classes"
-                + (
-                    "\ngroup_copies=false splits copies apart, which inflates scores"
-                    if bound
-                    else ""
-                )
             )
+            if group_copies and 2 * groups.max() < len(groups):
+                message += (
+                    "\nTexts that differ only in digits and punctuation are copies. To split "
+                    "them apart, which inflates scores, set group_copies=False"
+                )
+            raise DataError(message)
     return Examples(texts, names, targets, divided, digest(texts, labels), groups)
 
 
@@ -189,8 +192,7 @@ def _check_counts(source: Path, rows: int, classes: list[str], counts: Counter[s
     if len(classes) == 1:
         raise DataError(f"{source} has a single class, {classes[0]!r}: it needs two")
     if len(classes) > MAX_CLASSES or max(counts.values(), default=0) <= 1:
-        cause = "The labels look like scores, not classes" if like_scores(classes) else ""
         raise DataError(
             f"{source} has {len(classes):,} classes in {rows:,} rows; the limit is {MAX_CLASSES}, "
-            f"and some must repeat. {cause or joined(classes) or 'Is label_column the right one?'}"
+            "and some must repeat. Is label_column the right one?"
         )

@@ -9,18 +9,17 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nas_gym.data.columns import Table
-from nas_gym.errors import DataError, warn
+from nas_gym.errors import DataError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # As Python, NumPy, JSON, R and databases print a list, a tuple or a set.
 _BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|set|character)?\((.*)\)", re.DOTALL)
 _ITEM = re.compile(rf"\s*(?:np\.\w+\(([^()]*)\)|({_QUOTED})|([^,'\"\[\]{{}}][^,\[\]{{}}]*))\s*,?")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?[1-9]\d*)[.,]0*(?:e\+?0+)?|-?0[.,]0*(?:e\+?0+)?")
 _BITS = re.compile(r"[01]([ ;|][01])+|[01](,\s?[01]){2,}")
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "x"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "no", "n"), False)
-_JOINERS = "|#;,+/&:~^ "
 
 
 class Labels(NamedTuple):
@@ -128,7 +127,7 @@ def _written_lists(table: Table, name: str) -> dict[str, list[str]]:
 
 def _items(inside: str) -> list[str] | None:
     """None if they are not a flat list. NumPy puts no commas between items."""
-    if all(_NUMBER.fullmatch(w) or w in ("True", "False") for w in inside.split()):
+    if all(NUMBER.fullmatch(w) or w in ("True", "False") for w in inside.split()):
         return inside.replace(",", " ").split()
     items, end, inside = [], 0, inside.rstrip()
     while end < len(inside):
@@ -154,14 +153,15 @@ def _one_spelling(labels: Collection[str], decimal_comma: bool) -> dict[str, str
     """1.0 becomes 1. Among labels such as 1.0 and 1.1 it stays, unless 1 is there too."""
     numbers = [label for label in labels if decimal_comma or "," not in label]
     whole = {label: found[1] or "0" for label in numbers if (found := _WHOLE.fullmatch(label))}
-    if not _fractions(labels):
+    if not fractions(labels):
         return whole
     shortest = {plain: label for label, plain in sorted(whole.items(), reverse=True)}
     return {label: plain if plain in labels else shortest[plain] for label, plain in whole.items()}
 
 
-def _fractions(labels: Collection[str]) -> list[str]:
-    numbers = (label for label in labels if _NUMBER.fullmatch(label))
+def fractions(labels: Collection[str]) -> list[str]:
+    """Return the labels that are numbers, but not whole ones."""
+    numbers = (label for label in labels if NUMBER.fullmatch(label))
     return sorted(n for n in numbers if not n.lstrip("+-").isdigit() and not _WHOLE.fullmatch(n))
 
 
@@ -171,7 +171,7 @@ def _from_vectors(table: Table, name: str, rows: list[list[str]]) -> Labels | No
     values = {label for row in rows for label in row}
     flags = {value: _flag(value) for value in values}
     binary = None not in flags.values()
-    if max(lengths, default=0) < 2 or not (binary or all(map(_NUMBER.fullmatch, values))):
+    if max(lengths, default=0) < 2 or not (binary or all(map(NUMBER.fullmatch, values))):
         return None
     width = lengths.most_common(1)[0][0]
     if binary and len(lengths) == 1:
@@ -179,41 +179,9 @@ def _from_vectors(table: Table, name: str, rows: list[list[str]]) -> Labels | No
         return Labels(chosen, list(map(str, range(width))))
     # A list of class numbers has no reason to repeat one, nor to hold probabilities.
     repeating = 2 * sum(len(set(row)) < len(row) for row in rows) > lengths.total()
-    if repeating or (len(lengths) == 1 and any(v.startswith("0.") for v in _fractions(values))):
+    if repeating or (len(lengths) == 1 and any(v.startswith("0.") for v in fractions(values))):
         for place, row in enumerate(rows):
             if row and (len(row) != width or any(flags[value] is None for value in row)):
                 fault = f"looks like a vector of labels, but is not {width} values of 0 or 1"
                 raise table.complain(name, place, fault)
     return None
-
-
-def like_scores(classes: Collection[str]) -> bool:
-    """Whether the labels are numbers, and not all whole."""
-    return len(classes) > 2 and all(map(_NUMBER.fullmatch, classes)) and bool(_fractions(classes))
-
-
-def joined(classes: Collection[str]) -> str:
-    """A sentence about a label that is others joined together, if there is one."""
-    for joiner in _JOINERS:
-        pieces = {label: [piece.strip() for piece in label.split(joiner)] for label in classes}
-        several = {label: parts for label, parts in pieces.items() if len(parts) > 1}
-        # Some labels never come alone. Behind a sign that names seldom hold, they count too.
-        seen = Counter(piece for parts in pieces.values() for piece in set(parts))
-        for label, parts in several.items():
-            if all(piece in pieces or (joiner in "|#;," and seen[piece] > 1) for piece in parts):
-                return (
-                    f"{label!r} looks like other labels joined by {joiner!r}. If a row can have "
-                    f"several, set label_separator={joiner!r}"
-                )
-    return ""
-
-
-def warn_of_odd_classes(source: object, classes: Collection[str]) -> None:
-    """Of labels that are each read as a class, though they may mean something else."""
-    if like_scores(classes):
-        warn(
-            f"the labels of {source} look like scores, not classes, such as "
-            f"{_fractions(classes)[0]}. Each of the {len(classes)} values is taken as a class"
-        )
-    elif sentence := joined(classes):
-        warn(f"in {source}, {sentence}")

@@ -1,21 +1,48 @@
 """The split into training, validation and test rows, which keeps the copies of a text together."""
 
 import logging
-from collections.abc import Sequence
+import reprlib
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nas_gym.errors import warn
+from nas_gym.errors import DataError, warn
 from nas_gym.kernels.jit import Array
 
 _log = logging.getLogger(__name__)
 TRAIN, VALIDATION, TEST = range(3)
+_LETTERS = ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc")  # Unicode's categories.
+
+
+class _Letters(dict[int, int | None]):
+    """A table for `str.translate` that keeps letters and their marks, such as Hindi's vowels."""
+
+    def __missing__(self, code: int) -> int | None:
+        character = chr(code)
+        is_letter = unicodedata.category(character) in _LETTERS
+        is_emoji_style = "VARIATION SELECTOR" in unicodedata.name(character, "")
+        self[code] = code if is_letter and not is_emoji_style else None
+        return self[code]
+
+
+def exact_groups(texts: Iterable[str]) -> Array:
+    """Return a number for each text, shared by those that differ only in letter case."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(text.casefold(), len(numbers)) for text in texts])
 
 
 def copy_groups(texts: Sequence[str]) -> Array:
-    """A number for each text, shared by its copies. Letter case is ignored, as by the model."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(text.casefold(), len(numbers)) for text in texts])
+    """Return a number for each text, shared by its copies: the texts with the same letters.
+
+    Where letters tell nothing, because a text has none or all texts have the same, the digits are
+    the content. Then they count, and so does the punctuation.
+    """
+    table = _Letters()
+    letters = [unicodedata.normalize("NFKC", text.translate(table)).casefold() for text in texts]
+    if len(set(letters) - {""}) < 2:
+        return exact_groups(texts)
+    return exact_groups(own or text for own, text in zip(letters, texts, strict=True))
 
 
 def split(targets: Array, groups: Array, given: Array | None, seed: int) -> Array:
@@ -60,23 +87,37 @@ def _stratified_order(targets: Array, seed: int) -> Array:
     return shuffled[np.argsort(position, kind="stable")]
 
 
-def tell_of_copies(source: object, groups: Array, targets: Array, parts: Array) -> None:
-    """Say how many rows are copies, how many disagree, and whether the split keeps them apart."""
+def tell_of_copies(source: object, groups: Array, targets: Array) -> None:
+    """Say how many rows are copies, and how many texts have copies that disagree."""
     firsts = np.unique(groups, return_index=True)[1]
     if len(firsts) == len(groups):
         return
     disputed = np.unique(groups[(targets != targets[firsts[groups]]).any(1)])
-    earliest = np.full(len(firsts), TEST)
-    np.minimum.at(earliest, groups, parts)
-    leaked = np.bincount(parts[parts > earliest[groups]], minlength=3)
     _log.warning(
         f"{source}: {len(groups) - len(firsts):,} of {len(groups):,} rows are copies of an earlier "
         f"text; texts whose copies have conflicting labels: {len(disputed):,}."
-        + ("" if leaked.any() else " Copies stay together in the split.")
     )
-    if leaked.any():
-        warn(
-            f"the split of {source} leaks, so its scores will be too good: "
-            f"{leaked[VALIDATION]:,} validation rows are copies of a training text, and "
-            f"{leaked[TEST]:,} test rows of a training or validation text"
+
+
+def check_leaks(
+    source: object, texts: Sequence[str], groups: Array, parts: Array, allowed: bool
+) -> None:
+    """Refuse a split that parts the copies of a text, or if that is `allowed`, count them."""
+    earliest = np.full(groups.max() + 1, TEST)
+    np.minimum.at(earliest, groups, parts)
+    # An empty text gives a model nothing to remember.
+    leaked = [row for row in np.flatnonzero(parts > earliest[groups]) if texts[row]]
+    if not leaked:
+        return
+    counts = np.bincount(parts[leaked], minlength=3)
+    facts = (
+        f"the split of {source} leaks: {counts[VALIDATION]:,} validation rows are copies of a "
+        f"training text, and {counts[TEST]:,} test rows of a training or validation text, such as "
+        f"{reprlib.repr(texts[leaked[0]])}"
+    )
+    if not allowed:
+        raise DataError(
+            f"{facts}. Digits and punctuation do not tell texts apart.\nLeave out split_column, "
+            "or to keep this split and its inflated scores, set group_copies=False"
         )
+    warn(f"{facts}. Its scores will be too good")

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,22 +13,19 @@ import numpy as np
 
 from nas_gym._core import checks
 from nas_gym.data.arrays import digest
-from nas_gym.data.tabular import existing_file
-from nas_gym.errors import ArgumentError, require_extra
+from nas_gym.errors import require_extra
 from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome
 from nas_gym.task import TrainedTask
 from nas_gym.text.assessment import assess
 from nas_gym.text.baseline import tf_idf
 from nas_gym.text.corpus import Corpus
-from nas_gym.text.datasets import DATASETS
 from nas_gym.text.embeddings import DEFAULT, Embeddings
-from nas_gym.text.examples import TEST, Examples, examples_of, read_file
-from nas_gym.text.labels import Labels, warn_of_odd_classes
+from nas_gym.text.examples import TEST, Examples
+from nas_gym.text.source import PathName, Source
 from nas_gym.text.space import CHOICES, SPACE, active_values
 
 _log = logging.getLogger(__name__)
-PathName = str | os.PathLike[str]
 
 
 def load_examples(
@@ -44,6 +40,7 @@ def load_examples(
     encoding: str = "utf-8",
     group_copies: bool = True,
     legacy_reading: bool = False,
+    labels_are_classes: bool = False,
 ) -> Examples:
     """Return the texts, labels and split that the environment uses under the same arguments.
 
@@ -58,47 +55,21 @@ def load_examples(
         encoding: That of your file.
         group_copies: Whether the copies of a text stay in one part of the split.
         legacy_reading: Whether labels are taken exactly as they are written.
+        labels_are_classes: Whether to accept labels that look like scores, or like joined names.
     """
-    checks.integer("split_seed", split_seed, 0, checks.MAX_SEED)
-    group_copies = checks.flag("group_copies", group_copies)
-    checks.text("text_column", text_column)
-    listed = isinstance(label_column, list | tuple) and len(label_column)
-    for name in label_column if listed else [label_column]:
-        checks.text("label_column", name)
-    for argument, value in (("label_separator", label_separator), ("split_column", split_column)):
-        if value is not None:
-            checks.text(argument, value)
-    if not isinstance(dataset, str) or dataset not in DATASETS:
-        if not isinstance(dataset, str | os.PathLike) or not Path(dataset).expanduser().exists():
-            raise ArgumentError(
-                f"dataset must be a file or one of {', '.join(DATASETS)}; {dataset} is neither"
-            )
-        path = existing_file("dataset", dataset)
-        found = read_file(
-            path,
-            text_column=text_column,
-            label_column=label_column,
-            label_separator=label_separator,
-            split_column=split_column,
-            encoding=encoding,
-            legacy_reading=checks.flag("legacy_reading", legacy_reading),
-        )
-        examples = examples_of(path, *found, split_seed, group_copies)
-        warn_of_odd_classes(path, examples.classes)
-        return examples
-    if (text_column, label_column, label_separator, split_column) != ("text", "label", None, None):
-        raise ArgumentError(f"{dataset} has fixed columns: to read your own file, set dataset=FILE")
-    named = DATASETS[dataset]
-    path = named.file(data)
-    rows = named.rows(path)
-    texts, labels = [text for text, _ in rows], Labels([each for _, each in rows])
-    examples = examples_of(path, texts, labels, None, split_seed, group_copies)
-    if examples.targets.shape != named.shape:
-        ours, paper = (
-            f"{r:,} rows and {c} classes" for r, c in (examples.targets.shape, named.shape)
-        )
-        _log.warning(f"{path} has {ours}; the paper's {dataset} has {paper}")
-    return examples
+    return Source(
+        dataset=dataset,
+        data=data,
+        text_column=text_column,
+        label_column=label_column,
+        label_separator=label_separator,
+        split_column=split_column,
+        split_seed=split_seed,
+        encoding=encoding,
+        group_copies=group_copies,
+        legacy_reading=legacy_reading,
+        labels_are_classes=labels_are_classes,
+    ).examples()
 
 
 class TextTask(TrainedTask):
@@ -111,6 +82,7 @@ class TextTask(TrainedTask):
     search_settings = ("time_limit",)
     old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
         1: {"group_copies": False, "legacy_reading": True, "stopping_checks": 3},
+        3: {"_as_format_3": True},
     }
 
     def __init__(
@@ -130,6 +102,8 @@ class TextTask(TrainedTask):
         group_copies: bool = True,
         legacy_reading: bool = False,
         stopping_checks: int = 2,
+        labels_are_classes: bool = False,
+        _as_format_3: bool = False,
     ) -> None:
         stopping_checks = checks.integer("stopping_checks", stopping_checks, 1, 1000)
         sample_scale = checks.positive("sample_scale", sample_scale)
@@ -138,9 +112,9 @@ class TextTask(TrainedTask):
         usual = 300.0 if early_stopping else 7200.0
         limit = usual if time_limit is None else checks.positive("time_limit", time_limit)
         require_extra("TextClsWideDeep-v0", "text", "torch", "transformers")
-        examples = load_examples(
-            dataset,
-            data,
+        examples = Source(
+            dataset=dataset,
+            data=data,
             text_column=text_column,
             label_column=label_column,
             label_separator=label_separator,
@@ -149,7 +123,9 @@ class TextTask(TrainedTask):
             encoding=encoding,
             group_copies=group_copies,
             legacy_reading=legacy_reading,
-        )
+            labels_are_classes=labels_are_classes,
+            as_format_3=_as_format_3,
+        ).examples()
         _log.info(f"{Path(dataset).name}: {examples.summary()}")
         from nas_gym.text.training import Trainer
 
