@@ -19,6 +19,7 @@ from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.ask_tell import ChargedSearcher, Simulated, ask_and_tell
 from nas_benchmarks.study.batches import run_batch
+from nas_benchmarks.study.models import BestModels
 from nas_benchmarks.study.watching import Watcher
 from nas_benchmarks.workers.executor import Pooled
 from nas_benchmarks.workers.pool import Job, Lost, Pool
@@ -29,7 +30,6 @@ from nas_gym._core.trials import train, trial_error
 from nas_gym.data.progress import progress_bar
 from nas_gym.kernels.jit import clock
 from nas_gym.search.executors import Executor, Inline
-from nas_gym.search.record import best_record
 from nas_gym.search.record_files import save_records
 from nas_gym.search.search import Search
 from nas_gym.task import TrainedTask
@@ -87,6 +87,7 @@ class Schedule:
         self._run = run
         self._retry_failed = retry_failed
         self._watcher: Watcher | None = None
+        self._models = BestModels(arms, seeds)
         self._records: dict[str, dict[int | None, Record]] = {arm.label: {} for arm in arms}
         # The latest record of each search, even if it is to run on under a larger budget.
         self._latest: dict[tuple[str, int | None], Record] = {}
@@ -198,10 +199,21 @@ class Schedule:
             self._arms[0].folders.root = self._run.folder
         try:
             self._run_trials(self._watcher)
-        except KeyboardInterrupt as interrupt:
+        except BaseException as error:
             if not self._run:
-                self._rescue(self._watcher, interrupt)
+                self._rescue_models(self._watcher)
+                if isinstance(error, KeyboardInterrupt):
+                    self._rescue(self._watcher, error)
             raise
+        finally:
+            self._models.announce()
+
+    def _rescue_models(self, watcher: Watcher) -> None:
+        """With no run folder, nothing else holds the weights of the searches under way."""
+        for (label, seed), (arm, search) in watcher.under_way.items():
+            if search.has_model:
+                (self._latest[label, seed],) = arm.finish(search.records(), [seed])
+                self._models.keep(arm, seed, search, self._latest)
 
     def _rescue(self, watcher: Watcher, interrupt: KeyboardInterrupt) -> None:
         """With no run folder, write the finished trials to files, and attach them as `results`."""
@@ -269,13 +281,6 @@ class Schedule:
     def _show_trials(self, searcher: ChargedSearcher) -> None:
         self._show((searcher.arm.label, searcher.seed), 1, searcher.search.progress())
 
-    def _winner(self) -> Record | None:
-        """Return the search that a report names as the best, if the run has one task."""
-        if any(arm.task is not self._arms[0].task for arm in self._arms):
-            return None
-        keys = [(arm.label, seed) for arm in self._arms for seed in self._seeds]
-        return best_record([self._latest[key] for key in keys if key in self._latest])
-
     def _finish(self, key: Hashable, arm: Arm, seed: int, search: Search, **protocol: Any) -> None:
         (record,) = arm.finish(search.records(), [seed], **protocol)
         if record.trials and not record.history["valid"].any():
@@ -283,8 +288,7 @@ class Schedule:
             raise trial_error(lead, list(record.trials.values())[-1])
         # The model is saved first: a search counts as finished only once all of it is on disk.
         self._latest[arm.label, seed] = record
-        if self._run and search.has_model and self._winner() is record:
-            search.save_model(self._run.folder / "model")
+        self._models.keep(arm, seed, search, self._latest)
         self._store(key, _Batch([record], record.seconds, None))
         if self._watcher:
             self._watcher.finish(arm, seed, record)
