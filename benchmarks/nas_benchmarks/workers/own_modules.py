@@ -25,6 +25,31 @@ def own_modules() -> list[ModuleType]:
     ]
 
 
+def is_own(name: str, file: str) -> bool:
+    """Say whether a module is the user's, even one that they have installed from its folder."""
+    package = name.partition(".")[0]
+    if package in OURS:
+        return False
+    return not _is_installed(name, file) or _installed_from_a_folder(package, file)
+
+
+@functools.cache
+def _installed_from_a_folder(package: str, file: str) -> bool:
+    site_folder = next(filter(Path(file).is_relative_to, _pythons_folders()[1:]), None)
+    return site_folder is not None and package in _packages_from_folders(site_folder)
+
+
+@functools.cache
+def _packages_from_folders(site_folder: str) -> set[str]:
+    """An installer notes such an origin as "dir_info", by PEP 610."""
+    found = set()
+    for origin in Path(site_folder).glob("*.dist-info/direct_url.json"):
+        if "dir_info" in origin.read_text("utf-8"):
+            files = importlib.metadata.PathDistribution(origin.parent).files or ()
+            found |= {file.parts[0].removesuffix(".py") for file in files}
+    return found
+
+
 @functools.cache
 def _is_installed(name: str, file: str) -> bool:
     """It is in one of Python's own folders, or it equals the file that an installer lists."""
