@@ -32,6 +32,20 @@ def test_the_intervals_hold_the_truth_95_times_in_100(copies):
     assert np.mean(inside, 0) == pytest.approx(0.95, abs=0.025)
 
 
+@pytest.mark.parametrize("rare", [1, 2, 4])
+def test_the_intervals_hold_with_a_class_of_few_rows(rare):
+    rng = np.random.default_rng(0)
+    groups = np.arange(30)
+    truth = groups[:, None] < rare
+    inside = []
+    for _ in range(300):
+        ours, theirs = truth + rng.normal(size=(2, 30, 1))
+        low, high = auc.interval(truth, ours, groups)
+        least, most = auc.paired_interval(truth, ours, theirs, groups)
+        inside.append((low < stats.norm.cdf(0.5**0.5) < high, least <= 0 <= most))
+    assert np.mean(inside, 0).min() > 0.92
+
+
 def test_a_perfect_score_on_few_rows_is_not_certain():
     truth = np.arange(50)[:, None] < 5
     assert auc.interval(truth, truth * 1.0, np.arange(50)) == pytest.approx((0.478, 1), abs=1e-3)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Z = 1.959964  # 95% of a normal distribution lies within so many standard deviations.
+_ENOUGH = 10  # Texts on one side of a class, for DeLong's variance alone.
 
 
 def scorable(targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -48,23 +49,40 @@ def _influence(targets: NDArray[np.bool_], scores: NDArray[Any]) -> NDArray[Any]
     return total / np.count_nonzero(scorable(targets))
 
 
-def _margin(influence: NDArray[Any], groups: NDArray[Any]) -> float:
+def _unseen_variance(
+    targets: NDArray[np.bool_], scores: NDArray[Any], groups: NDArray[Any]
+) -> float:
+    """A few texts show too little of their spread, and one shows none.
+
+    So such a side of a class counts one more, with the largest variance that its ROC-AUC allows.
+    """
+    total = 0.0
+    for truth, score in _columns(targets, scores):
+        area = _share_below(score[~truth], score[truth]).mean()
+        for side in (truth, ~truth):
+            if (count := len(np.unique(groups[side]))) < _ENOUGH:
+                total += area * (1 - area) / count**2
+    return total / int(np.count_nonzero(scorable(targets))) ** 2
+
+
+def _margin(influence: NDArray[Any], groups: NDArray[Any], unseen: float) -> float:
     """The rows of a group, which are copies of one text, count as one draw."""
-    return _Z * float(np.linalg.norm(np.bincount(groups, influence)))
+    return _Z * math.sqrt(np.square(np.bincount(groups, influence)).sum() + unseen)
 
 
 def interval(
     targets: NDArray[np.bool_], scores: NDArray[Any], groups: NDArray[Any]
 ) -> tuple[float, float]:
     """A 95% interval of `roc_auc` for other rows like these. It is symmetric in the logit."""
-    area, margin = roc_auc(targets, scores), _margin(_influence(targets, scores), groups)
+    area = roc_auc(targets, scores)
     if area in (0, 1):
         # No spread is seen. But n separate pairs all come out right with chance ROC-AUC ** n.
         sides = ((groups[truth], groups[~truth]) for truth, _ in _columns(targets, scores))
         pairs = np.array([min(len(np.unique(side)) for side in both) for both in sides])
         bound = float(np.mean(0.025 ** (1 / pairs)))
         return (bound, 1.0) if area else (0.0, 1 - bound)
-    factor = math.exp(margin / (area * (1 - area)))
+    margin = _margin(_influence(targets, scores), groups, _unseen_variance(targets, scores, groups))
+    factor = math.exp(min(margin / (area * (1 - area)), 100))  # More could overflow.
     return area / (area + (1 - area) * factor), area / (area + (1 - area) / factor)
 
 
@@ -73,5 +91,6 @@ def paired_interval(
 ) -> tuple[float, float]:
     """A 95% interval of the first scores' `roc_auc` less the second's, on the same rows."""
     gap = roc_auc(targets, ours) - roc_auc(targets, theirs)
-    margin = _margin(_influence(targets, ours) - _influence(targets, theirs), groups)
+    unseen = sum(_unseen_variance(targets, scores, groups) for scores in (ours, theirs))
+    margin = _margin(_influence(targets, ours) - _influence(targets, theirs), groups, unseen)
     return gap - margin, gap + margin
