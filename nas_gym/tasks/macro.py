@@ -28,7 +28,7 @@ class MacroTask(ListedTask):
     """The source has only test accuracies. They are the score, so no test score is held out."""
 
     name = "macro"
-    score_name = "accuracy (%)"
+    score_name = "test accuracy (%)"
     dataset_names = ("cifar10",)
     metric_names = ("parameters", "flops")
 

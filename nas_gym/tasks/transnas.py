@@ -17,10 +17,16 @@ from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
 from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 from nas_gym.tasks.pictures import INK, PALETTE, SIZE, font
 
-DATASETS = (
-    *("class_scene", "class_object", "jigsaw", "room_layout"),
-    *("segmentsemantic", "normal", "autoencoder"),
-)
+_METRICS = {
+    "class_scene": "top-1 accuracy (%)",
+    "class_object": "top-1 accuracy (%)",
+    "jigsaw": "top-1 accuracy (%)",
+    "room_layout": "negative loss",
+    "segmentsemantic": "mIoU (%)",
+    "normal": "SSIM",
+    "autoencoder": "SSIM",
+}
+DATASETS = tuple(_METRICS)
 _OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3")
 _MODULES = ("plain", "double_channels", "halve_resolution", "both")
 _FEWEST, _MOST = 4, 6  # Modules of a macro network.
@@ -60,6 +66,10 @@ class TransNASTask(ListedTask):
     @staticmethod
     def downloads(dataset: str) -> list[Download]:
         return [_download(space, dataset) for space in CHOICES]
+
+    @classmethod
+    def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
+        return _METRICS[protocol["dataset"]] if name == "score" else name
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
