@@ -10,6 +10,7 @@ import pytest
 from conftest import ROOT
 from nas_agents import make_agent
 from nas_benchmarks import Leaderboard, leaderboard, reproduce
+from nas_benchmarks.ranking.families import FAMILIES, NB101
 from nas_benchmarks.ranking.standings import Entry, Regrets, Standings
 from nas_benchmarks.ranking.tuning import TUNED_ON
 from nas_gym import ArgumentError, DataError, NASGymWarning
@@ -33,9 +34,22 @@ def test_every_baseline_has_its_seeds_on_every_benchmark():
         assert {each.at_marks.shape for each in own.values()} == {(seeds, 3)}
 
 
-def test_whatever_counts_the_stand_in_says_so():
+def test_the_stand_in_is_shown_apart_and_every_table_names_its_scores():
     board = leaderboard()
-    assert all("stand-in" in table.text() for table in board.tables())
+    real = leaderboard(families=[family for family in FAMILIES if family != NB101])
+    assert board.regrets(50) == real.regrets(50)
+    headline = board.tables()[0]
+    apart = headline.header.index("100, stand-in")
+    assert [[*row[:apart], *row[apart + 1 :]] for row in headline.rows] == real.tables()[0].rows
+    drawn, right = (each.figure().axes[0].lines[0].get_ydata() for each in (board, real))
+    assert drawn.tolist() == right.tolist()
+    for table in board.tables():
+        for text in (table.text(), table.markdown(), table.latex().partition("bottomrule")[2]):
+            assert "stand-in" in text and "searched on test accuracy" in " ".join(text.split())
+    names = board.to_dict()["score_is"]
+    assert names["TransNAS micro segmentsemantic"] == "validation mIoU (%)"
+    assert "validation score" not in names.values()
+    assert "of NB101 stand-in" in str(leaderboard(families=[NB101]))
     assert board.to_dict()["stand_ins"] == ["NAS-Bench-101"]
     assert "stand-in" not in str(leaderboard(families=GRAPHS))
 
@@ -72,7 +86,10 @@ def test_other_data_is_left_out_aloud(data, benchmarks, cli):
 def made_up(**regrets):
     """Three benchmarks of one family, and one of another."""
     tasks = {"a": "lcbench", "b": "lcbench", "c": "lcbench", "d": "graph"}
-    benchmarks = {name: Entry({"task": task, "version": "1"}, 1, 0) for name, task in tasks.items()}
+    benchmarks = {
+        name: Entry({"task": task, "dataset": name, "version": "1"}, 1, 0)
+        for name, task in tasks.items()
+    }
     agents = {
         agent: {
             name: Regrets(np.full((2, 3), x), np.full(100, x), agent == "cheat" and name == "d")
@@ -95,7 +112,7 @@ def test_families_count_equally_and_tuning_is_marked():
 
 def test_a_new_version_compares_and_another_rule_does_not():
     stored, ours = made_up(old=[0] * 4), made_up(new=[1] * 4)
-    for name, changes in (("a", {"version": "2"}), ("b", {"reward": "log"})):
+    for name, changes in (("a", {"version": "2", "same_scores": ["f"]}), ("b", {"reward": "log"})):
         entry = ours.benchmarks[name]
         ours.benchmarks[name] = replace(entry, protocol=entry.protocol | changes)
     both, (reason,) = ours.beside(stored)

@@ -307,8 +307,8 @@ def test_a_report_opens_with_its_setting_and_names_its_units(benchmarks, tmp_pat
     setting = "NB201 cifar10, 30 queries, limit parameters<=400000"
     page = html.unescape(results.page.read_text())
     assert f"<h1>{setting}</h1>" in page
-    assert page.index("SHA-256") > page.index("Best architectures")
-    assert "there is within the limit" in page and "A curve starts once each" in page
+    assert page.index("Data: ") > page.index("Best architectures")
+    assert "there is within the limit" in page and "counts as the worst score" in page
     for name in ("summary", "beats", "paper"):
         assert "NB201 cifar10, 30 queries, limit" in (tmp_path / f"{name}.tex").read_text()
     (ax,) = plot(results).axes

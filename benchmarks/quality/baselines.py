@@ -22,8 +22,7 @@ def page(board: Leaderboard) -> str:
     tables = {table.name: table for table in board.tables()}
 
     def fill(place: re.Match[str]) -> str:
-        table = tables[place[1]]
-        return f"<!-- {place[1]} -->\n\n{table.markdown()}\n\n{table.notes}\n\n<!-- end -->"
+        return f"<!-- {place[1]} -->\n\n{tables[place[1]].markdown()}\n\n<!-- end -->"
 
     return re.sub(r"<!-- (\S+) -->.*?<!-- end -->", fill, PAGE.read_text("utf-8"), flags=re.DOTALL)
 

@@ -7,13 +7,16 @@ from nas_benchmarks.api.searching import run_suite
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
 from nas_benchmarks.ranking.families import FAMILIES, NB101, QUERIES, available, benchmarks_in
 from nas_benchmarks.ranking.standings import Standings
+from nas_benchmarks.reporting.folder import check_summary
 from nas_benchmarks.runs.results import Folder
 from nas_benchmarks.study.arms import Agents
 from nas_benchmarks.study.methods import Benchmarks
 from nas_gym import ArgumentError
 from nas_gym._core import checks
 from nas_gym.errors import warn
-from nas_gym.search.record_files import writable_folder
+from nas_gym.files import writable_folder
+
+_PAGE = "leaderboard.html"
 
 
 def leaderboard(
@@ -57,6 +60,8 @@ def leaderboard(
         board = Leaderboard(baselines.only(names))
     else:
         benchmarks, left_out = _benchmarks(wanted, data, downloads)
+        if out is not None:
+            check_summary(writable_folder(out) / _PAGE)
         options = {"seeds": seeds, "workers": workers, "out": out, "progress": progress}
         results = run_suite(benchmarks, agents, queries=QUERIES, **options)
         standings, reasons = Standings.of(results).beside(baselines)
@@ -91,6 +96,7 @@ def _benchmarks(
 def _write_page(board: Leaderboard, folder: Path) -> Path:
     from nas_benchmarks.reporting.page import Analysis, write_summary  # It loads Matplotlib.
 
-    title = f"Leaderboard: {len(board.standings.benchmarks)} benchmarks, {QUERIES} queries"
+    count = len(board.counted)
+    title = f"Leaderboard: {count} benchmark{'s' * (count > 1)}, {QUERIES} queries"
     analysis = Analysis(title, CAPTION, [board.figure()])
-    return write_summary(folder / "leaderboard.html", analysis, board.tables(), board.left_out)
+    return write_summary(folder / _PAGE, analysis, board.tables(), board.left_out)

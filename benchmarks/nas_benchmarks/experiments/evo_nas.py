@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments.experiment import Experiment
-from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.reporting.stats import Floats
@@ -49,7 +49,7 @@ def draw_best(groups: Groups, title: str) -> Figure:
 
 
 def best(groups: Groups, label: str, trials: float = math.inf) -> Floats:
-    return curves.best_so_far(groups[label], "score", "proposals", [trials])[:, 0]
+    return fairness.counted(groups, "score", "proposals", [trials])[label][:, 0]
 
 
 def gained(text: str, measure: str, a: Floats, b: Floats) -> Claim:
@@ -65,6 +65,6 @@ def ahead(groups: Groups, text: str, a: str, b: str, trials: float = math.inf) -
 
 def more_efficient(groups: Groups, text: str, a: str, b: str) -> Claim:
     trials = np.arange(curves.first(groups).proposals) + 1
-    ours, theirs = (curves.best_so_far(groups[k], "score", "proposals", trials) for k in (a, b))
+    found = fairness.counted(groups, "score", "proposals", trials)
     measure = f"% gain of {a} over {b}, averaged over all trials"
-    return gained(text, measure, ours.mean(1), theirs.mean(1))
+    return gained(text, measure, found[a].mean(1), found[b].mean(1))

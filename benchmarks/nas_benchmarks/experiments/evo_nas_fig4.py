@@ -9,7 +9,7 @@ from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting import curves, fairness, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
 from nas_benchmarks.reporting.stats import Floats
@@ -45,6 +45,8 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
 
 
 def finals(groups: Groups, column: str, scale: float) -> dict[str, Floats]:
+    if column == "test":
+        return {agent: scale * x for agent, x in fairness.at_the_end(groups, column).items()}
     return {agent: scale * curves.finals(records, column) for agent, records in groups.items()}
 
 

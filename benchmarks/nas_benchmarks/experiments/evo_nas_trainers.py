@@ -6,7 +6,7 @@ from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves
+from nas_benchmarks.reporting import fairness
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 
@@ -14,7 +14,7 @@ from nas_benchmarks.reporting.estimates import Claim
 def draw(groups: Groups) -> list[Figure]:
     return [
         paper.draw_runs(
-            {agent: 100 * curves.finals(records, "test") for agent, records in runs.items()},
+            {agent: 100 * tests for agent, tests in fairness.at_the_end(runs, "test").items()},
             dataset,
             "test ROC-AUC (%)",
         )

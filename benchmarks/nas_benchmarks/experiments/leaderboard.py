@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from nas_benchmarks.experiments.experiment import Experiment, by_dataset
+from nas_benchmarks.experiments.experiment import Experiment
 from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
 from nas_benchmarks.ranking.families import (
@@ -17,8 +17,8 @@ from nas_benchmarks.ranking.families import (
     benchmarks_in,
 )
 from nas_benchmarks.ranking.standings import Standings, reach_the_marks
-from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.benchmarks import shown
+from nas_benchmarks.reporting import fairness, stats
+from nas_benchmarks.reporting.benchmarks import benchmarks_of
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
@@ -75,21 +75,24 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
 def tables(groups: Groups) -> Tables:
     """In each benchmark's own terms: points of accuracy, or else units of its score."""
     found: Tables = {}
-    for what, of in (("Validation regret", "regret"), ("Test error", "test")):
-        for name, own in by_dataset(groups).items():
-            runs = {shown(agent, records): records for agent, records in own.items()}
-            record = curves.first(runs)
+    for of in ("regret", "test"):
+        for benchmark in benchmarks_of(Results(dict(groups))):
+            record = benchmark.first
+            score = benchmark.score
+            what = f"{score.split.capitalize()} regret" if of == "regret" else "Test error"
+            name = score.titled(record.benchmark or benchmark.name)
             top = 1 if (record.optimum or 0) <= 1 else 100  # Accuracies are shares or percentages.
             points = record.sign > 0 and 0 <= (record.optimum or 0) <= top
-            if of == "test" and not (points and record.test is not None):
+            if of == "test" and not (points and of in benchmark.finals):
                 continue
             budget = record.protocol["budget"]["queries"]
             for queries in sorted({min(50, budget), min(100, budget), budget}):
+                found_by_then = fairness.counted(benchmark.groups, of, "queries", [queries])
                 each = {
                     agent: (rows if of == "regret" else top - rows)[:, 0] * (100 / top) ** points
-                    for agent, rows in curves.curves(runs, of, "queries", [queries]).items()
+                    for agent, rows in found_by_then.items()
                 }
-                best = stats.as_good_as_best({agent: -x for agent, x in each.items()})
+                best = benchmark.best(of, {agent: x[:, 0] for agent, x in found_by_then.items()})
                 row = cells({agent: stats.mean(x) for agent, x in each.items()}, best, brief=True)
                 title = f"{what} at {queries} queries, in {'points' if points else 'its own units'}"
                 found.setdefault(title, []).append({"benchmark": name} | row)
@@ -99,7 +102,7 @@ def tables(groups: Groups) -> Tables:
 def _board(groups: Groups) -> Leaderboard | None:
     """Return None if the budget was too small for it."""
     results = Results(dict(groups))
-    return Leaderboard(Standings.of(results)) if reach_the_marks(results) else None
+    return Leaderboard(Standings.of(results), results=results) if reach_the_marks(results) else None
 
 
 EXPERIMENT = Experiment(

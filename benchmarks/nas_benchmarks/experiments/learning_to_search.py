@@ -20,7 +20,7 @@ from nas_agents.transfer.policy import UNTRAINED
 from nas_benchmarks.api.training import STEPS, train
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
@@ -106,7 +106,7 @@ def regrets(groups: Groups) -> dict[str, dict[str, Floats]]:
         best = record.optimum or 1
         unit = best / 100 if record.sign < 0 else 0.01 if best <= 1 else 1
         grid = np.arange(1, record.queries + 1)
-        for label, rows in curves.curves(runs, "regret", "queries", grid).items():
+        for label, rows in fairness.counted(runs, "regret", "queries", grid).items():
             found.setdefault(family, {}).setdefault(label, []).append(rows.mean(0) / unit)
     return {family: {k: np.array(v) for k, v in each.items()} for family, each in found.items()}
 

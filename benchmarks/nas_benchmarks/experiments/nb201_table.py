@@ -32,9 +32,11 @@ def tables(groups: Groups, arguments: dict[str, Any]) -> Tables:
     rows = []
     for agent, records in groups.items():
         winners = [nb201.to_index(record.choices) for record in records if record.choices]
+        empty = len(records) - len(winners)
         row = {"agent": agent}
         for name, accuracies in tests.items():
-            found = accuracies[winners]
+            # A search that found nothing counts as the worst network.
+            found = np.append(accuracies[winners], [accuracies.min()] * empty)
             spread = np.std(found, ddof=1) if len(found) > 1 else 0
             row[name] = f"{found.mean():.2f} ± {spread:.2f}"
         rows.append(row | {"published on cifar10": PUBLISHED.get(agent, "-")})

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments.experiment import Experiment, Reading
-from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says
 from nas_benchmarks.reporting.stats import Floats
@@ -58,7 +58,7 @@ def budget(groups: Groups) -> float:
 def accuracy(groups: Groups, label: str, early: bool = False) -> Floats:
     """The test accuracy of each seed's chosen cell, in points."""
     when = EARLY * budget(groups) if early else math.inf
-    return 100 * curves.best_so_far(groups[label], "test", "cost", [when])[:, 0]
+    return 100 * fairness.counted(groups, "test", "cost", [when])[label][:, 0]
 
 
 def compared(

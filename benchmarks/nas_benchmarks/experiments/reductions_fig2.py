@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
 from nas_benchmarks.experiments.script import run_as_script
-from nas_benchmarks.reporting import curves, plots, stats, wording
+from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
+from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.study.methods import Method
 from nas_gym.search.record import Record
@@ -42,10 +43,10 @@ def draw(groups: Groups) -> list[Figure]:
     plots.draw_bands(
         b, grid, {label: sampled(groups, label) for label in groups}, None, steps=False
     )
-    test = wording.measure(curves.first(groups), "test")
+    test = Score.of(curves.first(groups)).name("test")
     b.set(xlabel=plots.axis_name(groups, "cost"), ylabel=f"latest {test}")
     plots.log_x(b)
-    plots.draw_final(c, curves.at_the_end(groups, "test"), test)
+    plots.draw_final(c, fairness.at_the_end(groups, "test"), test)
     return [*paper.draw_curves(groups, "(a) chosen"), second, third]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
-from nas_benchmarks.reporting import curves, plots, stats
+from nas_benchmarks.reporting import fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Estimate
 from nas_benchmarks.reporting.stats import Floats
@@ -59,9 +59,8 @@ def test_gap(groups: Groups, a: str, b: str, datasets: Sequence[str] = ()) -> Es
     The interval is for other seeds on these data sets, not for other data sets.
     """
     each = [runs for name, runs in by_dataset(groups).items() if name in datasets or not datasets]
-    ours, theirs = (
-        100 * np.mean([curves.finals(runs[agent], "test") for runs in each], 0) for agent in (a, b)
-    )
+    tests = [fairness.at_the_end(runs, "test") for runs in each]
+    ours, theirs = (100 * np.mean([test[agent] for test in tests], 0) for agent in (a, b))
     return stats.difference(ours, theirs)
 
 

@@ -1,4 +1,4 @@
-"""The leaderboard's tables and its picture. Each family counts equally in them."""
+"""The leaderboard's tables and its picture. Its means weigh each family of real data equally."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.ranking.families import QUERIES, TITLES
+from nas_benchmarks.ranking.families import QUERIES
 from nas_benchmarks.ranking.standings import MARKS, THIS_RUN, Standings
 from nas_benchmarks.ranking.tuning import TUNED_ON
-from nas_benchmarks.reporting import stats
-from nas_benchmarks.reporting.estimates import Best
+from nas_benchmarks.reporting import curves, stats
+from nas_benchmarks.reporting.fairness import Contest, Entrant
+from nas_benchmarks.reporting.scores import STAND_IN, edit_notes
 from nas_benchmarks.reporting.stats import Floats
-from nas_benchmarks.reporting.tables import TUNED, Table, cells
+from nas_benchmarks.reporting.tables import TUNED, Table, annotated, cells
 from nas_benchmarks.runs.results import Results
 from nas_gym._core import checks
 
@@ -49,8 +50,14 @@ class Leaderboard:
             tables.append(self._by_family(-1))
         return "\n\n".join(table.text() for table in tables)
 
+    @property
+    def counted(self) -> list[str]:
+        """The benchmarks in the headline's means. A stand-in is there only if nothing else is."""
+        stand_ins = self._stand_ins()
+        return [name for name in self.standings.benchmarks if name not in stand_ins] or stand_ins
+
     def regrets(self, queries: int = QUERIES) -> dict[str, float]:
-        """Return each agent's mean normalised regret, the best first.
+        """Return each agent's mean normalised regret, the best first. It counts no stand-in.
 
         Args:
             queries: 25, 50 or 100.
@@ -58,8 +65,9 @@ class Leaderboard:
         if queries not in MARKS:
             checks.refuse("queries", "25, 50 or 100", queries)
         mark = MARKS.index(queries)
-        every = list(self.standings.benchmarks)
-        means = {a: float(self._by_seed(a, every, mark).mean()) for a in self.standings.agents}
+        means = {
+            a: float(self._by_seed(a, self.counted, mark).mean()) for a in self.standings.agents
+        }
         return dict(sorted(means.items(), key=lambda item: item[1]))
 
     def tables(self) -> list[Table]:
@@ -71,7 +79,7 @@ class Leaderboard:
         """Return the picture of regret against queries, as a Matplotlib figure."""
         from nas_benchmarks.reporting import plots
 
-        families = self._families(list(self.standings.benchmarks)).values()
+        families = self._families(self.counted).values()
         means = {}
         for agent in self.regrets():
             own = self.standings.agents[agent]
@@ -81,6 +89,8 @@ class Leaderboard:
         plots.draw_bands(ax, np.arange(_FIRST_DRAWN, QUERIES + 1.0), means, None)
         plots.log_y(ax, np.array(list(means.values())))
         ax.set(xlabel="queries", ylabel="normalised regret (0 is the best)")
+        if self.counted == self._stand_ins():
+            plots.mark_stand_in(figure)
         return figure
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,21 +109,31 @@ class Leaderboard:
             "agents": agents,
             "left_out": self.left_out,
             "stand_ins": self._stand_ins(),
+            "counted": self.counted,
+            "score_is": {name: str(each.score) for name, each in self.standings.benchmarks.items()},
+            "notes": self._facts(list(self.standings.benchmarks)),
         }
 
     def _families(self, names: Sequence[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in names:
             entry = self.standings.benchmarks[name]
-            title = TITLES.get(entry.protocol["task"], entry.protocol["task"])
-            found.setdefault(f"{title} stand-in" if entry.stands_in else title, []).append(name)
+            found.setdefault(entry.score.titled(entry.family), []).append(name)
         return found
 
     def _stand_ins(self) -> list[str]:
-        return [name for name, entry in self.standings.benchmarks.items() if entry.stands_in]
+        return [name for name, entry in self.standings.benchmarks.items() if entry.score.stand_in]
 
-    def _stand_in_notes(self) -> list[str]:
-        return [f"{name} is a stand-in, and not the official file." for name in self._stand_ins()]
+    def _contest(self, names: Sequence[str]) -> Contest:
+        agents = self.standings.agents.items()
+        return Contest({a: Entrant.together([own[k].entrant for k in names]) for a, own in agents})
+
+    def _facts(self, names: Sequence[str]) -> list[str]:
+        """Return what a table of those benchmarks must say."""
+        scores = [note for k in names for note in self.standings.benchmarks[k].score.notes(k)]
+        records = curves.every(self.results.records) if self.results else []
+        edits = edit_notes(record.protocol for record in records)
+        return [*scores, *edits, *self._contest(names).notes()]
 
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
@@ -131,32 +151,44 @@ class Leaderboard:
     def _column(self, names: Sequence[str], mark: int, marked: bool = False) -> dict[str, str]:
         """With `marked`, a cell says if its agent was tuned on any of those benchmarks."""
         each = {agent: self._by_seed(agent, names, mark) for agent in self.standings.agents}
-        best = stats.as_good_as_best({agent: -values for agent, values in each.items()})
+        best = self._contest(names).best({agent: -values for agent, values in each.items()})
         texts = cells({agent: stats.mean(values) for agent, values in each.items()}, best, True, 3)
         for agent, text in texts.items():
             if marked and set(names) & set(self._tuned_on(agent)):
-                texts[agent] = (Best if agent in best else str)(f"{text}{TUNED}")
+                texts[agent] = annotated(text, TUNED)
         return texts
 
     def _headline(self) -> Table:
-        every = list(self.standings.benchmarks)
-        columns = {f"{q} queries": self._column(every, k) for k, q in enumerate(MARKS)}
-        tuned = {name for agent in self.standings.agents for name in self._tuned_on(agent)}
-        held_out = [name for name in every if name not in tuned]
-        note = " ".join([_SCALE, *self._stand_in_notes()])
-        if tuned and held_out:
+        benchmarks = self.standings.benchmarks
+        counted = self.counted
+        columns = {f"{q} queries": self._column(counted, k) for k, q in enumerate(MARKS)}
+        tuned = {agent: set(counted) & set(self._tuned_on(agent)) for agent in self.regrets()}
+        untuned = [name for name in counted if not any(name in own for own in tuned.values())]
+        held_out = [name for name in untuned if benchmarks[name].score.split == "validation"]
+        notes = [_SCALE]
+        if any(tuned.values()) and held_out:
             columns[f"{QUERIES}, held out"] = self._column(held_out, -1)
-            note += f" Held out are the {len(held_out)} benchmarks that no agent was tuned on."
+            notes.append(
+                f"Held out are the {len(held_out)} benchmarks with validation scores that no agent "
+                "was tuned on."
+            )
+        if apart := [name for name in benchmarks if name not in counted]:
+            columns[f"{QUERIES}, {STAND_IN}"] = self._column(apart, -1, marked=True)
+            notes.append(f"The {STAND_IN} counts in no other column.")
+        entrants = self._contest(counted).entrants
+        some_empty = any(entrant.empty for entrant in entrants.values())
         rows = [
-            {"agent": agent, "seeds": str(len(self._by_seed(agent, every, 0)))}
+            {"agent": agent, "seeds": str(entrants[agent].seeds)}
+            | {"found": entrants[agent].found if some_empty else "-"}
             | {heading: column[agent] for heading, column in columns.items()}
-            | {"tuned on": str(len(self._tuned_on(agent)))}
-            for agent in self.regrets()
+            | {"tuned on": str(len(own))}
+            for agent, own in tuned.items()
         ]
-        family, *others = self._families(every)
+        family, *others = self._families(counted)
         which = ", with each family weighted equally" if others else f" of {family}"
-        title = f"Normalised regret on {len(every)} benchmark{'s' * (len(every) > 1)}{which}"
-        return Table.of(title, rows, note, "leaderboard")
+        title = f"Normalised regret on {len(counted)} benchmark{'s' * (len(counted) > 1)}{which}"
+        facts = self._facts(list(benchmarks))
+        return Table.of(title, rows, " ".join(notes), "leaderboard", facts=facts)
 
     def _by_family(self, mark: int) -> Table:
         families = self._families(list(self.standings.benchmarks))
@@ -170,14 +202,16 @@ class Leaderboard:
         ]
         title = f"Normalised regret by family, {MARKS[mark]} queries"
         note = "In brackets is each family's number of benchmarks."
-        return Table.of(title, rows, note, f"families-{MARKS[mark]}")
+        facts = self._facts(list(self.standings.benchmarks))
+        return Table.of(title, rows, note, f"families-{MARKS[mark]}", facts=facts)
 
     def _by_benchmark(self) -> Table:
         agents = list(self.regrets())
         rows = []
-        for name in self.standings.benchmarks:
+        for name, entry in self.standings.benchmarks.items():
             column = self._column([name], -1, marked=True)
-            rows.append({"benchmark": name} | {agent: column[agent] for agent in agents})
+            row = {"benchmark": entry.score.titled(name), "score": entry.score.name()}
+            rows.append(row | {agent: column[agent] for agent in agents})
         title = f"Normalised regret by benchmark, {QUERIES} queries"
-        note = " ".join(self._stand_in_notes())
-        return Table.of(title, rows, note, "by-benchmark", folded=True)
+        facts = self._facts(list(self.standings.benchmarks))
+        return Table.of(title, rows, name="by-benchmark", folded=True, facts=facts)

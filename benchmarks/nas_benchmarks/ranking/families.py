@@ -11,15 +11,15 @@ from nas_gym import NASGymError
 NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
 FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
 QUERIES = 100
-TITLES = {  # Of the families, by their tasks.
-    "nb101": "NB101",
-    "nb201": "NB201",
-    "macro": "NBMacro",
-    "hpolib": "HPOLib",
-    "lcbench": "LCBench",
-    "graph": "NBGraph",
-    "transnas": "TransNAS",
-    "table": "Your tables",
+TASKS = {  # By its name in a protocol: the family's title, and the class that names its score.
+    "nb101": ("NB101", "nas_gym.nb101.task:CellTask"),
+    "nb201": ("NB201", "nas_gym.tasks.nb201:NB201Task"),
+    "macro": ("NBMacro", "nas_gym.tasks.macro:MacroTask"),
+    "hpolib": ("HPOLib", "nas_gym.tasks.hpolib:HPOLibTask"),
+    "lcbench": ("LCBench", "nas_gym.tasks.lcbench:LCBenchTask"),
+    "graph": ("NBGraph", "nas_gym.tasks.graph:GraphTask"),
+    "transnas": ("TransNAS", "nas_gym.tasks.transnas:TransNASTask"),
+    "table": ("Your tables", "nas_gym.tasks.table:TableTask"),
 }
 
 

@@ -1,21 +1,27 @@
 """Agents' normalised regrets on the leaderboard's benchmarks, and the file that holds them."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.ranking.families import QUERIES
+from nas_benchmarks.ranking.families import QUERIES, TASKS
 from nas_benchmarks.reporting import curves
-from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
+from nas_benchmarks.reporting.fairness import Entrant
 from nas_benchmarks.reporting.overview import Scale, regrets_of
+from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.reporting.stats import Floats
+from nas_benchmarks.runs.naming import comparable
 from nas_benchmarks.runs.results import Results
 from nas_gym import DataError
 from nas_gym.files import staged
+from nas_gym.search.task_info import TaskInfo
 
 FORMAT = 1
 BASELINES = Path(__file__).with_name("baselines.npz")
@@ -34,14 +40,18 @@ class Entry:
     typical: float
 
     @property
-    def stands_in(self) -> bool:
-        """Whether its data is known not to be the official file."""
-        return self.protocol.get("official") is False
+    def family(self) -> str:
+        return TASKS[self.protocol["task"]][0]
+
+    @cached_property
+    def score(self) -> Score:
+        return Score.of_task(TaskInfo(drawn_by=TASKS[self.protocol["task"]][1]), self.protocol)
 
     def differences(self, other: "Entry") -> list[str]:
         """Return the keys of the protocol that make results on the two incomparable."""
-        keys = dict.fromkeys([*self.protocol, *other.protocol])
-        ours, theirs = self.protocol, other.protocol
+        ours = comparable(self.protocol)
+        theirs = comparable(other.protocol)
+        keys = ours | theirs
         return [k for k in keys if k not in _VERSIONS and ours.get(k) != theirs.get(k)]
 
 
@@ -51,6 +61,12 @@ class Regrets(NamedTuple):
     at_marks: Floats  # A row for each seed, and a column for each of the MARKS.
     curve: Floats  # The mean over seeds after each query.
     trained: bool  # Whether the agent says that it was trained on this benchmark.
+    empty: int = 0  # The searches that found nothing. No stored agent has any.
+
+    @property
+    def entrant(self) -> Entrant:
+        seeds = len(self.at_marks)
+        return Entrant(seeds, seeds, self.empty, trained=self.trained)
 
 
 @dataclass(frozen=True)
@@ -147,7 +163,11 @@ def reach_the_marks(results: Results) -> bool:
 
 def _regrets(benchmark: Benchmark, scale: Scale) -> Iterable[tuple[str, Regrets]]:
     found = regrets_of(benchmark, scale, "queries", np.arange(1.0, QUERIES + 1))
-    for key, agent in benchmark.agents.items():
+    # A run that diverged counts as no worse than finding nothing, whoever else was run with it.
+    worst = benchmark.first.about.worst
+    ceiling = math.inf if worst is None else scale.regret(np.array(worst))
+    for agent, entrant in benchmark.contest("regret").entrants.items():
+        regrets = np.minimum(found[agent], ceiling)
         # In single precision, so that a search ties exactly with its stored twin.
-        at_marks = found[agent][:, np.subtract(MARKS, 1)].astype(np.float32).astype(float)
-        yield agent, Regrets(at_marks, found[agent].mean(0), trained_on_this(benchmark.groups[key]))
+        at_marks = regrets[:, np.subtract(MARKS, 1)].astype(np.float32).astype(float)
+        yield agent, Regrets(at_marks, regrets.mean(0), entrant.trained, entrant.empty)

@@ -1,9 +1,13 @@
 """Results sorted into benchmarks, with each search counted once."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from nas_benchmarks.reporting import curves, wording
+from nas_benchmarks.reporting import curves, fairness, wording
+from nas_benchmarks.reporting.fairness import Contest, trained_on_this
+from nas_benchmarks.reporting.scores import Score, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
 from nas_benchmarks.runs.results import Results
@@ -18,15 +22,26 @@ class Benchmark:
     labels: dict[str, str] = field(default_factory=dict)  # Each one's key in the results.
     repeats: dict[str, int] = field(default_factory=dict)  # Records that are not counted.
     agents: dict[str, str] = field(default_factory=dict)  # Each one's name, without any mark.
+    varied: tuple[str, ...] = ()  # As in `Results`.
+    _contests: dict[tuple[str, tuple[str, ...]], Contest] = field(default_factory=dict)
 
     @property
     def first(self) -> Record:
         return curves.first(self.groups)
 
+    @cached_property
+    def score(self) -> Score:
+        return Score.of(self.first)
+
+    @property
+    def title(self) -> str:
+        """Its name, as tables show it."""
+        return self.score.titled(self.name)
+
     @property
     def setting(self) -> str:
-        """Its name, its budget, and any limit and objectives."""
-        return f"{self.name}, {conditions_of([self])}"
+        """Its title, its budget, and any limit and objectives."""
+        return f"{self.title}, {conditions_of([self])}"
 
     @property
     def one_seed(self) -> bool:
@@ -35,7 +50,27 @@ class Benchmark:
     @cached_property
     def finals(self) -> dict[str, dict[str, Floats]]:
         """For each measure there is, each agent's final values."""
-        return {of: curves.at_the_end(self.groups, of) for of in curves.measures(self.groups)}
+        finals = {}
+        for of in curves.measures(self.groups):
+            ends = fairness.to_show(self.groups, of, "queries", [math.inf])
+            finals[of] = {agent: rows[:, 0] for agent, rows in ends.items()}
+        return finals
+
+    def contest(self, of: str, agents: Sequence[str] = ()) -> Contest:
+        """Return the contest in one measure, of those agents or of all, by their names."""
+        named = {self.agents[key]: records for key, records in self.groups.items()}
+        chosen = tuple(agents or named)
+        if (of, chosen) not in self._contests:
+            groups = {agent: named[agent] for agent in chosen}
+            self._contests[of, chosen] = Contest.of(groups, of, self.varied)
+        return self._contests[of, chosen]
+
+    def best(self, of: str, values: Mapping[str, Floats] | None = None) -> set[str]:
+        """Return the keys of the groups to mark in one measure, by default for their `finals`."""
+        values = values or self.finals[of]
+        gains = {self.agents[key]: self.sign(of) * x for key, x in values.items()}
+        best = self.contest(of).best(gains)
+        return {key for key, agent in self.agents.items() if agent in best}
 
     def sign(self, of: str) -> int:
         """1 if more of the measure is better, and otherwise -1."""
@@ -47,17 +82,12 @@ class Benchmark:
         return "hypervolume" if self.first.objectives else "score"
 
 
-def trained_on_this(records: list[Record]) -> bool:
-    """Say whether the agent had seen this benchmark's results before it searched."""
-    return any(record.settings.get("trained_on_this") for record in records)
-
-
 def shown(agent: str, records: list[Record]) -> str:
     """Return the agent's name in a table."""
     return f"{agent} (trained on this)" if trained_on_this(records) else agent
 
 
-def counted(records: list[Record]) -> list[Record]:
+def distinct(records: list[Record]) -> list[Record]:
     """Without those that repeat an earlier one's seed and evaluations."""
     seen: dict[object, Record] = {}
     for record in records:
@@ -74,7 +104,7 @@ def benchmarks_of(results: Results) -> list[Benchmark]:
     arms = [_named(records[0], label) for label, records in results.records.items()]
     found = []
     for name, agents in by_benchmark(arms).items():
-        benchmark = Benchmark(name)
+        benchmark = Benchmark(name, varied=results.varied)
         for place, agent in agents.items():
             records = results.records[labels[place]]
             if agent in benchmark.agents.values():
@@ -82,7 +112,7 @@ def benchmarks_of(results: Results) -> list[Benchmark]:
             key = shown(agent, records)
             benchmark.agents[key] = agent
             benchmark.labels[key] = labels[place]
-            benchmark.groups[key] = counted(records)
+            benchmark.groups[key] = distinct(records)
             benchmark.repeats[key] = len(records) - len(benchmark.groups[key])
         found.append(benchmark)
     return found
@@ -91,6 +121,19 @@ def benchmarks_of(results: Results) -> list[Benchmark]:
 def _named(record: Record, label: str) -> Record:
     """A user may have put the results under other keys."""
     return record if record.label == label else replace(record, agent=label, benchmark="")
+
+
+def score_notes(benchmarks: Sequence[Benchmark]) -> list[str]:
+    """Return what every table of those benchmarks must say about their scores."""
+    notes = dict.fromkeys(note for each in benchmarks for note in each.score.notes(each.name))
+    records = (record for each in benchmarks for record in curves.every(each.groups))
+    return [*notes, *edit_notes(record.protocol for record in records)]
+
+
+def notes_of(benchmarks: Sequence[Benchmark]) -> list[str]:
+    """Return what every table must say that compares agents on those benchmarks."""
+    contest = Contest.across([benchmark.contest("score") for benchmark in benchmarks])
+    return [*score_notes(benchmarks), *contest.notes()]
 
 
 def conditions_of(benchmarks: list[Benchmark]) -> str:

@@ -111,7 +111,8 @@ class Box(NamedTuple):
 def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Floats]:
     """Return the curves of one of the MEASURES, or of the "expected" score behind regret.
 
-    An entry is NaN while its search has no result, except that a hypervolume is then 0.
+    An entry is NaN while its search has no result, except that a hypervolume is then 0. So
+    take means of `fairness.counted`, and not of these.
     """
     if of in ("hypervolume", "gap"):
         box, true = Box.around(groups), first(groups).about.true_front
@@ -126,16 +127,6 @@ def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Flo
             gaps_to_best = finals(records, "optimum")[:, None] - found[label]
             found[label] = records[0].sign * gaps_to_best + 0.0
     return found
-
-
-def at_the_end(groups: Groups, of: str) -> dict[str, Floats]:
-    return {label: rows[:, 0] for label, rows in curves(groups, of, "queries", [math.inf]).items()}
-
-
-def that_found(rows: Floats) -> Floats:
-    """Without the searches that never had a result, unless those are all."""
-    found = ~np.isnan(rows).all(1)
-    return rows[found] if found.any() else rows
 
 
 def measures(groups: Groups) -> list[str]:

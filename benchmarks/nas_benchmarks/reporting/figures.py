@@ -13,6 +13,7 @@ from nas_benchmarks.reporting import curves, plots, stats, trials, wording
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
+from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.runs.results import Results
 from nas_gym import ArgumentError
 from nas_gym._core import checks
@@ -25,11 +26,13 @@ _MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the 
 class Plot(NamedTuple):
     caption: str
     draw: Callable[[Axes], None]
-    title: str = ""
+    stand_in: bool
 
     def figure(self) -> Figure:
-        figure, ax = plots.panel(self.title)
+        figure, ax = plots.panel()
         self.draw(ax)
+        if self.stand_in:
+            plots.mark_stand_in(figure)
         return figure
 
 
@@ -65,7 +68,7 @@ def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
     if len(good) and 0 < 30 * score[good].min() < score[good].max():
         plots.log_y(ax, score[good])
     ax.set_xlabel(plots.axis_name({"": [record]}, axis))
-    ax.set_ylabel(plots.plain(wording.measure(record, "score")))
+    ax.set_ylabel(plots.plain(Score.of(record).name()))
     plots.legend(ax, [*labels, "best so far", *["failed"] * bool(len(failed))])
 
 
@@ -80,15 +83,18 @@ def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
 
 def of_search(record: Record, colour: str) -> dict[str, Plot]:
     shown = "Every trial" if trials.is_whole(record) else "The trials that the record kept"
-    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour))}
+    stand_in = Score.of(record).stand_in
+    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour), stand_in)}
     if trials.is_whole(record) and (mattered := trials.importance(record)):
+        when = "" if mattered.fidelity is None else f" at a fidelity of {mattered.fidelity:g}"
         caption = (
-            f"Which choices mattered: how much worse the ranks of {mattered.trials:,} trials are "
-            f"predicted without each. All together explain {mattered.explained:.0%} of the variance"
+            f"Which choices mattered: how much worse the ranks of {mattered.architectures:,} "
+            f"architectures{when} are predicted without each. "
+            f"All together explain {mattered.explained:.0%} of the variance"
             f"{', which is too little to trust this' * (mattered.explained < 0.2)}. "
             "Interactions between choices are not counted."
         )
-        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour))
+        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour), stand_in)
     return found
 
 
@@ -112,8 +118,10 @@ def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax:
     plots.legend(ax, labels + ["true front"] * bool(true))
 
 
-def _some_start_late(groups: curves.Groups, axis: str) -> bool:
-    return bool(max(curves.starts(groups, axis)) > 1)
+def _some_lack_a_result(groups: curves.Groups, axis: str) -> bool:
+    """Say whether any search has no result where the curves begin."""
+    begun = curves.curves(groups, "score", axis, curves.grid_for(groups, axis)[:1])
+    return any(np.isnan(rows).any() for rows in begun.values())
 
 
 def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
@@ -121,14 +129,15 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
     groups, finals, axis = benchmark.groups, benchmark.finals, curves.budget_axis(benchmark.groups)
     means = "" if benchmark.one_seed else " Means over seeds, with 95% intervals."
     within = " within the limit" if benchmark.first.goal.limits else ""
+    score = benchmark.score
     found = {}
 
     def add(name: str, of: str, caption: str, axis: str = axis) -> None:
         if of in finals:
             draw = partial(plots.draw_best, groups=groups, of=of, axis=axis, looks=looks)
-            late = of in ("score", "test", "regret") and _some_start_late(groups, axis)
-            why = f" A curve starts once each of its searches has a result{within}."
-            found[name] = Plot(caption + means + why * late, draw)
+            late = of in ("score", "test", "regret") and _some_lack_a_result(groups, axis)
+            why = f" A search with no result{within} counts as the worst score."
+            found[name] = Plot(caption + means + why * late, draw, score.stand_in)
 
     add("gap", "gap", "The hypervolume of the true front, minus that of the results so far.")
     add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
@@ -136,9 +145,11 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
         whose = "" if benchmark.one_seed else " of each agent's median search, by hypervolume"
         for k in range(1, len(objectives)):
             draw = partial(_draw_fronts, benchmark, (0, k), looks)
-            found["front" if k == 1 else f"front-{k}"] = Plot(f"The front{whose}.", draw)
+            found["front" if k == 1 else f"front-{k}"] = Plot(
+                f"The front{whose}.", draw, score.stand_in
+            )
     else:
-        add("regret", "regret", f"The gap to the best validation score there is{within}.")
+        add("regret", "regret", f"The gap to the best {score.split} score there is{within}.")
     add("curves", "score", f"The best so far{within}. A search that has stopped keeps its value.")
     records = curves.every(groups)
     if not benchmark.one_seed and any(record.cost != record.queries for record in records):
@@ -146,12 +157,14 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
         add(f"curves-{other}", "score", f"The best so far, against {other}.", other)
     # A text search tests only its chosen model, which gives a final test score but no curve.
     if all(record.tested_throughout for record in records):
-        add("test", "test", "The test score of the architecture that validation chose.")
+        add("test", "test", "The test score of the winner so far.")
     if not benchmark.one_seed:
         of = "test" if "test" in finals and not objectives else benchmark.sought
-        measure = wording.measure(benchmark.first, of)
+        measure = score.name(of)
         draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, looks=looks)
-        found["final"] = Plot("How the final results are spread over seeds.", draw_final)
+        found["final"] = Plot(
+            "How the final results are spread over seeds.", draw_final, score.stand_in
+        )
     return found
 
 
@@ -192,12 +205,17 @@ def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
         ax.set(xlabel="normalised regret (IQM)", ylim=(len(middles) - 0.5, -0.5))
         ax.locator_params("x", nbins=4)
 
-    found = {
-        "curves": Plot("The mean over benchmarks, with 95% intervals over seeds.", regret),
-        "ranks": Plot("Agents are ranked on each benchmark by their mean regret.", ranks),
-        "final": Plot("The interquartile mean of all runs at the end, with 95% intervals.", final),
+    drawn = {
+        "curves": ("The mean over benchmarks, with 95% intervals over seeds.", regret),
+        "ranks": ("Agents are ranked on each benchmark by their mean regret.", ranks),
+        "final": ("The interquartile mean of all runs at the end, with 95% intervals.", final),
     }
-    return {k: plot for k, plot in found.items() if k != "ranks" or len(overview.agents) > 1}
+    stand_in = any(benchmark.score.stand_in for benchmark in overview.benchmarks)
+    return {
+        name: Plot(caption, draw, stand_in)
+        for name, (caption, draw) in drawn.items()
+        if name != "ranks" or overview.ranked
+    }
 
 
 def plot(results: Results, name: str = "curves", benchmark: str | None = None) -> Figure:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.reporting import curves, stats, summary
-from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, trained_on_this
+from nas_benchmarks.reporting import curves, fairness, stats, summary
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of
+from nas_benchmarks.reporting.fairness import trained_on_this
 from nas_benchmarks.reporting.spreadsheet import write_csv
 from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym._core import checks
@@ -18,13 +19,16 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _FIELDS = ("seed", "score", "test", "queries", "proposals", "cost", "stop", "choices")
-_COLUMNS = {*_FIELDS, *curves.MEASURES, "agent", "benchmark", "trained_on_this", "fidelity"}
+# These follow all others in a file, so that a reader who counts columns finds those of old.
+_LAST = ("found", "budget", "score_is", "notes")
+_COLUMNS = {*_LAST, *_FIELDS, *curves.MEASURES, "agent", "benchmark", "trained_on_this", "fidelity"}
 
 
 def _where(benchmark: Benchmark, agent: str) -> Row:
     return {
         "benchmark": benchmark.name,
         "trained_on_this": trained_on_this(benchmark.groups[agent]),
+        "score_is": str(benchmark.score),
     }
 
 
@@ -34,6 +38,7 @@ def _seeds(benchmark: Benchmark, agent: str) -> Iterator[Row]:
     for k, record in enumerate(benchmark.groups[agent]):
         row = {field: getattr(record, field) for field in _FIELDS} | _where(benchmark, agent)
         row |= {of: float(benchmark.finals[of][agent][k]) for of in further}
+        row |= {"found": record.score is not None, "budget": fairness.budgets([record])}
         row |= {"fidelity": record.fidelity} if record.about.fidelity else {}
         for place in record.ranking()[:1] if record.metrics else ():
             for name, value in metrics_at(record, place).items():
@@ -44,7 +49,8 @@ def _seeds(benchmark: Benchmark, agent: str) -> Iterator[Row]:
 def seed_frame(results: Results) -> "pandas.DataFrame":
     """Return a row per search: its benchmark, agent and seed, what it found, and what it spent.
 
-    A search that was recorded twice has one row.
+    A search that was recorded twice has one row. One that found nothing has no score, and the
+    regret of the worst score.
 
     Args:
         results: What `compare`, `suite`, `report` or `load_results` returns.
@@ -66,7 +72,8 @@ def curve_frame(
     """The best-so-far curves on a common grid: a row per search and point.
 
     The columns are `benchmark`, `agent`, `seed`, the axis, `score`, and where they exist `test`,
-    `regret`, `hypervolume` and `gap`. A score is NaN until its search has a result.
+    `regret`, `hypervolume` and `gap`. Until a search has a result, its score is NaN, and its
+    regret is that of the worst score.
 
     Args:
         results: What `compare`, `suite`, `report` or `load_results` returns.
@@ -86,6 +93,8 @@ def curve_frame(
             steps = np.unique(np.ceil(steps.round(6))).astype(int)
         points = steps if grid is None else np.asarray(grid)
         each = {of: curves.curves(benchmark.groups, of, axis, points) for of in benchmark.finals}
+        if "regret" in each:
+            each["regret"] = fairness.counted(benchmark.groups, "regret", axis, points)
         for agent, records in benchmark.groups.items():
             columns = {
                 "agent": benchmark.agents[agent],
@@ -114,10 +123,16 @@ def _summaries(benchmark: Benchmark) -> Iterator[Row]:
         summary.estimates(benchmark, benchmark.sought),
     )
     further = ends([of for of in ("hypervolume", "gap") if of in benchmark.finals])
+    notes = " ".join(notes_of([benchmark]))
     for agent, records in benchmark.groups.items():
         row = {"agent": benchmark.labels[agent], "seeds": len(records)} | usual[agent]
         row |= summary.spent(records) | _where(benchmark, agent) | further[agent]
-        yield row | {"caution": cautions[agent].caution}
+        yield row | {
+            "caution": cautions[agent].caution,
+            "found": sum(record.score is not None for record in records),
+            "budget": fairness.budgets(records),
+            "notes": notes,
+        }
 
 
 def _points(benchmark: Benchmark, count: int) -> Iterator[Sequence[Any]]:
@@ -127,15 +142,16 @@ def _points(benchmark: Benchmark, count: int) -> Iterator[Sequence[Any]]:
     for axis in ("cost", "queries"):
         grid = curves.grid_for(groups, axis, count)
         for of in (of for of in benchmark.finals if of in wanted):
-            for agent, rows in curves.curves(groups, of, axis, grid).items():
-                middle, half = stats.band(curves.that_found(rows), stats.LEVEL)
+            for agent, rows in fairness.to_show(groups, of, axis, grid).items():
+                middle, half = stats.band(rows, stats.LEVEL)
                 label, where = benchmark.labels[agent], _where(benchmark, agent).values()
                 for point in np.array([grid, middle, middle - half, middle + half]).T.tolist():
                     yield label, of, axis, *point, *where
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
-    header = list(dict.fromkeys(key for row in rows for key in row))
+    keys = dict.fromkeys(key for row in rows for key in row)
+    header = sorted(keys, key=_LAST.__contains__)
     with path.open("w", newline="", encoding="utf-8") as file:
         write_csv(file, header, ([row.get(key, math.nan) for key in header] for row in rows))
 
@@ -145,7 +161,8 @@ def write_csv_files(benchmarks: list[Benchmark], folder: Path) -> None:
     each = ((b, agent, label) for b in benchmarks for agent, label in b.labels.items())
     seeds = [{"agent": label} | row for b, agent, label in each for row in _seeds(b, agent)]
     write_rows(folder / "seeds.csv", seeds)
-    header = ["agent", "of", "axis", "x", "mean", "low", "high", "benchmark", "trained_on_this"]
+    header = ["agent", "of", "axis", "x", "mean", "low", "high"]
+    header += ["benchmark", "trained_on_this", "score_is"]
     with (folder / "curves.csv").open("w", newline="", encoding="utf-8") as file:
         count = 120 if len(benchmarks) <= 12 else 30
         write_csv(file, header, (point for b in benchmarks for point in _points(b, count)))

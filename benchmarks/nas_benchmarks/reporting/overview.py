@@ -2,15 +2,17 @@
 
 import itertools
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.benchmarks import Benchmark, conditions_of, trained_on_this
+from nas_benchmarks.reporting import curves, fairness, stats
+from nas_benchmarks.reporting.benchmarks import Benchmark, conditions_of, score_notes
 from nas_benchmarks.reporting.estimates import Estimate, number
+from nas_benchmarks.reporting.fairness import Contest, trained_on_this
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, cells
 
@@ -30,7 +32,8 @@ class Scale(NamedTuple):
         """From the task where it tells, so that the scale does not depend on who was compared."""
         groups, record, sign = benchmark.groups, benchmark.first, benchmark.sign(benchmark.sought)
         records = [r for r in curves.every(groups) if r.score is not None]
-        if not records:
+        listed = record.about.median is not None and not record.objectives
+        if not records and not listed:
             return cls(sign, 0, "(no search has a result)", "(no search has a result)")
         if record.objectives:
             box, true = curves.Box.around(groups), record.about.true_front
@@ -43,12 +46,11 @@ class Scale(NamedTuple):
         if best is None:
             ends = sign * np.concatenate(list(benchmark.finals[benchmark.sought].values()))
             best = sign * float(np.nanmax(ends))
-        ordered = sorted(starts, key=lambda value: sign * value)
-        for typical, typical_is in (
-            (median, "median architecture"),
-            (np.median(ordered), "median first result"),
-            (ordered[0], "worst first result"),
-        ):
+        typicals = {"median architecture": median}
+        if starts:
+            typicals["median first result"] = float(np.median(starts))
+            typicals["worst first result"] = min(starts, key=lambda value: sign * value)
+        for typical_is, typical in typicals.items():
             if typical is not None and sign * (best - typical) > 0:
                 return cls(best, float(typical), best_is, typical_is)
         return cls(best, best - sign, best_is, "one unit from the best")
@@ -63,14 +65,15 @@ class Scale(NamedTuple):
 def regrets_of(benchmark: Benchmark, scale: Scale, axis: str, grid: Floats) -> dict[str, Floats]:
     """Return each agent's normalised regrets, by seed and point of the grid.
 
-    A search with no result yet counts as the worst that has one, and at least as typical.
+    If nothing tells what the worst score is, a search with no result counts as typical.
     """
     ordered = {a: sorted(rs, key=lambda r: r.seed or 0) for a, rs in benchmark.groups.items()}
     of = "expected" if benchmark.sought == "score" else benchmark.sought
-    found = curves.curves(ordered, of, axis, grid)
-    scaled = {benchmark.agents[key]: scale.regret(rows) for key, rows in found.items()}
-    worst = np.nanmax(np.concatenate(list(scaled.values())), 0, initial=1)
-    return {agent: np.where(np.isnan(rows), worst, rows) for agent, rows in scaled.items()}
+    found = fairness.counted(ordered, of, axis, grid)
+    return {
+        benchmark.agents[key]: np.nan_to_num(scale.regret(rows), nan=1)
+        for key, rows in found.items()
+    }
 
 
 class Pair(NamedTuple):
@@ -117,6 +120,23 @@ class Overview:
     @cached_property
     def _conditions(self) -> str:
         return conditions_of(self.benchmarks)
+
+    @cached_property
+    def _contests(self) -> list[Contest]:
+        return [benchmark.contest("regret", self.agents) for benchmark in self.benchmarks]
+
+    @cached_property
+    def _contest(self) -> Contest:
+        return Contest.across(self._contests)
+
+    @cached_property
+    def _facts(self) -> list[str]:
+        return [*score_notes(self.benchmarks), *self._contest.notes()]
+
+    @property
+    def ranked(self) -> bool:
+        """Whether there are several agents, on terms that let them be put in an order."""
+        return len(self.agents) > 1 and not self._contest.unequal
 
     @cached_property
     def scales(self) -> list[Scale]:
@@ -172,6 +192,8 @@ class Overview:
     @cached_property
     def pairs(self) -> list[Pair]:
         """The better ranked agent comes first."""
+        if not self.ranked:
+            return []
         finals, means = self.finals, {a: x.mean(0).round(12) for a, x in self.finals.items()}
         pairs = list(itertools.combinations(sorted(finals, key=lambda a: self.ranks[a][-1]), 2))
         p_values = stats.holm([stats.signed_rank_test(means[a], means[b]) for a, b in pairs])
@@ -188,29 +210,37 @@ class Overview:
             for (a, b), p_value in zip(pairs, p_values, strict=True)
         ]
 
-    def _means(self, columns: Any = slice(None), brief: bool = False) -> dict[str, str]:
+    def _means(self, columns: Sequence[int], brief: bool = False) -> dict[str, str]:
         """Of several benchmarks, each one's mean over seeds is one sample. More seeds make that
         more exact, and say nothing more about other benchmarks. Of one, each seed is a sample."""
         chosen = {agent: rows[:, columns] for agent, rows in self.finals.items()}
         several = next(iter(chosen.values())).shape[1] > 1
         each = {a: rows.mean(0 if several else 1).round(12) for a, rows in chosen.items()}
-        best = stats.as_good_as_best({agent: -values for agent, values in each.items()}, several)
+        contest = Contest.across([self._contests[k] for k in columns])
+        gains = {agent: -each[name] for agent, name in self._names.items()}
+        best = {self._names[agent] for agent in contest.best(gains, several)}
         means = {agent: stats.within(stats.mean(values), 0) for agent, values in each.items()}
         return cells(means, best, brief, fewest=3)
 
-    def _family(self, task: str, places: list[int]) -> str:
+    def _family(self, places: list[int]) -> str:
         """Named by the word that its benchmarks' titles start with, or else by its task."""
         word, *others = {self.benchmarks[k].first.about.name.partition(" ")[0] for k in places}
-        return f"{task if others else word or task} ({len(places)})"
+        task = self.benchmarks[places[0]].first.protocol["task"]
+        name = task if others else word or task
+        return f"{self.benchmarks[places[0]].score.titled(name)} ({len(places)})"
 
     def summaries(self) -> list[Table]:
         """Over all benchmarks, and over each family if there are several."""
-        means, middles = self._means(), cells(self.interquartile_means, set(), fewest=3)
+        means = self._means(range(len(self.benchmarks)))
+        middles = cells(self.interquartile_means, set(), fewest=3)
+        entrants = {self._names[a]: entrant for a, entrant in self._contest.entrants.items()}
+        some_empty = any(entrant.empty for entrant in entrants.values())
         rows = [
             {
                 "agent": agent,
                 "seeds": f"{len(values):,}",
-                "mean rank": f"{self.ranks[agent][-1]:.2f}" if len(self.agents) > 1 else "-",
+                "found": entrants[agent].found if some_empty else "-",
+                "mean rank": f"{self.ranks[agent][-1]:.2f}" if self.ranked else "-",
                 "mean": means[agent],
                 "interquartile mean": middles[agent],
             }
@@ -226,31 +256,39 @@ class Overview:
         if len(sizes) > len(dict(sizes)):
             note += " Where an agent has more seeds than shown, only its first count here."
         title = f"Normalised regret on {len(self.benchmarks)} benchmarks, {self._conditions}"
-        tables = [Table.of(title, rows, note, "overview")]
-        families: dict[str, list[int]] = {}
+        tables = [Table.of(title, rows, note, "overview", facts=self._facts)]
+        families: dict[tuple[str, bool], list[int]] = {}
         for place, benchmark in enumerate(self.benchmarks):
-            families.setdefault(benchmark.first.protocol["task"], []).append(place)
+            family = (benchmark.first.protocol["task"], benchmark.score.stand_in)
+            families.setdefault(family, []).append(place)
         if 1 < len(families) < len(self.benchmarks):
             each = [self._means(places, brief=True) for places in families.values()]
-            header = ["agent", *itertools.starmap(self._family, families.items())]
+            header = ["agent", *map(self._family, families.values())]
             body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
             title = f"Mean normalised regret by family, {self._conditions}"
             note = (
                 "In brackets, the number of benchmarks. The 95% intervals are over those, or over "
                 "seeds where there is only one."
             )
-            tables.append(Table(title, header, body, note, "families"))
+            tables.append(Table(title, header, body, note, "families", facts=self._facts))
         return tables
 
     def details(self) -> list[Table]:
         many = len(self.benchmarks) > 12
-        each = [[b.name, *self._means([k], True).values()] for k, b in enumerate(self.benchmarks)]
+        each = [[b.title, *self._means([k], True).values()] for k, b in enumerate(self.benchmarks)]
         pairs = [
             [a, b, lead.text(3), chance.text(3), f"{wins} to {losses}", number(p_value, 2)]
             for a, b, chance, wins, losses, p_value, lead in self.pairs
         ]
         scales = [
-            [b.name, b.sought, number(s.best), s.best_is, number(s.typical), s.typical_is]
+            [
+                b.title,
+                b.score.name(b.sought),
+                number(s.best),
+                s.best_is,
+                number(s.typical),
+                s.typical_is,
+            ]
             for b, s in zip(self.benchmarks, self.scales, strict=True)
         ]
         tables = [
@@ -282,7 +320,7 @@ class Overview:
                 folded=True,
             ),
         ]
-        return [table for table in tables if table.rows]
+        return [replace(table, facts=self._facts) for table in tables if table.rows]
 
     def to_dict(self) -> dict[str, Any]:
         def plain(estimate: Estimate) -> dict[str, Any]:
@@ -291,7 +329,7 @@ class Overview:
         agents = {
             agent: {
                 "normalised_regret": rows.tolist(),
-                "mean_rank": float(self.ranks[agent][-1]),
+                "mean_rank": None if self._contest.unequal else float(self.ranks[agent][-1]),
                 "interquartile_mean": plain(self.interquartile_means[agent]),
             }
             for agent, rows in self.finals.items()
@@ -300,4 +338,9 @@ class Overview:
             pair._asdict() | {"probability": plain(pair.probability), "lead": plain(pair.lead)}
             for pair in self.pairs
         ]
-        return {"benchmarks": [b.name for b in self.benchmarks], "agents": agents, "pairs": pairs}
+        return {
+            "benchmarks": [b.name for b in self.benchmarks],
+            "score_is": [str(b.score) for b in self.benchmarks],
+            "agents": agents,
+            "pairs": pairs,
+        }

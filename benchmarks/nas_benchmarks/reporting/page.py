@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +24,8 @@ from nas_benchmarks.reporting import (
     stats,
     summary,
     trials,
-    wording,
 )
-from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
+from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of, score_notes
 from nas_benchmarks.reporting.estimates import Best, naming_the_best
 from nas_benchmarks.reporting.folder import report_files, summary_files
 from nas_benchmarks.reporting.overview import Overview
@@ -85,29 +85,45 @@ class _Files:
         return Block("pictures", [self.picture(k, p.figure(), p.caption) for k, p in named.items()])
 
 
-def _experiment(results: Results, analysis: Analysis, setting: str, out: _Files) -> Iterator[Block]:
+def _with_facts(rows: Sequence[dict[str, Any]], table: Table) -> list[dict[str, Any]]:
+    """Return the rows of a table's CSV file, which has no other place for the table's facts."""
+    notes = {"notes": " ".join(table.facts)} if table.facts else {}
+    return [row | notes for row in rows]
+
+
+def _experiment(
+    results: Results, analysis: Analysis, benchmarks: list[Benchmark], out: _Files
+) -> Iterator[Block]:
+    if all(benchmark.score.stand_in for benchmark in benchmarks):
+        for figure in analysis.figures:
+            plots.mark_stand_in(figure)
     yield from map(out.table, results.headline)
     if analysis.figures:
         yield Block("pictures", [out.picture("figure", figure, "") for figure in analysis.figures])
     yield Block("note", analysis.caption)
     if results.claims:
-        yield out.table(summary.claims_table(results.claims, setting))
+        claims = summary.claims_table(results.claims, benchmarks)
+        yield out.table(claims)
         columns = ("claim", "measure", "value", "low", "high", "verdict")
         rows = [dict.fromkeys(columns) | claim.to_dict() for claim in results.claims]
         for row in rows:
             row["value"] = row.pop("effect")
-        frames.write_rows(out.folder / "claims.csv", rows)
+        frames.write_rows(out.folder / "claims.csv", _with_facts(rows, claims))
 
 
-def _own_tables(results: Results, out: _Files) -> Iterator[Block]:
-    for k, (title, rows) in enumerate(results.tables.items(), 1):
-        frames.write_rows(out.folder / f"table-{k}.csv", naming_the_best(rows))
-        yield out.table(Table.of(title, rows, name=f"table-{k}", folded=len(rows) > 12))
+def _own_tables(results: Results, benchmarks: list[Benchmark], out: _Files) -> Iterator[Block]:
+    tables = summary.own_tables(results, benchmarks)
+    for table, rows in zip(tables, results.tables.values(), strict=True):
+        rows = _with_facts(naming_the_best(rows), table)
+        frames.write_rows(out.folder / f"{table.name}.csv", rows)
+        yield out.table(table)
 
 
 def _beats(benchmark: Benchmark) -> Table:
     of = "test" if "test" in benchmark.finals and benchmark.sought == "score" else benchmark.sought
-    finals = {agent: benchmark.sign(of) * values for agent, values in benchmark.finals[of].items()}
+    # A search that found nothing has NaN, and so loses even to the worst score.
+    ends = curves.curves(benchmark.groups, of, "queries", [math.inf])
+    finals = {agent: benchmark.sign(of) * rows[:, 0] for agent, rows in ends.items()}
     rows = [
         [
             a,
@@ -118,12 +134,13 @@ def _beats(benchmark: Benchmark) -> Table:
         ]
         for a, x in finals.items()
     ]
-    measure = wording.measure(benchmark.first, of)
+    measure = benchmark.score.name(of)
     note = (
         f"The chance that a run of the row's agent ends with a better {measure} than a run "
         "of the column's. Ties count half."
     )
-    return Table(f"Probability of beating: {benchmark.setting}", ["", *finals], rows, note, "beats")
+    title = f"Probability of beating: {benchmark.setting}"
+    return Table(title, ["", *finals], rows, note, "beats", facts=notes_of([benchmark]))
 
 
 def _winners(benchmark: Benchmark, brief: bool) -> Block:
@@ -176,25 +193,29 @@ def _benchmark(
     searches = {} if brief else figures.of_searches(benchmark, looks)
     if not (lone and searches):
         yield out.pictures(named)
+    facts = [*benchmark.score.definition(), *score_notes([benchmark])]
     for agent, pictures in searches.items():
         (record,) = benchmark.groups[agent]
         whose = "" if lone else f": {agent}"
         yield out.pictures(pictures | (named if lone else {}))._replace(title=f"Trials{whose}")
         if "choices" not in " ".join(pictures):
-            needs = f"{trials.FEWEST_TRIALS} trials or more with different scores, all recorded"
-            yield Block("note", f"To tell which choices mattered takes {needs}.")
+            needs = (
+                f"{trials.FEWEST_TRIALS} architectures or more with different scores, all recorded"
+            )
+            equal = " and trained equally long" if record.about.fidelity else ""
+            yield Block("note", f"To tell which choices mattered takes {needs}{equal}.")
         for table in (
             trials.best_ten(record),
             *[summary.front_table(record)] * bool(record.objectives),
         ):
             title = f"{table.title}{whose}, {benchmark.setting}"
             if table.rows:
-                yield out.table(replace(table, title=title, name=table.title))
+                yield out.table(replace(table, title=title, name=table.title, facts=facts))
     for agent, records in benchmark.groups.items():
         if failures := trials.failures(records):
             content = failures[:_MOST_CAUSES], sum(f.trials for f in failures[_MOST_CAUSES:])
             yield Block("failures", content, "Failures" if lone else f"Failures: {agent}")
-    if not (lone or benchmark.one_seed or brief):
+    if not (lone or benchmark.one_seed or brief or benchmark.contest("score").unequal):
         yield out.table(_beats(benchmark))
     if not (benchmark.one_seed or brief):
         yield out.table(summary.paper_table([benchmark]))
@@ -221,13 +242,13 @@ def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> N
     overview = Overview.of(benchmarks)
     setting = summary.setting(benchmarks)
     frames.write_csv_files(benchmarks, top.folder)
-    blocks = list(_experiment(results, analysis, setting, top)) if analysis else []
+    blocks = list(_experiment(results, analysis, benchmarks, top)) if analysis else []
     if overview:
         results.overview = overview.to_dict()
         blocks += map(top.table, overview.summaries())
         blocks.append(top.pictures(figures.of_overview(overview, looks)))
         blocks += map(top.table, overview.details())
-    blocks += _own_tables(results, top)
+    blocks += _own_tables(results, benchmarks, top)
     seeded = not all(each.one_seed for each in benchmarks)
     if seeded and len(benchmarks) > 1:
         blocks.append(top.table(summary.paper_table(benchmarks)))
@@ -239,13 +260,13 @@ def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> N
         for benchmark in benchmarks:
             own = _Files(folders.path(benchmark.name, "folder"))
             notes = [Block("note", note) for note in summary.data_notes([benchmark])]
-            sections.append((benchmark.name, [*_benchmark(benchmark, looks, own, True), *notes]))
+            sections.append((benchmark.title, [*_benchmark(benchmark, looks, own, True), *notes]))
     lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
     title = f"{next(iter(benchmarks[0].groups))} on {setting}" if lone else setting
     _write(
         top.folder / "report.html",
         title=analysis.title if analysis else title,
-        notes=[f"{setting}."] * bool(analysis) + summary.stand_in_notes(benchmarks),
+        notes=[f"{setting}."] * bool(analysis) + score_notes(benchmarks),
         warnings=warnings,
         blocks=blocks,
         sections=sections,

@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import curves, stats, wording
+from nas_benchmarks.reporting import curves, fairness, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.scores import STAND_IN, Score
 from nas_benchmarks.reporting.stats import Floats
 
 Styles = Mapping[str, dict[str, Any]]
@@ -76,6 +77,13 @@ def panel(title: str = "", height: float = 2.4) -> tuple[Figure, Axes]:
         axis.get_offset_text().set_fontsize(FONT)
     ax.set_title(plain(title), fontsize=FONT + 1)
     return figure, ax
+
+
+def mark_stand_in(figure: Figure) -> None:
+    """Say in the figure's corner that it counts a stand-in's scores."""
+    if not figure.axes[0].get_title():
+        figure.set_figheight(figure.get_figheight() + 0.17)
+    figure.axes[0].set_title(STAND_IN, loc="right", fontsize=FONT - 1, fontstyle="italic")
 
 
 def legend(ax: Axes, labels: Iterable[str]) -> None:
@@ -175,9 +183,9 @@ def draw_best(
     grid = curves.grid_for(groups, axis, log=log)
     counted = axis in ("queries", "proposals")
     grid = np.unique(np.ceil(grid - 1e-9)) if counted else grid
-    values = {k: curves.that_found(x) for k, x in curves.curves(groups, of, axis, grid).items()}
+    values = fairness.to_show(groups, of, axis, grid)
     draw_bands(ax, grid, values, level, looks, steps=counted)
-    ax.set(xlabel=axis_name(groups, axis), ylabel=plain(wording.measure(curves.first(groups), of)))
+    ax.set(xlabel=axis_name(groups, axis), ylabel=plain(Score.of(curves.first(groups)).name(of)))
     means = np.array([rows.mean(0) for rows in values.values()])
     later = means[:, len(grid) // 4 :]
     low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)

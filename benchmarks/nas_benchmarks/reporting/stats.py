@@ -159,16 +159,15 @@ def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> s
     """The sample with the highest mean, and all that Welch's test cannot tell from it.
 
     If `paired`, the values are of the same benchmarks, and the test is of their differences.
-    The tests are corrected by Holm's method. It takes two samples of two values to mark any.
+    The tests are corrected by Holm's method. Only samples of two values or more take part, and
+    it takes two of those to mark any.
     """
-    present = {name: x for name, values in samples.items() if len(x := _present(values))}
-    if sum(len(x) > 1 for x in present.values()) < 2:
+    present = {name: x for name, values in samples.items() if len(x := _present(values)) > 1}
+    if len(present) < 2:
         return set()
     from scipy.special import stdtr
 
     def p_value(a: Floats, b: Floats) -> float:
-        if min(len(a), len(b)) < 2:
-            return 1
         error, freedom = (_error(a - b), len(a) - 1) if paired else _welch(a, b)
         if not error and paired:  # One difference throughout: the chance of as many equal signs.
             return 1 if a[0] == b[0] else 2.0 ** (1 - len(a))

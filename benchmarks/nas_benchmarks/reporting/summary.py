@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from nas_benchmarks.reporting import classes, curves, stats, trials, wording
+from nas_benchmarks.reporting import classes, curves, stats, trials
 from nas_benchmarks.reporting.benchmarks import (
     Benchmark,
     benchmarks_of,
     conditions_of,
-    trained_on_this,
+    notes_of,
+    score_notes,
 )
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
+from nas_benchmarks.reporting.fairness import stopped_short, trained_on_this
 from nas_benchmarks.reporting.overview import Overview
-from nas_benchmarks.reporting.tables import Table, cells
-from nas_benchmarks.runs.naming import as_text, problem
+from nas_benchmarks.reporting.scores import STAND_IN, Score
+from nas_benchmarks.reporting.tables import Table, annotated, cells
+from nas_benchmarks.runs.naming import as_text, comparable, problem
 from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym.search.record import Record, best_record
 
-_HEADINGS = {"score": "validation", "gap": "hypervolume gap"}
 _WIDEST = 6  # Columns of benchmarks that fit across a page.
 _LONGEST = 12  # Benchmarks, beyond which a terminal shows only the summaries.
 
@@ -37,28 +40,34 @@ def spent(records: list[Record]) -> dict[str, float]:
 
 
 def table(benchmark: Benchmark, regret: bool = True) -> Table:
-    columns = {}
-    for of, finals in benchmark.finals.items():
-        if regret or of != "regret":
-            best = stats.as_good_as_best({a: benchmark.sign(of) * x for a, x in finals.items()})
-            columns[_HEADINGS.get(of, of)] = cells(estimates(benchmark, of), best)
+    score = benchmark.score
+    contest = benchmark.contest("score")
+    columns = {
+        score.heading(of): cells(estimates(benchmark, of), benchmark.best(of))
+        for of in benchmark.finals
+        if regret or of != "regret"
+    }
     rows = []
     for agent, records in benchmark.groups.items():
         used = spent(records)
         row = {"agent": agent, "seeds": f"{len(records):,}"}
+        if any(entrant.empty for entrant in contest.entrants.values()):
+            row["found"] = contest.entrants[benchmark.agents[agent]].found
         row |= {heading: column[agent] for heading, column in columns.items()}
         if records[0].about.fidelity:
             fidelity = stats.mean(curves.finals(records, "fidelity")).value
             row |= {"fidelity": number(fidelity, 4), "cost": number(used["cost"])}
         row |= {key: f"{used[key]:,.0f}" for key in ("queries", "proposals")}
         rows.append(row | {"stuck": f"{used['stuck']:.0%}"})
-    score = benchmark.first.about.label("score", benchmark.first.protocol)
-    notes = [] if score == "score" else [f"The score is {score}."]
+    notes = []
     if not benchmark.one_seed:
         notes.append("Means over seeds, with 95% t intervals.")
     if benchmark.first.objectives:
         notes.append(curves.Box.around(benchmark.groups).explained(benchmark.first))
-    return Table.of(f"Results on {benchmark.setting}", rows, " ".join(notes), "summary")
+    facts = [*score.definition(), *notes_of([benchmark])]
+    return Table.of(
+        f"Results on {benchmark.setting}", rows, " ".join(notes), "summary", facts=facts
+    )
 
 
 def setting(benchmarks: list[Benchmark]) -> str:
@@ -75,23 +84,43 @@ def paper_table(benchmarks: list[Benchmark]) -> Table:
         kinds = ["hypervolume"] if benchmark.first.objectives else ["score", "test"]
         kinds = [of for of in kinds if of in benchmark.finals]
         for of in kinds if len(benchmarks) == 1 else kinds[-1:]:
-            finals = {benchmark.agents[key]: x for key, x in benchmark.finals[of].items()}
-            best = stats.as_good_as_best({a: benchmark.sign(of) * x for a, x in finals.items()})
-            texts = cells({a: stats.spread(x) for a, x in finals.items()}, best, brief=True)
-            for key, records in benchmark.groups.items():
-                if trained_on_this(records):
-                    texts[benchmark.agents[key]] += " (trained on this)"
-            name = wording.measure(benchmark.first, of)
-            columns[name if len(benchmarks) == 1 else f"{benchmark.name}: {name}"] = texts
+            name = benchmark.score.name(of)
+            heading = name if len(benchmarks) == 1 else f"{benchmark.title}: {name}"
+            columns[heading] = _paper_column(benchmark, of)
     agents = dict.fromkeys(agent for column in columns.values() for agent in column)
     rows = [{"agent": a} | {k: each.get(a, "-") for k, each in columns.items()} for a in agents]
     if len(columns) > max(_WIDEST, len(agents)):
         rows = [{"benchmark": name} | column for name, column in columns.items()]
     title = f"Mean ± standard deviation over seeds: {setting(benchmarks)}"
-    return Table.of(title, rows, name="paper", folded=len(rows) > _LONGEST)
+    return Table.of(
+        title, rows, name="paper", folded=len(rows) > _LONGEST, facts=notes_of(benchmarks)
+    )
 
 
-def claims_table(claims: list[Claim], where: str) -> Table:
+def _paper_column(benchmark: Benchmark, of: str) -> dict[str, str]:
+    spreads = {key: stats.spread(values) for key, values in benchmark.finals[of].items()}
+    entrants = benchmark.contest(of).entrants
+    column = {}
+    for key, cell in cells(spreads, benchmark.best(of), brief=True).items():
+        agent = benchmark.agents[key]
+        if entrants[agent].empty:
+            cell = annotated(cell, f" ({entrants[agent].found} found)")
+        if entrants[agent].trained:
+            cell = annotated(cell, " (trained on this)")
+        column[agent] = cell
+    return column
+
+
+def own_tables(results: Results, benchmarks: list[Benchmark]) -> list[Table]:
+    """Return the tables of an experiment."""
+    facts = notes_of(benchmarks) if results.tables else []
+    return [
+        Table.of(title, rows, name=f"table-{k}", folded=len(rows) > _LONGEST, facts=facts)
+        for k, (title, rows) in enumerate(results.tables.items(), 1)
+    ]
+
+
+def claims_table(claims: list[Claim], benchmarks: list[Benchmark]) -> Table:
     rows = [
         {
             "claim": claim.text,
@@ -110,12 +139,14 @@ def claims_table(claims: list[Claim], where: str) -> Table:
         "minus the margin, and equal if it is between. A claim holds if all of the interval is "
         "where it says, and does not hold if none of it is."
     )
-    return Table.of(f"Claims: {where}", rows, note, "claims")
+    return Table.of(
+        f"Claims: {setting(benchmarks)}", rows, note, "claims", facts=notes_of(benchmarks)
+    )
 
 
 def protocols(benchmark: Benchmark) -> dict[str, dict[str, str]]:
     """For each item of the protocol, its value under each agent."""
-    each = {agent: records[0].protocol for agent, records in benchmark.groups.items()}
+    each = {agent: comparable(records[0].protocol) for agent, records in benchmark.groups.items()}
     keys = dict.fromkeys(key for protocol in each.values() for key in protocol)
     return {key: {a: as_text(p.get(key)) for a, p in each.items()} for key in keys}
 
@@ -132,15 +163,11 @@ def _nearest_miss(records: list[Record]) -> str:
     record, place = min(misses, key=lambda miss: miss[0].excess()[miss[1]])
     values = record.values_of(record.history["choices"][place].tolist())
     figures = {name: record.metrics[name][place] for name in record.goal.names}
-    figures["validation"] = record.history["score"][place]
+    figures[Score.of(record).heading()] = record.history["score"][place]
     return (
         f" The nearest miss has {', '.join(f'{k} {number(v)}' for k, v in figures.items())}: "
         f"{', '.join(f'{k}={trials.value_text(v)}' for k, v in values.items() if v is not None)}."
     )
-
-
-def _stopped_short(record: Record) -> bool:
-    return record.fidelity is not None and record.fidelity < record.about.choices["fidelity"][-1]
 
 
 def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator[str]:
@@ -155,14 +182,13 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
     if empty := [record for record in records if record.score is None]:
         limit = records[0].protocol.get("limit")
         what = f"nothing within the limit {limit}" if limit else "no valid architecture"
-        left = ", and are left out of its mean scores" * (len(empty) < len(records))
-        yield f"{some(len(empty))} found {what}{left}.{_nearest_miss(empty) if limit else ''}"
+        yield f"{some(len(empty))} found {what}.{_nearest_miss(empty) if limit else ''}"
     if early := sum(record.stop not in ("budget", "stuck") for record in records):
         yield f"{some(early)} have budget left."
     budgets = dict.fromkeys(as_text(record.protocol.get("budget")) for record in records)
     if len(budgets) > 1:
         yield f"The searches by {label} differ in budget ({'; '.join(budgets)}): resume the run."
-    if short := sum(map(_stopped_short, records)):
+    if short := sum(map(stopped_short, records)):
         judged = (
             "Regret is by what they reach in full"
             if records[0].expected
@@ -184,7 +210,7 @@ def warnings_of(benchmark: Benchmark, varied: tuple[str, ...]) -> list[str]:
         label = benchmark.labels[agent]
         found += _about_an_agent(label, records, benchmark.repeats[agent])
         if trained_on_this(records):
-            found.append(f"{label} was trained on this data set, so its results flatter it.")
+            found.append(f"{label} was trained on this data set, so it is never marked best.")
     return found
 
 
@@ -209,22 +235,17 @@ def warnings(results: Results) -> list[str]:
     return warnings_across(benchmarks, results.varied) + each
 
 
-def unofficial(benchmarks: list[Benchmark]) -> list[Benchmark]:
-    """Return those whose data only stands in for an official file."""
-    return [each for each in benchmarks if each.first.protocol.get("official") is False]
-
-
-def stand_in_notes(benchmarks: list[Benchmark]) -> list[str]:
-    names = dict.fromkeys(each.name for each in unofficial(benchmarks))
-    return [f"The data of {name} is NOT an official file." for name in names]
-
-
 def data_notes(benchmarks: list[Benchmark]) -> list[str]:
     """Which data files the results come from."""
-    kinds = {True: "an official file, ", False: "NOT an official file, ", None: ""}
+    # Other checksums are made from several files, or from a file's own, and so match no file's.
+    kinds = {
+        True: "an official file, SHA-256",
+        False: f"a {STAND_IN}, SHA-256",
+        None: "nas-gym's checksum",
+    }
     notes = (
         f"Data: {f'{dataset}, ' if (dataset := p.get('dataset')) else ''}"
-        f"{kinds[p.get('official')]}SHA-256 {p['checksum']}"
+        f"{kinds[p.get('official')]} {p['checksum']}"
         for p in (benchmark.first.protocol for benchmark in benchmarks)
         if "checksum" in p
     )
@@ -232,7 +253,7 @@ def data_notes(benchmarks: list[Benchmark]) -> list[str]:
 
 
 def winners(benchmark: Benchmark) -> dict[str, Record]:
-    """Each agent's search with the best validation score, at the highest fidelity reached."""
+    """Each agent's search with the best score, at the highest fidelity reached."""
     found = {agent: best_record(records) for agent, records in benchmark.groups.items()}
     return {agent: record for agent, record in found.items() if record}
 
@@ -246,7 +267,8 @@ def overall_winner(benchmark: Benchmark) -> tuple[str, Record] | None:
 
 def scores_of(record: Record) -> str:
     """The chosen architecture's scores, and the metrics that were sought or else the first few."""
-    figures = [("validation", record.score), ("test", record.test), ("fidelity", record.fidelity)]
+    heading = Score.of(record).heading()
+    figures = [(heading, record.score), ("test", record.test), ("fidelity", record.fidelity)]
     metrics = metrics_at(record, record.ranking()[0])
     figures += [(name, metrics.get(name)) for name in record.goal.names or list(metrics)[:4]]
     return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)
@@ -277,7 +299,7 @@ def _one_benchmark(benchmark: Benchmark) -> str:
         ]
         lines += [f"Its files are in {best.folder}"] if best.folder else []
         if best.objectives and len(curves.every(benchmark.groups)) == 1:
-            lines += ["", front_table(best).text()]
+            lines += ["", replace(front_table(best), facts=score_notes([benchmark])).text()]
     return "\n".join(lines)
 
 
@@ -289,14 +311,13 @@ def as_table(results: Results) -> str:
     overview, few = Overview.of(benchmarks), len(benchmarks) <= _LONGEST
     tables = overview.summaries() if overview and not results.claims else []
     if few or not overview:
-        tables += [Table.of(title, rows) for title, rows in results.tables.items()]
+        tables += own_tables(results, benchmarks)
     parts = [each.text() for each in results.headline or tables]
     if results.claims:
-        claims = claims_table(results.claims, setting(benchmarks))
+        claims = claims_table(results.claims, benchmarks)
         widths = [26 if k in ("claim", "measure", "depends on") else None for k in claims.header]
         parts.append(claims.text(maxcolwidths=widths))
     elif not results.tables and (few or not overview):
         parts += [table(each, regret=False).text() for each in benchmarks]
-    return "\n\n".join(
-        [*parts, "\n".join(data_notes(benchmarks if few else unofficial(benchmarks)))]
-    ).rstrip()
+    listed = [each for each in benchmarks if few or each.score.stand_in]
+    return "\n\n".join([*parts, "\n".join(data_notes(listed))]).rstrip()

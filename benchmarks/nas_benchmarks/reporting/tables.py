@@ -25,6 +25,8 @@ class Table:
     note: str = ""
     name: str = ""  # Of its file. By default, after its title.
     folded: bool = False  # Whether the page shows it only on request.
+    # Sentences without which its figures would mislead. Unlike the note, LaTeX prints them too.
+    facts: Sequence[str] = ()
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Mapping[str, str]], *rest: Any, **named: Any) -> "Table":
@@ -44,7 +46,7 @@ class Table:
             for mark, text in _FOOTNOTES.items()
             if any(re.search(rf"[\d\]][†‡§]?{mark}", cell) for cell in cells)
         ]
-        return " ".join(filter(None, (self.note, best, *footnotes)))
+        return " ".join(filter(None, (*self.facts, self.note, best, *footnotes)))
 
     @property
     def numeric(self) -> list[bool]:
@@ -55,14 +57,15 @@ class Table:
         rows = [[f"*{c}" if isinstance(c, Best) else c for c in row] for row in self.rows]
         align = ["right" if numeric else "left" for numeric in self.numeric]
         body = tabulate(rows, self.header, disable_numparse=True, colalign=align, **options)
-        notes = textwrap.wrap(self.notes.replace("Bold:", "*:"), 100)
+        notes = _wrapped(self.notes.replace("Bold:", "*:"), 100)
         return "\n".join([self.title, body, *notes])
 
     def markdown(self) -> str:
         """For the manual, whose cells are all our own text."""
         rows = [[f"**{c}**" if isinstance(c, Best) else c for c in row] for row in self.rows]
         lines = [self.header, ["---"] * len(self.header), *rows]
-        return "\n".join(f"|{'|'.join(line)}|" for line in lines)
+        body = "\n".join(f"|{'|'.join(line)}|" for line in lines)
+        return f"{body}\n\n{self.notes}".rstrip()
 
     def latex(self) -> str:
         """For booktabs. In a wide table, long texts wrap, or else intervals go underneath."""
@@ -73,7 +76,8 @@ class Table:
 
         numeric, body = self.numeric, []
         lengths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
-        wide = sum(max(n, len(k)) + 3 for n, k in zip(lengths, self.header, strict=True)) > 95
+        width = sum(max(n, len(k)) + 3 for n, k in zip(lengths, self.header, strict=True))
+        wide = width > 95
         columns = [
             "r" if figure else r"p{0.15\linewidth}" if wide and length > 32 else "l"
             for figure, length in zip(numeric, lengths, strict=True)
@@ -88,6 +92,12 @@ class Table:
             body.append(line([kind % _cell(p[0]) for kind, p in zip(kinds, parts, strict=True)]))
             if any(under := [_cell(part[1]) for part in parts]):
                 body.append(line([text and rf"{{\scriptsize {text}}}" for text in under]))
+        # A line at a time, since a paragraph would need the table's width, which only TeX knows.
+        facts = [
+            rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {escaped(text)}}} \\"
+            for fact in self.facts
+            for text in _wrapped(fact, min(max(width, 60), 90))
+        ]
         lines = [
             *(f"% {escaped(text)}" for text in (self.title, self.notes) if text),
             rf"\begin{{tabular}}{{{''.join(columns)}}}",
@@ -96,9 +106,19 @@ class Table:
             r"\midrule",
             *body,
             r"\bottomrule",
+            *facts,
             r"\end{tabular}",
         ]
         return "\n".join(lines) + "\n"
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, break_on_hyphens=False)
+
+
+def annotated(cell: str, text: str) -> str:
+    """Return the cell with that text after it, and still marked if it was."""
+    return Best(cell + text) if isinstance(cell, Best) else cell + text
 
 
 def cells(

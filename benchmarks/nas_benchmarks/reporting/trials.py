@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_benchmarks.reporting.estimates import digits_for, number
+from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text
-from nas_gym.goals import Status
+from nas_gym.goals import Integers, Status
 from nas_gym.search.record import Record
 
 Places = NDArray[np.intp]
 FEWEST_TRIALS = 10  # To say which choices mattered.
 _MOST_TRIALS, _MOST_CHOICES, _MOST_VALUES = 2000, 100, 12
+_MOST_REACH = 0.8  # Importance is judged at the highest fidelity that this share of trials reached.
 
 
 def value_text(value: Any) -> str:
@@ -47,7 +49,7 @@ def results_table(
     rows = [record.about.active(row) for row in history["choices"][places].tolist()]
     columns = [
         ("trial", [str(number or "past") for number in history["queries"][places]]),
-        *figures([("validation", history["score"]), ("test", history["test"])]),
+        *figures([(Score.of(record).heading(), history["score"]), ("test", history["test"])]),
         *figures(item for item in record.metrics.items() if item[0] in sought),
         *(
             (name, [value_text(values[row[c]]) if row[c] >= 0 else "" for row in rows])
@@ -76,9 +78,12 @@ def best_ten(record: Record) -> Table:
 
 
 class Importance(NamedTuple):
-    shares: dict[str, float]  # Of the variance of the trials' ranks, by choice, largest first.
+    shares: dict[
+        str, float
+    ]  # Of the variance of the architectures' ranks, by choice, largest first.
     explained: float  # By all choices together.
-    trials: int
+    architectures: int
+    fidelity: float | None  # At which their scores were compared.
 
 
 def _features(values: Sequence[Any], places: NDArray[Any]) -> Floats:
@@ -98,23 +103,49 @@ def _features(values: Sequence[Any], places: NDArray[Any]) -> Floats:
     return centred
 
 
+def _compared(record: Record) -> tuple[Integers, Floats, float | None]:
+    """Return each architecture that was tried, its mean score, and the fidelity of those scores.
+
+    Only the best reach the highest fidelities, so it is the highest that most of them reached.
+    """
+    history = record.history
+    queried = np.isin(np.arange(len(history["valid"])), evaluations(record))
+    places = np.flatnonzero(history["valid"] & (queried | record.about.fidelity))
+    rows = np.array([record.about.active(row) for row in history["choices"][places].tolist()])
+    fidelity = None
+    if record.about.fidelity and len(places):
+        # A training's earlier epochs are no queries, and neither is another encoding of it.
+        tried = set(map(tuple, rows[queried[places], :-1].tolist()))
+        own = np.array([tuple(row) in tried for row in rows[:, :-1].tolist()])
+        reached = np.bincount(np.unique(rows[own], axis=0)[:, -1], minlength=1)
+        level = np.flatnonzero(reached >= _MOST_REACH * reached.max())[-1]
+        fidelity = record.about.choices["fidelity"][level]
+        kept = own & (rows[:, -1] == level)
+        places = places[kept]
+        rows = rows[kept, :-1]
+    _, firsts, owners = np.unique(rows, True, True, axis=0)
+    means = np.bincount(owners, history["score"][places]) / np.bincount(owners)
+    order = np.argsort(firsts)
+    return rows[firsts[order]], means[order], fidelity
+
+
 def importance(record: Record) -> Importance | None:
-    """How much worse the trials' ranks are predicted without each choice.
+    """How much worse the architectures' ranks are predicted without each choice.
 
     The model is a ridge regression with a term per choice, judged on trials that are left out one
     at a time. So a choice gets no credit for having been tried alongside one that mattered.
     """
     from scipy.stats import rankdata
 
-    places = evaluations(record)
-    places = places[record.history["valid"][places]]
-    places = places[:: math.ceil(len(places) / _MOST_TRIALS) or 1]
-    names, scores = list(record.about.choices), record.history["score"][places]
-    if len(places) < FEWEST_TRIALS or len(names) > _MOST_CHOICES or not np.ptp(scores):
+    choices, scores, fidelity = _compared(record)
+    step = math.ceil(len(scores) / _MOST_TRIALS) or 1
+    choices = choices[::step]
+    scores = scores[::step]
+    if len(scores) < FEWEST_TRIALS or choices.shape[1] > _MOST_CHOICES or not np.ptp(scores):
         return None
     ranks = rankdata(scores)
     target = (ranks - ranks.mean()) / ranks.std()
-    choices = np.array([record.about.active(row) for row in record.history["choices"][places]])
+    names = list(record.about.choices)[: choices.shape[1]]
     blocks = list(map(_features, record.about.choices.values(), choices.T))
     features = np.hstack(blocks)
     inverse = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
@@ -131,7 +162,7 @@ def importance(record: Record) -> Importance | None:
         )
         shares[name] = float(np.clip(np.mean(without**2) - error, 0, 1))
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
-    return Importance(ordered, max(0.0, 1 - float(error)), len(places))
+    return Importance(ordered, max(0.0, 1 - float(error)), len(scores), fidelity)
 
 
 class Failure(NamedTuple):

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nas_gym.search.record import Record
@@ -22,6 +22,11 @@ def as_text(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
+def comparable(protocol: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the protocol without the list of edits that, by the user's word, changed no score."""
+    return {key: value for key, value in protocol.items() if key != "same_scores"}
+
+
 def problem(record: Record) -> dict[str, Any]:
     """Return the part of the protocol that says what is searched for."""
     keys = (*record.about.task_keys, "limit", "objectives")
@@ -36,7 +41,9 @@ def _same(a: dict[str, Any], b: dict[str, Any]) -> bool:
 def _parted(arms: Sequence[Record], places: list[int]) -> list[list[int]]:
     """One task is several benchmarks if a suite says so, as for two of its reductions."""
     pairs = itertools.combinations((arms[k] for k in places), 2)
-    twice = any(a.agent == b.agent and a.protocol != b.protocol for a, b in pairs)
+    twice = any(
+        a.agent == b.agent and comparable(a.protocol) != comparable(b.protocol) for a, b in pairs
+    )
     names = dict.fromkeys(arms[k].benchmark for k in places)
     if twice and all(names):
         return [[k for k in places if arms[k].benchmark == name] for name in names]

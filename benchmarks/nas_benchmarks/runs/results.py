@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best
-from nas_benchmarks.runs.naming import by_benchmark, numbered
+from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best, number
+from nas_benchmarks.reporting.scores import Score
+from nas_benchmarks.runs.naming import by_benchmark, comparable, numbered
 from nas_benchmarks.runs.store import NAME, Run
 from nas_gym import ArgumentError, DataError
 from nas_gym.outcome import TEST_REPORT
@@ -56,23 +57,31 @@ class Results:
 
     def _repr_html_(self) -> str:
         """For a notebook: each agent's mean score, and its best search."""
-        rows = ["<tr><th>Agent<th>Seeds<th>Mean validation score<th>Best search"]
-        for label, records in self.records.items():
-            scores = [record.score for record in records if record.score is not None]
-            mean = f"{np.mean(scores):.6g}" if scores else "-"
-            best = best_record(records)
-            shown = best._repr_html_() if best else "-"
-            rows.append(f"<tr><td>{html.escape(label)}<td>{len(records):,}<td>{mean}<td>{shown}")
-        return f"<table>{''.join(rows)}</table>"
+        from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
+
+        benchmarks = benchmarks_of(self)
+        rows = ["<tr><th>Agent<th>Seeds<th>Mean<th>Of<th>Best search"]
+        for benchmark in benchmarks:
+            for key, records in benchmark.groups.items():
+                mean = number(float(benchmark.finals["score"][key].mean()))
+                texts = (benchmark.labels[key], f"{len(records):,}", mean, str(benchmark.score))
+                best = best_record(records)
+                cells = [*map(html.escape, texts), best._repr_html_() if best else "-"]
+                rows.append(f"<tr><td>{'<td>'.join(cells)}")
+        notes = (f"<p>{html.escape(note)}</p>" for note in notes_of(benchmarks))
+        return f"<table>{''.join(rows)}</table>{''.join(notes)}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
+        from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
+
         agents = {
             label: _per_seed(records)
             | {
                 "search_seconds": self.search_seconds.get(label),
                 "settings": records[0].settings,
                 "protocol": records[0].protocol,
+                "score_is": str(Score.of(records[0])),
             }
             for label, records in self.records.items()
         }
@@ -80,6 +89,7 @@ class Results:
             "claims": [claim.to_dict() for claim in self.claims],
             "tables": {title: naming_the_best(rows) for title, rows in self.tables.items()},
             "overview": self.overview,
+            "notes": notes_of(benchmarks_of(self)),
         }
         return {"agents": agents} | {key: value for key, value in added.items() if value}
 
@@ -148,9 +158,8 @@ class _Arm:
 
     def like(self, record: Record) -> bool:
         first = self.records[0]
-        return all(
-            getattr(first, k) == getattr(record, k) for k in ("label", "protocol", "settings")
-        )
+        same_agent = (first.label, first.settings) == (record.label, record.settings)
+        return same_agent and comparable(first.protocol) == comparable(record.protocol)
 
 
 def _arms_under(path: Path) -> list[_Arm]:
