@@ -77,6 +77,7 @@ def test_all_that_cannot_be_told_from_the_best_are_best():
     assert stats.as_good_as_best({"a": [1] * 9, "b": [1] * 9, "c": [0] * 9}) == {"a", "b"}
     assert stats.as_good_as_best({"a": [1], "b": [0]}) == set()
     assert stats.as_good_as_best(samples | {"once": [99]}) == {"top", "near", "wild"}
+    assert stats.as_good_as_best(samples | {"two": [0, 8]}) == {"top", "near", "wild"}
     assert stats.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 

@@ -156,7 +156,7 @@ def holm(p_values: Sequence[float]) -> Floats:
 
 
 def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> set[str]:
-    """The sample with the highest mean, and all that Welch's test cannot tell from it.
+    """The sample with the highest mean, and the next, down to one that Welch's test tells from it.
 
     If `paired`, the values are of the same benchmarks, and the test is of their differences.
     The tests are corrected by Holm's method. Only samples of two values or more take part, and
@@ -178,7 +178,10 @@ def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> s
     top = max(present, key=lambda name: present[name].mean())
     others = [name for name in present if name != top]
     corrected = holm([p_value(present[top], present[name]) for name in others])
-    return {top} | {name for name, p in zip(others, corrected, strict=True) if p >= 1 - LEVEL}
+    behind = [name for name, p in zip(others, corrected, strict=True) if p < 1 - LEVEL]
+    # A sample too small or too scattered to test must not pass one with a better mean.
+    bar = max((present[name].mean() for name in behind), default=-math.inf)
+    return {name for name in present if name not in behind and present[name].mean() >= bar}
 
 
 def _placements(a: ArrayLike, b: ArrayLike) -> Floats:

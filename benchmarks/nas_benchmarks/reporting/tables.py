@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from nas_benchmarks.reporting.estimates import FOOTNOTES, Best, Estimate, digits_for
 
-BEST = "Bold: the best, and all that cannot be told from it (t-test, Holm's correction, 5%)."
+BEST = "Bold: the best, and the next that cannot be told from it (t-test, Holm's correction, 5%)."
 TUNED = "¶"
 _FOOTNOTES = dict(FOOTNOTES.values()) | {TUNED: "The agent was tuned on data that is counted here."}
 _FIGURE = re.compile(rf"(-|[-+]?\d[-+\d.,e%±\[\] ]*[{''.join(_FOOTNOTES)}]*)?")
