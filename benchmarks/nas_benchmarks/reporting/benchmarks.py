@@ -4,15 +4,23 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 from nas_benchmarks.reporting import curves, fairness, wording
 from nas_benchmarks.reporting.fairness import Contest, trained_on_this
 from nas_benchmarks.reporting.scores import Score, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
-from nas_benchmarks.runs.results import Results
 from nas_gym._core import checks
 from nas_gym.search.record import Record
+
+
+@runtime_checkable
+class Study(Protocol):
+    """What this module reads of `Results`, which itself uses this module."""
+
+    records: dict[str, list[Record]]
+    varied: tuple[str, ...]
 
 
 @dataclass(repr=False)
@@ -97,8 +105,8 @@ def distinct(records: list[Record]) -> list[Record]:
     return list(seen.values())
 
 
-def benchmarks_of(results: Results) -> list[Benchmark]:
-    if not isinstance(results, Results):
+def benchmarks_of(results: Study) -> list[Benchmark]:
+    if not isinstance(results, Study):
         checks.refuse("results", "what compare, report or load_results returns", results)
     labels = list(results.records)
     arms = [_named(records[0], label) for label, records in results.records.items()]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
 from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best, number
 from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.runs.naming import by_benchmark, comparable, numbered
@@ -57,8 +58,6 @@ class Results:
 
     def _repr_html_(self) -> str:
         """For a notebook: each agent's mean score, and its best search."""
-        from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
-
         benchmarks = benchmarks_of(self)
         rows = ["<tr><th>Agent<th>Seeds<th>Mean<th>Of<th>Best search"]
         for benchmark in benchmarks:
@@ -73,8 +72,6 @@ class Results:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
-
         agents = {
             label: _per_seed(records)
             | {
