@@ -51,7 +51,8 @@ def check_run_folder(folder: Path) -> None:
     """Refuse a run at its start, if its report or model would replace a file of the user's."""
     names = [path.relative_to(folder).as_posix() for path in _named_in_report(folder)]
     report_files(folder).check(names)
-    OwnFiles(folder / "model", "model").check()
+    for model in (folder / "model", *folder.glob("models/*")):
+        OwnFiles(model, "model").check()
 
 
 def check_summary(page: Path) -> None:
