@@ -106,7 +106,7 @@ def check_leaks(
     earliest = np.full(groups.max() + 1, TEST)
     np.minimum.at(earliest, groups, parts)
     # An empty text gives a model nothing to remember.
-    leaked = [row for row in np.flatnonzero(parts > earliest[groups]) if texts[row]]
+    leaked = [row for row in np.flatnonzero(parts > earliest[groups]).tolist() if texts[row]]
     if not leaked:
         return
     counts = np.bincount(parts[leaked], minlength=3)
