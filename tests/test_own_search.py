@@ -191,7 +191,7 @@ def test_a_past_that_does_not_fit_is_refused_or_left_out(caplog):
         with pytest.raises(ArgumentError, match=message):
             search(task, "random", past=["old"])
     stepped = choices | {"width": Int(2, 8, step=2)}
-    task = Objective(stepped, lambda **_: 0, conditions={"width": {"kind": ["a"]}})
+    task = Objective(stepped, lambda kind, width: width, conditions={"width": {"kind": ["a"]}})
     frame = search(task, "random", queries=1, workers=0, past=["old"]).to_frame()
     assert sorted(frame["width"][frame["proposals"] <= 0]) == [2, 4]
     assert "4 have a width, which is now inactive" in caplog.text
@@ -235,7 +235,7 @@ def test_the_same_call_again_carries_on_and_another_is_refused():
         (task, {"queries": 5, "seed": 1}, "differs in its seeds"),
         (task, {"queries": 4}, "larger budget"),
         (task, {"cost": 9}, "differs in its budget"),
-        (narrow(), {"queries": 5}, "code has changed"),
+        (narrow(), {"queries": 5}, "the objective has changed"),
     ]:
         with pytest.raises(ArgumentError, match=message):
             search(other, "bayes", workers=0, out="run", **options)
@@ -255,7 +255,10 @@ def test_after_ctrl_c_without_out_the_finished_trials_are_kept(caplog):
     assert list(caught.value.results.to_frame()["rate"]) == calls[:3]
     (folder,) = Path().glob("nas-gym-*")
     assert folder.name in caplog.messages[-1]
-    assert search(narrow(), "random", queries=1, workers=0, past=[folder]).protocol["past"]
+    with pytest.raises(ArgumentError, match="the objective has changed"):
+        search(narrow(), "random", past=[folder])
+    built_on = search(narrow(function=function), "random", queries=1, workers=0, past=[folder])
+    assert built_on.protocol["past"]["trials"] == 3
 
 
 def test_a_failure_shows_at_once_with_the_commands_own_message(caplog, capsys):

@@ -5,12 +5,14 @@ from typing import Any
 
 from nas_gym.task import Task
 
+# What the user has edited, and has said to change no score. Such results stay comparable.
+SAME_SCORES = "same_scores"
 # The keys that environments, searches and studies add. A task's own key of such a name is
 # prefixed with "task.", and a reduction's with "reduction.".
 _EDITOR_KEYS = {"horizon", "start", "stop_action"}
 _RESERVED = {
     *("task", "minimise", "reduction", "observation", "reward", "limit", "objectives", "version"),
-    "known",
+    *("known", SAME_SCORES),
     *("cache", "patience", "budget", "wrappers", "first", "past", "simulate", "parallel"),
 }
 

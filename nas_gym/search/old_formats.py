@@ -1,6 +1,7 @@
 """All that only the records and runs of earlier formats need, apart from their databases.
 
-Format 1 had no facts about the task and no metrics. Format 2 had no status.
+Format 1 had no facts about the task and no metrics. Format 2 had no status, and format 3 no
+fingerprint.
 """
 
 import itertools
@@ -22,8 +23,14 @@ _SEARCH_SETTINGS = ("sampler", "multi_fidelity", "time_limit", "package")
 def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """Return a stored record of an earlier format with every field of today's."""
     protocol = stored["protocol"]
-    stored = {"metrics": {}, "about": {}, "expected": {}, "benchmark": ""} | stored
-    if stored["about"]:
+    stored = {
+        "metrics": {},
+        "about": {},
+        "expected": {},
+        "benchmark": "",
+        "fingerprint": {},
+    } | stored
+    if stored["about"] and stored["format"] < 3:
         # These two benchmarks have levels that are separate trainings.
         separate = protocol["task"] == "nb101" or (
             protocol["task"] == "nb201" and len(stored["about"]["choices"].get("fidelity", ())) == 2

@@ -61,6 +61,8 @@ class Record:
             seed. Trials from past runs come first, with numbers up to 0.
         about: The choices and units of the task.
         benchmark: In a run on several benchmarks, the name of this one.
+        fingerprint: In a run, digests of the user's own code and values that made the results.
+            It has those of the "task" and those of the "agent".
     """
 
     agent: str
@@ -79,6 +81,7 @@ class Record:
     about: TaskInfo = field(default_factory=TaskInfo)
     expected: dict[str, Floats] = field(default_factory=dict)
     benchmark: str = ""
+    fingerprint: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.about.choices:

@@ -19,7 +19,7 @@ from nas_gym.search import old_formats
 from nas_gym.search.record import Record
 from nas_gym.search.task_info import TaskInfo
 
-FORMAT = 3
+FORMAT = 4
 SUFFIX = ".records.jsonl"
 _COLUMNS: dict[str, Any] = {
     "proposals": np.int64,
@@ -66,6 +66,7 @@ _KINDS: dict[str, Any] = {
     "about": dict,
     "expected": dict,
     "benchmark": str,
+    "fingerprint": dict,
 }
 
 
@@ -73,7 +74,8 @@ def from_json(stored: dict[str, Any]) -> Record:
     columns = dict(_COLUMNS)
     if stored["format"] in range(1, FORMAT):
         stored = old_formats.upgraded(stored)
-        del columns["status"]  # `Record` works it out.
+        if stored["format"] < 3:
+            del columns["status"]  # `Record` works it out.
     elif stored["format"] != FORMAT:
         raise ValueError(f"it has format {stored['format']}, and this nas-gym reads 1 to {FORMAT}")
     values = {field.name: stored[field.name] for field in fields(Record)}

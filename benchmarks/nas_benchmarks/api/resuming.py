@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from nas_agents import make_agent
+from nas_benchmarks.fingerprints.fingerprint import noting_side_effects
+from nas_benchmarks.reporting.folder import check_run_folder
 from nas_benchmarks.runs.plan import Compute, Plan
 from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.runs.store import Run
@@ -29,6 +31,7 @@ def resume(
     cost: float | None = None,
     minutes: float | None = None,
     retry_failed: bool = False,
+    same_scores: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -49,6 +52,7 @@ def resume(
         cost: A larger budget of cost.
         minutes: A larger budget of minutes.
         retry_failed: Whether to run the failed trials again, each in its old place.
+        same_scores: Go on although your code or values have changed, since no score has.
         workers: Processes. By default, as many as before.
         ray: The address of a Ray cluster. By default as before, and "" leaves the cluster.
         env_kwargs: Where data has moved to.
@@ -62,7 +66,9 @@ def resume(
     folder = Path(out).expanduser().absolute()
     larger = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
     retry_failed = checks.flag("retry_failed", retry_failed)
+    same_scores = checks.flag("same_scores", same_scores)
     with Run(folder, write=True) as run:
+        check_run_folder(folder)
         plan = _with_data_moved(run.plan(), env_kwargs or {})
         earlier = run.blanks()
         plan = replace(
@@ -70,11 +76,9 @@ def resume(
             rules=plan.rules | changes.extended(earlier, larger),
             compute=_on_other_workers(plan.compute, workers, ray),
         )
-        with _where_it_began(plan):
-            arms = _arms(plan, earlier, task, benchmarks, agents, wrappers)
-            blanks = running.blank_records(arms, plan.compute)
-            changes.refuse_changes(run, plan, arms)
-            run.set_plan(plan, blanks)
+        with _where_it_began(plan), noting_side_effects():
+            arms = _arms(plan, earlier, task, benchmarks, agents, wrappers, same_scores)
+            arms = running.take_up(run, plan, arms, same_scores, retry_failed=retry_failed)
             return running.carry_on(run, plan, arms, progress, retry_failed)
 
 
@@ -122,6 +126,7 @@ def _arms(
     entries: Entries | None,
     agents: Agents | None,
     wrappers: Sequence[Wrapper | str] | None,
+    same_scores: bool,
 ) -> list[Arm]:
     if plan.experiment:
         from nas_benchmarks.study import experiments  # It loads Matplotlib.
@@ -157,4 +162,4 @@ def _arms(
         list(map(str, plan.wrappers)) if wrappers is None else wrappers
     )
     methods = each_on_each(labelled(agents), benchmarks, shared)
-    return planning.arms_of(plan, methods, applied, earlier)
+    return planning.arms_of(plan, methods, applied, earlier, same_scores)

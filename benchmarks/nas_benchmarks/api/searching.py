@@ -43,6 +43,7 @@ def compare(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    same_scores: bool = False,
     keep_folders: str = "all",
     progress: bool = False,
     verbose: bool = False,
@@ -75,6 +76,8 @@ def compare(
         cpus: CPUs for each worker.
         gpus: GPUs for each worker.
         out: A folder for the run, and its report. The same call again carries on there.
+        same_scores: Carry on in `out`, or build on `past`, although your code or values have
+            changed. Give it only if no score has.
         keep_folders: With "winners", every other trial's `trial.folder` is deleted.
         progress: Whether to show a progress bar.
         verbose: Whether to print a line for each trial that is really trained.
@@ -107,6 +110,7 @@ def search(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    same_scores: bool = False,
     keep_folders: str = "all",
     progress: bool = False,
     verbose: bool = False,
@@ -151,6 +155,7 @@ def suite(
     cpus: float | None = None,
     gpus: float = 0,
     out: Folder | None = None,
+    same_scores: bool = False,
     keep_folders: str = "all",
     progress: bool = False,
     verbose: bool = False,
@@ -228,6 +233,7 @@ def _run(
         past=_past_folders(given["past"]),
         folds=folds,
     )
+    same_scores = checks.flag("same_scores", given["same_scores"])
     shared = plan.env_kwargs
     plan = planning.with_parts(plan, benchmarks, agents, wrappers)
 
@@ -236,6 +242,6 @@ def _run(
             methods = cross_validated(make, benchmarks, agents, shared, folds)
         else:
             methods = each_on_each(agents, benchmarks, shared)
-        return planning.arms_of(plan, methods, wrappers, earlier)
+        return planning.arms_of(plan, methods, wrappers, earlier, same_scores)
 
-    return running.start(plan, build, given["out"], given["progress"])
+    return running.start(plan, build, given["out"], given["progress"], same_scores)

@@ -54,6 +54,9 @@ json_option = click.option(
 traceback_option = click.option(
     "--traceback", is_flag=True, help="Print the traceback of each failed trial."
 )
+same_scores_option = click.option(
+    "--same-scores", is_flag=True, help="Keep old results after an edit that changes no score."
+)
 budget_options = _options(
     click.option(
         "--queries", type=float, metavar="N", help="Budget: valid architectures that are new."
@@ -127,6 +130,7 @@ search_options = _options(
         metavar="DIR",
         help="An earlier run with the same choices, whose trials to build on; repeatable.",
     ),
+    same_scores_option,
     click.option(
         "--keep-folders",
         type=click.Choice(["all", "winners"]),

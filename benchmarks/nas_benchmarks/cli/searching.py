@@ -15,6 +15,7 @@ from nas_benchmarks.cli.options import (
     on_every_core,
     ray_option,
     resource_options,
+    same_scores_option,
     search_options,
     show,
     study_worker_options,
@@ -72,6 +73,7 @@ def compare(env: str, agents: str, **options: Any) -> None:
 @ray_option
 @click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Where data has moved to.")
 @click.option("--retry-failed", is_flag=True, help="Run the failed trials again.")
+@same_scores_option
 @traceback_option
 @json_option
 def resume(folder: str, sets: list[str], as_json: bool, traceback: bool, **options: Any) -> None:

@@ -21,7 +21,6 @@ _STEPS = {
             seconds, choices FROM by_query""",
         "DROP TABLE by_query",
     ),
-    3: ("CREATE TABLE fingerprints (label TEXT PRIMARY KEY, digest TEXT NOT NULL)",),
 }
 _ON_SEVERAL_BENCHMARKS = (
     *("leaderboard", "learning-to-search"),

@@ -5,6 +5,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from nas_benchmarks.runs import old_formats
 from nas_benchmarks.runs.partial_record import partial_record
 from nas_benchmarks.runs.plan import FORMAT, Compute, Plan, as_json
 from nas_gym import DataError
+from nas_gym._core.protocol import SAME_SCORES
 from nas_gym._core.trial_folders import FOLDER
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
@@ -24,12 +26,10 @@ _SCHEMA = (
     "CREATE TABLE plan (plan TEXT NOT NULL)",
     # For each arm, a record with no history: its protocol and settings.
     "CREATE TABLE arms (label TEXT PRIMARY KEY, record TEXT NOT NULL)",
-    # For each arm, the user's code and values that its scores depend on, as a digest in `shared`.
-    "CREATE TABLE fingerprints (label TEXT PRIMARY KEY, digest TEXT NOT NULL)",
     # Finished searches. Seeds are text, since SQLite's integers have only 63 bits and a sign.
     """CREATE TABLE records (label TEXT, seed TEXT, record TEXT NOT NULL, search_seconds REAL,
         PRIMARY KEY (label, seed))""",
-    # What many records have in common, by its digest: a protocol, and the facts about a task.
+    # What many records have in common, by its digest: a protocol, a fingerprint, a task's facts.
     "CREATE TABLE shared (digest TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # Every finished trial or epoch of a journaled search.
     """CREATE TABLE outcomes (label TEXT, seed TEXT, choices TEXT, score REAL, cost REAL,
@@ -43,7 +43,7 @@ _SCHEMA = (
         proposals INTEGER, queries INTEGER, seconds REAL, choices TEXT,
         PRIMARY KEY (label, seed, number)) WITHOUT ROWID""",
 )
-_SHARED = ("protocol", "about")
+_SHARED = {"protocol": 2, "about": 2, "fingerprint": 4}  # With the first format that shares each.
 _OF_SEARCH = "label = ? AND seed = ?"
 _CHARGED = f"SELECT choices FROM evaluations WHERE {_OF_SEARCH}"
 
@@ -59,11 +59,14 @@ class Run:
         self._spare = folder / "run.spare"
         self._lock = FileLock(folder / "run.lock")
         self._plan: Plan | None = None
+        self._blanks: dict[str, Record] | None = None
         self._writing = False
         self._shared: dict[str, Any] = {}
         if not create and not self._path.exists():
             fault = f"holds no run ({NAME})" if folder.exists() else "does not exist"
             raise DataError(f"{folder} {fault}")
+        if create and not self._path.exists():
+            self._refuse_files_in_the_way()
         with contextlib.ExitStack() as stack, self._explained():
             if write:
                 try:
@@ -77,6 +80,8 @@ class Run:
                 raise DataError(
                     f"{self._path} has format {self._format}, and this nas-gym reads 1 to {FORMAT}"
                 )
+            if not self._format and self._read("SELECT name FROM sqlite_master"):
+                raise DataError(f"{self._path} is a database of your own: choose another folder")
             self._file = self._db
             if 0 < self._format < FORMAT:  # The file is migrated only once it is written to.
                 self._db = sqlite3.connect(":memory:", isolation_level=None)
@@ -86,6 +91,11 @@ class Run:
             elif not write:
                 self._db.execute("BEGIN")  # One snapshot for every read.
             self._closing = stack.pop_all()
+
+    def _refuse_files_in_the_way(self) -> None:
+        for path in (self._spare, Path(self._lock.lock_file)):
+            if path.exists() and path.stat().st_size:
+                raise DataError(f"a run would replace {path}: move it, or choose another folder")
 
     def __enter__(self) -> Self:
         return self
@@ -160,6 +170,7 @@ class Run:
         schema.append(f"PRAGMA user_version = {FORMAT}")
         self._db = self._file
         self._plan = None
+        self._blanks = None
         if not self._writing:  # Until here, a run that is refused has not been touched.
             with self._explained():
                 self._closing.callback(self._fold_in_log)
@@ -213,7 +224,7 @@ class Run:
 
     def _record(self, line: str) -> Record:
         stored = json.loads(line)
-        for name in _SHARED if stored["format"] > 1 else ():
+        for name in (name for name, since in _SHARED.items() if stored["format"] >= since):
             if (key := stored[name]) not in self._shared:
                 ((text,),) = self._read("SELECT value FROM shared WHERE digest = ?", key)
                 self._shared[key] = json.loads(text)
@@ -236,7 +247,25 @@ class Run:
         """Each with its share of the time spent searching."""
         with self._explained():
             rows = self._read("SELECT record, search_seconds FROM records WHERE label = ?", label)
-            return [(self._record(line), seconds) for line, seconds in rows]
+            return [(self._vouched_for(self._record(line)), seconds) for line, seconds in rows]
+
+    def _vouched_for(self, record: Record) -> Record:
+        """An edit that the user vouches for holds for the searches that had finished too."""
+        if self._blanks is None:
+            self._blanks = self.blanks()
+        blank = self._blanks[record.label]
+        vouched = {key: value for key, value in blank.protocol.items() if key == SAME_SCORES}
+        protocol = record.protocol | vouched if vouched else record.protocol
+        return replace(record, protocol=protocol, fingerprint=blank.fingerprint)
+
+    def has_results(self, label: str, failures: bool) -> bool:
+        """Say whether an arm has stored any. A failed trial counts only with `failures`."""
+        with self._explained():
+            query = "SELECT COUNT(*), COUNT(score) FROM outcomes WHERE label = ?"
+            ((trials, scored),) = self._read(query, label)
+            if trials:
+                return bool(scored or failures)
+            return bool(self._read("SELECT 1 FROM records WHERE label = ? LIMIT 1", label))
 
     def search_seconds(self, label: str) -> float:
         with self._explained():

@@ -13,10 +13,12 @@ from gymnasium.envs.registration import EnvSpec
 from nas_agents import Agent, make_agent
 from nas_agents.base import VectorAgent, problem_of
 from nas_agents.proposing import ProposingAgent
+from nas_benchmarks.fingerprints.fingerprint import Fingerprint
 from nas_benchmarks.runs.plan import as_json
 from nas_benchmarks.study.past import PastTrial
 from nas_gym import ArgumentError
 from nas_gym._core import checks
+from nas_gym._core.protocol import SAME_SCORES
 from nas_gym._core.stored_values import mark_of
 from nas_gym._core.trial_folders import TrialFolders
 from nas_gym.reductions import Bandit
@@ -97,6 +99,10 @@ class Arm:
     past: Sequence[PastTrial] = ()  # Results that each search begins with.
     past_runs: Sequence[str] = ()  # The names of their folders.
     folders: TrialFolders = dataclasses.field(default_factory=TrialFolders)
+    # Of the user's own code and values in the "task", and in the "agent" and what lies between.
+    fingerprint: dict[str, Fingerprint] = dataclasses.field(default_factory=dict)
+    code: str | None = None  # Stands for an objective's fingerprint in the protocol.
+    edits: Sequence[str] = ()  # What has changed since some of its results were made.
 
     @property
     def label(self) -> str:
@@ -170,6 +176,10 @@ class Arm:
             env.search.tell(choices)
         record: Record = env.search.record()
         protocol = dict(record.protocol)
+        if self.code:
+            protocol["code"] = self.code
+        if self.edits:
+            protocol[SAME_SCORES] = list(self.edits)
         if self.past_runs:
             protocol["past"] = {"runs": list(self.past_runs), "trials": len(self.past)}
         if isinstance(self.agent, VectorAgent):
@@ -203,6 +213,7 @@ class Arm:
             settings=settings,
             seed=None,
             protocol=protocol,
+            fingerprint=self.fingerprint,
         )
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
@@ -218,6 +229,7 @@ class Arm:
                 seed=seed,
                 protocol=protocol,
                 stop=record.stop or "agent",
+                fingerprint=self.fingerprint,
             )
             for seed, record in zip(seeds, records, strict=True)
         ]

@@ -11,13 +11,14 @@ from nas_benchmarks.runs.plan import Plan, as_json
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_gym import ArgumentError
+from nas_gym._core.protocol import SAME_SCORES
+from nas_gym._core.setup import set_up
 from nas_gym.errors import warn
 from nas_gym.goals import Status
 from nas_gym.search.budget import BUDGETS
 from nas_gym.space import INVALID
 from nas_gym.wrappers import Record
 
-_CODE = "the objective's code"
 _VERSION = "nas-gym's version"
 _MAY_DIFFER = ("rules", "compute", "folder", "began_in_format")  # In two calls for one run.
 
@@ -54,48 +55,22 @@ def same_plan(run: Run, asked: Plan) -> Plan:
     return replace(asked, began_in_format=stored.began_in_format)
 
 
-def refuse_changes(run: Run, plan: Plan, arms: list[Arm], same_code: bool = False) -> None:
-    """Refuse whatever would make the stored results mean something else, and warn of the rest.
-
-    With `same_code`, a change to the objective's code is refused too.
-    """
+def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
+    """Refuse whatever would make the stored results mean something else, and warn of the rest."""
     earlier = run.blanks()
     if not earlier:
         return
     notices: list[str] = []
-    replaces = False
     try:
         if list(earlier) != [arm.label for arm in arms]:
             raise ArgumentError(f"its agents are {', '.join(earlier)}")
         for arm in arms:
             notices += _protocol_changes(earlier[arm.label], arm.blank_record, plan)
             notices += _setting_changes(earlier[arm.label], arm, plan)
-            stored = run.records(earlier[arm.label])
-            _refuse_rejected(stored, arm)
-            replaces |= _replaces_another_version(run, stored, arm)
-        if same_code and _CODE in notices:
-            raise ArgumentError(
-                f"{_CODE} has changed. To keep its results all the same, call resume; or else "
-                "choose another folder"
-            )
     except ArgumentError as error:
         raise ArgumentError(f"cannot resume {run.folder}: {error}") from None
-    outcome = "earlier results are kept"
-    if replaces:
-        notices.append(_VERSION)
-        outcome = "under the larger budget the searches start again, and may choose otherwise"
     for what in dict.fromkeys(notices):
-        warn(f"{what} has changed; {outcome}.")
-
-
-def _replaces_another_version(run: Run, stored: list[Record], arm: Arm) -> bool:
-    """A study on a lookup task stores whole records, and no evaluations to carry on from."""
-    now = arm.blank_record.protocol
-    return not arm.trained and any(
-        all(record.protocol[key] != now[key] for key in ("budget", "version"))
-        and not run.evaluations(arm.label, str(record.seed))
-        for record in stored
-    )
+        warn(f"{what} has changed; earlier results are kept.")
 
 
 def _changed(what: str, before: Any, now: Any) -> ArgumentError:
@@ -116,12 +91,11 @@ def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
         before = {"choices": was.about.choices} | before
         now = {"choices": blank.about.choices} | now
     for key in before:
-        if before[key] == now.get(key) or key == "budget":
+        is_an_edit = key == SAME_SCORES or (key == "code" and now["task"] == "objective")
+        if before[key] == now.get(key) or key == "budget" or is_an_edit:
             continue
         if key == "version":
             yield _VERSION
-        elif key == "code" and now["task"] == "objective":
-            yield _CODE
         else:
             raise _changed("the data" if key == "checksum" else key, before[key], now.get(key))
 
@@ -138,16 +112,20 @@ def _setting_changes(was: Record, arm: Arm, plan: Plan) -> Iterator[str]:
         yield f"a default of {arm.name}"
 
 
-def _refuse_rejected(stored: list[Record], arm: Arm) -> None:
-    """The function `allowed` cannot be stored, so what it says of the stored trials is checked."""
+def refuse_rejected(run: Run, arms: list[Arm]) -> None:
+    """Refuse if a stored trial is now ruled out. In other ways, `allowed` may change."""
+    earlier = run.blanks()
     rejected = 0
-    for record in stored:
-        tried = record.history["choices"][record.history["status"] != Status.INVALID]
-        if len(tried):
-            keys = arm.task.space.keys(np.unique(tried, axis=0).astype(np.int64))
-            rejected += int(np.count_nonzero(keys == INVALID))
+    for arm in arms if earlier else ():
+        space = set_up(**arm.spec.kwargs).space
+        for record in run.records(earlier[arm.label]):
+            tried = record.history["choices"][record.history["status"] != Status.INVALID]
+            if len(tried):
+                keys = space.keys(np.unique(tried, axis=0).astype(np.int64))
+                rejected += int(np.count_nonzero(keys == INVALID))
     if rejected:
         raise ArgumentError(
-            f"allowed now rejects {rejected:,} stored trial{'s' * (rejected > 1)}. Put the rule "
-            "back, or search into a new folder"
+            f"cannot resume {run.folder}: allowed now rejects {rejected:,} stored "
+            f"trial{'s' * (rejected > 1)}, or a limit on a known metric does. Put the rule back, "
+            "or search into a new folder"
         )

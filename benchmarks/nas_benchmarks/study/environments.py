@@ -80,6 +80,14 @@ def task_of(env: AnyEnvironment) -> Any:
     return find_task(task) if isinstance(task, str) else task
 
 
+def objective_of(env: AnyEnvironment) -> Objective | None:
+    """Return the objective that an environment searches, if it searches one."""
+    spec = _spec_of(env)
+    found = (spec.kwargs.get("objective") if spec else None) or task_of(env)
+    found = find_task(found) if isinstance(found, str) else found
+    return found if isinstance(found, Objective) else None
+
+
 def datasets_of(env: AnyEnvironment, arguments: Mapping[str, Any]) -> Sequence[str]:
     """Return the data sets of a family, or of a table's `dataset_column`. Others have none."""
     spec, task = _spec_of(env), task_of(env)

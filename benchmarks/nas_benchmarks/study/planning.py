@@ -11,10 +11,13 @@ from gymnasium.envs.registration import EnvSpec
 
 import nas_agents
 from nas_agents import Agent, make_agent
+from nas_benchmarks.fingerprints.contents import is_own_class, parts_of
+from nas_benchmarks.fingerprints.fingerprint import Fingerprint, checksum, fingerprint_of
 from nas_benchmarks.runs.plan import Plan
 from nas_benchmarks.runs.results import load_results
+from nas_benchmarks.study import edits
 from nas_benchmarks.study.arms import Arm, Wrapper
-from nas_benchmarks.study.environments import environment, import_name
+from nas_benchmarks.study.environments import environment, import_name, objective_of
 from nas_benchmarks.study.methods import Benchmarks, Method
 from nas_benchmarks.study.past import PastTrial, built_on, of_benchmark
 from nas_gym import ArgumentError
@@ -66,6 +69,7 @@ def arms_of(
     methods: Mapping[str, Method],
     wrappers: Sequence[Wrapper] = (),
     earlier: Mapping[str, Record] | None = None,
+    same_scores: bool = False,
 ) -> list[Arm]:
     """Load the data of each method.
 
@@ -75,6 +79,7 @@ def arms_of(
     loaded = load_results(*plan.past).records.values() if plan.past and not earlier else ()
     past_records = [record for records in loaded for record in records]
     beginnings: dict[object, _Beginning] = {}
+    fingerprints: dict[tuple[int, type], Fingerprint] = {}  # By the agent's id, and the reduction.
     folders = TrialFolders()
     arms = []
     for label, method in methods.items():
@@ -84,22 +89,33 @@ def arms_of(
             method.benchmark if plan.past else None,
         )
         if key not in beginnings:
-            beginnings[key] = _beginning(plan, method, (earlier or {}).get(label), past_records)
-        spec, first, past = beginnings[key]
+            blank = (earlier or {}).get(label)
+            beginnings[key] = _beginning(plan, method, blank, past_records, same_scores)
+        beginning = beginnings[key]
         agent = method.agent
+        reduction = beginning.spec.kwargs["reduction"]
+        if (id(agent), reduction) not in fingerprints:
+            parts = edits.parts_of_agent(agent, reduction, wrappers)
+            fingerprints[id(agent), reduction] = fingerprint_of(parts)
         arm = Arm(
             name=method.name or label,
             benchmark=method.benchmark,
             agent=make_agent(agent, **method.settings) if isinstance(agent, str) else agent,
-            spec=spec,
+            spec=beginning.spec,
             rules=plan.rules | method.rules,
             simulate=plan.simulate,
             wrappers=wrappers,
-            first=first,
+            first=beginning.first,
             most_seeds=method.most_seeds,
-            past=past,
+            past=beginning.past,
             past_runs=[Path(folder).name for folder in plan.past],
             folders=folders,
+            fingerprint={
+                "task": beginning.fingerprint,
+                "agent": fingerprints[id(agent), reduction],
+            },
+            code=beginning.code,
+            edits=beginning.edits,
         )
         arms.append(arm)
     if len({arm.trained for arm in arms}) > 1:
@@ -114,22 +130,35 @@ class _Beginning(NamedTuple):
     spec: EnvSpec
     first: list[list[int]]
     past: list[PastTrial]
+    fingerprint: Fingerprint  # The task's.
+    code: str | None
+    edits: list[str]  # Since the past's trials.
 
 
 def _beginning(
-    plan: Plan, method: Method, blank: Record | None, past_records: list[Record]
+    plan: Plan, method: Method, blank: Record | None, past_records: list[Record], same_scores: bool
 ) -> _Beginning:
+    # Building the space calls the objective's functions, which may fill a cache.
+    objective = objective_of(method.env)
+    fingerprint = fingerprint_of(parts_of(objective)) if objective else {}
+    code = checksum(fingerprint) if objective else None
     spec = environment(method.env, method.env_kwargs, plan.began_in_format)
+    task = spec.kwargs["task"]
+    if is_own_class(type(task)):
+        fingerprint = fingerprint_of({"the task": task})
     past: list[PastTrial] = []
+    edited: list[str] = []
     if plan.past:
         records = [blank] if blank else of_benchmark(past_records, method.benchmark)
         spec.kwargs["task"], past = built_on(spec.kwargs, records)
+        if not blank:
+            edited = edits.since_past(records, fingerprint, task, same_scores)
     space = spec.kwargs["task"].space
     first = (blank.protocol.get("first") if blank else None) or _places(space, plan.start)
     if first and past:
         known = space.keys(np.array([choices for choices, _ in past]))
         first = [choices for choices in first if space.keys(np.array([choices]))[0] not in known]
-    return _Beginning(spec, first, past)
+    return _Beginning(spec, first, past, fingerprint, code, edited)
 
 
 def _places(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:

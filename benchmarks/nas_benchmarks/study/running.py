@@ -4,14 +4,17 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from nas_benchmarks.fingerprints.fingerprint import noting_side_effects
+from nas_benchmarks.reporting.folder import check_run_folder
 from nas_benchmarks.runs.plan import Compute, Plan
 from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.runs.store import Run
-from nas_benchmarks.study import changes
+from nas_benchmarks.study import changes, edits
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError
-from nas_gym.search.record_files import SUFFIX, writable_folder
+from nas_gym.files import writable_folder
+from nas_gym.search.record_files import SUFFIX
 from nas_gym.wrappers import Record
 
 # Takes a plan, and the blank records of its arms if the run has begun.
@@ -34,7 +37,10 @@ def blank_records(arms: list[Arm], compute: Compute) -> list[Record]:
     return [arm.blank_record for arm in arms]
 
 
-def start(plan: Plan, build: Build, out: Folder | None, progress: bool) -> Results:
+@noting_side_effects()
+def start(
+    plan: Plan, build: Build, out: Folder | None, progress: bool, same_scores: bool = False
+) -> Results:
     """The plan is stored before the data loads, so that even an early kill can be resumed."""
     if out is None:
         arms = build(plan, {})
@@ -42,9 +48,10 @@ def start(plan: Plan, build: Build, out: Folder | None, progress: bool) -> Resul
         return Schedule(arms, plan.seeds, plan.compute, None).run(progress)
     existed = isinstance(out, str | Path) and Path(out).expanduser().exists()
     folder = writable_folder(out)
+    check_run_folder(folder)
     with Run(folder, write=True, create=True) as run:
         if run.started:
-            return _again(run, plan, build, progress)
+            return _again(run, plan, build, progress, same_scores)
         try:
             if any(folder.glob(f"*{SUFFIX}")) or (folder / "model").exists():
                 raise ArgumentError(f"{out} holds another run's results: choose another folder")
@@ -59,15 +66,31 @@ def start(plan: Plan, build: Build, out: Folder | None, progress: bool) -> Resul
         return carry_on(run, plan, arms, progress)
 
 
-def _again(run: Run, asked: Plan, build: Build, progress: bool) -> Results:
+def _again(run: Run, asked: Plan, build: Build, progress: bool, same_scores: bool) -> Results:
     """Carry on, if this is the call that began the run. Its budget may be larger."""
     plan = changes.same_plan(run, asked)
-    arms = build(plan, run.blanks())
-    blanks = blank_records(arms, plan.compute)
-    changes.refuse_changes(run, plan, arms, same_code=True)
-    run.set_plan(plan, blanks)
+    arms = take_up(run, plan, build(plan, run.blanks()), same_scores, is_same_call=True)
     _log.warning(f"{run.folder} holds this run already, so it carries on from there.")
     return carry_on(run, plan, arms, progress)
+
+
+def take_up(
+    run: Run,
+    plan: Plan,
+    arms: list[Arm],
+    same_scores: bool,
+    is_same_call: bool = False,
+    retry_failed: bool = False,
+) -> list[Arm]:
+    """Store the plan with which a run goes on, and return its arms. A refusal changes nothing."""
+    arms, edited = edits.carried_on(run, arms, retry_failed)
+    blanks = blank_records(arms, plan.compute)
+    changes.refuse_changes(run, plan, arms)
+    if not same_scores:
+        edits.refuse(run, edited, is_same_call)
+    changes.refuse_rejected(run, arms)
+    run.set_plan(plan, blanks)
+    return arms
 
 
 def carry_on(
