@@ -30,8 +30,6 @@ from nas_gym.text import load_examples
 FOLDER = Path(__file__).with_name("released")
 PINNED = {n: json.loads((FOLDER / f"format-{n}.json").read_text()) for n in (1, 2, 3)}
 IMPROVED = json.loads((FOLDER / "improved.json").read_text())
-# Studies on a table, by an agent that now chooses otherwise.
-STARTED_AGAIN = [(1, "finished", "bayes"), (2, "limit", "bayes")]
 sys.path.append(str(FOLDER))
 import made_up  # noqa: E402
 
@@ -171,7 +169,7 @@ def test_a_folder_opens_whole_and_is_left_as_it_was(number, name):
 
 @each("results", lambda name, _: name != "records")
 @pytest.mark.usefixtures("stored", "no_report")
-@pytest.mark.filterwarnings("ignore:.* has changed; (earlier results are kept|under the larger)")
+@pytest.mark.filterwarnings("ignore:.* has changed; earlier results are kept")
 def test_a_run_resumes_and_keeps_every_evaluation(number, name):
     before = load_results(name).records
     budget = next(iter(before.values()))[0].protocol["budget"]["queries"]
@@ -182,22 +180,9 @@ def test_a_run_resumes_and_keeps_every_evaluation(number, name):
     for label, records in before.items():
         resumed = {record.seed: record for record in after[label]}
         for old in records:
-            if (number, name, old.agent) not in STARTED_AGAIN:
-                assert_carried_on(old, resumed[old.seed])
+            assert_carried_on(old, resumed[old.seed])
     if made_up.trained and not old.about.fidelity:
         assert len(made_up.trained) == budget + 1 - old.queries
-
-
-@pytest.mark.parametrize(("number", "name", "agent"), STARTED_AGAIN)
-@pytest.mark.usefixtures("stored", "no_report")
-def test_a_study_of_a_changed_agent_is_kept_until_its_budget_rises(number, name, agent):
-    before = load_results(name).records[agent]
-    with pytest.warns(nas_gym.NASGymWarning, match="has changed; earlier results are kept"):
-        kept = resume(name).records[agent]
-    for old, new in zip(before, kept, strict=True):
-        assert_carried_on(old, new)
-    with pytest.warns(nas_gym.NASGymWarning, match="the searches start again"):
-        resume(name, queries=before[0].queries + 1)
 
 
 def assert_carried_on(old, new):

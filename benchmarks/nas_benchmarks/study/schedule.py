@@ -19,6 +19,7 @@ from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.ask_tell import ChargedSearcher, Simulated, ask_and_tell
 from nas_benchmarks.study.batches import run_batch
+from nas_benchmarks.study.extending import begins_with, continued
 from nas_benchmarks.study.models import BestModels
 from nas_benchmarks.study.watching import Watcher
 from nas_benchmarks.workers.executor import Pooled
@@ -67,6 +68,10 @@ def _search_batch(arm: Arm, seeds: list[int], show: OnProgress = report_progress
         records = _look_up(arm, seeds, show, None).records()
         seconds = max(record.seconds for record in records)
     return _Batch(arm.finish(records, seeds), seconds, (platform.node(), os.getpid()))
+
+
+def _search_one(arm: Arm, seed: int) -> Record:
+    return _search_batch(arm, [seed]).records[0]
 
 
 class Schedule:
@@ -172,7 +177,18 @@ class Schedule:
                 search = _look_up(arm, seeds, show, Journal(self._run, arm.label, seeds[0]))
                 self._finish(key, arm, seeds[0], search)
             else:
-                self._store(key, _search_batch(arm, seeds, show))
+                self._store(key, self._with_old_results(arm, _search_batch(arm, seeds, show)))
+
+    def _with_old_results(self, arm: Arm, batch: _Batch) -> _Batch:
+        """Under a larger budget, a search that did not repeat itself goes on from its record."""
+        records = []
+        for record in batch.records:
+            old = self._latest.get((arm.label, record.seed))
+            if old is None or begins_with(record, old):
+                records.append(record)
+            else:
+                records.append(continued(arm, old, _search_one))
+        return batch._replace(records=records)
 
     def _look_up_in_workers(self) -> None:
         with self._pool() as pool:
@@ -188,7 +204,7 @@ class Schedule:
                     arm, _ = batches.pop(key)
                     if isinstance(result, Lost):
                         raise NASGymError(f"a search by {arm.label} failed twice: {result.reason}")
-                    self._store(key, result)
+                    self._store(key, self._with_old_results(arm, result))
                 for key in batches.keys() & pool.progress.keys():
                     self._show(key, len(batches[key][1]), pool.progress.pop(key))
 
