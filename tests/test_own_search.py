@@ -182,7 +182,7 @@ def test_the_agent_learns_from_the_past():
 
 def test_a_past_that_does_not_fit_is_refused_or_left_out(caplog):
     choices = {"kind": ["a", "b"], "width": Int(1, 4)}
-    search(Objective(choices, lambda kind, width: width), "random", workers=0, out="old")
+    search(Objective(choices, lambda kind, width: width or 0), "random", workers=0, out="old")
     for task, message in [
         (narrow(), "past has the choices kind, width"),
         (Objective(choices, lambda **_: 0, minimise=True), "only one minimises"),
@@ -191,7 +191,7 @@ def test_a_past_that_does_not_fit_is_refused_or_left_out(caplog):
         with pytest.raises(ArgumentError, match=message):
             search(task, "random", past=["old"])
     stepped = choices | {"width": Int(2, 8, step=2)}
-    task = Objective(stepped, lambda kind, width: width, conditions={"width": {"kind": ["a"]}})
+    task = Objective(stepped, lambda kind, width: width or 0, conditions={"width": {"kind": ["a"]}})
     frame = search(task, "random", queries=1, workers=0, past=["old"]).to_frame()
     assert sorted(frame["width"][frame["proposals"] <= 0]) == [2, 4]
     assert "4 have a width, which is now inactive" in caplog.text

@@ -129,7 +129,7 @@ def _of_array(value: Any) -> Contents | None:
     if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
         if value.dtype.hasobject or value.dtype.kind == "T":
             return Contents(str(value.shape), unnamed=(value.ravel().tolist(),))
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
         return Contents(f"{value.dtype} {value.shape} {hashlib.sha256(data).hexdigest()}")
     if torch and isinstance(value, torch.Tensor):
         return _of_tensor(value, torch)

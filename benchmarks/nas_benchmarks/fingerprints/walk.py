@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class _Walk:
         self.found: dict[str, Digests] = {}
         self._unnamed_module = unnamed_module
         self._script: Namespace = vars(sys.modules["__main__"])
-        self._namespace = self._script  # That of the code which is being followed.
+        self._namespace: Namespace = self._script  # That of the code which is being followed.
         self._followed: dict[object, object] = {}  # Holding each object keeps its id its own.
         self._open: set[int] = set()  # The ids of the values that the walk is inside.
         self._folded: dict[int, tuple[object, Digests]] = {}
@@ -378,7 +378,7 @@ class _Walk:
         }
 
 
-def _is_own_function(value: object) -> bool:
+def _is_own_function(value: object) -> TypeGuard[types.FunctionType]:
     return isinstance(value, types.FunctionType) and is_own_module(value.__globals__)
 
 
