@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from nas_gym import DataError, NASGymWarning
+from nas_gym import DataError
 from nas_gym.data import tabular
 from nas_gym.data.tabular import read_chunks, read_table
 
@@ -52,15 +52,18 @@ def test_a_spreadsheets_tsv_keeps_its_quoted_line_breaks(tmp_path, caplog):
     assert (rows_of(read_table(path, ["text"])), caplog.text) == (rows, "")
 
 
-def test_where_rows_may_have_been_joined_a_warning_says_which(tmp_path):
-    rows = [["text", "label"], ['"open', "x"], ["no label"], ['closed"', "y"]]
-    with pytest.warns(NASGymWarning, match="one row of lines 2 to 4"):
-        assert len(read_table(tsv(tmp_path / "a.tsv", rows), ["text"]).lines) == 1
+def test_where_rows_may_have_been_joined_only_a_resumed_run_joins_them(tmp_path):
+    path = tsv(
+        tmp_path / "a.tsv", [["text", "label"], ['"open', "x"], ["no label"], ['shut"', "y"]]
+    )
+    with pytest.raises(DataError, match="one row of lines 2 to 4"):
+        read_table(path, ["text"])
+    assert len(read_table(path, ["text"], legacy=3).lines) == 1
 
 
 def test_the_legacy_reading_joins_rows_as_it_did(tmp_path):
     path = tsv(tmp_path / "a.tsv", [["text", "label"], ['"a', "x", ""], ['b"', "y"]])
-    assert [len(read_table(path, ["text"], legacy=k).lines) for k in (False, True)] == [2, 1]
+    assert [len(read_table(path, ["text"], legacy=k).lines) for k in (0, 1)] == [2, 1]
 
 
 @pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
@@ -90,6 +93,16 @@ def test_lists_and_missing_cells_survive(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     for path in tmp_path.iterdir():
         assert rows_of(read_table(path, [])) == [[["x", "y"], "1.5"], [[], ""], [["x", "y"], "1.5"]]
+
+
+def test_nested_keys_are_columns(tmp_path):
+    rows = [{"a": {"b": 1, "c": {"d": "x"}}, "e": 2}, {"a": {"b": 3, "c": {"d": None}}, "e": 4}]
+    pd.DataFrame(rows).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for path in tmp_path.iterdir():
+        table = read_table(path, [], nested=True)
+        assert list(table.columns) == ["a/b", "a/c/d", "e"]
+        assert rows_of(table) == [["1", "x", "2"], ["3", "", "4"]]
 
 
 def test_chunks_can_line_up_with_the_file(tmp_path):

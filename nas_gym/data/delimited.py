@@ -17,7 +17,7 @@ from nas_gym.data.columns import (
     folded,
     tables_of,
 )
-from nas_gym.errors import DataError, warn
+from nas_gym.errors import DataError
 
 _DELIMITERS = ",;\t|"
 
@@ -28,7 +28,7 @@ def read_delimited(
     wanted: Iterable[str],
     size: int | None,
     keep_blank: bool = False,
-    legacy: bool = False,
+    legacy: int = 0,
 ) -> Iterator[Table]:
     csv.field_size_limit(MAX_BYTES)
     wanted = list(wanted)
@@ -78,7 +78,7 @@ def _reader(lines: Iterable[str], delimiter: str, quoted: bool = True) -> Any:
     )
 
 
-def _quoted_between_tabs(source: str, lines: Lines, legacy: bool) -> bool:
+def _quoted_between_tabs(source: str, lines: Lines, legacy: int) -> bool:
     """Spreadsheets quote values between tabs, and programs seldom do.
 
     Quotation marks are text if they would join lines that are each a whole row, or if they do not
@@ -93,7 +93,7 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: bool) -> bool:
         fits = least <= line.count("\t") and line.rstrip().count("\t") <= most
         return fits or not line.strip()
 
-    if legacy and any(line.count("\t") != most for line in lines() if line.strip()):
+    if legacy == 1 and any(line.count("\t") != most for line in lines() if line.strip()):
         return True
     parsed, raw = itertools.tee(lines())
     reader, end, joins, breaks = _reader(parsed, "\t"), 0, "", False
@@ -106,8 +106,11 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: bool) -> bool:
                     joins = f"lines {start} to {end}"
     except csv.Error:
         return not all(map(whole, lines()))
-    if joins and breaks:
-        warn(f"{source}: quotation marks make one row of {joins}")
+    if joins and breaks and not legacy:
+        raise DataError(
+            f"{source}: quotation marks may or may not make one row of {joins}. Remove them if "
+            "those are rows of their own, and otherwise save the file as CSV"
+        )
     return breaks or not joins
 
 

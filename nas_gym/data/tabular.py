@@ -62,13 +62,18 @@ def read_text(path: Path, encoding: str) -> str:
 
 
 def read_table(
-    path: Path, wanted: Iterable[str], encoding: str = "utf-8", legacy: bool = False
+    path: Path,
+    wanted: Iterable[str],
+    encoding: str = "utf-8",
+    legacy: int = 0,
+    nested: bool = False,
 ) -> Table:
     """`wanted` names the columns that the caller will ask for, by which the header is known.
 
-    With `legacy`, quotation marks between tabs are read as they were for run folders of format 1.
+    With `nested`, each key of an object within a row is a column, such as config/rate. `legacy`
+    is an earlier format of run folders: quotation marks between tabs are read as they were then.
     """
-    (table,) = _read(path, wanted, encoding, None, legacy=legacy)
+    (table,) = _read(path, wanted, encoding, None, legacy=legacy, nested=nested)
     return _without_empty_columns(table)
 
 
@@ -102,16 +107,19 @@ def _read(
     encoding: str,
     size: int | None,
     keep_blank: bool = False,
-    legacy: bool = False,
+    legacy: int = 0,
+    nested: bool = False,
 ) -> Iterator[Table]:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     lines = partial(read_lines, path, encoding, math.inf if size else MAX_BYTES)
     if kind in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a spreadsheet: save it as UTF-8 CSV")
+    if kind == ".zip":
+        raise DataError(f"{path} is a zip archive: unpack it")
     if kind in (".parquet", ".pq"):
-        tables = _parquet(path, size)
+        tables = _parquet(path, size, nested)
     elif kind in (".jsonl", ".ndjson", ".json"):
-        tables = _json(str(path), lines, size)
+        tables = _json(str(path), lines, size, nested)
     else:
         tables = read_delimited(str(path), lines, wanted, size, keep_blank, legacy)
     if (first := next(tables, None)) is None or not first.lines:
@@ -120,7 +128,7 @@ def _read(
     yield from tables
 
 
-def _parquet(path: Path, size: int | None) -> Iterator[Table]:
+def _parquet(path: Path, size: int | None, nested: bool) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
@@ -134,6 +142,13 @@ def _parquet(path: Path, size: int | None) -> Iterator[Table]:
         codes = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(values))
         return Column(encoded.dictionary.to_pylist(), codes)
 
+    def columns_of(name: str, values: Any) -> Iterator[tuple[str, Column]]:
+        if nested and pyarrow.types.is_struct(values.type):
+            for field, inner in zip(values.type, values.flatten(), strict=True):
+                yield from columns_of(f"{name}/{field.name}", inner)
+        else:
+            yield name, column_of(values)
+
     try:
         with path.open("rb") as file:
             stored, start = pyarrow.parquet.ParquetFile(file), 1
@@ -141,26 +156,40 @@ def _parquet(path: Path, size: int | None) -> Iterator[Table]:
                 if not part.num_rows:
                     continue
                 columns = {
-                    name: column_of(values)
+                    inner: column
                     for name, values in zip(part.column_names, part.columns, strict=True)
                     if not name.startswith("__index_level_")  # The row numbers that pandas leaves.
+                    for inner, column in columns_of(name, values)
                 }
                 yield Table(str(path), columns, range(start, start := start + part.num_rows))
     except (OSError, pyarrow.ArrowException) as error:
         raise DataError(f"{path} is not a whole Parquet file: {error}") from None
 
 
-def _json(source: str, lines: Lines, size: int | None) -> Iterator[Table]:
+def _flattened(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        flat |= (
+            _flattened(value, f"{prefix}{key}/") if type(value) is dict else {prefix + key: value}
+        )
+    return flat
+
+
+def _json(source: str, lines: Lines, size: int | None, nested: bool) -> Iterator[Table]:
+    def read() -> Iterator[tuple[int, dict[str, Any]]]:
+        objects = _json_objects(source, lines)
+        return ((number, _flattened(row)) for number, row in objects) if nested else objects
+
     def cell(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(as_text(value))
         return str(value) if isinstance(value, dict) else value
 
-    held = None if size else list(_json_objects(source, lines))
-    names = list({key: 0 for _, row in held or _json_objects(source, lines) for key in row})
+    held = None if size else list(read())
+    names = list({key: 0 for _, row in held or read() for key in row})
     if len(names) > 1000:
         raise DataError(f"{source} has over 1,000 different keys")
-    objects = held or _json_objects(source, lines)
+    objects = held or read()
     rows = ((number, [cell(row.get(name)) for name in names]) for number, row in objects)
     return tables_of(Table(source, {}, ()), names, rows, size)
 
