@@ -181,8 +181,8 @@ def test_with_noise_regret_is_by_the_winners_mean(tmp_path):
 def test_architectures_with_no_result_at_full_fidelity_are_left_out_aloud(tmp_path, caplog):
     rows = [[w, epoch, w / 10, 1] for w in (1, 2, 3) for epoch in range(1, 3 + (w == 1))]
     table = table_of(tmp_path, rows) | {"fidelity": "epoch", "choices": "width"}
-    gym.make("NASTable-v0", **table, multi_fidelity=False)
-    assert "left out 2 of 3 architectures, which have no result at epoch 3" in caplog.text
+    gym.make("NASTable-v0", **table, multi_fidelity=False, short_curves="failed")
+    assert "left out 4 of 7 rows: 4 of runs that end early" in caplog.text
 
 
 @pytest.mark.parametrize(

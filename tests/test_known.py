@@ -168,18 +168,12 @@ def test_no_unfinished_trial_of_an_export_counts(tmp_path):
     for last in "EARLY_STOPPED", "ABANDONED", "A_NEW_WORD":
         columns = ax | {"trial_status": ["COMPLETED"] * 3 + [last], "width": [1, 2, 3, 4]}
         assert exported(tmp_path, columns | scores) == ({"width": [1, 2, 3]}, [1, 2, 3])
-    ray = {"training_iteration": [9, 9, 3, 1], "config/width": [1, 2, 3, 4]} | scores
-    assert exported(tmp_path, ray)[1] == [1, 2]
-    assert exported(tmp_path, ray | {"config/epochs": [9, 9, 3, 1]})[1] == [1, 2, 3, 4]
 
 
-def test_the_quirks_of_exports(tmp_path, caplog):
+def test_the_quirks_of_exports(tmp_path):
     halving = {"n_resources": [1, 1, 3], "param_trees": [1, 1, 3], "param_depth": [1, 2, 2]}
     halving |= {"mean_test_score": [0.1, 0.2, 0.3]}
     choices, _ = exported(tmp_path, halving, score="mean_test_score", fidelity="n_resources")
     assert list(choices) == ["param_depth", "fidelity"]
     guarded = {"depth": ["'-1", "4"], "neg_mse": ["'-0.5", "'-0.25"]}
     assert exported(tmp_path, guarded, score="neg_mse") == ({"depth": [-1, 4]}, [-0.5, -0.25])
-    assert "maximised" not in caplog.text
-    exported(tmp_path, {"depth": [1, 2], "val_loss": [1, 2]}, score="val_loss")
-    assert "val_loss is being maximised" in caplog.text

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import samples
 from nas_benchmarks import search
 from nas_gym import ArgumentError, DataError
-from nas_gym.search.old_formats import OLD_ARGUMENTS
 from nas_gym.tasks.table import TableTask
 from test_benchmarks import results
 
@@ -49,7 +48,7 @@ def test_scikit_learns_results_read_as_they_are(tmp_path, caplog):
 
 def test_optunas_failed_and_pruned_trials_are_left_out_aloud(table, caplog):
     header, *rows = samples.optuna_table()
-    task = table([header, *rows], score="value", cost="duration", match="nearest")
+    task = table([header, *rows], score="value", cost="duration", match="nearest", minimise=False)
     assert (task.space.names, len(task.listing()[0])) == (("params_depth", "params_rate"), 38)
     assert task.optimum == max(row[1] for row in rows if row[-1] == "COMPLETE")
     assert task.space.choices["params_rate"].log
@@ -66,10 +65,13 @@ def test_mlflows_search_runs_read_as_they_are(table):
 
 
 def test_a_halving_search_is_not_averaged_over_its_rounds(table):
-    rows = [["n_resources", "param_c", "mean_test_score"], [20, 1, 0.5], [20, 2, 0.4], [60, 1, 0.7]]
+    header = ["iter", "n_resources", "param_trees", "param_c", "mean_test_score"]
+    rows = [header, [0, 20, 20, 1, 0.5], [0, 20, 20, 2, 0.8], [1, 60, 60, 1, 0.7]]
+    task = table(rows, score="mean_test_score", fidelity="n_resources")
+    assert (task.space.names, task.optimum) == (("param_c", "fidelity"), 0.7)
+    assert table(rows, score="mean_test_score").optimum == 0.7
     with pytest.raises(DataError, match="set fidelity=n_resources"):
-        table(rows, score="mean_test_score")
-    assert table(rows, score="mean_test_score", fidelity="n_resources").optimum == 0.7
+        table([row[:2] + row[3:] for row in rows], score="mean_test_score")
 
 
 @pytest.mark.parametrize(
@@ -79,14 +81,13 @@ def test_a_web_export_loses_the_tools_columns_and_asks_about_the_rest(table, own
     header = [*own.split(","), "depth", "rate", "score"]
     rows = [[f"r{k}", "finished", "-", k, k, *setting, k / 10] for k, setting in enumerate(GRID)]
     assert table([header, *rows]).space.names == ("depth", "rate")
-    with pytest.raises(DataError, match=r"'depth'.*'rate'.*'best_epoch'.*\nSet choices") as caught:
-        table([[*header, "best_epoch"], *([*row, 5 + (row[3] == 2)] for row in rows)])
-    assert not any(name in str(caught.value) for name in [*own.split(","), "choices="])
+    with pytest.raises(DataError, match=r"'stalls' may be ids or metrics.*choices=depth,rate$"):
+        table([[*header, "stalls"], *([*row, 5 + (row[3] == 2)] for row in rows)])
 
 
 def test_a_sampled_rate_is_never_advised_away(table):
     rates = np.random.default_rng(0).random(30).tolist()
-    rows = [[k % 3, k % 2, rate, rate / 2] for k, rate in enumerate(rates)]
+    rows = [[k % 7, k % 2, rate, rate / 2] for k, rate in enumerate(rates)]
     with pytest.raises(DataError, match="set match=nearest") as caught:
         table([["depth", "norm", "rate", "score"], *rows])
     assert "choices=" not in str(caught.value)
@@ -134,20 +135,28 @@ def test_a_duration_is_a_cost_in_seconds(table, text, seconds):
         (",", "0.5", ["20", "", "5", "10", "10.0", "None"], ["", "None", 5, 10, 20]),
         ("\t", "0.5", ["64,10", "64,100", "128,32"], ["128,32", "64,10", "64,100"]),
         ("\t", "0.5", ["500", "1,000", "1"], ["1", "1,000", "500"]),
-        (";", "0,5", ["64,10", "64,100"], ["64,10", "64,100"]),
         (";", "0,5", ["1", "1.000"], ["1", "1.000"]),
-        (",", "0.5", ["3.1", "3.10", "3.9"], ["3.1", "3.10", "3.9"]),
         ("\t", "0,5", ["0,1", "0,01", "1,125", "2"], [0.01, 0.1, 1.125, 2]),
         ("|", "5", ["0,1", "0,01"], [0.01, 0.1]),
         (",", "0,5", ["0,1", "0,01"], [0.01, 0.1]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.* has both .* so their column is text")
 def test_numbers_stay_numbers_and_no_guess_merges_two_values(
     table, delimiter, score, cells, wanted
 ):
     task = table([["x", "score"], *([cell, score] for cell in cells)], delimiter)
     assert values(task) == {"x": wanted}
+
+
+@pytest.mark.parametrize(
+    ("score", "cells"),
+    [("0,5", ["64,10", "64,100"]), ("0.5", ["3.1", "3.10"]), ("1", ["Op", "op"])],
+)
+def test_values_that_may_be_one_are_refused_unless_a_tool_wrote_them(table, score, cells):
+    rows = [[cell, score] for cell in cells]
+    with pytest.raises(DataError, match="spell them alike"):
+        table([["x", "score"], *rows], ";", choices="x")
+    assert values(table([["config/x", "score"], *rows], ";")) == {"config/x": cells}
 
 
 @pytest.mark.parametrize(("score", "cost"), [("0.5", "1,200"), ("0,5", "1.200"), ("5", "1,200")])
@@ -189,7 +198,7 @@ def test_the_legacy_reading_is_the_released_one(table):
         ["64,100", 5, "COMPLETE", 1],
         ["2", 10, "COMPLETE", 2],
     ]
-    task = table(rows, "\t", minimise=True, **OLD_ARGUMENTS[1]["table"])
+    task = table(rows, "\t", minimise=True, **TableTask.old_arguments[1])
     assert values(task) == {"x": [2, 64.1], "y": ["", "10", "5"], "state": ["COMPLETE", "PRUNED"]}
     assert (task.zero, task.tail) == (1e30, 0)
     assert list(task.protocol) == [
@@ -201,6 +210,19 @@ def test_the_legacy_reading_is_the_released_one(table):
         "minimise",
         "noise",
     ]
+
+
+def test_a_resumed_run_keeps_the_reading_that_it_began_with(table):
+    rows = [["id", "x", "seed", "fixed", "status", "loss"]]
+    rows += [[0, 1, 0, 7, "done", 2], [1, 1, 1, 7, "done", "nan"], [2, 1, 1, 7, "done", 4]]
+    rows += [[3, 2, 0, 7, "timeout", 1], [4, 2, 1, 7, "done", 3]]
+    task = table(rows, score="loss", choices="x,fixed", **TableTask.old_arguments[3])
+    assert (values(task), task.minimise) == ({"x": [1, 2], "fixed": [7]}, False)
+    assert (sorted(task.listing()[1]), task.protocol["rows_left_out"]) == ([2, 3], 1)
+    task = table(rows, score="loss", **TableTask.old_arguments[3])
+    assert task.space.names == ("x", "seed", "fixed", "status")
+    task = table(CURVES, fidelity="epoch", choices="x", **TableTask.old_arguments[2])
+    np.testing.assert_equal(results(task, [[2, 0], [2, 2]]), [[0.3, np.nan], [1, 9]])
 
 
 def test_metrics_are_not_choices_and_may_be_missing(table):
@@ -229,32 +251,61 @@ CURVES = [
 ]
 
 
-def test_a_diverged_or_missing_point_is_a_failed_result(table, caplog):
+@pytest.mark.parametrize(("short_curves", "last"), [("failed", np.nan), ("finished", 0.3)])
+def test_a_short_curve_ends_as_the_user_says_and_at_its_own_cost(table, short_curves, last):
     every = list(np.ndindex(3, 3))
-    task = table(CURVES, fidelity="epoch", cost="seconds")
+    with pytest.raises(DataError, match=r"1 of 3 runs.*short_curves=finished.*short_curves=failed"):
+        table(CURVES, fidelity="epoch")
+    arguments = {"fidelity": "epoch", "short_curves": short_curves}
+    task = table(CURVES, cost="seconds", **arguments)
     score, cost = results(task, every)
     assert (task.space.levels, task.optimum) == ((1, 3, 9), 0.6)
-    np.testing.assert_array_equal(score, [0.9, 0.5, 0.6, 0.2, np.nan, np.nan, 0.3, np.nan, np.nan])
+    np.testing.assert_array_equal(score, [0.9, 0.5, 0.6, 0.2, np.nan, np.nan, 0.3, last, last])
     assert cost.tolist() == [5, 15, 45, 2, 6, 6, 4, 4, 4]
-    assert "2 have no row, and 2 no finite score" in caplog.text
-    assert results(table(CURVES, fidelity="epoch", choices="x"), every)[1].tolist() == [1, 3, 9] * 3
+    assert results(table(CURVES, **arguments), every)[1].tolist() == [1, 3, 9, 1, 3, 9, 1, 1, 1]
+
+    full = table(CURVES, cost="seconds", multi_fidelity=False, **arguments)
+    assert np.nansum(full.listing()[1]) == np.nansum([0.6, last])
 
 
-def test_without_multi_fidelity_only_the_last_level_counts(table):
-    task = table(CURVES, fidelity="epoch", cost="seconds", multi_fidelity=False)
-    assert (values(task), task.optimum, task.mean_cost) == ({"x": [1]}, 0.6, 45)
+def test_a_status_or_a_choice_of_epochs_says_how_a_short_curve_ended(table):
+    header = ["x", "epoch", "score", "status"]
+    rows = [[1, 1, 0.1, "running"], [1, 2, 0.2, "running"], [1, 3, 0.3, "done"]]
+    rows += [[2, 1, 0.4, "running"], [2, 2, 0.5, "done"], [3, 1, 0.6, "pruned"]]
+    rows += [[4, 1, 0.7, "timeout"], [4, 3, 0.8, "timeout"]]
+    score, _ = results(table([header, *rows], fidelity="epoch"), list(np.ndindex(4, 3)))
+    wanted = [[0.1, 0.2, 0.3], [0.4, 0.5, 0.5], [0.6, np.nan, np.nan], [0.7, 0.7, np.nan]]
+    np.testing.assert_array_equal(score, np.ravel(wanted))
+    planned = [[total, epoch, epoch / total**2] for total in (2, 4) for epoch in range(total)]
+    assert table([["max_epochs", "epoch", "score"], *planned], fidelity="epoch").optimum == 0.25
+
+
+def test_repeated_runs_of_unequal_length_each_give_their_last_point(table):
+    header = ["x", "epoch", "score", "seed"]
+    rows = [header, [1, 1, 0.1, 0], [1, 2, 0.2, 0], [1, 1, 0.3, 1], [1, 2, 0.4, 1], [1, 3, 0.8, 1]]
+    arguments = {"fidelity": "epoch", "short_curves": "finished"}
+    task = table(rows, **arguments)
+    assert (task.optimum, task.mean_cost) == (0.5, 2.5)
+    rows = [row[:3] for row in rows]
+    assert table(rows, **arguments).optimum == 0.5
+    with pytest.raises(DataError, match="add a column 'run'"):
+        table([rows[0], *sorted(rows[1:])], **arguments)
 
 
 def test_a_cost_that_is_not_a_total_is_refused(table):
     with pytest.raises(DataError, match="must be the total"):
-        table([CURVES[0], *([*row[:3], 5] for row in CURVES[1:])], fidelity="epoch", cost="seconds")
+        table(
+            [CURVES[0], *([*row[:3], 5] for row in CURVES[1:-1])], fidelity="epoch", cost="seconds"
+        )
 
 
 def test_a_metric_that_changes_along_the_curves_is_not_taken_for_a_choice(table):
     header, *rows = samples.curves_table()
-    rows = [[*row, 1 - row[3]] for row in rows]
-    with pytest.raises(DataError, match="nearly every row is a curve of its own"):
-        table([[*header, "loss"], *rows], fidelity="epoch", cost="seconds", match="nearest")
+    rows = [[*row, row[1] / (1 + row[2] // 5)] for row in rows]  # As a scheduler lowers it.
+    with pytest.raises(DataError, match="points of curves: set fidelity=epoch"):
+        table([[*header, "lr"], *([*row[:-1], row[-1] / row[2]] for row in rows)])
+    with pytest.raises(DataError, match="a column may change with 'epoch'"):
+        table([[*header, "lr"], *rows], fidelity="epoch", cost="seconds", match="nearest")
 
 
 def test_the_order_of_the_rows_changes_no_search(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 import samples
 from nas_benchmarks import compare
-from nas_gym import DataError, NASGymWarning
+from nas_gym import DataError
 from nas_gym.tasks.graph import DATASETS
 
 HEADER, *ROWS = samples.results_table()
@@ -80,11 +80,7 @@ def test_it_can_minimise(clean, reward, tmp_path):
         ([HEADER, *ROWS, ["x", 8, 0.1, "n/a", 1, 1]], "line 20: 'n/a' in 'score' is not a number"),
         ([HEADER, ["x", 8, 0.1, "nan", 1, 1]], "in 'score' is not a number"),
         ([HEADER, ["x", 8, 0.1, 1, 1, -5]], "negative cost"),
-        (
-            [["id", *HEADER], *([k, *row] for k, row in enumerate(ROWS))],
-            r"ids or metrics: 'id' \(18 values",
-        ),
-        ([[*HEADER, "loss"], *([*row, 1 - row[3]] for row in ROWS)], "choices=op,width,rate"),
+        ([[*HEADER, "gap"], *([*row, 1 - row[3]] for row in ROWS[1:])], "choices=op,width,rate"),
         ([["My results"], HEADER, *ROWS], "header on line 2"),
         ([["op", "accuracy"], ["a", 1]], "no column 'score': set score to one of 'op', 'accuracy'"),
         ([HEADER, [*ROWS[0], "extra"]], "line 2, has 7 fields"),
@@ -96,11 +92,6 @@ def test_it_can_minimise(clean, reward, tmp_path):
 def test_a_bad_table_gets_a_message_with_the_cause(tmp_path, rows, message):
     with pytest.raises(DataError, match=message):
         everything(samples.write_csv(tmp_path / "bad.csv", rows))
-
-
-def test_values_that_differ_only_in_case_get_a_warning(tmp_path):
-    with pytest.warns(NASGymWarning, match="both 'Conv' and 'conv'"):
-        everything(samples.write_csv(tmp_path / "a.csv", [HEADER, *ROWS, ["Conv", *ROWS[0][1:]]]))
 
 
 def test_listed_choices_leave_other_columns_out(clean, tmp_path):

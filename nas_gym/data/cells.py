@@ -2,14 +2,14 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.columns import Table, warn_of_lookalikes
-from nas_gym.errors import warn
+from nas_gym.data.columns import Table
 
 Array: TypeAlias = NDArray[Any]
 Selection: TypeAlias = Array | slice  # Of a table's rows.
@@ -23,6 +23,7 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?")
     for mark, other in (".,", ",.")
 }
+_WORD = re.compile(r"[^\W\d](?!.*\d[.,]\d).*")  # Not tensor(0.9).
 _SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _SECONDS |= dict.fromkeys(("d", "day", "days"), 86_400)
 _AMOUNT = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_SECONDS)})(?![a-z]),? ?")
@@ -100,40 +101,58 @@ class Cells:
         return int(np.arange(len(self._table.lines))[rows][flags.argmax()])
 
     def categories(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
-        """A choice's values in order, and the place of each row's.
+        """The `meanings` of a choice, whose last row must not be a spreadsheet's summary."""
+        values, codes = self.meanings(name, rows)
+        last = codes == codes[-1]
+        if str(values[codes[-1]]).lower() in ("total", "average") and last.sum() == 1:
+            row = self.row(rows, last)
+            raise self._table.complain(name, row, "looks like a summary: remove that row")
+        return values, codes
+
+    def meanings(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
+        """A column's values in order, and the place of each row's.
 
         Either all are names, or all are numbers but those that say there is none, such as a blank.
         """
         texts, codes = self._table.columns[name].distinct(rows)
         texts = list(map(str.strip, texts))
-        if texts[codes[-1]].lower() in ("total", "average") and (codes == codes[-1]).sum() == 1:
-            row = self.row(rows, codes == codes[-1])
-            raise self._table.complain(name, row, "looks like a summary: remove that row")
         numbers = self._as_numbers([text for text in texts if text.lower() not in _UNSET])
-        values, codes = _ordered([numbers.get(text, text) for text in texts], codes)
-        warn_of_lookalikes(self._table.source, (v for v in values if isinstance(v, str)))
-        return values, codes
+        return _ordered([numbers.get(text, text) for text in texts], codes)
+
+    def has_words(self, name: str) -> bool:
+        """Whether a column has values such as "adam", which no measurement is."""
+        texts = map(str.strip, self._table.columns[name].first_distinct(50))
+        return any(_WORD.fullmatch(t) and t.lower() not in _UNSET | {"inf"} for t in texts)
+
+    def lookalikes(self, values: Iterable[object]) -> tuple[str, str] | None:
+        """Two names among a choice's values of which one may be a slip for the other."""
+        seen: dict[str | float, str] = {}
+        for text in (value for value in values if isinstance(value, str)):
+            number = self._number_of_choice(text)
+            spelling = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            first = seen.setdefault(spelling if number is None else number, text)
+            if first != text:
+                return first, text
+        return None
+
+    def _number_of_choice(self, text: str) -> float | None:
+        # Beside decimal points, a comma makes a list, as in 64,10.
+        if "," in text and not (
+            self._decimal or self._commas() or (self._table.decimal_comma and not self._shows("."))
+        ):
+            return None
+        number = None if _coded(text) else self._number(text)
+        return number if number is not None and abs(number) < 2**53 else None
 
     def _as_numbers(self, texts: list[str]) -> Mapping[str, float]:
         """Nothing, unless each is a number and no two that may differ would become one."""
         numbers: dict[str, float] = {}
         spellings: dict[float, str] = {}
-        # Beside decimal points, a comma makes a list, as in 64,10.
-        commas = (
-            self._decimal or self._commas() or (self._table.decimal_comma and not self._shows("."))
-        )
         for text in texts:
-            if "," in text and not commas:
-                return {}
-            number = None if _coded(text) else self._number(text)
-            if number is None or not abs(number) < 2**53:
+            if (number := self._number_of_choice(text)) is None:
                 return {}
             other = spellings.setdefault(number, text)
             if other != text and not self._decimal and _may_differ(number, text, other):
-                warn(
-                    f"{self._table.source} has both {other!r} and {text!r}, so their "
-                    "column is text. If they are one number, set decimal"
-                )
                 return {}
             numbers[text] = int(number) if number.is_integer() else number
         return numbers
@@ -182,7 +201,7 @@ def _finite(numbers: Array) -> Array:
 
 def _seconds(text: str) -> float | None:
     """Of "7.6s", "1h 2m 3s", "0:01:02", "0 days 00:01:02.5" or "P0DT0H1M2.5S"."""
-    text = re.sub(r"^p(\d+d)?t", r"\1", text.lower())
+    text = re.sub(r"^p(\d+d)?t", r"\1", " ".join(text.lower().split()))
     if not (found := _DURATION.fullmatch(text)):
         return None
     clock = map(float, (found["clock"] or "0:0:0").split(":"))

@@ -3,7 +3,6 @@
 import itertools
 import math
 import reprlib
-import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.errors import DataError, warn
+from nas_gym.errors import DataError
 
 MAX_BYTES = 2 * 10**9
 UNNAMED = "unnamed column "
@@ -50,6 +49,10 @@ class Column(Sequence[Any]):
     def written(self) -> Iterator[str]:
         """Each value that the file holds as text, and not as a number or a list."""
         return filter(str.__instancecheck__, self._stored)
+
+    def first_distinct(self, count: int) -> list[str]:
+        """The first few different texts, which show what kind of column it is."""
+        return [str(as_text(value)) for value in self._stored[:count]]
 
     @cached_property
     def floats(self) -> NDArray[np.float64] | None:
@@ -113,16 +116,6 @@ def _like_data(names: Iterable[str]) -> bool:
 
 def folded(name: str) -> str:
     return name.strip().casefold()
-
-
-def warn_of_lookalikes(source: object, values: Iterable[object]) -> None:
-    """Labels or values that are kept apart, though one may be a slip for the other."""
-    seen: dict[str, str] = {}
-    for value in map(str, values):
-        first = seen.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
-        if first != value:
-            warn(f"{source} has both {first!r} and {value!r}")
-            return
 
 
 class _Growing:

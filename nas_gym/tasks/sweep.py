@@ -1,304 +1,355 @@
-"""A user's table of results, read into choices and runs."""
+"""A user's table of results, read into architectures and their runs."""
 
 import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nas_gym._core import checks
-from nas_gym._core.choices import MAX_CHOICES
 from nas_gym._core.ranges import MAX_VALUES
-from nas_gym.data import exports
-from nas_gym.data.cells import Cells, LegacyCells
-from nas_gym.data.columns import UNNAMED, Table
-from nas_gym.errors import ArgumentError, DataError
+from nas_gym.data import exports, headers
+from nas_gym.data.cells import Cells
+from nas_gym.data.columns import Table
+from nas_gym.data.exports import Ending
+from nas_gym.data.headers import Role
+from nas_gym.data.roles import SPARSEST, Roles, TableArguments
 from nas_gym.kernels.jit import Array
 from nas_gym.space import hashes_of
 from nas_gym.tasks.listed import Runs
 
 _log = logging.getLogger(__name__)
-SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
 MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.
-MAX_POINTS = 20_000_000  # Architectures times levels of fidelity.
-_IDS = {"id", "index", "trial", "config", "run", "number", "unnamed: 0", f"{UNNAMED}1"}
-_ITERATIONS = "training_iteration"
-Names = str | Sequence[str] | None
+MAX_POINTS = 20_000_000  # Runs times levels of fidelity.
 
 
-def column_names(argument: str, given: Names) -> tuple[str, ...]:
-    if given is not None and not isinstance(given, str | Sequence):
-        checks.refuse(argument, "a list of column names", given)
-    listed = given.split(",") if isinstance(given, str) else given or ()
-    return tuple(checks.text(f"each of {argument}", name).strip() for name in listed)
+class Reading(NamedTuple):
+    """All that a task takes from a table."""
+
+    named: Mapping[str, str]  # The column of each argument, as the file spells it.
+    choices: dict[str, list[Any]]
+    encodings: Array  # A row for each architecture.
+    runs: Runs
+    levels: list[float] | None
+    minimise: bool
+    left_out: int  # Rows.
+
+
+def rows_of_dataset(table: Table, named: Mapping[str, str], dataset: str | None) -> Array:
+    if "dataset_column" not in named:
+        return np.arange(len(table.lines))
+    texts, codes = table.columns[named["dataset_column"]].distinct()
+    texts = list(map(str.strip, texts))
+    if dataset not in texts:
+        checks.one_of("dataset", dataset, sorted(set(texts))[:100])
+    return np.flatnonzero((np.array(texts) == dataset)[codes])
+
+
+def architectures(
+    cells: Cells, names: Sequence[str], rows: Array, every_dataset: bool
+) -> tuple[dict[str, list[Any]], Array, Array]:
+    """Return the values of each choice, the architectures' encodings, and each row's architecture.
+
+    With `every_dataset`, the values are those of the whole table, so that data sets share a space.
+    """
+    choices, columns = {}, []
+    for name in names:
+        choices[name], places = cells.categories(name, slice(None) if every_dataset else rows)
+        columns.append(places[rows] if every_dataset else places)
+    encodings = np.stack(columns, 1, dtype=np.int64)
+    # Numbered in the order of their hashes, so that the order of the rows changes nothing.
+    _, first, owners = np.unique(hashes_of(encodings), return_index=True, return_inverse=True)
+    return choices, encodings[first], owners
+
+
+def results(
+    cells: Cells, named: Mapping[str, str], metrics: Sequence[str], rows: Array, owners: Array
+) -> Runs:
+    """Return what those rows measured."""
+    cost = np.ones(len(rows))
+    if priced := named.get("cost") or named.get("fidelity"):
+        cost = cells.numbers(priced, rows, durations="cost" in named)
+    test = cells.numbers(named["test"], rows) if "test" in named else None
+    measured = [cells.numbers(name, rows, durations=True) for name in metrics]
+    return Runs(owners, cells.numbers(named["score"], rows), cost, test, measured)
+
+
+def level_values(levels: Array) -> list[float]:
+    return [int(level) if level.is_integer() else level for level in levels.tolist()]
+
+
+def _repeats(curves: Array, levels: Array) -> tuple[Array, Array]:
+    """Number the repeated runs that no column tells apart. Return each row's number, and whether
+    the file shows it, by listing one run after another from the same first level.
+
+    Where it does not, the k-th row at a level is taken for the k-th run's.
+    """
+    places = np.arange(len(curves))
+
+    def latest(flags: Array) -> Array:
+        return np.maximum.accumulate(np.where(flags, places, 0))
+
+    order = np.argsort(curves, kind="stable")
+    is_first = np.r_[True, np.diff(curves[order]) != 0]
+    starts = is_first | np.r_[True, np.diff(levels[order]) <= 0]
+    starts_elsewhere = starts & (levels[order] != levels[order][latest(is_first)])
+    is_sure = ~np.isin(curves, curves[order][starts_elsewhere])
+    in_file = np.empty_like(places)
+    in_file[order] = np.cumsum(starts) - np.cumsum(starts)[latest(is_first)]
+
+    order = np.lexsort((levels, curves))
+    is_new = np.r_[True, (np.diff(curves[order]) != 0) | (np.diff(levels[order]) != 0)]
+    at_level = np.empty_like(places)
+    at_level[order] = places - latest(is_new)
+    return np.where(is_sure, in_file, at_level), is_sure
 
 
 class Sweep:
-    """A table whose columns have roles. Whatever it leaves out or decides, it says."""
+    """The runs of a table. A run is a row, or with `fidelity` the rows of one curve.
 
-    def __init__(
-        self,
-        table: Table,
-        wanted: Mapping[str, str],
-        metrics: Sequence[str],
-        choices: Names,
-        decimal: str | None,
-        legacy: bool,
-    ) -> None:
-        self.table = table
-        self.left_out = 0
-        self._legacy = legacy
-        self._earlier_points = np.zeros(0, int)  # Rows below the one fidelity that is read.
-        self.named = named = {role: table.name(name, role) for role, name in wanted.items()}
-        self._metrics = [table.name(name, "metrics") for name in metrics]
-        if named.get("test") in self._metrics or "score" in metrics:
-            raise ArgumentError("metrics must not name the test column, nor one called 'score'")
-        if named["score"] == named.get("test"):
-            self._say("score and test are one column, so test is not held out")
-        measured = [name for role, name in named.items() if role != "dataset_column"]
-        self._cells = (LegacyCells if legacy else Cells)(table, measured + self._metrics, decimal)
+    Only a run that finished has a full result. One that diverged or failed makes its architecture's
+    result a failed one, whatever its other runs scored. One that was stopped says nothing past its
+    last point.
+    """
 
-        self._told = choices is not None
-        self._choices = [table.name(name, "choices") for name in column_names("choices", choices)]
-        if len({*self._choices, *named.values()}) < len(self._choices) + len(set(named.values())):
-            raise ArgumentError(f"choices must name each column once, and not {' or '.join(named)}")
-        free = [name for name in table.columns if name not in (*named.values(), *self._choices)]
-        self._states = None if legacy else exports.states(table, free)
-        self._tool = None if legacy else exports.tool_of(table.columns)
-        self._marked = bool(self._tool and self._tool.prefix)
-        self._sure = self._told or self._marked  # Of which columns are choices.
-        if not self._told:
-            taken = [] if self._marked else [*self._metrics, self._states and self._states[0]]
-            self._choices = exports.candidates(self._tool, (k for k in free if k not in taken))
-        if "fidelity" in named and self._marked and not self._told:
-            # A halving search also lists its resource among the parameters.
-            self._choices = [k for k in self._choices if not self._same(k, named["fidelity"])]
-        if self._marked and "n_resources" in free and "fidelity" not in named:
-            raise DataError(
-                f"{table.source} is of a halving search, whose rows had different amounts of "
-                "training: set fidelity=n_resources"
-            )
-
-    def _same(self, a: str, b: str) -> bool:
-        (first, places), (second, others) = map(self._cells.categories, (a, b))
-        return first == second and np.array_equal(places, others)
-
-    def _cut_short(self, rows: Array) -> Array:
-        """Flag the trials of Ray Tune that had fewer iterations than the longest.
-
-        If a choice is the number that each trial had, none was cut short.
-        """
-        if _ITERATIONS not in self.table.columns or not self._marked or not len(rows):
-            return np.zeros(len(rows), np.bool_)
-        iterations = self._cells.numbers(_ITERATIONS, rows)
-        for name in self._choices:
-            values, places = self._cells.categories(name, rows)
-            if all(values[k] == count for k, count in zip(places, iterations, strict=True)):
-                return np.zeros(len(rows), np.bool_)
-        short: Array = iterations < np.fmax.reduce(iterations)
-        return short
+    def __init__(self, table: Table, arguments: TableArguments) -> None:
+        self._arguments = arguments
+        self._roles = roles = Roles(table, arguments)
+        self._cells = roles.cells
+        self._named = roles.named
+        self._left_out = Counter[str]()  # Rows, by the reason.
+        given = rows_of_dataset(table, roles.named, arguments.dataset)
+        self._given = len(given)
+        self._rows = self._without_empty_rows(given)
+        # For each of the rows its run, and for each run its last row.
+        self._run = np.arange(len(self._rows))
+        self._last = self._rows
+        if "fidelity" in roles.named:
+            self._find_curves()
+        self._reasons = np.full(len(self._last), "", object)  # Why a run has not finished.
+        self._endings = self._find_endings()
 
     def _say(self, text: str) -> None:
-        _log.warning(f"{self.table.source}: {text}")
+        _log.warning(f"{self._roles.table.source}: {text}")
 
-    def rows(self, dataset: object, curves: bool) -> tuple[Array, Array]:
-        """The rows of the task, and those that give the choices their values."""
-        cells, named = self._cells, self.named
-        rows = everywhere = np.arange(len(self.table.lines))
-        if "dataset_column" in named:
-            texts, codes = self.table.columns[named["dataset_column"]].distinct()
-            texts = list(map(str.strip, texts))
-            wanted = None if dataset is None else str(dataset)
-            if wanted not in texts:
-                checks.one_of("dataset", wanted, sorted(set(texts))[:100])
-            rows = rows[(np.array(texts) == wanted)[codes]]
+    def _without_empty_rows(self, rows: Array) -> Array:
+        if name := self._named.get("fidelity"):
+            blank = np.isnan(self._cells.numbers(name, rows))
+            if blank.all():
+                raise self._roles.table.complain(name, int(rows[0]), "is not a number")
+            self._left_out[f"with no {name!r}"] = int(blank.sum())
+            rows = rows[~blank]
+        if np.isnan(self._cells.numbers(self._named["score"], rows)).all():
+            fault = "is not a number, and no row has a result"
+            raise self._roles.table.complain(self._named["score"], int(rows[0]), fault)
+        empty = self._roles.empty_rows(self._roles.choices)[rows]
+        self._left_out["with no choices and no score"] = int(empty.sum())
+        return rows[~empty]
 
-        given, reasons = rows, Counter[str]()
-        if "fidelity" in named:  # A run that was stopped still has the start of its curve.
-            level = cells.numbers(named["fidelity"], rows)
-            reasons[f"with no {named['fidelity']!r}"] = int(np.isnan(level).sum())
-            kept = ~np.isnan(level) if curves else level == np.fmax.reduce(level)
-            self._earlier_points = rows[~kept & ~np.isnan(level)]
-            rows = rows[kept]
-        elif self._states:
-            name, texts, codes = self._states
-            reasons.update(f"with {name} {texts[k]}" for k in codes[rows].tolist() if k >= 0)
-            rows = rows[codes[rows] < 0]
-        if "fidelity" not in named and not self._legacy:
-            short = self._cut_short(rows)
-            reasons[f"with a lower {_ITERATIONS} than the others"] = int(short.sum())
-            rows = rows[~short]
-        scored = ~np.isnan(cells.numbers(named["score"], rows))
-        if not scored.any():
-            fault = "is not a number" if len(rows) else "is of a row that is left out"
-            row = int(rows[0] if len(rows) else given[0])
-            raise self.table.complain(named["score"], row, f"{fault}, and no row has a result")
-        if not curves:
-            reasons["with no finite score"] = int((~scored).sum())
-            rows = rows[scored]
-        if left_out := reasons.total():
-            self.left_out, why = left_out, ", ".join(f"{n:,} {k}" for k, n in (+reasons).items())
-            self._say(f"left out {left_out:,} of {len(given):,} rows: {why}")
-        return rows, everywhere if "dataset_column" in named else rows
+    def _find_curves(self) -> None:
+        roles, rows = self._roles, self._rows
+        levels = self._cells.numbers(self._named["fidelity"], rows)
+        curves = roles.keys([*roles.choices, *roles.run_columns()])[rows]
+        repeat, is_sure = _repeats(curves, levels)
+        self._run = np.unique(hashes_of(np.stack([curves, repeat], 1)), return_inverse=True)[1]
 
-    def encodings(
-        self, rows: Array, everywhere: Array, nearest: bool
-    ) -> tuple[dict[str, list[Any]], Array]:
-        """The values of each choice, and the rows as places among them."""
-        if not 1 <= len(self._choices) <= MAX_CHOICES:
-            raise DataError(
-                f"{self.table.source} has {len(self._choices)} columns of choices, not 1 to "
-                f"{MAX_CHOICES}"
+        by_run = np.lexsort((levels, self._run))
+        ends = by_run[np.r_[np.diff(self._run[by_run]) != 0, True]]
+        self._last = rows[ends]
+        lengths = np.unique(np.stack([curves[ends], levels[ends].view(np.int64)], 1), axis=0)
+        uneven = np.isin(curves[ends], lengths[1:, 0][np.diff(lengths[:, 0]) == 0])
+        uneven &= ~is_sure[ends]
+        if uneven.any() and roles.tool is not exports.SCIKIT_LEARN:
+            row = int(self._last[uneven & (repeat[ends] > 0)][0])
+            raise roles.table.complain(
+                self._named["fidelity"],
+                row,
+                "comes twice in one curve: remove a row, or if they are repeated runs of unequal "
+                "length, add a column 'run' that tells them apart",
             )
-        listed, columns = {}, {}
-        for name in self._choices:
-            listed[name], places = self._cells.categories(name, everywhere)
-            columns[name] = places if rows is everywhere else places[rows]
-        sizes = {name: len(values) for name, values in listed.items()}
-        if not self._legacy:
-            self._review(sizes, columns, nearest)
-        if len(self._earlier_points):
-            self._count_unfinished(rows, list(columns))
+
+    def _find_endings(self) -> Array:
+        """Return how each run ended, which is never UNSAID."""
+        endings = self._statuses()
+        short = self._short_runs()
+        told = self._arguments.short_curves
+        if self._roles.tool is exports.SCIKIT_LEARN:  # A halving search drops the others.
+            endings[short] = Ending.STOPPED
+        elif told == "failed":
+            endings[short & (endings <= Ending.FINISHED)] = Ending.FAILED
+        elif told is None and (unsaid := short & (endings == Ending.UNSAID)).any():
+            raise self._roles.error(
+                f"{unsaid.sum():,} of {len(short):,} runs end before the longest. Set "
+                "short_curves=finished if their last point is their full result, or "
+                "short_curves=failed if they were cut off"
+            )
+        endings[endings == Ending.UNSAID] = Ending.FINISHED
+        self._reasons[short & (self._reasons == "")] = "of runs that end early"
+
+        # A failure that was run again, and then finished, was not the architecture's. Tools try
+        # again by themselves, but in a table of the user's own only a seed can show it.
+        seeds = self._roles.having(Role.SEED)
+        failed = endings == Ending.FAILED
+        if failed.any() and (seeds or self._roles.tool):
+            attempts = self._roles.keys([*self._roles.choices, *seeds])[self._last]
+            repaired = np.isin(attempts, attempts[endings == Ending.FINISHED])
+            endings[failed & repaired] = Ending.STOPPED
+        return endings
+
+    def _statuses(self) -> Array:
+        """Return what the status of each run's last row says."""
+        endings = np.full(len(self._last), Ending.UNSAID)
+        for name in self._roles.having(Role.STATUS):
+            texts, codes = self._roles.table.columns[name].distinct(self._last)
+            if not "".join(texts).strip():
+                continue
+            meanings = [exports.ending_of(name, text, self._arguments.finished) for text in texts]
+            if min(meanings) > Ending.FINISHED:
+                raise self._roles.error(
+                    f"no run's {name!r} is known to mean that it finished. Set finished to those "
+                    f"that do, out of {', '.join(map(repr, sorted(texts)[:20]))}"
+                )
+            said = np.array(meanings)[codes]
+            reasons = np.array([f"with {name} {text.strip() or 'blank'}" for text in texts], object)
+            self._reasons[said > Ending.FINISHED] = reasons[codes][said > Ending.FINISHED]
+            endings = np.maximum(endings, said)
+        return endings
+
+    def _short_runs(self) -> Array:
+        """Flag the runs that end before the longest, though they did not diverge there, and no
+        choice says that they were to."""
+        name = self._named.get("fidelity") or next(iter(self._roles.lengths()), None)
+        if name is None:
+            return np.zeros(len(self._last), bool)
+        lengths = self._cells.numbers(name, self._last)
+        short: Array = lengths < np.fmax.reduce(lengths)
+        short &= ~np.isnan(self._cells.numbers(self._named["score"], self._last))
+        for choice in filter(headers.names_a_length, self._roles.choices):
+            values, codes = self._cells.meanings(choice, self._last)
+            planned = np.array([math.nan if isinstance(v, str) else v for v in values])[codes]
+            least_left = np.fmin.reduce(planned - lengths)
+            if least_left in (0, 1):  # Epochs may be counted from 0.
+                short &= planned - lengths != least_left
+        return short
+
+    def reading(self) -> Reading:
+        arguments, roles = self._arguments, self._roles
+        rows = self._rows if arguments.curves else self._full_results()
+        every_dataset = "dataset_column" in self._named
+        choices, encodings, owners = architectures(self._cells, roles.choices, rows, every_dataset)
+        self._check_choices(choices, len(encodings))
+        runs = results(self._cells, self._named, roles.metrics, rows, owners)
+        self._check_costs(rows, runs)
+        levels = None
+        if arguments.curves:
+            runs, levels = self._at_every_level(runs)
+        elif (failed := self._last[self._endings == Ending.FAILED]).size:
+            keys = roles.keys(roles.choices)
+            runs.score[np.isin(keys[rows], keys[failed])] = math.nan
+        self._spread_failures(runs, len(levels or [0]))
+        if left_out := self._left_out.total():
+            why = ", ".join(f"{count:,} {reason}" for reason, count in (+self._left_out).items())
+            self._say(f"left out {left_out:,} of {self._given:,} rows: {why}")
+        return Reading(self._named, choices, encodings, runs, levels, roles.minimise, left_out)
+
+    def _full_results(self) -> Array:
+        """Return the last row of each run that finished."""
+        finished = self._endings == Ending.FINISHED
+        self._left_out.update(self._reasons[self._run[~finished[self._run]]].tolist())
+        if not finished.any():
+            raise self._roles.error(f"no run finished: {', '.join(+self._left_out)}")
+        rows: Array = self._last[finished]
+        return rows
+
+    def _check_choices(self, choices: Mapping[str, Sequence[Any]], count: int) -> None:
+        roles, nearest = self._roles, self._arguments.nearest
         limit = MAX_SAMPLED if nearest else MAX_VALUES
-        for name in columns:
-            if sizes[name] > limit:
+        for name, values in choices.items():
+            if len(values) > limit:
                 more = "" if nearest else f", or {MAX_SAMPLED:,} with match=nearest"
-                raise DataError(
-                    f"{self.table.source}: {name!r} has {sizes[name]:,} values; the limit for a "
-                    f"choice is {limit:,}{more}"
+                raise roles.error(
+                    f"{name!r} has {len(values):,} values; a choice's limit is {limit:,}{more}"
                 )
-        return {name: listed[name] for name in columns}, _stacked(columns, list(columns))
-
-    def _count_unfinished(self, rows: Array, choices: list[str]) -> None:
-        """Say how many architectures have no row at the one fidelity that is read."""
-        both = np.concatenate([rows, self._earlier_points])
-        columns = {name: self._cells.categories(name, both)[1] for name in choices}
-        hashes = hashes_of(_stacked(columns, choices))
-        total = len(np.unique(hashes))
-        if unfinished := total - len(np.unique(hashes[: len(rows)])):
-            name = self.named["fidelity"]
-            self._say(
-                f"left out {unfinished:,} of {total:,} architectures, which have no result at "
-                f"{name} {self._cells.numbers(name, rows[:1])[0]:g}"
-            )
-
-    def _review(self, sizes: dict[str, int], columns: dict[str, Array], nearest: bool) -> None:
-        """Drop a column of ids, and refuse if others may not be choices."""
-
-        def settings(names: list[str]) -> int:
-            hashes = np.sort(hashes_of(_stacked(columns, names))) if names else [0]
-            return 1 + int(np.count_nonzero(np.diff(hashes)))
-
-        def density(names: list[str], count: int) -> float:
-            return count / math.prod(sizes[name] for name in names)
-
-        names, rows = list(columns), len(next(iter(columns.values())))
-        count, sure = settings(names), self._sure
-        for name in () if sure else [k for k in names if k.lower() in _IDS and sizes[k] >= count]:
-            others = [other for other in names if other != name]
-            if others and (name.startswith(UNNAMED) or settings(others) == count):
-                del columns[name]
-                names, count = others, settings(others)
-        share, an_id = density(names, count), any(sizes[name] == rows > 4 for name in names)
-        if self._tool and not sure:
-            doubtful = share < 1 or nearest
-        else:
-            doubtful = not sure and not nearest and share < (0.51 if an_id else SPARSEST)
-        if doubtful:
-            # Advice is given only if it leaves a nearly whole grid that tells the rows apart.
-            few = [name for name in names if 2 * sizes[name] <= count]
-            grid = few != names and min(density(few, n := settings(few)), n / count) >= 0.9
-            raise DataError(
-                f"{self.table.source}: some of these columns may be ids or metrics: "
-                + ", ".join(f"{name!r} ({sizes[name]:,} values)" for name in names[:60])
-                + "\nSet choices to the columns that were searched"
-                + (f": choices={','.join(few)} is a grid." if grid else ".")
-                + (
-                    ""
-                    if grid or nearest
-                    else " If their values were sampled, set match=nearest too."
+            # A tool writes one value one way.
+            if not roles.marked and (pair := self._cells.lookalikes(values)):
+                raise roles.error(
+                    f"{name!r} has both {pair[0]!r} and {pair[1]!r}: spell them alike if they are "
+                    "one value, and otherwise rename one"
                 )
-            )
-        if not self._told and (self._tool or nearest or len(names) < len(sizes)):
-            why = (
-                f"as {self._tool.name} marks them"
-                if self._tool and sure
-                else "set choices to change them"
-            )
-            self._say(f"the choices are {', '.join(names)} ({why})")
-        if share < SPARSEST and not nearest:
+        unused = len(roles.table.columns) - len({*choices, *self._named.values(), *roles.metrics})
+        if self._arguments.choices is None and (unused or nearest):
+            self._say(f"the choices are {', '.join(choices)} (set choices to change them)")
+        if not nearest and count / math.prod(map(len, choices.values())) < SPARSEST:
             self._say(
                 f"only {count:,} combinations have a row, and the rest are invalid. With "
                 "match=nearest, the nearest row answers those"
             )
 
-    def runs(self, rows: Array, owners: Array) -> Runs:
-        cells, named = self._cells, self.named
-        score, cost = cells.numbers(named["score"], rows), np.ones(len(rows))
-        if priced := named.get("cost") or named.get("fidelity"):
-            cost = cells.numbers(priced, rows, durations="cost" in named)
-            for wrong, fault in (
-                (np.isnan(cost) & ~np.isnan(score), "is not a number"),
-                (cost < 0, "is a negative cost"),
-            ):
-                if wrong.any():
-                    raise self.table.complain(priced, int(rows[wrong.argmax()]), fault)
-        test = cells.numbers(named["test"], rows) if "test" in named else None
-        metrics = [cells.numbers(name, rows, durations=True) for name in self._metrics]
-        return Runs(owners, score, cost, test, metrics)
+    def _check_costs(self, rows: Array, runs: Runs) -> None:
+        name = self._named.get("cost") or self._named.get("fidelity", "")
+        for wrong, fault in (
+            (np.isnan(runs.cost) & ~np.isnan(runs.score), "is not a number"),
+            (runs.cost < 0, "is a negative cost"),
+        ):
+            if wrong.any():
+                raise self._roles.table.complain(name, int(rows[wrong.argmax()]), fault)
 
-    def cost_unit(self, rows: Array) -> str | None:
-        if "cost" not in self.named:
-            return self.named.get("fidelity")
-        (text,), _ = self.table.columns[self.named["cost"]].distinct(rows[:1])
-        return "seconds" if ":" in text or text.strip()[-1:].isalpha() else None
-
-    def curves(self, rows: Array, runs: Runs) -> tuple[Runs, list[float]]:
-        """A result for every architecture at every level. A point with no row is a failed one."""
-        name, source = self.named["fidelity"], self.table.source
-        levels, places = np.unique(self._cells.numbers(name, rows), return_inverse=True)
-        points = (int(runs.keys.max()) + 1) * len(levels)
-        if len(levels) > 2 and points > 0.9 * len(rows) * len(levels) and not self._sure:
-            raise DataError(
-                f"{source}: nearly every row is a curve of its own, so a column that changes with "
-                f"{name!r} may be among the choices.\nSet choices to the searched columns."
+    def _at_every_level(self, points: Runs) -> tuple[Runs, list[float]]:
+        """Give each run a result at every level: its latest point, or before that its first."""
+        name = self._named["fidelity"]
+        levels, places = np.unique(self._cells.numbers(name, self._rows), return_inverse=True)
+        shape = (len(self._last), len(levels))
+        if len(levels) > MAX_VALUES or math.prod(shape) > MAX_POINTS:
+            raise self._roles.error(
+                f"it has {len(levels):,} levels of {name!r}, and {math.prod(shape):,} points in "
+                f"all curves; the limits are {MAX_VALUES:,} and {MAX_POINTS:,}"
             )
-        if len(levels) > MAX_VALUES or points > MAX_POINTS:
-            raise DataError(
-                f"{source} has {len(levels):,} levels of {name!r}, and {points:,} points in all "
-                f"curves; the limits are {MAX_VALUES:,} and {MAX_POINTS:,}"
-            )
-        if np.isnan(runs.score[places == len(levels) - 1]).all():
-            raise DataError(f"{source} has no finite score at the highest {name!r}, {levels[-1]:g}")
-        keys = runs.keys * len(levels) + places
-        counts = np.bincount(keys, minlength=points)
-        with np.errstate(invalid="ignore"):
-            steps = np.diff(
-                (np.bincount(keys, runs.cost, points) / counts).reshape(-1, len(levels))
-            )
+        order = np.lexsort((places, self._run))
+        steps = np.diff(points.cost[order])[np.diff(self._run[order]) == 0]
         if np.isfinite(steps).any() and 4 * (steps < 0).sum() >= (steps > 0).sum():
-            raise DataError(
-                f"{source}: {self.named['cost']!r} does not grow with {name!r}. cost must be the "
-                "total up to that fidelity; without cost, the fidelity is the cost"
+            raise self._roles.error(
+                f"{self._named['cost']!r} does not grow with {name!r}. cost must be the total up "
+                "to that fidelity; without cost, the fidelity is the cost"
             )
-        missing = np.flatnonzero(counts == 0)
-        if failed := int(np.isnan(runs.score).sum()) + len(missing):
+
+        # Points are numbered in that order, so the latest one has the highest number.
+        numbers = np.full(shape, -1)
+        numbers[self._run[order], places[order]] = np.arange(len(order))
+        first = np.searchsorted(self._run[order], np.arange(shape[0]))
+        sources = order[np.maximum(np.maximum.accumulate(numbers, 1), first[:, None])]
+        keys = points.keys[sources] * len(levels) + np.arange(len(levels))
+
+        # The highest level stands for a full result, which only a finished run has.
+        last_known = np.minimum(places[sources[:, -1]], len(levels) - 2)
+        endings = self._endings[:, None]
+        missing = (np.arange(len(levels)) > last_known[:, None]) & (endings != Ending.FINISHED)
+        silent = missing & (endings == Ending.STOPPED)
+        answered = np.bincount(keys[~silent], minlength=int(keys.max()) + 1) > 0
+        kept = ~(silent & answered[keys])
+
+        def at_levels(column: Array) -> Array:
+            values: Array = np.where(missing, math.nan, column[sources])[kept]
+            return values
+
+        test = None if points.test is None else at_levels(points.test)
+        metrics = list(map(at_levels, points.metrics))
+        runs = Runs(keys[kept], at_levels(points.score), points.cost[sources][kept], test, metrics)
+        return runs, level_values(levels)
+
+    def _spread_failures(self, runs: Runs, levels: int) -> None:
+        """Where one run has no score, take away those of the others: they were only lucky."""
+        failed = np.bincount(runs.keys, np.isnan(runs.score)) > 0
+        runs.score[failed[runs.keys]] = math.nan
+        in_full = failed[levels - 1 :: levels]
+        if in_full.all():
+            raise self._roles.error(
+                f"every architecture has a run that ends with no finite {self._named['score']!r}, "
+                "or failed: give those runs a score, or remove them"
+            )
+        if in_full.any():
             self._say(
-                f"{failed:,} points of curves are failed results: {len(missing):,} have no row, "
-                f"and {failed - len(missing):,} no finite score"
+                f"{in_full.sum():,} of {len(in_full):,} architectures are failed results, since a "
+                "run of each diverged or did not finish"
             )
-
-        def padded(column: Array) -> Array:
-            return np.concatenate([column, np.full(len(missing), math.nan)])
-
-        keys = np.concatenate([keys, missing])
-        cost = padded(runs.cost) if "cost" in self.named else levels[keys % len(levels)]
-        test = None if runs.test is None else padded(runs.test)
-        runs = Runs(keys, padded(runs.score), cost, test, list(map(padded, runs.metrics)))
-        return runs, [int(level) if level.is_integer() else level for level in levels.tolist()]
-
-
-def _stacked(columns: Mapping[str, Array], names: list[str]) -> Array:
-    return np.stack([columns[name] for name in names], 1, dtype=np.int64)

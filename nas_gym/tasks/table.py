@@ -1,6 +1,5 @@
 """A user's table of results as a task."""
 
-import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,22 +8,38 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_gym._core import checks
-from nas_gym.data.arrays import file_digest
+from nas_gym.data.columns import Table
+from nas_gym.data.roles import TableArguments
 from nas_gym.data.tabular import existing_file, read_table
 from nas_gym.errors import ArgumentError
-from nas_gym.space import hashes_of
+from nas_gym.files import file_digest
 from nas_gym.tasks.listed import NOISES, ListedSpace, ListedTask, index_encodings, summarise
 from nas_gym.tasks.nearest import NearestSpace
-from nas_gym.tasks.sweep import Names, Sweep, column_names
+from nas_gym.tasks.old_sweeps import old_reading
+from nas_gym.tasks.sweep import Sweep
 
-_LOSS = re.compile(r"loss|error|perplexity|(?<![a-z])(err|r?mse|mae|mape|nll|ppl)(?![a-z])")
-_log = logging.getLogger(__name__)
+_DURATION = re.compile(r"\d(:| ?[a-z]+$)", re.IGNORECASE)
+Names = str | Sequence[str] | None
+
+
+def _names(argument: str, given: Names) -> tuple[str, ...]:
+    if given is not None and not isinstance(given, str | Sequence):
+        checks.refuse(argument, "a list of names", given)
+    listed = given.split(",") if isinstance(given, str) else given or ()
+    return tuple(checks.text(f"each of {argument}", name).strip() for name in listed)
+
+
+def _cost_unit(table: Table, named: Mapping[str, str]) -> str | None:
+    if "cost" not in named:
+        return named.get("fidelity")
+    texts = map(str.strip, table.columns[named["cost"]].first_distinct(50))
+    return "seconds" if any(_DURATION.search(text) for text in texts) else None
 
 
 class TableTask(ListedTask):
     name = "table"
     cost_unit = "the table's unit"
-    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {1: {"legacy": True}}
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {k: {"legacy": k} for k in (1, 2, 3)}
 
     @classmethod
     def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
@@ -39,7 +54,7 @@ class TableTask(ListedTask):
         test: str | None = None,
         cost: str | None = None,
         choices: Names = None,
-        minimise: bool = False,
+        minimise: bool | None = None,
         noise: str = "mean",
         encoding: str = "utf-8",
         metrics: Names = None,
@@ -49,13 +64,17 @@ class TableTask(ListedTask):
         dataset: str | None = None,
         match: str = "exact",
         decimal: str | None = None,
-        legacy: bool = False,
+        short_curves: str | None = None,
+        repeats: Names = None,
+        finished: Names = None,
+        legacy: int = 0,
     ) -> None:
-        self.minimise = checks.flag("minimise", minimise)
         checks.one_of("noise", noise, NOISES)
         nearest = checks.one_of("match", match, ("exact", "nearest")) == "nearest"
         if decimal is not None:
             checks.one_of("decimal", decimal, (".", ","))
+        if short_curves is not None:
+            checks.one_of("short_curves", short_curves, ("finished", "failed"))
         curves = checks.flag(
             "multi_fidelity", bool(fidelity) if multi_fidelity is None else multi_fidelity
         )
@@ -63,58 +82,68 @@ class TableTask(ListedTask):
             raise ArgumentError("multi_fidelity needs fidelity: the column of epochs or steps")
         if dataset is not None and dataset_column is None:
             raise ArgumentError("dataset needs dataset_column: the column that names the data set")
-        self.metric_names = column_names("metrics", metrics)
+        self.metric_names = _names("metrics", metrics)
         roles = {"score": score, "cost": cost, "test": test}
         given = roles | {"fidelity": fidelity, "dataset_column": dataset_column}
         wanted = {k: checks.text(k, v) for k, v in given.items() if v is not None or k == "score"}
-        path = existing_file("data", data)
-        table = read_table(path, wanted.values(), encoding, checks.flag("legacy", legacy))
-        sweep = Sweep(table, wanted, self.metric_names, choices, decimal, legacy)
-
-        rows, everywhere = sweep.rows(dataset, curves)
-        listed, encodings = sweep.encodings(rows, everywhere, nearest)
-        # Numbered in the order of their hashes, so that the order of the rows changes nothing.
-        _, first, owners = np.unique(hashes_of(encodings), True, True)
-        encodings = encodings[first]
-        space = (NearestSpace if nearest else ListedSpace)(listed, index_encodings(encodings))
-        runs, levels = sweep.runs(rows, owners), None
-        if curves:
-            runs, levels = sweep.curves(rows, runs)
-        arrays = summarise(runs, len(levels or [0]), each_run=noise == "run")
-        self.set_results(space, arrays, noise, levels, squash=not legacy)
-        # What has a role, or changes along a curve, comes from training.
-        by_level = arrays["metrics"].reshape(
-            len(encodings), len(levels or [0]), len(self.metric_names)
+        arguments = TableArguments(
+            columns=wanted,
+            choices=None if choices is None else _names("choices", choices),
+            metrics=self.metric_names,
+            repeats=_names("repeats", repeats),
+            finished=_names("finished", finished),
+            minimise=None if minimise is None else checks.flag("minimise", minimise),
+            short_curves=short_curves,
+            dataset=None if dataset is None else str(dataset),
+            curves=curves,
+            nearest=nearest,
+            decimal=decimal,
         )
+        path = existing_file("data", data)
+        # `legacy` is the format that a resumed run began in, if that is an earlier one.
+        table = read_table(path, wanted.values(), encoding, legacy, nested=not legacy)
+        found = (
+            old_reading(table, arguments, legacy) if legacy else Sweep(table, arguments).reading()
+        )
+
+        self.minimise = found.minimise
+        listed = found.choices
+        space = (NearestSpace if nearest else ListedSpace)(listed, index_encodings(found.encodings))
+        levels = len(found.levels or [0])
+        arrays = summarise(found.runs, levels, each_run=noise == "run")
+        self.set_results(space, arrays, noise, found.levels, squash=legacy != 1)
+        # What has a role, or changes along a curve, comes from training.
+        by_level = arrays["metrics"].reshape(len(found.encodings), levels, len(self.metric_names))
         changes = (np.fmax.reduce(by_level, 1) > np.fmin.reduce(by_level, 1)).any(0)
         self._bought = {
             name
             for name, changed in zip(self.metric_names, changes, strict=True)
-            if changed or table.name(name, "metrics") in sweep.named.values()
+            if changed or table.name(name, "metrics") in found.named.values()
         }
-        if not self.minimise and _LOSS.search(score.lower()) and "neg" not in score.lower():
-            _log.warning(f"{path}: {score} is being maximised. If it is a loss, set minimise=true")
         self.title = path.name if dataset is None else f"{path.name} {dataset}"
-        self.cost_unit = sweep.cost_unit(rows) or self.cost_unit
+        self.cost_unit = _cost_unit(table, found.named) or self.cost_unit
 
-        self.protocol = {"checksum": file_digest(path), **{k: sweep.named.get(k) for k in roles}}
+        self.protocol = {"checksum": file_digest(path), **{k: found.named.get(k) for k in roles}}
         self.protocol |= (
             {"columns": list(listed), "match": match} if nearest else {"choices": listed}
         )
         self.protocol |= {"minimise": self.minimise, "noise": noise}
         unusual = {
-            **{role: sweep.named.get(role) for role in ("fidelity", "dataset_column")},
-            "dataset": None if dataset is None else str(dataset),
+            **{role: found.named.get(role) for role in ("fidelity", "dataset_column")},
+            "dataset": arguments.dataset,
             "multi_fidelity": curves,
             "decimal": decimal,
-            "rows_left_out": sweep.left_out,
+            "short_curves": short_curves,
+            "repeats": list(arguments.repeats),
+            "finished": list(arguments.finished),
+            "rows_left_out": found.left_out,
             "squashed": self.tail > 0,
         }
         self.protocol |= {key: value for key, value in unusual.items() if value}
 
     @classmethod
     def arguments_for(cls, arguments: dict[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
-        named = column_names("metrics", arguments.get("metrics"))
+        named = _names("metrics", arguments.get("metrics"))
         return (
             arguments | {"metrics": list(dict.fromkeys([*named, *metrics]))}
             if metrics
@@ -130,6 +159,6 @@ class TableTask(ListedTask):
             return ()
         path = existing_file("data", arguments.get("data"))
         wanted = [checks.text("dataset_column", column)]
-        table = read_table(path, wanted, arguments.get("encoding", "utf-8"))
+        table = read_table(path, wanted, arguments.get("encoding", "utf-8"), nested=True)
         texts = table.columns[table.name(column, "dataset_column")].distinct()[0]
         return tuple(sorted({text.strip() for text in texts}))

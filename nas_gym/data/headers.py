@@ -1,0 +1,139 @@
+"""What the name of a column says about it. Letter case and punctuation change nothing."""
+
+import re
+from enum import Enum, auto
+
+from nas_gym.data.columns import UNNAMED
+
+
+class Role(Enum):
+    CHOICE = auto()
+    SEED = auto()  # Tells repeated runs of one architecture apart.
+    RUN = auto()  # The id of a run.
+    ID = auto()  # Of a row, a run or an architecture: the name does not say.
+    NOTE = auto()  # Where, when and by whom a run was made.
+    STATUS = auto()
+    PROGRESS = auto()  # How long a run had trained.
+    DATASET = auto()
+    METRIC = auto()
+    CONSTANT = auto()
+    UNKNOWN = auto()
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_LOSSES = _set(
+    """loss losses error errors err mse rmse rmsle msle mae mape smape nll ppl perplexity xent ce
+    bce crossentropy brier wer cer fid bpc bpd regret deviance misclassification latency"""
+)
+_GAINS = _set(
+    """accuracy acc top f1 r2 auc auroc auprc roc ap map precision recall iou miou dice bleu rouge
+    psnr ssim ndcg mrr mcc kappa pearson spearman correlation likelihood reward return fitness
+    quality performance perf win success throughput"""
+)
+_SPLITS = _set("val valid validation dev test holdout heldout held oob")
+_MEASURES = _set(
+    """score metric metrics objective result best final mean avg std sem stddev rank entropy flops
+    gflops mflops macs params parameters memory mem energy cost speed fps converged time seconds
+    secs sec ms minutes hours duration runtime walltime elapsed proposals queries cached"""
+)
+_METRICS = _LOSSES | _GAINS | _SPLITS | _MEASURES
+_SETTINGS = _set(
+    """lr learning momentum nesterov decay wd weight weights dropout drop batch bs optimizer
+    optimiser optim opt solver scheduler schedule sched warmup patience width depth layer layers
+    unit units neurons hidden channels filters heads head blocks block cells cell stages kernel
+    stride padding pool pooling activation act norm normalization normalisation bn op ops operation
+    edge node model arch architecture backbone network net encoder decoder embedding embed emb dim
+    ff ffn mlp conv attention skip resolution alpha beta gamma lambda eta epsilon eps l1 l2 reg
+    regularization penalty clip smoothing temperature augment augmentation aug mixup cutmix
+    estimators trees leaves leaf subsample degree neighbors criterion algorithm method kind variant
+    scale coef factor multiplier threshold limit tol tolerance mixed amp init linear exponential
+    bpe symbols"""
+)
+# These go with a setting as well as with a metric.
+_QUALIFIERS = _set(
+    """n num number of max min use size rate ratio type fn function prob train training initial
+    base grad gradient label d"""
+)
+_LENGTHS = _set("epochs steps iterations iters rounds")
+_PROGRESS = _set("epoch step iteration iter round checkpoint fidelity budget resource resources")
+_SEEDS = _set("seed rng fold rep repeat repetition replicate replica replication")
+_RUNS = _set("run trial job attempt")
+_IDS = _set("id idx index number num no nr uuid uid hash name row config experiment exp arm sweep")
+_NOTES = _set(
+    """date datetime timestamp created updated started ended at host hostname machine pid user
+    worker agent note notes comment comments description reason message tag tags commit path dir
+    logdir folder file filename url"""
+)
+_DATASETS = _set("dataset task benchmark")
+_VOCABULARY = _METRICS | _SETTINGS | _QUALIFIERS | _LENGTHS | _PROGRESS | _SEEDS | _RUNS | _IDS
+_VOCABULARY |= _NOTES | _DATASETS | _set("neg negative status state random cross exit code")
+_PIECE = re.compile(
+    "|".join(sorted((k for k in _VOCABULARY if len(k) > 2 or k == "id"), key=len, reverse=True))
+)
+# Each is made of the words of settings, and is as often measured.
+_EITHER = re.compile(r"(model|network|net) size|(grad|gradient|weights?) norm")
+_STATUS = re.compile(
+    r"((run|trial|job|exit|final|train|training) )?(status|state)|(exit|return) code"
+)
+
+
+def words_of(name: str) -> list[str]:
+    """Return a name's words without its numbers. Known words that were run together are split."""
+    words: list[str] = []
+    for token in re.findall(r"(?<![a-z])(?:f1|r2|l1|l2)(?!\d)|[^\W\d_]+", name.casefold()):
+        pieces = _PIECE.findall(token)
+        words += pieces if "".join(pieces) == token else [token]
+    return words
+
+
+def role_by_name(name: str) -> Role:
+    """Return UNKNOWN unless all that the name says points one way."""
+    words = words_of(name)
+    text = " ".join(words)
+    said = set(words)
+    if name.casefold().startswith((UNNAMED, "unnamed: ")) or name == "#":
+        return Role.ID
+    if not words or _EITHER.fullmatch(text):
+        return Role.UNKNOWN
+    if text.endswith(("seed", "random state")):
+        return Role.SEED
+    for role, nouns in (Role.SEED, _SEEDS), (Role.RUN, _RUNS), (Role.DATASET, _DATASETS):
+        if words[0] in nouns and said <= nouns | _IDS:
+            return role
+    if said <= _IDS:
+        return Role.ID
+    if said & _PROGRESS and said <= _PROGRESS | _IDS | {"global", "current", "training", "trainer"}:
+        return Role.PROGRESS
+    if said & _SETTINGS:
+        return Role.CHOICE if said <= _SETTINGS | _QUALIFIERS | _LENGTHS else Role.UNKNOWN
+    if _STATUS.fullmatch(text):
+        return Role.STATUS
+    if said & _METRICS:
+        return Role.METRIC
+    if words[-1] in _NOTES:
+        return Role.NOTE
+    is_planned_length = words[0] in ("n", "num", "max") and words[-1] in _LENGTHS | _PROGRESS
+    is_variable = re.fullmatch(r"[a-su-x]", text)  # As in x1, but t is a time and y a result.
+    if is_planned_length or is_variable or text in ("rate", "step size"):
+        return Role.CHOICE
+    return Role.UNKNOWN
+
+
+def names_a_length(name: str) -> bool:
+    """Say whether a choice of this name may be the number of epochs or steps of a run."""
+    return not (_LENGTHS | _PROGRESS).isdisjoint(words_of(name))
+
+
+def lower_is_better(name: str) -> bool | None:
+    """Return the direction of a score of this name, or None if the name does not say."""
+    said = set(words_of(name))
+    is_loss = bool(said & _LOSSES) or {"cross", "entropy"} <= said
+    is_loss |= any(word.endswith(("loss", "error")) for word in said)
+    is_gain = bool(said & (_GAINS - {"top"} if is_loss else _GAINS))
+    if is_loss != is_gain:
+        return is_loss != bool(said & {"neg", "negative"})
+    rest = said - _SPLITS - {"score", "mean", "avg", "best", "final", "cv", "eval", "metrics"}
+    return False if not rest and said & (_SPLITS | {"score"}) else None

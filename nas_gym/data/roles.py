@@ -1,0 +1,354 @@
+"""The role of each column of a user's table. This is the one place that gives them.
+
+A role comes from an argument, from the tool that wrote the file, or from the column's name. A
+column that has none is a choice only if the rows show that it was varied by itself. Whatever is
+still open is refused, with an argument to copy only where that is sure to be right.
+"""
+
+import math
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nas_gym._core.choices import MAX_CHOICES
+from nas_gym.data import exports, headers
+from nas_gym.data.cells import Array, Cells
+from nas_gym.data.columns import Table, folded
+from nas_gym.data.headers import Role
+from nas_gym.errors import ArgumentError, DataError
+from nas_gym.space import hashes_of
+
+SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
+_MOSTLY = 0.6  # Of the combinations. Two settings whose values all differ list a half.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class TableArguments:
+    """What the user said about a table."""
+
+    columns: Mapping[str, str]  # By argument: score, and any of cost, test, fidelity and so on.
+    choices: Sequence[str] | None = None
+    metrics: Sequence[str] = ()
+    repeats: Sequence[str] = ()
+    finished: Sequence[str] = ()
+    minimise: bool | None = None
+    short_curves: str | None = None
+    dataset: str | None = None
+    curves: bool = False
+    nearest: bool = False
+    decimal: str | None = None
+
+
+def _setting(argument: str, *names: str) -> str:
+    """Return an argument as a user can copy it."""
+    return f"{argument}={shlex.quote(','.join(names))}"
+
+
+class Roles:
+    """A table whose every column has a role.
+
+    Attributes:
+        named: The column of each argument that names one, as the file spells it.
+        choices: The columns that were searched.
+        marked: Whether the tool that wrote the file says which those are.
+    """
+
+    def __init__(self, table: Table, arguments: TableArguments) -> None:
+        self.table = table
+        self.named = {role: table.name(name, role) for role, name in arguments.columns.items()}
+        self.metrics = [table.name(name, "metrics") for name in arguments.metrics]
+        if self.named.get("test") in self.metrics or "score" in map(folded, arguments.metrics):
+            raise ArgumentError("metrics must not name the test column, nor one called 'score'")
+        measured = [name for role, name in self.named.items() if role != "dataset_column"]
+        self.cells = Cells(table, measured + self.metrics, arguments.decimal)
+        self.tool = exports.tool_of(table.columns)
+        self.marked = bool(self.tool and self.tool.prefixes)
+        self._codes: dict[str, Array] = {}
+        self._dataset = [v for k, v in self.named.items() if k == "dataset_column"]
+        self._fidelity = [v for k, v in self.named.items() if k == "fidelity"]
+
+        told = [table.name(name, "choices") for name in arguments.choices or ()]
+        repeats = [table.name(name, "repeats") for name in arguments.repeats]
+        taken = [*set(self.named.values()), *told, *repeats]
+        if len(set(taken)) < len(taken):
+            raise ArgumentError(
+                f"choices and repeats must name each column once, and not {' or '.join(self.named)}"
+            )
+        self._roles = {name: self._role(name) for name in table.columns if name not in taken}
+        self._roles |= dict.fromkeys(repeats, Role.SEED)
+        self._roles |= dict.fromkeys(self._twins_of_lengths(), Role.PROGRESS)
+        self._refuse_to_mix_datasets()
+        self.choices = self._default_choices() if arguments.choices is None else told
+        if not 1 <= len(self.choices) <= MAX_CHOICES:
+            raise self.error(
+                f"it has {len(self.choices)} columns of choices: set choices to 1 to {MAX_CHOICES}"
+            )
+        self._refuse_to_average()
+        if not self.marked and arguments.choices is None:
+            self._review_choices(arguments.nearest)
+        self.minimise = self._direction() if arguments.minimise is None else arguments.minimise
+
+    def having(self, *roles: Role) -> list[str]:
+        """Return the columns of those roles that no argument but `repeats` names."""
+        return [name for name, role in self._roles.items() if role in roles]
+
+    def error(self, text: str) -> DataError:
+        return DataError(f"{self.table.source}: {text}")
+
+    # What the rows show.
+
+    def keys(self, names: Iterable[str]) -> Array:
+        """Return a number for each row, which is equal where rows agree in those columns."""
+        keys = np.zeros(len(self.table.lines), np.int64)
+        for name in names:
+            if name not in self._codes:
+                self._codes[name] = self.cells.meanings(name)[1]
+            keys = hashes_of(np.stack([keys, self._codes[name]], 1))
+        return keys
+
+    def _count(self, *names: str) -> int:
+        """Return how many combinations of those columns have a row."""
+        return 1 + int(np.count_nonzero(np.diff(np.sort(self.keys(names)))))
+
+    def _density(self, names: Sequence[str]) -> float:
+        return self._count(*names) / math.prod(map(self._count, names))
+
+    def _varies(self, name: str, within: Sequence[str]) -> bool:
+        """Say whether some rows agree in the columns `within`, and differ in this one."""
+        return self._count(name, *within) > self._count(*within)
+
+    def _crossed(self, name: str, others: Sequence[str], share: float) -> bool:
+        """Say whether the same values come again beside each setting of the others, as they do in
+        a grid, and as measurements do not. `share` is how whole that grid must be."""
+        values = self._count(name)
+        settings = self._count(*others)
+        pairs = self._count(name, *others)
+        return pairs >= max(1.2 * settings, 1.5 * values, share * settings * values)
+
+    def _share_starting_first(self, name: str, curves: Sequence[str]) -> float:
+        """Return the share of curves that have a row at this column's lowest value."""
+        levels = self.cells.numbers(name)
+        keys = self.keys(curves)
+        starting = np.unique(keys[levels == np.fmin.reduce(levels)])
+        return len(starting) / len(np.unique(keys[~np.isnan(levels)])) if len(starting) else 1.0
+
+    def empty_rows(self, choices: Sequence[str]) -> Array:
+        """Flag the rows with neither a score nor any of those, as a parent run of MLflow has."""
+        empty: Array = np.isnan(self.cells.numbers(self.named["score"]))
+        for name in choices:
+            texts, codes = self.table.columns[name].distinct(empty)
+            empty[empty] = np.array([text.strip() in ("", "-") for text in texts], bool)[codes]
+        return empty
+
+    # One column at a time.
+
+    def _role(self, name: str) -> Role:
+        tool = self.tool
+        if tool and (parameter := tool.parameter(name)):
+            return self._role_of_parameter(name, parameter)
+        if name in self.metrics:
+            return Role.METRIC
+        role = headers.role_by_name(name)
+        if tool and exports.spelt(name) == tool.progress:
+            return Role.PROGRESS
+        if tool and tool.owns(name):
+            if role is Role.STATUS:
+                return role
+            return Role.RUN if role in (Role.RUN, Role.ID) else Role.NOTE
+        if role is Role.UNKNOWN or role is Role.METRIC:
+            return self._role_by_values(name, role)
+        if role is Role.PROGRESS and self.cells.has_words(name):
+            return Role.NOTE
+        return Role.METRIC if self.marked and role is Role.CHOICE else role
+
+    def _role_of_parameter(self, name: str, parameter: str) -> Role:
+        role = headers.role_by_name(parameter)
+        if role in (Role.SEED, Role.RUN, Role.DATASET):
+            return role
+        if role in (Role.ID, Role.NOTE):
+            # Such as a folder for each trial. If its values come again, it was searched.
+            marked = [k for k in self.table.columns if self.tool and self.tool.parameter(k)]
+            return role if self._count(name) == self._count(*marked) > 1 else Role.CHOICE
+        if self.tool is exports.SCIKIT_LEARN and self._fidelity:
+            # A halving search also lists its resource among the parameters.
+            ours, theirs = map(self.cells.meanings, (name, *self._fidelity))
+            if ours[0] == theirs[0] and np.array_equal(ours[1], theirs[1]):
+                return Role.PROGRESS
+        return Role.CHOICE
+
+    def _role_by_values(self, name: str, by_name: Role) -> Role:
+        if exports.holds_statuses(name, self.table.columns[name].first_distinct(50)):
+            return Role.STATUS
+        if folded(name) in ("outcome", "result") and self.cells.has_words(name):
+            return Role.STATUS
+        if self.marked:
+            return Role.METRIC
+        if folded(name) in ("loss", "metric", "objective") and self.cells.has_words(name):
+            return Role.CHOICE
+        if folded(name) in ("split", "phase", "subset") and self.cells.has_words(name):
+            return Role.DATASET  # Its rows of test scores must be neither searched nor averaged.
+        if by_name is Role.UNKNOWN and self._dataset and not self._varies(name, self._dataset):
+            return Role.CONSTANT  # It describes the data set.
+        return by_name
+
+    # The columns together.
+
+    def _twins_of_lengths(self) -> list[str]:
+        """Return the columns that are the epoch in another unit, such as the rows seen so far."""
+        return [
+            name
+            for length in self._fidelity or self.having(Role.PROGRESS)
+            for name in self.having(Role.UNKNOWN)
+            if 1 < self._count(length) <= len(self.table.lines) / 2
+            and self._count(name) == self._count(length) == self._count(name, length)
+        ]
+
+    def _refuse_to_mix_datasets(self) -> None:
+        for name in self.having(Role.DATASET):
+            values = set(self.cells.meanings(name)[0]) - {""}
+            if len(values) > 1 and self._varies(name, self._dataset):
+                advice = "keep the rows of one, or if it was searched, list it in choices"
+                if not self._dataset:
+                    advice = f"set {_setting('dataset_column', name)}, and dataset to one of them"
+                raise self.error(f"the values of {name!r} are not scored alike: {advice}")
+
+    def _default_choices(self) -> list[str]:
+        candidates = self.having(Role.CHOICE, Role.UNKNOWN)
+        if not candidates:
+            raise self.error(
+                "none of its columns is known to be a choice. Set choices to those that were "
+                f"searched, out of {_listed(self._roles)}"
+            )
+        rows = ~self.empty_rows(candidates)
+        varying = [name for name in candidates if len(self.cells.meanings(name, rows)[0]) > 1]
+        varying = varying or candidates[:1]
+        self._roles |= {name: Role.CONSTANT for name in candidates if name not in varying}
+        unknown = self.having(Role.UNKNOWN)
+        choices = list(varying)
+        # A metric has more values than the choices that it follows from, and makes them look idle.
+        for name in sorted(unknown, key=self._count)[::-1]:
+            others = [other for other in choices if other != name]
+            if others and not self._was_varied(name, others + self._dataset):
+                choices = others
+        if choices == varying:
+            return choices
+        # A seed that differs in every row would tell the rows apart whatever the choices were.
+        shared = self.having(Role.SEED, Role.PROGRESS)
+        apart = [name for name in shared if self._crossed(name, choices, _MOSTLY)]
+        apart += [*self._fidelity, *self._dataset]
+        loses_nothing = self._count(*choices, *apart) == self._count(*varying, *apart)
+        if len(choices) > 1 and loses_nothing and self._density(choices) >= _NEARLY_ALL:
+            doubtful = _listed(name for name in varying if name not in choices)
+            raise self.error(
+                f"{doubtful} may be ids or metrics, and the other columns are a grid without "
+                f"them: set {_setting('choices', *choices)}"
+            )
+        raise self.error(
+            f"nothing says whether {_listed(unknown)} were searched or measured.\n"
+            f"Set choices to those that were searched, out of {_listed(varying)}"
+        )
+
+    def _was_varied(self, name: str, others: Sequence[str]) -> bool:
+        if not self._crossed(name, others, SPARSEST if self.cells.has_words(name) else _MOSTLY):
+            return False
+        # A metric with few values also differs between repeated runs, but not for one seed.
+        seeds = self.having(Role.SEED, Role.RUN)
+        shared = [seed for seed in seeds if self._crossed(seed, others, _MOSTLY)]
+        return not shared or self._varies(name, [*others, *shared])
+
+    def _refuse_to_average(self) -> None:
+        """Rows with the same choices become repeated runs, so they must differ in nothing else
+        that was set."""
+        same = [*self.choices, *self._fidelity, *self._dataset]
+        if self._count(*same) == len(self.table.lines):
+            return
+        runs = [*same, *self.having(Role.SEED, Role.RUN)]
+        lengths = [
+            name
+            for name in self.lengths()
+            if self._varies(name, runs) or self._crossed(name, same, _NEARLY_ALL)
+        ]
+        if lengths:
+            name = max(lengths, key=lambda name: self._count(name, *runs))
+            if self._fidelity or self._share_starting_first(name, same) > 0.5:
+                raise self.error(
+                    f"{len(self.table.lines):,} rows would be averaged into {self._count(*same):,} "
+                    f"results, though they differ in {name!r}: set {_setting('fidelity', name)}"
+                )
+        for name, role in self._roles.items():
+            if name in self.choices or (self.tool and self.tool.owns(name)):
+                continue
+            if (
+                name in lengths
+                or (role is Role.CHOICE and self._varies(name, same))
+                or (role is Role.UNKNOWN and self._crossed(name, same, 0.3))
+                or (role in (Role.METRIC, Role.ID) and self._crossed(name, same, _NEARLY_ALL))
+            ):
+                raise self.error(
+                    f"rows with the same choices would be averaged, though they differ in {name!r}."
+                    "\nName it in choices if it was searched, as fidelity if it says how long a "
+                    "run had trained, or in repeats if such rows are repeated runs"
+                )
+
+    def _review_choices(self, nearest: bool) -> None:
+        curves = [*self.choices, *self._dataset]
+        if self._fidelity and self._share_starting_first(self._fidelity[0], curves) < _MOSTLY:
+            raise self.error(
+                f"many curves start late, so a column may change with {self._fidelity[0]!r}.\n"
+                f"Set choices to those that were searched, out of {_listed(self.choices)}"
+            )
+        for length in () if self._fidelity else self.lengths():
+            # A rate that a scheduler lowers makes each point of a curve look like a whole run.
+            for name in self.choices:
+                rest = [other for other in curves if other != name]
+                if (
+                    self._crossed(length, rest, _MOSTLY)
+                    and not self._varies(name, [*rest, length])
+                    and self._share_starting_first(length, rest) == 1
+                ):
+                    raise self.error(
+                        f"its rows are points of curves: set {_setting('fidelity', length)}"
+                    )
+        if not nearest and self._density(self.choices) < SPARSEST:
+            raise self.error(
+                f"under a tenth of the combinations of {_listed(self.choices)} have a row, as in a "
+                "sampled sweep: set match=nearest"
+            )
+
+    def _direction(self) -> bool:
+        """Return False if higher scores are known to be better. Anything else the user must say."""
+        score = self.named["score"]
+        if self.tool is exports.SCIKIT_LEARN and exports.spelt(score).startswith("mean_test_"):
+            return False  # Its scorers negate losses.
+        lower = headers.lower_is_better(score)
+        if lower is False:
+            return False
+        if lower and (self.cells.numbers(score) > 0).any():  # Else it may have been negated.
+            raise self.error(f"{score!r} is named like a loss: set minimise=True")
+        raise self.error(
+            f"nothing says which way {score!r} is better: set minimise=True if it is lower, or "
+            "minimise=False if it is higher"
+        )
+
+    # What the reading of runs asks.
+
+    def lengths(self) -> list[str]:
+        """Return the columns that say how long a run had trained, the most telling first."""
+        own = self.tool and self.tool.progress
+        names = self.having(Role.PROGRESS)
+        return sorted(
+            names, key=lambda name: (exports.spelt(name) != own, "epoch" not in folded(name))
+        )
+
+    def run_columns(self) -> list[str]:
+        """Return the columns that tell the curves of one architecture apart."""
+        names = self.having(Role.SEED, Role.RUN, Role.ID)
+        return [name for name in names if self._varies(self._fidelity[0], [*self.choices, name])]
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(map(repr, names[:80])) + (", ..." if len(names) > 80 else "")

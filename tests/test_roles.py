@@ -1,0 +1,270 @@
+"""The roles of a table's columns: the result is right, or a refusal's advice leads to it."""
+
+import itertools
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import samples
+from nas_benchmarks import compare, search, train
+from nas_gym import DataError, Objective
+from nas_gym.data.headers import Role, lower_is_better, role_by_name
+from nas_gym.tasks.table import TableTask
+
+NAMES = {
+    Role.SEED: "seed, Seed_ID, dataSeed, model_seed, clf__random_state, fold, repeat",
+    Role.RUN: "run, trial_id, Run ID, jobid",
+    Role.ID: "id, Unnamed: 0, config_id, name",
+    Role.NOTE: "hostname, created_at, output_dir",
+    Role.STATUS: "status, trial_status, exit_code",
+    Role.PROGRESS: "epoch, global_step, _step, training_iteration",
+    Role.METRIC: "test, TESTACC, val_f1, top-1, error_rate, train time (s), best_epoch, n_params",
+    Role.CHOICE: "lr, learningRate, num_layers, weight_decay, x1, max_epochs, edge_0_1, l2",
+    Role.UNKNOWN: "loss_weight, model_size, grad_norm, final_lr, hidden_state, epochs, y, foo",
+}
+
+
+@pytest.mark.parametrize("role", NAMES)
+def test_a_name_gives_a_role_only_if_all_of_it_points_one_way(role):
+    for name in NAMES[role].split(", "):
+        assert role_by_name(name) is role_by_name(name.upper()) is role, name
+
+
+@pytest.mark.parametrize(
+    ("lower", "names"),
+    [
+        (True, "val_loss, valLoss, logloss, top1_error, brier_score, neg_log_likelihood, RMSE"),
+        (False, "score, validation, metrics.acc, episode_reward_mean, neg_log_loss, val_f1"),
+        (None, "value, values_0, objective, y, seconds, test_time, error_accuracy, risk_score"),
+    ],
+)
+def test_a_name_gives_a_direction_only_if_it_says_one(lower, names):
+    assert {name: lower_is_better(name) for name in names.split(", ")} == dict.fromkeys(
+        names.split(", "), lower
+    )
+
+
+@pytest.fixture
+def table(tmp_path):
+    def build(columns, **arguments):
+        pd.DataFrame(columns).to_csv(tmp_path / "t.csv", index=False)
+        return TableTask(tmp_path / "t.csv", **arguments)
+
+    return build
+
+
+def scores(task):
+    """The full result of each architecture by its values, or None if that is a failed one."""
+    return {
+        tuple(v for k, v in task.space.values_of(row).items() if k != "fidelity"): (
+            None if np.isnan(score) else round(score, 6)
+        )
+        for row, score in zip(task.listing()[0].tolist(), task.listing()[1], strict=True)
+    }
+
+
+# For each tool: the prefix of a parameter, its id, its status, and its other columns.
+TOOLS = {
+    "none": ("", "run", "status", []),
+    "Optuna": ("params_", "number", "state", ["datetime_start"]),
+    "Ray Tune": ("config/", "trial_id", None, ["pid", "date"]),
+    "MLflow": ("params.", "run_id", "status", ["start_time", "tags.mlflow.runName"]),
+    "Syne Tune": ("config_", "trial_id", None, ["st_tuner_time", "st_worker_timestamp"]),
+    "W&B": ("", "Name", "State", ["Created", "Runtime"]),
+    "Ax": ("", "trial_index", "trial_status", ["arm_name"]),
+}
+
+
+def made_up_sweep(rng):
+    """Return a table's rows, the arguments that a user begins with, what that user would answer
+    if asked, and each architecture's true result."""
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    tool = pick("none", "none", *TOOLS)
+    prefix, run_id, status, own = TOOLS[tool]
+    names = [prefix + k for k in pick(["lr", "depth"], ["foo", "bar baz"], ["width", "tiles"])]
+    settings = pick(
+        list(itertools.product([0.1, 0.2, 0.4], [1, 2, 3, 4])),
+        [(round(rng.random(), 6), int(rng.integers(1, 4))) for _ in range(12)],
+    )
+    score, minimise = pick(("accuracy", False), ("val_loss", True), ("value", pick(True, False)))
+    seeds = pick([0], [0, 1, 2])
+    seed_step = pick(0, 10)  # Every run may have a seed of its own.
+    has_curves = tool in ("none", "Ray Tune", "Syne Tune") and pick(True, False)
+    has_status = status and (tool != "none" or pick(True, False))
+    short_curves = pick(None, "finished", "failed") if has_curves else None
+    metrics = rng.permutation(["test_score", "seconds", "gap", "n_params"])[: rng.integers(4)]
+    extras = rng.permutation(["constant", "twin", "id"])[: rng.integers(4)]
+
+    rows, truth = [], {}
+    for place, setting in enumerate(settings):
+        length = 4 - (short_curves is not None and place % 3 == 1)
+        fate = "done" if place < 2 else pick(*["done"] * 4, "diverged", "cancelled")
+        if fate == "cancelled" and not has_status:
+            fate = "done"
+        if length < 4 and short_curves == "failed":
+            fate = "cancelled"
+        finals = rng.random(len(seeds)).round(3)
+        if fate == "done":
+            truth[setting] = round(finals.mean(), 6)
+        for seed, final in zip(seeds, finals, strict=True):
+            for epoch in range(1 if has_curves else length, length + 1):
+                row = dict(zip(names, setting, strict=True))
+                row[score] = final if epoch == length else rng.random()
+                if (fate, seed, epoch) == ("diverged", 0, length):
+                    row[score] = np.nan
+                row |= {name: rng.random() for name in [*metrics, *own]}
+                if len(seeds) > 1 or seed_step:
+                    row[f"{prefix}seed"] = seed + seed_step * place
+                if has_curves:
+                    row |= {"epoch": epoch} | ({"seen": 500 * epoch} if "twin" in extras else {})
+                if has_status:
+                    row[status] = "cancelled" if fate == "cancelled" else "finished"
+                if tool != "none" or "id" in extras:
+                    row[run_id] = 10 * place + seed
+                if "constant" in extras:
+                    row[f"{prefix}mode"] = "fast"
+                rows.append(row)
+    frame = pd.DataFrame(rows).sample(frac=1, random_state=rng)
+    frame = frame[rng.permutation(frame.columns)]
+    frame = frame.rename(columns=pick(str, str.upper))
+    answers = {"minimise": minimise, "short_curves": short_curves, "choices": names}
+    begun = {"score": score} | pick({}, {"choices": names}) | pick({}, {"match": "nearest"})
+    return frame, begun, answers, truth
+
+
+def advice_in(message, answers):
+    """Return what a refusal says to set. The user answers only where it asks."""
+    found = re.findall(r"(\w+)=('[^']*'|[^\s,]+(?:,[^\s,]+)*)", message)
+    advice = {key: shlex.split(value)[0] for key, value in found}
+    if len(advice) < len(found):  # It offers two values.
+        return {key: answers[key] for key in advice}
+    if "minimise" in advice:
+        advice["minimise"] = advice["minimise"] == "True"
+    return {"choices": answers["choices"]} if "Set choices to" in message else advice
+
+
+@pytest.mark.parametrize("block", range(4))
+def test_following_any_advice_gives_the_right_result(table, block):
+    for seed in range(50 * block, 50 * block + 50):
+        frame, arguments, answers, truth = made_up_sweep(np.random.default_rng(seed))
+        task = None
+        while task is None:
+            try:
+                task = table(frame, **arguments)
+            except DataError as error:
+                advice = advice_in(str(error), answers)
+                assert advice.keys() - arguments.keys(), (seed, error)
+                arguments |= advice
+        names = [name.lower() for name in task.space.names if name != "fidelity"]
+        assert sorted(names) == sorted(answers["choices"]), seed
+        order = 1 if names == answers["choices"] else -1
+        found = {key[::order]: score for key, score in scores(task).items() if score is not None}
+        assert (found, task.minimise) == (pytest.approx(truth, abs=2e-6), answers["minimise"]), seed
+
+
+def test_an_export_of_optuna_has_optunas_winner(tmp_path):
+    import optuna
+
+    def objective(trial):
+        trial.suggest_int("seed", 0, 99)
+        trial.suggest_int("fixed", 3, 3)
+        trial.set_user_attr("test", trial.number)
+        return trial.suggest_float("shift", -1, 1) ** 2 if trial.number != 3 else np.nan
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(objective, 8)
+    study.trials_dataframe().to_csv(tmp_path / "trials.csv")
+    with pytest.raises(DataError, match=r"minimise=True if it is lower, or minimise=False"):
+        TableTask(tmp_path / "trials.csv", "value")
+    task = TableTask(tmp_path / "trials.csv", "value", minimise=True)
+    assert (task.space.names, task.optimum) == (("params_shift",), study.best_value)
+
+
+def test_a_searchs_own_frame_is_a_table(table):
+    objective = Objective({"depth": [1, 2], "op": ["a", "b"]}, lambda depth, op: depth + len(op))
+    frame = search(objective, "random", queries=4, workers=0).to_frame()
+    assert scores(table(frame)) == {(1, "a"): 2, (1, "b"): 2, (2, "a"): 3, (2, "b"): 3}
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"status": ["done", "TrialState.COMPLETE", "a new word", ""]},
+        {"outcome": ["ok", "ok", "stalled", "stalled"]},
+        {"how": ["finished", "finished", "killed", "killed"]},
+        {"exit_code": [0, 0, 137, 1]},
+        {"is_finished": [True, True, False, False]},
+        {"diverged": [0, 0, 1, 1]},
+    ],
+)
+def test_only_a_status_that_means_finished_counts(table, status):
+    assert scores(table({"x": range(4), "score": range(4)} | status)) == {(0,): 0, (1,): 1}
+
+
+def test_the_user_may_say_which_statuses_mean_finished(table):
+    columns = {"x": [1, 2], "status": ["fertig", "kaputt"], "score": [1, 2]}
+    with pytest.raises(DataError, match=r"Set finished to .* 'fertig', 'kaputt'"):
+        table(columns)
+    assert scores(table(columns, finished="fertig")) == {(1,): 1}
+
+
+@pytest.mark.parametrize("noise", ["mean", "run"])
+def test_a_failure_counts_against_its_architecture_unless_it_was_run_again(table, noise):
+    columns = {"x": [1, 1, 2, 2, 3, 3, 4, 4], "seed": [0, 1, 0, 1, 0, 0, 0, 1]}
+    columns["status"] = ["ok", "ok", "ok", "failed", "failed", "ok", "ok", "running"]
+    columns["score"] = [9, np.inf, 8, 8, 0, 7, 6, 0]
+    task = table(columns, noise=noise)
+    assert (scores(task), task.optimum) == ({(1,): None, (2,): None, (3,): 7, (4,): 6}, 7)
+
+
+def test_failed_architectures_work_with_limits_fronts_and_a_past(tmp_path):
+    rows = [[task, x, np.nan if x == 5 else x / 10, x] for task in "ab" for x in range(1, 6)]
+    path = samples.write_csv(tmp_path / "t.csv", [["task", "x", "score", "size"], *rows])
+    arguments = {"data": path, "dataset_column": "task", "metrics": "size"}
+    train("NASTable-v0", "bayes", env_kwargs=arguments, out=tmp_path / "prior")
+    for goal, best in ({}, 0.4), ({"limit": "size>=2"}, 0.4), ({"objectives": "score,size"}, 0.4):
+        given = arguments | goal | {"dataset": "a"}
+        found = compare("NASTable-v0", ["random", "bayes"], seeds=1, queries=5, env_kwargs=given)
+        assert [(r.score, r.regret) for (r,) in found.records.values()] == [(best, 0)] * 2
+
+
+@pytest.mark.parametrize("name", ["width", "machine_kind", "cost"])
+def test_rows_are_averaged_over_a_column_that_was_set_only_if_the_user_says_so(table, name):
+    columns = {"depth": [1, 1, 2, 2], name: [1, 2, 1, 2], "score": [1, 2, 3, 5]}
+    with pytest.raises(DataError, match=f"would be averaged, though they differ in '{name}'"):
+        table(columns, choices="depth")
+    assert scores(table(columns, repeats=name)) == {(1,): 1.5, (2,): 4}
+
+
+@pytest.mark.parametrize("name", ["dataset", "split"])
+def test_data_sets_and_splits_are_neither_searched_nor_averaged(table, name):
+    columns = {"depth": [1, 1, 2, 2], name: ["valid", "test"] * 2, "score": [1, 2, 3, 5]}
+    with pytest.raises(DataError, match=f"set dataset_column={name}"):
+        table(columns)
+    assert scores(table(columns, dataset_column=name, dataset="valid")) == {(1,): 1, (2,): 3}
+
+
+def test_a_metric_with_few_values_is_known_by_the_seeds(table):
+    columns = {"depth": [1, 1, 2, 2], "seed": [0, 1] * 2, "stalls": [0, 1, 1, 0], "score": range(4)}
+    with pytest.raises(DataError, match="whether 'stalls' were searched or measured"):
+        table(columns)
+
+
+def test_trials_of_ray_tune_that_ended_early_need_short_curves(table):
+    columns = {"training_iteration": [9, 9, 3], "config/width": [1, 2, 3], "score": [1, 2, 3]}
+    with pytest.raises(DataError, match="short_curves"):
+        table(columns)
+    assert table(columns, short_curves="failed").optimum == 2
+    assert table(columns, short_curves="finished").optimum == 3
+    assert table(columns | {"config/epochs": [9, 9, 3]}).optimum == 3
+
+
+def test_a_blank_that_always_diverges_is_a_value_of_its_choice(table):
+    columns = {"depth": [1, 1, 2, 2], "clip": [None, 1] * 2, "score": [None, 1, None, 2]}
+    assert scores(table(columns)) == {(1, ""): None, (1, 1): 1, (2, ""): None, (2, 1): 2}
