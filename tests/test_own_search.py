@@ -4,7 +4,9 @@ import shutil
 import subprocess
 import threading
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -309,8 +311,20 @@ def test_steps():
     for arguments, message in [({"step": 1, "log": True}, "not both"), ({"step": 1e-9}, "over")]:
         with pytest.raises(ArgumentError, match=message):
             Float(1, 2, **arguments)
-    with pytest.raises(ArgumentError, match="range inside a list"):
-        Objective({"features": ["sqrt", Float(0, 1)]}, lambda features: 0)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Float(0, 1),
+        {"stem": [(3, Int(8, 64))]},
+        partial(round, ndigits=Int(1, 3)),
+        SimpleNamespace(decay=Float(0, 1)),
+    ],
+)
+def test_a_range_inside_a_value_is_refused(value):
+    with pytest.raises(ArgumentError, match=r"'part' has a range inside a value.*conditions"):
+        Objective({"part": ["plain", value]}, lambda part: 0)
 
 
 def test_a_choice_is_active_if_any_alternative_holds():

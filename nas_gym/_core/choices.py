@@ -6,6 +6,8 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
@@ -55,12 +57,40 @@ def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[
             listed[name] = values
             continue
         listed[name] = tuple(map(checks.plain, values))
-        if any(isinstance(value, Ordered) for value in listed[name]):
+        if _holds_range(listed[name]):
             raise ArgumentError(
-                f"the choice {name!r} has a range inside a list. Make the range a choice of its "
+                f"the choice {name!r} has a range inside a value. Make the range a choice of its "
                 "own, and switch it on with conditions"
             )
     return listed
+
+
+def _holds_range(values: Iterable[object]) -> bool:
+    """Say whether a range lies at any depth in those values, where nothing would draw from it."""
+    left = list(values)
+    seen: dict[int, object] = {}
+    while left:
+        value = left.pop()
+        if isinstance(value, Ordered):
+            return True
+        if id(value) not in seen:
+            seen[id(value)] = value
+            left += _parts_of(value)
+    return False
+
+
+def _parts_of(value: object) -> Iterable[object]:
+    if isinstance(value, Mapping):
+        return value.values()
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    if isinstance(value, partial):
+        return [*value.args, *value.keywords.values()]
+    if is_dataclass(value) and not isinstance(value, type):
+        return [getattr(value, field.name, None) for field in fields(value)]
+    if callable(value) or inspect.ismodule(value):
+        return ()
+    return getattr(value, "__dict__", {}).values()
 
 
 class Choices:
