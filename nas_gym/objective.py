@@ -33,8 +33,8 @@ class Objective:
     Args:
         choices: For each name, a list of values, an `Int` or a `Float`.
         function: Returns a number, or a dictionary with "score", and perhaps "test", "cost" and
-            metrics of any other names. If it has a parameter `seed`, it gets one that depends only
-            on the search's seed and the values. A parameter `trial` gets a `RunningTrial`.
+            metrics of any other names. A parameter `trial` gets a `RunningTrial`, and a parameter
+            `seed` gets the trial's seed, unless the parameter has a value of its own.
         minimise: Whether lower scores are better.
         time_limit: In a worker process, a call or an epoch that takes more seconds is killed.
         conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`, where a list of such
@@ -75,10 +75,10 @@ class Objective:
         }
         try:
             signature = inspect.signature(function)
-            self.seeded = "seed" in signature.parameters and "seed" not in self.choices
-            self.takes_trial = _takes_trial(signature) and "trial" not in self.choices
-            given = [*self.choices, *["seed"] * self.seeded, *["trial"] * self.takes_trial]
-            signature.bind(**dict.fromkeys(given))
+            self.seeded = _lacks_value(signature, "seed") and "seed" not in self.choices
+            self.takes_trial = _lacks_value(signature, "trial") and "trial" not in self.choices
+            ours = [name for name in ("seed", "trial") if _lacks_value(signature, name)]
+            signature.bind(**dict.fromkeys([*self.choices, *ours]))
         except TypeError:
             accepted = f"a function with the parameters {', '.join(self.choices)}"
             checks.refuse("function", accepted, function)
@@ -137,9 +137,9 @@ def _number_or_nan(value: Any) -> float:
     return math.nan if value is None else float(value)
 
 
-def _takes_trial(signature: inspect.Signature) -> bool:
-    """A parameter of that name which has a value of its own is left alone."""
-    parameter = signature.parameters.get("trial")
+def _lacks_value(signature: inspect.Signature, name: str) -> bool:
+    """Say whether there is a parameter of that name, with no default other than None."""
+    parameter = signature.parameters.get(name)
     return parameter is not None and (
         parameter.default is None or parameter.default is parameter.empty
     )

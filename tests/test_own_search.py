@@ -150,6 +150,16 @@ def test_a_choice_or_a_parameter_of_ones_own_may_be_called_trial():
     assert [search(t, "random", workers=0).score for t in (as_choice, with_value)] == [3, 6]
 
 
+def test_a_seed_that_has_a_value_keeps_it():
+    def given(function):
+        return search(Objective({"x": [1]}, function), "random", workers=0)
+
+    assert given(lambda x, seed=7: seed).score == 7
+    assert given(partial(lambda x, seed: seed, seed=0)).score == 0
+    record = given(lambda x, seed=None: seed)
+    assert record.score == record.trial_seed
+
+
 def test_a_value_that_cannot_be_kept_is_warned_of_once():
     task = Objective({"x": range(3)}, lambda x: {"score": x, "model": object(), "note": "kept"})
     with pytest.warns(NASGymWarning, match="model cannot be kept") as caught:

@@ -34,12 +34,13 @@ class _Training:
 class Caller:
     """The trainer of an `Objective`."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, seeded: bool) -> None:
         self._objective = objective
+        self._seeded = seeded
         self._paused: dict[tuple[object, ...], _Training] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Caller, (self._objective,)
+        return Caller, (self._objective, self._seeded)
 
     def __call__(self, trial: Trial) -> Outcome:
         objective, outcome = self._objective, self._train(trial)
@@ -75,7 +76,7 @@ class Caller:
     def _start(self, choices: list[int], trial: Trial) -> Any:
         objective = self._objective
         arguments = objective.rules.values_of(choices)
-        if objective.seeded:
+        if self._seeded:
             arguments["seed"] = trial.seed
         if not objective.takes_trial:
             return objective.function(**arguments)

@@ -1,6 +1,7 @@
 """An `Objective` as a task."""
 
 import copy
+import inspect
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -27,6 +28,7 @@ class ObjectiveTask(TrainedTask):
     """With `by_place`, each place in a list is a value of its own, named as format 1 named it.
 
     With `seed_by_place`, a trial's seed follows from the places of its values, as up to format 2.
+    With `always_seeded`, it replaces even a value that `seed` has already, as up to format 3.
     """
 
     name = "objective"
@@ -35,6 +37,7 @@ class ObjectiveTask(TrainedTask):
     old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
         1: {"by_place": True},
         2: {"seed_by_place": True},
+        3: {"always_seeded": True},
     }
 
     def __init__(
@@ -44,6 +47,7 @@ class ObjectiveTask(TrainedTask):
         multi_fidelity: bool | None = None,
         by_place: bool = False,
         seed_by_place: bool = False,
+        always_seeded: bool = False,
     ) -> None:
         found = find_task(objective) if isinstance(objective, str) else objective
         if not isinstance(found, Objective):
@@ -52,6 +56,9 @@ class ObjectiveTask(TrainedTask):
             raise ArgumentError("an objective has a fidelity if it has epochs, and only then")
         self._by_place = by_place
         self._seed_by_place = seed_by_place
+        self._seeded = found.seeded
+        if always_seeded and "seed" not in found.choices:
+            self._seeded = "seed" in inspect.signature(found.function).parameters
         self._search(found)
         self.default_known = tuple(found.known)
         self.uses_folders = found.takes_trial
@@ -79,7 +86,7 @@ class ObjectiveTask(TrainedTask):
     def _search(self, objective: Objective) -> None:
         self._objective = objective
         self._answers: dict[tuple[str, int], float] = {}  # Of the `known` functions, by key.
-        self.trainer = self._caller = Caller(objective)
+        self.trainer = self._caller = Caller(objective, self._seeded)
         rules = (objective.conditions, objective.allowed)
         self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
         if objective.epochs:
