@@ -82,6 +82,9 @@ class NASEnv(View, gymnasium.Env[Any, Any]):
         masks: Array = self._masks()[0]
         return masks
 
+    def close(self) -> None:
+        self.episodes.bare.release()
+
     def render(self) -> Any:
         return None if self.render_mode is None else self._frame(0)
 

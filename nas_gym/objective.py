@@ -36,7 +36,7 @@ class Objective:
             metrics of any other names. A parameter `trial` gets a `RunningTrial`, and a parameter
             `seed` gets the trial's seed, unless the parameter has a value of its own.
         minimise: Whether lower scores are better.
-        time_limit: In a worker process, a call or an epoch that takes more seconds is killed.
+        time_limit: A call or an epoch that takes more seconds fails. In a worker, it is killed.
         conditions: Like `{"momentum": {"optimizer": ["sgd"]}}`, where a list of such
             dictionaries means "or". An inactive choice is None.
         allowed: A function of the values. What it rejects is invalid, and costs nothing.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from nas_gym._core.trial_folders import FOLDER, Files, stand_in
 
 SEED = "trial_seed"  # The key of a trial's seed in its details.
+ENDED_AT = "ended_at"  # In the details of a training that ended early, its last epoch.
 TEST_REPORT = "test_report"  # The one detail that fits no column of a frame.
 TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them.
 
@@ -28,6 +29,8 @@ class Trial(NamedTuple):
         epoch: If a training is handed on one epoch at a time, that epoch's number, from 1.
         folder: The place for its files, if the task `uses_folders`.
         files: On a machine that cannot see that folder, the files to start with.
+        stop: Whether this training, which is paused, is to be ended. Only a task that `pauses` is
+            asked that.
     """
 
     choices: list[int]
@@ -36,6 +39,13 @@ class Trial(NamedTuple):
     epoch: int = 0
     folder: str = ""
     files: Files | None = None
+    stop: bool = False
+
+    def carries_on(self, paused: "Trial") -> bool:
+        """Say whether this is the same training as that one, and at least as long."""
+        same = (self.folder, self.seed) == (paused.folder, paused.seed)
+        same_architecture = self.choices[:-1] == paused.choices[:-1]
+        return same and same_architecture and self.choices[-1] >= paused.choices[-1]
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ class Outcome:
         metrics: Further measures by name. NaN is a missing one.
         fidelity: How long it trained, if that was a choice.
         files: The changes to the trial's `files`.
+        computed: The epochs that were run for this outcome. Each has the whole time limit.
     """
 
     score: float = math.nan
@@ -63,6 +74,13 @@ class Outcome:
     metrics: dict[str, float] = field(default_factory=dict)
     fidelity: float | None = None
     files: Files | None = field(default=None, repr=False)
+    computed: int = 1
+
+    def reached(self, asked: Sequence[int]) -> list[int]:
+        """Return the choices that were asked for, with the fidelity that the trial came to."""
+        if ENDED_AT not in self.details:
+            return list(asked)
+        return [*asked[:-1], self.details[ENDED_AT] - 1]
 
     def notes(self) -> dict[str, Any]:
         """What a record keeps of a trial, besides its scores and metrics."""
@@ -88,7 +106,8 @@ class Attempt:
             outcome = self._timed(trial)
             used = bool(trial.folder) and Path(trial.folder).exists()
         else:
-            with stand_in(trial.folder, trial.files, keep=trial.epoch > 0) as (here, changes):
+            keep = trial.epoch > 0 and not trial.stop
+            with stand_in(trial.folder, trial.files, keep) as (here, changes):
                 outcome = self._timed(trial._replace(folder=str(here)))
                 used = here.exists()
             outcome = replace(outcome, files=changes)
@@ -100,9 +119,9 @@ class Attempt:
         try:
             outcome = self.trainer(trial)
         except (Exception, SystemExit) as error:
-            _end_if_forked(process, error)
+            end_if_forked(process, error)
             outcome = failure(error)
-        _end_if_forked(process, SystemExit())
+        end_if_forked(process, SystemExit())
         if outcome.fault or not math.isfinite(outcome.score):  # Each implies the other.
             fault = outcome.fault or f"the trial scored {outcome.score}, not a finite number"
             outcome = replace(outcome, score=math.nan, fault=fault, model=None)
@@ -132,7 +151,7 @@ def failure(error: BaseException) -> Outcome:
     return Outcome(fault=fault, details={"traceback": text[-8000:]})
 
 
-def _end_if_forked(process: int, error: BaseException) -> None:
+def end_if_forked(process: int, error: BaseException) -> None:
     """A child that the trial forked must end here, or it would carry on as a second search."""
     if os.getpid() != process:
         code = error.code if isinstance(error, SystemExit) else 1

@@ -74,7 +74,8 @@ class Task(ABC):
         with suppress(TypeError):
             bound = inspect.signature(cls.__init__).bind(task, *positional, **named)
             bound.apply_defaults()
-            arguments = {k: checks.plain(v) for k, v in list(bound.arguments.items())[1:]}
+            given = list(bound.arguments.items())[1:]
+            arguments = {k: checks.plain(v) for k, v in given if not k.startswith("_")}
             if cls.__init__ is object.__init__:
                 task.arguments = {}
             elif all(map(checks.simple, arguments.values())):
@@ -101,6 +102,10 @@ class Task(ABC):
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
         """Return a column for each of those `knowable` metrics. The rows have no fidelity."""
         raise NotImplementedError
+
+    def remember(self, choices: Sequence[int], outcome: Outcome) -> None:
+        """Hear of a stored result, whose known metrics are not to be measured again."""
+        return
 
     # What follows needs only the protocol, so that a report can do without the task's data.
     # Callers add the space's "choices" to the protocol.
@@ -246,8 +251,9 @@ class TrainedTask(Task):
     """A task whose scores take a trial each. Its `trainer` can be sent to another process."""
 
     trainer: Callable[[Trial], Outcome]
-    time_limit: float | None = None  # Seconds after which a worker's trial is killed.
+    time_limit: float | None = None  # Seconds after which a trial has failed.
     uses_folders: bool = False  # Whether each trial is given a folder.
+    pauses: bool = False  # Whether the trainer keeps a trial alive until it is told to `stop` it.
 
     _attempt: Attempt | None = None
 
@@ -270,8 +276,17 @@ class TrainedTask(Task):
         """Whether the trial can start without `prepare`."""
         return True
 
+    @property
+    def paused(self) -> Trial | None:
+        """The trial that waits for its next epoch in this process, if the task `pauses`."""
+        return None
+
     def release(self) -> None:
-        """Called when a search ends, to let go of trainings that were paused in this process."""
+        """Called when a search ends or leaves the `paused` trial, to let go of its training."""
+
+    def completed(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """Return a trial's outcome with what the search's own process knows of it."""
+        return outcome
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
         """The outcome of the chosen architecture, with its test score."""

@@ -168,5 +168,8 @@ class NASVectorEnv(View, VectorEnv):
         """Which actions change the state, a row per environment."""
         return self._masks()
 
+    def close_extras(self, **_: Any) -> None:
+        self.episodes.bare.release()
+
     def render(self) -> Any:
         return None if self.render_mode is None else tuple(map(self._frame, range(self.num_envs)))

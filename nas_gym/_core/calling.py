@@ -4,107 +4,163 @@ import inspect
 import json
 import math
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from nas_gym._core.reported_epochs import Report, reported_epochs
+from nas_gym._core.isolation import Isolation
+from nas_gym._core.training import Report, Training
 from nas_gym._core.trial_folders import FOLDER
 from nas_gym.objective import Objective
-from nas_gym.outcome import SEED, TIMES, Outcome, Trial
+from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
 from nas_gym.running_trial import RunningTrial
 
-PAUSED = 4  # Trainings that a process keeps between epochs. Each holds its model in memory.
 NOT_KEPT = "not_kept"  # In a trial's details, the keys of its result that no record can hold.
-_OUR_DETAILS = ("fault", "traceback", "mistake", "curve", NOT_KEPT, FOLDER, SEED, *TIMES)
-_ENDED = object()
-
-
-@dataclass
-class _Training:
-    results: Iterator[Any]
-    epoch: int = 0
-    last: Outcome | None = None  # With the cost of all its epochs.
-
-    def close(self) -> None:
-        getattr(self.results, "close", lambda: None)()
+REFUSED = "refused"  # In a trial's details, if it shows that other trials' scores mislead too.
+_OUR_DETAILS = (
+    *("fault", "traceback", "mistake", "curve"),
+    *(NOT_KEPT, REFUSED, ENDED_AT, FOLDER, SEED, *TIMES),
+)
 
 
 class Caller:
-    """The trainer of an `Objective`."""
+    """The trainer of an `Objective`.
+
+    At most one trial is alive in it: that which is `paused` between two epochs. So trials cannot
+    share memory, files or any state that `Isolation` does not know of.
+    """
 
     def __init__(self, objective: Objective, seeded: bool) -> None:
         self._objective = objective
         self._seeded = seeded
-        self._paused: dict[tuple[object, ...], _Training] = {}
+        self.paused: Trial | None = None
+        self._training: Training | None = None
+        self._epochs: list[Outcome] = []  # Of that training, each with the cost up to there.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self._objective, self._seeded)
 
     def __call__(self, trial: Trial) -> Outcome:
-        objective, outcome = self._objective, self._train(trial)
-        if outcome.fault or not objective.known or trial.epoch > 1:  # Later epochs inherit them.
-            return outcome
-        choices = trial.choices[: len(objective.choices)]
-        known = {name: objective.known_value(name, choices) for name in objective.known}
-        return replace(outcome, metrics=outcome.metrics | known)
+        if trial.stop:
+            self._stop()
+            return Outcome(score=0.0, cost=0.0)
+        if self._objective.epochs:
+            return self._train(trial, self._objective.epochs)
+        isolation = Isolation(trial.seed)
+        with isolation.turn():
+            return read_result(isolation.call(partial(self._call, trial, None)))
 
-    def _train(self, trial: Trial) -> Outcome:
+    def _call(self, trial: Trial, report: Report | None) -> Any:
         objective = self._objective
-        choices = trial.choices[: len(objective.choices)]
-        if objective.epochs is None:
-            return read_result(self._start(choices, trial))
-        key, epoch = (trial.folder, trial.seed, *choices), trial.choices[-1] + 1
-        training = self._paused.pop(key, None)
-        if training and training.epoch > epoch:
-            training.close()
-        if training is None or training.epoch > epoch:
-            self.release(PAUSED - 1)
-            if not isinstance(results := self._start(choices, trial), Iterator):
-                return _mistake(results, "but with epochs it must yield a result per epoch")
-            training = _Training(results)
-        outcome = _carry_on(training, epoch)
-        if not outcome.fault and epoch == objective.epochs:
-            next(training.results, None)  # What follows the last epoch, such as saving the model.
-        if outcome.fault or epoch == objective.epochs:
-            training.close()
-        else:
-            self._paused[key] = training
-        return replace(outcome, fidelity=epoch)
-
-    def _start(self, choices: list[int], trial: Trial) -> Any:
-        objective = self._objective
-        arguments = objective.rules.values_of(choices)
+        arguments = objective.rules.values_of(trial.choices[: len(objective.choices)])
         if self._seeded:
             arguments["seed"] = trial.seed
-        if not objective.takes_trial:
-            return objective.function(**arguments)
+        if objective.takes_trial:
+            yields = inspect.isgeneratorfunction(objective.function)
+            arguments["trial"] = RunningTrial(trial.seed, trial.folder, None if yields else report)
+        return objective.function(**arguments)
 
-        def call(report: Report | None) -> Any:
-            running = RunningTrial(trial.seed, trial.folder, report)
-            return objective.function(**arguments, trial=running)
+    def _stop(self) -> None:
+        training = self._training
+        self.paused = None
+        self._training = None
+        if training:
+            training.stop()
 
-        if objective.epochs is None or inspect.isgeneratorfunction(objective.function):
-            return call(None)
-        return reported_epochs(call, objective.epochs)
+    def _train(self, trial: Trial, last_epoch: int) -> Outcome:
+        if self._training and self.paused and trial.carries_on(self.paused):
+            training = self._training
+        else:
+            self._stop()
+            training = Training(partial(self._call, trial), last_epoch, trial.seed)
+            self._epochs = []
+        self.paused = None
+        self._training = None
+        epoch = trial.choices[-1] + 1
+        computed = max(epoch - len(self._epochs), 1)
+        try:
+            outcome = self._carry_on(training, epoch, last_epoch)
+        except Exception:  # Reading a result runs the user's code too.
+            training.stop()
+            raise
+        if outcome.fault:
+            outcome = _after_stopping(training, outcome)
+        elif not training.ended:
+            self.paused = trial
+            self._training = training
+            if trial.folder:  # It may save only once it is stopped, when its result is recorded.
+                Path(trial.folder).mkdir(parents=True, exist_ok=True)
+        return replace(outcome, fidelity=outcome.details.get(ENDED_AT, epoch), computed=computed)
 
-    def release(self, keep: int = 0) -> None:
-        """End the trainings that have been paused the longest."""
-        while len(self._paused) > keep:
-            self._paused.pop(next(iter(self._paused))).close()
-
-
-def _carry_on(training: _Training, epoch: int) -> Outcome:
-    """A generator that ends early keeps its last result, at no further cost."""
-    while training.epoch < epoch:
-        training.epoch += 1
-        if (result := next(training.results, _ENDED)) is not _ENDED:
-            outcome, before = read_result(result), training.last.cost if training.last else 0
-            training.last = replace(outcome, cost=before + outcome.cost)
+    def _carry_on(self, training: Training, epoch: int, last_epoch: int) -> Outcome:
+        epochs = self._epochs
+        while len(epochs) < epoch:
+            result = training.advance()
+            if training.ended and not epochs:
+                return _mistake(training.returned, "but with epochs it must yield or report each")
+            if training.ended:
+                outcome = self._with_returned(training.returned)
+                return replace(outcome, details=outcome.details | {ENDED_AT: len(epochs)})
+            outcome = read_result(result)
+            epochs.append(replace(outcome, cost=outcome.cost + (epochs[-1].cost if epochs else 0)))
             if outcome.fault:
-                break
-    return training.last or _mistake(None, "and it yielded nothing and reported nothing")
+                return epochs[-1]
+        if epoch < last_epoch:
+            return epochs[-1]
+        training.advance()  # What follows the last epoch, such as saving the model.
+        if training.overran:
+            return _refusal(
+                epochs[-1],
+                f"the objective gave a result after its last epoch, {last_epoch}. Give one result "
+                "for each epoch, such as the mean of all folds, and set epochs to their number",
+            )
+        return self._with_returned(training.returned)
+
+    def _with_returned(self, returned: Any) -> Outcome:
+        """What a training returns completes its last result. Its score is its last, or its best."""
+        last = self._epochs[-1]
+        if isinstance(returned, Mapping):
+            final = read_result({"score": last.score, **returned})
+        elif isinstance(returned, bool) or _number(returned) is None:  # Such as the model.
+            return last
+        else:
+            final = read_result(returned)
+        if final.fault:
+            return replace(final, cost=last.cost)
+        scores = [each.score for each in self._epochs]
+        best = min(scores) if self._objective.minimise else max(scores)
+        if not any(math.isclose(final.score, own, rel_tol=1e-6) for own in (last.score, best)):
+            return _refusal(
+                last,
+                f"the objective returned {final.score:.6g}, but its last epoch scored "
+                f"{last.score:.6g}, and trials are compared by their epochs. Report the score "
+                'that counts, or return this one under another name, as {"final": ...}',
+            )
+        return replace(
+            last,
+            score=final.score,
+            test=last.test if math.isnan(final.test) else final.test,
+            details=last.details | final.details,
+            metrics=last.metrics | final.metrics,
+        )
+
+
+def _after_stopping(training: Training, failed: Outcome) -> Outcome:
+    """End a training that has failed. A further error must not hide the first."""
+    try:
+        training.stop()
+    except (Exception, SystemExit) as error:
+        further = failure(error)
+        fault = f"{failed.fault}; and as it was stopped, {further.fault}"
+        return replace(failed, fault=fault, details=failed.details | further.details)
+    return failed
+
+
+def _refusal(last: Outcome, fault: str) -> Outcome:
+    return Outcome(cost=last.cost, fault=fault, details={REFUSED: True})
 
 
 def _number(value: Any) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nas_gym._core import checks
 from nas_gym._core.trial_folders import TrialFolders
-from nas_gym._core.trials import Failures, train, trial_seed
+from nas_gym._core.trials import Failures, show_failure, train, trial_seed
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
@@ -126,7 +126,14 @@ class TaskEvaluator(Evaluator):
 
     def train(self, trial: Trial) -> Outcome:
         assert isinstance(self.task, TrainedTask)
-        return train(self.task, trial)
+        outcome = train(self.task, trial)
+        show_failure(self.task, trial, outcome)
+        return outcome
+
+    def release(self) -> None:
+        """End the trial that is paused in this process, if there is one."""
+        if isinstance(self.task, TrainedTask):
+            self.task.release()
 
     def enter(self, outcomes: Mapping[int, Outcome]) -> None:
         for row, outcome in outcomes.items():

@@ -1,11 +1,14 @@
-"""The trials of a trained task: their seeds, and giving up on failures."""
+"""The trials of a trained task: their seeds, running them here, and what failures do."""
 
+import logging
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nas_gym._core.calling import NOT_KEPT
+from nas_gym._core.calling import NOT_KEPT, REFUSED
 from nas_gym.errors import TrialError, warn
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import clock_stopped
@@ -14,6 +17,7 @@ from nas_gym.task import TrainedTask
 
 # Failures in a row that end a search: before any success, and after one.
 FIRST_FAILURES, LATER_FAILURES = 10, 50
+_log = logging.getLogger(__name__)
 
 
 def trial_seed(search_seed: int, key: int) -> int:
@@ -28,9 +32,31 @@ def prepare(task: TrainedTask, trial: Trial) -> None:
 
 
 def train(task: TrainedTask, trial: Trial) -> Outcome:
-    """Run a trial in this process."""
+    """Run a trial in this process. Nothing can kill it here, so a late one fails when it ends."""
+    if task.paused and not trial.carries_on(task.paused):
+        task.release()
     prepare(task, trial)
-    return task.attempt(trial)
+    outcome = task.attempt(trial)
+    allowed = (task.time_limit or math.inf) * outcome.computed
+    if outcome.details["wall_time"] > allowed and not outcome.fault:
+        outcome = replace(outcome, score=math.nan, model=None, fault=timed_out(allowed))
+    if trial.stop:
+        show_failure(task, trial, outcome)
+        return outcome
+    return task.completed(trial, outcome)
+
+
+def timed_out(seconds: float) -> str:
+    return f"timed out after {seconds:g} s"
+
+
+def show_failure(task: TrainedTask, trial: Trial, outcome: Outcome) -> None:
+    """Log the fault, if there is one, of a trial that no study follows any more, or ever did."""
+    if outcome.fault:
+        values = task.space.values_of(trial.choices).items()
+        named = ", ".join(f"{name}={value}" for name, value in values if value is not None)
+        when = " as it was stopped" if trial.stop else ""
+        _log.warning(f"The trial with {named} failed{when}: {outcome.fault}")
 
 
 class Failures:
@@ -43,7 +69,9 @@ class Failures:
         self._not_kept: set[str] = set()
 
     def note(self, outcome: Outcome, give_up: bool = True) -> None:
-        """Count a trial. Without `give_up`, as in a replay, nothing is raised."""
+        """Count a trial. Without `give_up`, as in a replay, only a refusal is raised."""
+        if outcome.details.get(REFUSED):
+            raise trial_error("", outcome.notes())
         if give_up and (lost := set(outcome.details.get(NOT_KEPT, ())) - self._not_kept):
             self._not_kept |= lost
             warn(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from nas_gym.outcome import TIMES, Outcome, Trial
+from nas_gym.outcome import ENDED_AT, TIMES, Outcome, Trial
 
 Done = Callable[[Outcome], None]
 _Training = tuple[int, ...]  # A trial's seed and its architecture.
@@ -24,7 +24,7 @@ class Executor(Protocol):
         """Return when a trial has ended, or after a short while."""
 
     def cancel(self) -> None:
-        """Drop the trials that have not ended."""
+        """Drop the trials that have not ended, and end those that are paused in a worker."""
 
 
 class Inline:
@@ -87,7 +87,7 @@ class EpochByEpoch:
             level = trial.choices[-1]
             if level < len(curve):
                 done(curve[level])
-            elif curve and curve[-1].fault:
+            elif curve and _is_over(curve[-1]):
                 done(curve[-1])
             else:
                 left.append((trial, done))
@@ -106,6 +106,11 @@ class EpochByEpoch:
         self._due.clear()
 
 
+def _is_over(outcome: Outcome) -> bool:
+    """Say whether the training came to no result for this epoch, and so will to no later one."""
+    return bool(outcome.fault) or ENDED_AT in outcome.details
+
+
 def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
     """Return the outcome of a training up to this epoch. A metric that it omits is as before."""
     metrics = before.metrics | epoch.metrics
@@ -114,7 +119,7 @@ def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
     details = dict(epoch.details)
     for key in TIMES:
         details[key] = before.details.get(key, 0) + epoch.details.get(key, 0)
-    details["curve"] = before.details.get("curve", []) + ([] if epoch.fault else [epoch.score])
+    details["curve"] = before.details.get("curve", []) + ([] if _is_over(epoch) else [epoch.score])
     # A trainer reports its total cost. An epoch that raised or was killed has only its own.
     reported = not epoch.fault or epoch.fidelity is not None or epoch.cost > before.cost
     cost = max(before.cost, epoch.cost) if reported else before.cost + epoch.cost

@@ -46,9 +46,17 @@ class History:
         self.trials = [Trials() for _ in range(searches)]
 
     def note(
-        self, book: Ledger, first: int, outcomes: Mapping[int, Outcome], costs: Sequence[float]
+        self,
+        book: Ledger,
+        first: int,
+        asked: Array,
+        outcomes: Mapping[int, Outcome],
+        costs: Sequence[float],
     ) -> list[Evaluation]:
-        """Take in the log's entries from `first` on, and return those that are new results."""
+        """Take in the log's entries from `first` on, and return those that are new results.
+
+        Each has its row of `asked`, which a replay asks for again. The log has what was reached.
+        """
         news = []
         for entry in range(first, book.counts[ledger.LOGGED]):
             line = book.log[entry].tolist()
@@ -57,7 +65,7 @@ class History:
                 proposals=int(line[ledger.PROPOSALS]),
                 queries=int(line[ledger.QUERIES]),
                 seconds=line[ledger.SECONDS],
-                choices=book.log_choices[entry].tolist(),
+                choices=asked[row].tolist(),
                 outcome=outcomes.get(row) or Outcome(line[ledger.SCORE], costs[row]),
             )
             if row in outcomes and not self._evaluator.lookup:

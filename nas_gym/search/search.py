@@ -249,8 +249,14 @@ class Search(Evaluator):
         self.reasons[:] = np.array(ledger.STOP_REASONS)[codes]
         self.any_stopped = bool(codes.any())
         self.stopped = bool(codes.all())
-        if self.stopped and isinstance(self._evaluator.task, TrainedTask):
-            self._evaluator.task.release()
+        if self.stopped:
+            self.end_trials()
+
+    def end_trials(self) -> None:
+        """Drop the trials that are running, and wait for the paused ones to stop."""
+        if isinstance(self._evaluator.task, TrainedTask):
+            self.executor.cancel()
+            self._evaluator.release()
 
     # Evaluating and charging.
 
@@ -334,7 +340,8 @@ class Search(Evaluator):
                 started -= len(outcomes)
                 self._charge(choices, row, row + 1, outcomes)
         finally:
-            self.executor.cancel()
+            if started:
+                self.executor.cancel()
 
     def _may_start(self, started: int) -> bool:
         has_room = self.count > 1 or not started or self.has_room(started)
@@ -352,18 +359,21 @@ class Search(Evaluator):
             self._evaluator.enter(outcomes)
             logged = int(book.counts[ledger.LOGGED])
             whole_costs = out.cost.tolist()
+        asked = choices
         if self._tiered:
-            self._enter_tiers(choices, first, end, outcomes)
+            behind = self._trials_behind(first, end, outcomes)
+            choices = _reached(asked, behind)
+            self._enter_tiers(choices, behind)
         if past:
             book.free[:] = True
             out.cost[:] = 0
         elif self._carries_on and self._caching:
-            self._discount(first, end)
+            self._discount(choices, first, end)
         choices = integers(choices)
         eventful = ledger.settle(
             choices, out, book, first, end, seconds, self._sign, self._caching, self._keep
         )
-        news = self._history.note(book, logged, outcomes, whole_costs) if watched else ()
+        news = self._history.note(book, logged, asked, outcomes, whole_costs) if watched else ()
         if past:
             book.free[:] = out.cached[:] = False  # Agents learn only from what is not cached.
             book.totals[:, ledger.STREAK] = 0
@@ -378,26 +388,28 @@ class Search(Evaluator):
             self._next_tick = seconds + _TICK_SECONDS
             self.on_progress(self.progress())
 
-    def _enter_tiers(
-        self, choices: Array, first: int, end: int, outcomes: Mapping[int, Outcome]
-    ) -> None:
-        if self._goal and self._evaluator.lookup:
-            self._evaluator.measure(choices, {})
-        elif self._goal:
-            behind = {}  # The trial behind each row, even if the cache answers.
-            for row in range(first, end):
-                earlier = self._history.trials[row % self.count].by_key
-                behind[row] = outcomes.get(row) or earlier.get(int(self.out.keys[row]), Outcome())
+    def _trials_behind(
+        self, first: int, end: int, outcomes: Mapping[int, Outcome]
+    ) -> dict[int, Outcome]:
+        """Return the real trial behind each of those rows, even if the cache answers."""
+        behind = {}
+        for row in () if self._evaluator.lookup else range(first, end):
+            earlier = self._history.trials[row % self.count].by_key
+            behind[row] = outcomes.get(row) or earlier.get(int(self.out.keys[row]), Outcome())
+        return behind
+
+    def _enter_tiers(self, choices: Array, behind: Mapping[int, Outcome]) -> None:
+        if self._goal:
             self._evaluator.measure(choices, behind)
         self._ledger.tiers[:] = self._goal.tiers(self._goal.feasible(self.out.metrics), choices)
 
-    def _discount(self, first: int, end: int) -> None:
+    def _discount(self, choices: Array, first: int, end: int) -> None:
         book, cost = self._ledger, self.out.cost
         levels = int(self._space.sizes[-1])
         for row, key in enumerate(book.misses[first:end].tolist(), first):
             if key != INVALID:
-                architecture, level = divmod(key, levels)
-                price = self._payments[row % self.count].pay(architecture, level, float(cost[row]))
+                payments = self._payments[row % self.count]
+                price = payments.pay(key // levels, int(choices[row, -1]), float(cost[row]))
                 book.free[row] = price is None
                 cost[row] = price or 0.0
 
@@ -456,3 +468,11 @@ class Search(Evaluator):
                 "there is no model to save: this search has trained none, or is many"
             )
         task.save_model(winner.choices, winner.outcome, Path(folder).expanduser())
+
+
+def _reached(asked: Array, trials: Mapping[int, Outcome]) -> Array:
+    """Return the rows with the fidelity that their trials came to."""
+    reached = asked.copy() if trials else asked
+    for row, outcome in trials.items():
+        reached[row] = outcome.reached(asked[row].tolist())
+    return reached

@@ -3,32 +3,36 @@
 import copy
 import inspect
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nas_gym._core import checks
 from nas_gym._core.calling import Caller
-from nas_gym._core.choices import alternatives_of
+from nas_gym._core.choices import INACTIVE, alternatives_of
 from nas_gym._core.ranges import Ordered
 from nas_gym._core.stored_values import storable, stored_name
+from nas_gym._core.trials import train
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace, without_fidelity
 from nas_gym.kernels.jit import Array
 from nas_gym.objective import Objective
+from nas_gym.outcome import Outcome, Trial
 from nas_gym.space import Space
 from nas_gym.task import TrainedTask, find_task
 
-_REMEMBERED = 200_000
+_Architecture = tuple[object, ...]
 
 
 class ObjectiveTask(TrainedTask):
     """With `by_place`, each place in a list is a value of its own, named as format 1 named it.
 
     With `seed_by_place`, a trial's seed follows from the places of its values, as up to format 2.
-    With `always_seeded`, it replaces even a value that `seed` has already, as up to format 3.
+    With `_always_seeded`, it replaces even a value that `seed` has already, as up to format 3.
     """
 
     name = "objective"
@@ -37,7 +41,7 @@ class ObjectiveTask(TrainedTask):
     old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
         1: {"by_place": True},
         2: {"seed_by_place": True},
-        3: {"always_seeded": True},
+        3: {"_always_seeded": True},
     }
 
     def __init__(
@@ -47,7 +51,7 @@ class ObjectiveTask(TrainedTask):
         multi_fidelity: bool | None = None,
         by_place: bool = False,
         seed_by_place: bool = False,
-        always_seeded: bool = False,
+        _always_seeded: bool = False,
     ) -> None:
         found = find_task(objective) if isinstance(objective, str) else objective
         if not isinstance(found, Objective):
@@ -57,11 +61,14 @@ class ObjectiveTask(TrainedTask):
         self._by_place = by_place
         self._seed_by_place = seed_by_place
         self._seeded = found.seeded
-        if always_seeded and "seed" not in found.choices:
+        if _always_seeded and "seed" not in found.choices:
             self._seeded = "seed" in inspect.signature(found.function).parameters
+        # Of each `known` function, by architecture. A copy with wider ranges shares them.
+        self._answers: dict[str, dict[_Architecture, float]] = {name: {} for name in found.known}
         self._search(found)
         self.default_known = tuple(found.known)
         self.uses_folders = found.takes_trial
+        self.pauses = bool(found.epochs)
         self.minimise, self.worst = found.minimise, found.worst
         self.title = found.title
         self.time_limit = (
@@ -85,7 +92,6 @@ class ObjectiveTask(TrainedTask):
 
     def _search(self, objective: Objective) -> None:
         self._objective = objective
-        self._answers: dict[tuple[str, int], float] = {}  # Of the `known` functions, by key.
         self.trainer = self._caller = Caller(objective, self._seeded)
         rules = (objective.conditions, objective.allowed)
         self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
@@ -102,16 +108,36 @@ class ObjectiveTask(TrainedTask):
         return self.default_known
 
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
-        space = without_fidelity(self.space)
-        if len(self._answers) > _REMEMBERED:
-            self._answers.clear()
         found = np.empty((len(architectures), len(names)))
-        for row, key in enumerate(space.keys(architectures).tolist()):
+        for row, architecture in enumerate(self._identities(architectures)):
             for column, name in enumerate(names):
-                if (name, key) not in self._answers:
-                    self._answers[name, key] = self._objective.known_value(name, architectures[row])
-                found[row, column] = self._answers[name, key]
+                answers = self._answers[name]
+                if architecture not in answers:
+                    answers[architecture] = self._objective.known_value(name, architectures[row])
+                found[row, column] = answers[architecture]
         return found
+
+    def _identities(self, rows: Array) -> list[_Architecture]:
+        """A number in a range stands for itself, since its place changes as the range widens."""
+        listed = self._objective.choices.values()
+        canonical = without_fidelity(self.space).canonical(rows[:, : len(listed)])
+        return [tuple(map(_identity, listed, places)) for places in canonical.tolist()]
+
+    def completed(self, trial: Trial, outcome: Outcome) -> Outcome:
+        names = self.default_known
+        if not names:
+            return outcome
+        architecture = np.array([trial.choices[: len(self._objective.choices)]])
+        try:
+            known = self.known_metrics(architecture, names)[0].tolist()
+        except ArgumentError as error:
+            return replace(outcome, score=math.nan, fault=outcome.fault or str(error))
+        return replace(outcome, metrics=outcome.metrics | dict(zip(names, known, strict=True)))
+
+    def remember(self, choices: Sequence[int], outcome: Outcome) -> None:
+        for name in self._answers.keys() & outcome.metrics.keys():
+            (architecture,) = self._identities(np.array([choices]))
+            self._answers[name][architecture] = outcome.metrics[name]
 
     def seed_key(self, choices: list[int], key: int) -> int:
         if self._seed_by_place:
@@ -120,8 +146,19 @@ class ObjectiveTask(TrainedTask):
         named = [(k, stored_name(v)) for k, v in sorted(values.items()) if v is not None]
         return int(digest(json.dumps(named))[:16], 16)
 
+    @property
+    def paused(self) -> Trial | None:
+        return self._caller.paused
+
     def release(self) -> None:
-        self._caller.release()
+        if trial := self.paused:
+            train(self, trial._replace(stop=True))
+
+
+def _identity(listed: Sequence[Any], place: int) -> object:
+    if place == INACTIVE:
+        return None
+    return listed[place] if isinstance(listed, Ordered) else place
 
 
 def _named_alternatives(ways: list[Mapping[str, Any]]) -> Any:

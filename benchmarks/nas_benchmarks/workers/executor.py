@@ -1,13 +1,14 @@
 """Trials on a pool of workers."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from nas_benchmarks.workers.pool import Job, Lost, Pool
-from nas_gym._core.trial_folders import read_files, write_files
-from nas_gym._core.trials import prepare
+from nas_gym._core.trial_folders import FOLDER, read_files, write_files
+from nas_gym._core.trials import prepare, show_failure
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.task import TrainedTask
@@ -37,16 +38,13 @@ class Pooled:
         self._task = task
         self.size = pool.size
         self._tickets: set[Done] = set()
+        self._threads: set[Hashable] = set()  # One for each training that goes epoch by epoch.
 
     def submit(self, trial: Trial, done: Done) -> None:
         def ticket(outcome: Outcome) -> None:
             self._tickets.remove(ticket)
-            write_files(Path(trial.folder), outcome.files or {})
-            done(replace(outcome, files=None))
+            done(self._task.completed(trial, _with_files_written(trial, outcome)))
 
-        if self._remote and trial.folder:
-            # Later epochs go to the worker that has the files already.
-            trial = trial._replace(files=read_files(Path(trial.folder)) if trial.epoch < 2 else {})
         self._tickets.add(ticket)
         if self._task.ready(trial.choices):
             self._send(ticket, trial)
@@ -58,11 +56,26 @@ class Pooled:
         self._send(ticket, trial)
 
     def _send(self, ticket: Done, trial: Trial) -> None:
-        job = Job(ticket, self._task.attempt, trial, self._task.time_limit, judge=_judge)
+        job = self._job(ticket, trial)
         if trial.epoch:
-            job.thread = (trial.folder, trial.seed, *trial.choices[:-1])
+            job.thread = (self, trial.seed, *trial.choices[:-1])
             job.catching_up = trial.epoch
+            self._threads.add(job.thread)
+        if trial.epoch and self._task.pauses:
+            stop = trial._replace(stop=True)
+            farewell = self._job(partial(self._stopped, stop), stop)
+            job.farewell = replace(farewell, thread=job.thread, ends_thread=True)
         self._pool.submit(job)
+
+    def _job(self, ticket: Done, trial: Trial) -> Job:
+        job = Job(ticket, self._task.attempt, trial, self._task.time_limit, judge=_judge)
+        if self._remote and trial.folder:  # The worker that ran its last epoch has its files.
+            job.argument = trial._replace(files={})
+            job.afresh = lambda: trial._replace(files=read_files(Path(trial.folder)))
+        return job
+
+    def _stopped(self, trial: Trial, outcome: Outcome) -> None:
+        show_failure(self._task, trial, _with_files_written(trial, outcome))
 
     def wait(self) -> None:
         if not self._pool.busy:
@@ -76,3 +89,13 @@ class Pooled:
         self._held[:] = [job for job in self._held if job.ticket not in self._tickets]
         self._pool.cancel(self._tickets)
         self._tickets.clear()
+        while self._pool.end_threads(self._threads):
+            self.wait()
+
+
+def _with_files_written(trial: Trial, outcome: Outcome) -> Outcome:
+    """Bring the files of a trial that ran on another machine to its folder on this one."""
+    if outcome.files is not None and FOLDER in outcome.details:
+        Path(trial.folder).mkdir(parents=True, exist_ok=True)
+    write_files(Path(trial.folder), outcome.files or {})
+    return replace(outcome, files=None)

@@ -15,7 +15,8 @@ import cloudpickle
 from nas_benchmarks.workers.context import capture
 from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError, NASGymError
-from nas_gym._core.calling import PAUSED
+from nas_gym._core import settings
+from nas_gym._core.trials import timed_out
 from nas_gym.kernels.jit import say_compiling
 
 ATTEMPTS = 2  # A job whose worker dies gets another: the job itself may not be to blame.
@@ -48,7 +49,10 @@ class Job:
     function: Callable[[Any], Any]  # A worker keeps its last, so one that holds data is sent once.
     argument: Any
     time_limit: float | None = None
-    thread: Hashable = None  # Jobs with the same one go to one worker, while that remembers it.
+    thread: Hashable = None  # Jobs with the same one go to one worker, until that takes another.
+    farewell: "Job | None" = None  # What that worker runs before it leaves the thread.
+    ends_thread: bool = False  # Whether this is a farewell.
+    afresh: Callable[[], Any] | None = None  # Gives the argument for a worker new to the thread.
     # Of a result: "replace" if it may have harmed the worker, and "repeat" if a harmed worker may
     # have caused it.
     judge: Callable[[Any], str] = lambda _: ""
@@ -56,19 +60,26 @@ class Job:
     attempts: int = 0
     failed_at: int | None = None  # The place of a worker whose device may be at fault.
 
+    @property
+    def may_repeat(self) -> bool:
+        """A farewell means nothing to another worker."""
+        return self.attempts < ATTEMPTS and not self.ends_thread
+
 
 class _Slot:
     worker: Worker
     stage = "starting"  # Then "idle", "loading" or "running".
     function: object = None
     job: Job | None = None
+    argument: object = None
+    thread: Hashable = None
+    farewell: Job | None = None
     allowed = deadline = math.inf
     asked = 0  # The number of the message that awaits its answer.
     used = False
 
     def __init__(self, place: int) -> None:
         self.place = place
-        self.threads: dict[Hashable, None] = {}
 
     def send(self, stage: str, kind: str, payload: bytes) -> None:
         self.stage, self.asked = stage, self.asked + 1
@@ -90,6 +101,7 @@ class Pool:
         self._events: queue.SimpleQueue[tuple[_Slot, Reply]] = queue.SimpleQueue()
         self._waiting: deque[Job] = deque()
         self._slots: list[_Slot] = []
+        self._settings = settings.for_workers()  # Before any agent has changed them.
         self._packed: tuple[object, bytes] = (None, b"")
         self._false_starts, self._last_manned = 0, time.monotonic()
 
@@ -115,7 +127,7 @@ class Pool:
         now = time.monotonic()
         for slot in self._slots.copy():
             if slot.job and now > slot.deadline:
-                ended.append((slot.job.ticket, Lost(f"timed out after {slot.allowed:g} s")))
+                ended.append((slot.job.ticket, Lost(timed_out(slot.allowed))))
                 self._drop(slot)
         if not self._waiting or any(slot.stage != "starting" for slot in self._slots):
             self._last_manned = now
@@ -128,6 +140,14 @@ class Pool:
         for slot in self._slots.copy():
             if slot.job and slot.job.ticket in tickets:
                 self._drop(slot)
+
+    def end_threads(self, threads: Collection[Hashable]) -> bool:
+        """Begin the farewells of those threads, and say whether any has yet to end."""
+        slots = [slot for slot in self._slots if slot.thread in threads]
+        for slot in slots:
+            if slot.farewell and not slot.job:
+                self._give(slot, slot.farewell)
+        return any(slot.job for slot in slots)
 
     def __enter__(self) -> Self:
         return self
@@ -146,6 +166,8 @@ class Pool:
             return
         for text in reply.warnings:
             warnings.warn(text, RuntimeWarning, stacklevel=1)
+        if kind == "error":
+            self._drop(slot)
         if kind == "error" and slot.stage == "loading":
             cause = f"{type(value).__name__}: {value}"
             raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
@@ -156,7 +178,7 @@ class Pool:
             self._false_starts += slot.stage == "starting"
             if self._false_starts > self.size + ATTEMPTS:
                 raise NASGymError(f"workers keep dying as they start: {value}")
-            if job and job.attempts < ATTEMPTS:
+            if job and job.may_repeat:
                 self._waiting.appendleft(job)
             elif job:
                 ended.append((job.ticket, Lost(value)))
@@ -169,25 +191,29 @@ class Pool:
         else:
             verdict = job.judge(value) if job else ""
             doubtful = verdict == "repeat" and (slot.used or self.size > 1)
-            if job and doubtful and job.attempts < ATTEMPTS:
+            if job and doubtful and job.may_repeat:
                 job.failed_at = slot.place if self.size > 1 else None
                 self._waiting.appendleft(job)
             elif job:
                 ended.append((job.ticket, value))
             slot.stage, slot.job, slot.deadline, self._false_starts = "idle", None, math.inf, 0
             slot.used = job is not None
+            if job and job.ends_thread:
+                slot.thread = None
             if verdict:
                 self._drop(slot)
 
     def _dispatch(self) -> None:
-        homes = {thread: slot for slot in self._slots for thread in slot.threads}
+        homes = {slot.thread: slot for slot in self._slots if slot.thread is not None}
         for job in [job for job in self._waiting if job.thread in homes] if homes else ():
             if homes[job.thread].stage == "idle":
                 self._give(homes[job.thread], job)
-        for slot in self._slots:
-            free = (j for j in self._waiting if j.thread not in homes and j.failed_at != slot.place)
-            if slot.stage == "idle" and (next_job := next(free, None)):
-                self._give(slot, next_job)
+        free = [job for job in self._waiting if job.thread not in homes]
+        idle = [slot for slot in self._slots if slot.stage == "idle"]
+        for slot in sorted(idle, key=lambda slot: slot.farewell is not None):
+            if next_job := next((job for job in free if job.failed_at != slot.place), None):
+                free.remove(next_job)
+                self._give(slot, slot.farewell or next_job)
         starting = sum(slot.stage == "starting" for slot in self._slots)
         for _ in range(min(self.size - len(self._slots), len(self._waiting) - starting)):
             slot = _Slot(min(set(range(self.size)) - {slot.place for slot in self._slots}))
@@ -198,14 +224,18 @@ class Pool:
         self._events.put((slot, reply))
 
     def _give(self, slot: _Slot, job: Job) -> None:
-        self._waiting.remove(job)
-        slot.job, job.attempts = job, job.attempts + 1
-        slot.allowed = (job.time_limit or math.inf) * (
-            1 if job.thread in slot.threads else job.catching_up
-        )
-        if job.thread is not None:
-            slot.threads.pop(job.thread, None)
-            slot.threads = dict.fromkeys([*slot.threads, job.thread][-PAUSED:])
+        if not job.ends_thread:
+            self._waiting.remove(job)
+        slot.job = job
+        job.attempts += 1
+        slot.allowed = job.time_limit or math.inf
+        slot.argument = job.argument
+        if job.thread is None or job.thread != slot.thread:
+            slot.allowed *= job.catching_up
+            if job.afresh:
+                slot.argument = job.afresh()
+        slot.thread = job.thread
+        slot.farewell = job.farewell
         if slot.function is job.function:
             self._run(slot)
         else:
@@ -215,12 +245,13 @@ class Pool:
     def _run(self, slot: _Slot) -> None:
         assert slot.job
         slot.deadline = time.monotonic() + slot.allowed
-        slot.send("running", "run", cloudpickle.dumps(slot.job.argument))
+        slot.send("running", "run", cloudpickle.dumps(slot.argument))
 
     def _bytes_of(self, function: object) -> bytes:
         if self._packed[0] is not function:
             try:
-                self._packed = function, cloudpickle.dumps((capture(), self._pack(function)))
+                parts = (capture(), self._pack(function), self._settings)
+                self._packed = function, cloudpickle.dumps(parts)
             except Exception as error:  # Pickling raises whatever the object does.
                 raise ArgumentError(
                     f"the task or agent cannot be sent to a worker process ({error}); "

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import cloudpickle
 
 from nas_benchmarks.workers import context
+from nas_gym._core import settings
 
 _progress: list[Callable[[float], None]] = []
 
@@ -38,9 +39,10 @@ class Host:
         value = None
         try:
             if kind == "load":
-                callers, packed = pickle.loads(payload)
+                callers, packed, library_settings = pickle.loads(payload)
                 context.adopt(callers)
                 self._function = pickle.loads(packed)
+                settings.take_over(library_settings)
             elif kind == "run":
                 value = self._function(pickle.loads(payload))
             return Reply("done", number, value, context.differences())

@@ -1,0 +1,118 @@
+"""A function that yields or reports its epochs, run one epoch at a time."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
+from queue import SimpleQueue
+from typing import Any
+
+from nas_gym._core.isolation import Isolation
+from nas_gym.outcome import end_if_forked
+
+Report = Callable[[Any], bool]
+_SECONDS_TO_UNWIND = 2  # After Ctrl-C. A function that is deep in native code is left behind.
+
+
+class _Stopped(BaseException):
+    """Ends a function that was told to stop, and went on. Its own handlers let this through."""
+
+
+class Training:
+    """The function has a thread of its own, so a `with` block around its loop holds for it alone.
+
+    That thread runs only while the caller waits for it, so the two never run side by side.
+
+    Attributes:
+        ended: Whether the function has returned or raised.
+        returned: What it returned.
+        overran: Whether it gave a result after its last epoch.
+    """
+
+    def __init__(self, function: Callable[[Report], Any], epochs: int, seed: int) -> None:
+        self._function = function
+        self._epochs_left = epochs
+        self._isolation = Isolation(seed)
+        self._thread = threading.Thread(target=self._run, name="trial", daemon=True)
+        self._process = os.getpid()
+        self._results: SimpleQueue[Any] = SimpleQueue()
+        self._turns: SimpleQueue[None] = SimpleQueue()
+        self._stopped = False
+        self._error: BaseException | None = None
+        self.ended = False
+        self.returned: Any = None
+        self.overran = False
+
+    def advance(self) -> Any:
+        """Return the next result, or run to the end. The function's error is raised."""
+        with self._isolation.turn():
+            try:
+                if self._thread.ident is None:
+                    self._thread.start()
+                else:
+                    self._turns.put(None)
+                result = self._results.get()
+            except BaseException:
+                self._interrupt()
+                raise
+            if self.ended:
+                self._thread.join()
+        if self._error:
+            raise self._error
+        return result
+
+    def stop(self) -> None:
+        """Tell the function to stop, and wait until it has. Its error is raised."""
+        self._stopped = True
+        if not self.ended:
+            self.advance()
+
+    def _interrupt(self) -> None:
+        """Only the main thread hears Ctrl-C, and the trial must not train on behind it."""
+        self._stopped = True
+        if self._thread.is_alive() and not self.ended:
+            thread = ctypes.c_ulong(self._thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(KeyboardInterrupt))
+            self._turns.put(None)
+            self._thread.join(_SECONDS_TO_UNWIND)
+
+    # The rest runs in the trial's thread.
+
+    def _run(self) -> None:
+        try:
+            self.returned = self._isolation.call(self._train)
+        except _Stopped:
+            pass
+        except BaseException as error:
+            self._error = error
+        end_if_forked(self._process, self._error or SystemExit())
+        self.ended = True
+        self._results.put(None)
+
+    def _train(self) -> Any:
+        returned = self._function(self._report)
+        return self._report_each(returned) if isinstance(returned, Iterator) else returned
+
+    def _report_each(self, results: Iterator[Any]) -> Any:
+        """Report what a generator yields, and return what it returns."""
+        try:
+            while not self._stopped:
+                self._report(next(results))
+        except StopIteration as end:
+            return end.value
+        finally:
+            if isinstance(results, Generator):
+                results.close()
+        return None
+
+    def _report(self, result: Any) -> bool:
+        end_if_forked(self._process, SystemExit())
+        if self._stopped:
+            raise _Stopped
+        if not self._epochs_left:
+            self.overran = True
+            raise _Stopped
+        self._epochs_left -= 1
+        self._results.put(result)
+        self._turns.get()
+        return not self._stopped and self._epochs_left > 0
