@@ -31,6 +31,12 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.get_wrapper_attr("action_masks")()
 
 
+def remember_stored(arm: Arm, journal: Journal) -> None:
+    """A known metric that is measured again, such as a timing, might rule a stored trial out."""
+    for choices, outcome in journal.outcomes.items():
+        arm.task.remember(choices, outcome)
+
+
 def run_batch(
     arm: Arm, seeds: list[int], prepare: Callable[[Search], None], journal: Journal | None = None
 ) -> Search:
@@ -39,6 +45,9 @@ def run_batch(
     One search may carry on from a journal. If the agent then chooses otherwise than it did, it
     starts afresh, after the stored evaluations.
     """
+
+    if journal:
+        remember_stored(arm, journal)
 
     def run(restored: bool) -> Search:
         env = arm.open(seeds)
@@ -51,6 +60,7 @@ def run_batch(
         first = itertools.chain((choices for choices, _ in arm.past), first)
         with contextlib.suppress(SearchOver):
             _act(arm, env, seeds, first if restored or arm.first or arm.past else None)
+        search.end_trials()  # The agent may have left before the budget ended.
         return search
 
     with contextlib.suppress(Diverged):
