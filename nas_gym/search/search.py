@@ -17,6 +17,7 @@ from nas_gym._core.trial_folders import TrialFolders
 from nas_gym._core.trials import Failures
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
+from nas_gym.files import new_folder, writable_folder
 from nas_gym.goals import NO_TIER
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.outcome import Outcome, Trial
@@ -28,7 +29,7 @@ from nas_gym.search.history import History, Trials
 from nas_gym.search.ledger import Ledger
 from nas_gym.search.payments import Payments
 from nas_gym.search.record import Evaluation, Record
-from nas_gym.search.record_files import save_records, writable_folder
+from nas_gym.search.record_files import save_records
 from nas_gym.space import INVALID, hash_encodings
 from nas_gym.task import TrainedTask
 
@@ -72,6 +73,8 @@ class Search(Evaluator):
         self._caching = False
         self._name: str | None = None
         self._folder: Path | None = None
+        self._keeps_model = True
+        self._saved_winner: Evaluation | None = None
         self._clear()
 
     def _clear(self) -> None:
@@ -146,7 +149,8 @@ class Search(Evaluator):
         self._evaluator.folders.root = self._folder
 
     def keep_files_in(self, folders: TrialFolders, label: str) -> None:
-        """Give trials their folders there, under that label."""
+        """Give trials their folders there, under that label. The caller keeps the model."""
+        self._keeps_model = False
         self._evaluator.folders = folders
         self._evaluator.label = label
 
@@ -439,8 +443,16 @@ class Search(Evaluator):
         return self.records()[0]
 
     def save(self) -> None:
-        """Write the records to `out`, if that is set and there is anything new to write."""
+        """Write the records to `out`, if that is set, and keep the model, if they are new."""
         self._saved |= self._save(list(range(self.count)))
+        if self._keeps_model and self.has_model and not self._model_is_saved:
+            folder = new_folder(self._evaluator.folders.made_root(), "model")
+            self.save_model(folder)
+            _log.warning(f"The best model is in {folder}")
+
+    @property
+    def _model_is_saved(self) -> bool:
+        return self._saved_winner is self._history.trials[0].winner
 
     def _save(self, searches: list[int]) -> bool:
         if (
@@ -457,7 +469,10 @@ class Search(Evaluator):
     def has_model(self) -> bool:
         """Whether `save_model` has something to save."""
         winner = self._history.trials[0].winner
-        return self.count == 1 and winner is not None and bool(winner.outcome.model)
+        if self.count > 1 or winner is None or not winner.outcome.model:
+            return False
+        task = self._evaluator.task
+        return isinstance(task, TrainedTask) and type(task).save_model is not TrainedTask.save_model
 
     def save_model(self, folder: str | os.PathLike[str]) -> None:
         """Save the winner of the one search, with the weights that earned its score."""
@@ -468,6 +483,7 @@ class Search(Evaluator):
                 "there is no model to save: this search has trained none, or is many"
             )
         task.save_model(winner.choices, winner.outcome, Path(folder).expanduser())
+        self._saved_winner = winner
 
 
 def _reached(asked: Array, trials: Mapping[int, Outcome]) -> Array:
