@@ -93,6 +93,7 @@ class Journal:
             search.executor.submit(search.trial(choices), partial(replace, choices))
         while failed:
             search.executor.wait()
+        search.end_trials()
         self.stored = self._run.evaluations(*self._key)
         self.outcomes = self._run.outcomes(*self._key)
 

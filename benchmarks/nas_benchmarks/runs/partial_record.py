@@ -21,7 +21,7 @@ def partial_record(
     def price(choices: list[int], outcome: Outcome) -> float | None:
         if not blank.about.carries_on:
             return outcome.cost
-        return payments.pay(tuple(choices[:-1]), choices[-1], outcome.cost)
+        return payments.pay(tuple(choices[:-1]), outcome.reached(choices)[-1], outcome.cost)
 
     past = evaluations_in(blank)
     entries = past + charged
@@ -44,7 +44,7 @@ def _record_of(blank: Record, seed: int, entries: list[Evaluation], spent: list[
     totals = [
         (e.proposals, e.queries, cost, e.seconds) for e, cost in zip(entries, spent, strict=True)
     ]
-    choices = np.array([entry.choices for entry in entries])
+    choices = np.array([entry.outcome.reached(entry.choices) for entry in entries])
     history = history_columns(np.array(totals), status, score, choices, blank.about.floor)
     history["test"][:] = [outcome.test for outcome in outcomes]
     trials = [entry for entry in entries if entry.outcome.details or entry.outcome.fault]
