@@ -4,11 +4,14 @@ An old score belongs to the old value. So a range takes the old values into its 
 whose values the new space cannot give is left out.
 """
 
+import itertools
 import json
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +20,9 @@ from nas_benchmarks.runs.past import PAST_COST, evaluations_in
 from nas_gym import ArgumentError
 from nas_gym._core.protocol import task_keys, task_protocol
 from nas_gym._core.ranges import Ordered
-from nas_gym._core.setup import set_up
+from nas_gym._core.setup import Setup, set_up
 from nas_gym._core.stored_values import storable
+from nas_gym._core.trial_folders import FOLDER
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.known import Known
 from nas_gym.outcome import Outcome
@@ -65,8 +69,18 @@ def built_on(
     ]
     if len(trials) > MAX_TRIALS:
         raise ArgumentError(f"past has {len(trials):,} trials, and the most is {MAX_TRIALS:,}")
-    setup = set_up(**{**arguments, "task": _including(task, trials)})
+    widest = _including(task, trials)
+    resuming = not any(record.proposals for record in records)  # Then they are the run's own copy.
+    if resuming:
+        places = _Places(widest.space)
+        for values, outcome in trials:
+            widest.remember(places.of(values), outcome)
+    setup = set_up(**{**arguments, "task": widest})
     fitting, causes = _sorted_out(setup.space, trials)
+    if not resuming:
+        kept = _with_a_winner_that_has_its_files(setup, fitting)
+        causes += Counter({"could win, but their folders are gone": len(fitting) - len(kept)})
+        fitting = kept
     listed = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
     if causes:
         _log.warning(f"past: {causes.total():,} of {len(trials):,} trials are left out: {listed}.")
@@ -125,6 +139,42 @@ def _sorted_out(space: Space, trials: Sequence[_OldTrial]) -> tuple[list[_OldTri
         else:
             causes["repeat another"] += 1
     return list(fitting.values()), causes
+
+
+def _with_a_winner_that_has_its_files(setup: Setup, trials: list[_OldTrial]) -> list[_OldTrial]:
+    """Leave out the trials that lost their folders and beat all others, so they may run again.
+
+    If no folder is left at all, the files are not wanted, and every trial counts without its own.
+    """
+    folders = [trial.outcome.details.get(FOLDER) for trial in trials]
+    lost = [folder is not None and not Path(folder).exists() for folder in folders]
+    if not any(lost):
+        return trials
+    left_out: set[int] = set()
+    if sum(lost) < sum(map(bool, folders)):
+        left_out = set(itertools.takewhile(lost.__getitem__, _ranking(setup, trials)))
+    kept = []
+    for place, (values, outcome) in enumerate(trials):
+        details = {k: v for k, v in outcome.details.items() if k != FOLDER or not lost[place]}
+        if place not in left_out:
+            kept.append(_OldTrial(values, replace(outcome, details=details)))
+    return kept
+
+
+def _ranking(setup: Setup, trials: Sequence[_OldTrial]) -> list[int]:
+    """Return the places of the trials that can win the new search, the best first."""
+    goal = setup.goal
+    places = _Places(setup.space)
+    choices = np.array([places.of(trial.values) for trial in trials])
+    score = np.array([trial.outcome.score for trial in trials])
+    metrics = []
+    for trial, known in zip(trials, setup.known(choices).tolist(), strict=True):
+        own = trial.outcome.measured(goal.names).metrics
+        own = own | dict(zip(setup.known.names, known, strict=True))
+        metrics.append([own.get(name, math.nan) for name in goal.names])
+    can_win = np.isfinite(score) & goal.feasible(np.array(metrics))
+    ranking: list[int] = goal.ranking(goal.tiers(can_win, choices), score).tolist()
+    return ranking
 
 
 class _Places:
