@@ -122,7 +122,7 @@ class TaskEvaluator(Evaluator):
         trial = Trial(choices, trial_seed(seed, task.seed_key(choices, key)), beat)
         if not task.uses_folders:
             return trial
-        return trial._replace(folder=str(self.folders.of_search(self.label, seed) / f"{key:016x}"))
+        return trial._replace(folder=str(self.folders.of_trial(self.label, seed, key)))
 
     def train(self, trial: Trial) -> Outcome:
         assert isinstance(self.task, TrainedTask)

@@ -10,8 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nas_gym.files import new_folder
+
 FOLDER = "trial_folder"  # The key, in a trial's details, of the folder that it has used.
 Files = dict[str, bytes | None]  # By their paths within a folder. None stands for a deleted one.
+_NAME = "[0-9a-f]" * 16  # That of a trial's folder, as a glob.
 _log = logging.getLogger(__name__)
 
 
@@ -20,6 +23,11 @@ class TrialFolders:
 
     def __init__(self) -> None:
         self.root: Path | None = None  # The run folder, if there is one.
+        self._apart: dict[Path, Path] | None = None  # By the folder that a search would have had.
+
+    def keep_apart(self) -> None:
+        """For searches that are never resumed: each gets a folder that nothing has used yet."""
+        self._apart = {}
 
     def made_root(self) -> Path:
         """Return the root. Without a run folder, it is a temporary one that is never deleted."""
@@ -32,7 +40,25 @@ class TrialFolders:
         name = re.sub(r"[^a-z0-9-]", "_", label.lower())[:40]
         if name != label:  # Two labels must never share a folder.
             name += f"_{zlib.crc32(label.encode(errors='replace')):08x}"
-        return self.made_root().absolute() / "trials" / f"{name}-{seed}"
+        folder = self.made_root().absolute() / "trials" / f"{name}-{seed}"
+        if self._apart is None:
+            return folder
+        if folder not in self._apart:
+            folder.parent.mkdir(exist_ok=True)
+            self._apart[folder] = new_folder(folder.parent, folder.name)
+        return self._apart[folder]
+
+    def of_trial(self, label: str, seed: int, key: int) -> Path:
+        return self.of_search(label, seed) / f"{key:016x}"
+
+    def existing(self, label: str, seed: int) -> list[Path]:
+        """Return the folders of a search's trials, and nothing else that lies beside them."""
+        return list(self.of_search(label, seed).glob(_NAME)) if self.root else []
+
+
+def holds_trials(root: Path) -> bool:
+    """Say whether a new run's trials might come upon files that are not theirs."""
+    return any(root.glob(f"trials/*/{_NAME}"))
 
 
 def read_files(folder: Path) -> Files:

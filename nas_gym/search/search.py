@@ -147,6 +147,7 @@ class Search(Evaluator):
         self._folder = None if out is None else writable_folder(out)
         self._name = self._evaluator.label = name
         self._evaluator.folders.root = self._folder
+        self._evaluator.folders.keep_apart()
 
     def keep_files_in(self, folders: TrialFolders, label: str) -> None:
         """Give trials their folders there, under that label. The caller keeps the model."""

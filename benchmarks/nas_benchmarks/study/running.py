@@ -13,6 +13,7 @@ from nas_benchmarks.study import changes, edits
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError
+from nas_gym._core.trial_folders import holds_trials
 from nas_gym.files import writable_folder
 from nas_gym.search.record_files import SUFFIX
 from nas_gym.wrappers import Record
@@ -53,7 +54,8 @@ def start(
         if run.started:
             return _again(run, plan, build, progress, same_scores)
         try:
-            if any(folder.glob(f"*{SUFFIX}")) or (folder / "model").exists():
+            has_results = any(folder.glob(f"*{SUFFIX}")) or (folder / "model").exists()
+            if has_results or holds_trials(folder):
                 raise ArgumentError(f"{out} holds another run's results: choose another folder")
             run.set_plan(plan, [])
             arms = build(plan, {})

@@ -209,7 +209,7 @@ class Schedule:
                     self._show(key, len(batches[key][1]), pool.progress.pop(key))
 
     def _train(self) -> None:
-        self._watcher = Watcher(self._bar, self._compute, self._total)
+        self._watcher = Watcher(self._bar, self._compute, self._total, self._run)
         if self._run:
             self._run.sync_every_write(True)
             self._arms[0].folders.root = self._run.folder

@@ -10,9 +10,11 @@ from typing import Any
 
 from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.runs.plan import Compute
+from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_gym._core.trial_folders import FOLDER
 from nas_gym.goals import Status
+from nas_gym.outcome import ENDED_AT
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.search import Search
 
@@ -22,14 +24,15 @@ _log = logging.getLogger(__name__)
 class Watcher:
     """Follows the searches of one study on a trained task."""
 
-    def __init__(self, bar: Any, compute: Compute, searches: int) -> None:
+    def __init__(self, bar: Any, compute: Compute, searches: int, run: Run | None) -> None:
+        self._run = run
         self._bar = bar
         self._compute = compute
         self._alone = searches == 1
         self.under_way: dict[tuple[str, int], tuple[Arm, Search]] = {}
         # For each search, whether each of its architectures has failed.
         self._failed: dict[tuple[str, int], dict[tuple[int, ...], bool]] = {}
-        self._said_failure = self._said_epoch = False
+        self._said_epoch = False
 
     def watch(self, arm: Arm, seed: int, search: Search) -> None:
         """Follow a search from its start."""
@@ -46,19 +49,19 @@ class Watcher:
         if not new:
             return
         whose = "" if self._alone else f" of {arm.label}, seed {seed},"
-        values = {k: v for k, v in about.values_of(trial.choices).items() if v is not None}
+        reached = about.values_of(outcome.reached(trial.choices))
+        values = {name: value for name, value in reached.items() if value is not None}
         ended = f"failed: {outcome.fault}" if outcome.fault else f"scored {outcome.score:.6g}"
         line = f"Trial {trial.queries}{whose} with {as_text(values)} {ended}"
         if self._compute.verbose:
             self._bar.write(line, sys.stderr)
-        elif outcome.fault and not self._said_failure:
-            self._said_failure = True
+        elif outcome.fault:
             self._bar.clear()
             _log.warning(line)
         is_over = not about.fidelity or trial.choices[-1] + 1 == len(about.choices["fidelity"])
         if self._compute.keep_folders == "winners" and is_over:
             record = search.record()
-            _remove(_folders(record, _trained_in_full(record)), record, arm)
+            _remove(_folders(record, _trained_to_the_end(record)), record, arm)
 
     def _counts(self, search: Search, fidelity: bool) -> str:
         each = [failed for search in self._failed.values() for failed in search.values()]
@@ -72,19 +75,42 @@ class Watcher:
     def finish(self, arm: Arm, seed: int, record: Record) -> None:
         """Take leave of a search whose record is stored."""
         del self.under_way[arm.label, seed]
-        if self._compute.keep_folders == "winners" and arm.folders.root:
-            _remove(arm.folders.of_search(arm.label, seed).glob("*"), record, arm)
+        if self._compute.keep_folders == "winners":
+            folders = set(arm.folders.existing(arm.label, seed))
+            _remove(folders - self._yet_to_count(arm, seed), record, arm)
         if not self._said_epoch and (note := _better_epoch(record)):
             self._said_epoch = True
             self._bar.clear()
             _log.warning(note)
 
+    def _yet_to_count(self, arm: Arm, seed: int) -> set[Path]:
+        """Return the folders of results that came after the budget, and may win under a larger."""
+        if not self._run:
+            return set()
+        fidelity = arm.blank_record.about.fidelity
+        paid: dict[str | None, int] = {}  # By folder, the highest level that was charged.
+        for _, each in self._run.evaluations(arm.label, str(seed), models=False):
+            folder = each.outcome.details.get(FOLDER)
+            paid[folder] = max(paid.get(folder, 0), each.choices[-1] if fidelity else 0)
+        spared = set()
+        for choices, outcome in self._run.outcomes(arm.label, str(seed), models=False).items():
+            folder = outcome.details.get(FOLDER)
+            level = choices[-1] if fidelity else 0
+            if folder and not outcome.fault and level > paid.get(folder, -1):
+                spared.add(Path(folder))
+        return spared
 
-def _trained_in_full(record: Record) -> list[int]:
+
+def _trained_to_the_end(record: Record) -> list[int]:
     if not record.about.fidelity:
         return list(range(len(record.history["score"])))
     top = len(record.about.choices["fidelity"]) - 1
-    return [k for k, choices in enumerate(record.history["choices"]) if choices[-1] == top]
+    entries = zip(record.history["choices"], record.history["proposals"].tolist(), strict=True)
+    return [
+        place
+        for place, (choices, number) in enumerate(entries)
+        if choices[-1] == top or ENDED_AT in record.trials.get(number, {})
+    ]
 
 
 def _folders(record: Record, places: Iterable[int]) -> set[Path]:
