@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.errors import DataError
-from nas_gym.files import file_digest as file_digest
 from nas_gym.files import publish, scratch_in
 
 

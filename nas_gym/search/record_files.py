@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.errors import DataError
-from nas_gym.files import staged
-from nas_gym.files import writable_folder as writable_folder
+from nas_gym.files import staged, writable_folder
 from nas_gym.search import old_formats
 from nas_gym.search.record import Record
 from nas_gym.search.task_info import TaskInfo
