@@ -84,7 +84,7 @@ def text_cells(table: Table, wanted: str) -> Sequence[str]:
     return table.columns[name]
 
 
-def _table(path: Path, wanted: list[str], encoding: str, legacy: bool) -> Table:
+def _table(path: Path, wanted: list[str], encoding: str, legacy: int) -> Table:
     """A table, or fastText's lines as one with the columns text and label."""
     try:
         table = read_table(path, wanted, encoding, legacy)
@@ -119,10 +119,14 @@ def read_file(
     split_column: str | None,
     encoding: str,
     legacy_reading: bool,
+    old_format: int,
 ) -> tuple[Sequence[str], Labels, list[int] | None]:
-    """The texts of a user's file, their labels, and the part that the file puts each in."""
+    """The texts of a user's file, their labels, and the part that the file puts each in.
+
+    `old_format` is the run format whose reading of tables is wanted, or 0 for today's.
+    """
     wanted = label_column.split(",") if isinstance(label_column, str) else label_column
-    table = _table(path, [text_column, *wanted], encoding, legacy_reading)
+    table = _table(path, [text_column, *wanted], encoding, old_format)
     texts = text_cells(table, text_column)
     if text_column.strip().casefold() in (name.strip().casefold() for name in wanted):
         raise DataError(f"text_column and label_column are both {text_column!r}")

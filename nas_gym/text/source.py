@@ -63,6 +63,9 @@ class Source:
                 f"dataset must be a file or one of {', '.join(DATASETS)}; {dataset} is neither"
             )
         path = existing_file("dataset", dataset)
+        old_format = 0
+        if self.as_format_3:
+            old_format = 1 if self.legacy_reading else 3
         texts, labels, parts = read_file(
             path,
             text_column=self.text_column,
@@ -71,6 +74,7 @@ class Source:
             split_column=self.split_column,
             encoding=self.encoding,
             legacy_reading=self.legacy_reading,
+            old_format=old_format,
         )
         if not (self.legacy_reading or self.as_format_3):
             labels = with_one_spelling(path, labels)
