@@ -148,3 +148,11 @@ def test_a_run_knows_the_names_of_its_report_beforehand(run, tmp_path):
     names = {Path(name).name for name in contents(tmp_path)} - {MANIFEST, "run.sqlite", "run.lock"}
     assert len(names) > 15
     assert not [name for name in names if not NAMES.fullmatch(name)]
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "trials.png", "benchmarks/a/summary.tex"])
+def test_a_search_is_refused_before_it_writes_or_tries_anything(tmp_path, name):
+    put(tmp_path, {name: b"mine"})
+    with pytest.raises(DataError, match=f"would replace {name}"):
+        nas_benchmarks.search("CountSeq-v0", "random", queries=5, out=tmp_path)
+    assert contents(tmp_path) == {name: b"mine"}
