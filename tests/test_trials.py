@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 
 import objectives
 from nas_benchmarks import compare, load_results, resume, search
+from nas_benchmarks.fingerprints.own_modules import own_modules
 from nas_benchmarks.workers.context import _setting
-from nas_benchmarks.workers.own_modules import own_modules
 from nas_gym import ArgumentError, Objective, TrialError
 
 pytestmark = pytest.mark.usefixtures("calls", "no_report")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.workers.own_modules import OURS, is_own
+from nas_benchmarks.fingerprints.own_modules import OURS, is_own
 from nas_gym import Objective
 from nas_gym._core.ranges import Ordered
 from nas_gym._core.stored_values import storable

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType
 
 from nas_benchmarks.fingerprints.bytecode import code_digest, imported_names, nested, short_digest
-from nas_benchmarks.workers.own_modules import is_own
+from nas_benchmarks.fingerprints.own_modules import is_own
 
 Namespace = Mapping[str, object]  # A module's variables.
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
+from nas_benchmarks.fingerprints.own_modules import own_modules
 from nas_benchmarks.workers import script
-from nas_benchmarks.workers.own_modules import own_modules
 from nas_benchmarks.workers.pool import Pool, Post
 from nas_benchmarks.workers.processes import THREAD_VARIABLES, device_shares
 from nas_benchmarks.workers.worker import Host, Reply

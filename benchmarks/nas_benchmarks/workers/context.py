@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from nas_benchmarks.workers.own_modules import OURS, own_modules
+from nas_benchmarks.fingerprints.own_modules import OURS, own_modules
 
 MAX_BYTES = 32 * 2**20  # Of one variable. A larger one is only compared.
 
