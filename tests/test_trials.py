@@ -40,7 +40,7 @@ def train(x):
     return flags.epochs + SCALE + table["bonus"] + Options.depth + late.OFFSET
 """
 SCRIPT = """
-import multiprocessing, os, sys, threading, warnings
+import multiprocessing, os, sys, threading
 import config, late, nas_gym
 from nas_benchmarks import search
 
@@ -57,10 +57,20 @@ def forking(x):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         return config.train(x) + sum(pool.map(square, range(3))) * x / 100
 
-with warnings.catch_warnings(record=True) as caught:
-    record = search(nas_gym.Objective({"x": [1, 2, 3]}, forking), "random", queries=3)
+task = nas_gym.Objective({"x": [1, 2, 3]}, forking)
+record = search(task, "random", queries=3)
 print(*(record.history["score"][record.history["choices"][:, 0].argsort()]))
-print(*(str(warning.message).split()[0] for warning in caught))
+
+text = open("config.py").read()
+late.OFFSET = bytes(2**25 + 1)  # Too large to send.
+with open("config.py", "a") as file:
+    file.write("def train(x): return 0")
+for _ in range(2):
+    try:
+        search(task, "random", queries=1)
+    except nas_gym.ArgumentError as error:
+        print(str(error).partition(" would differ")[0])
+    open("config.py", "w").write(text)
 """
 
 
@@ -68,7 +78,10 @@ def test_a_worker_has_its_callers_arguments_and_settings_and_may_fork(tmp_path):
     for name, text in (("config", CONFIG), ("late", "OFFSET = 0"), ("main", SCRIPT)):
         (tmp_path / f"{name}.py").write_text(text)
     printed = subprocess.check_output([sys.executable, "main.py", "--epochs=5"], cwd=tmp_path)
-    assert printed.decode().splitlines() == ["43215.05 43215.1 43215.15", "config.lock"]
+    scores, edited, too_large = printed.decode().splitlines()
+    assert scores == "43215.05 43215.1 43215.15"
+    assert "config.train" in edited
+    assert too_large == "late.OFFSET"
 
 
 def test_own_modules_are_told_from_libraries_wherever_they_lie(tmp_path, monkeypatch):

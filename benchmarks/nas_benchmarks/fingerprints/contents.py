@@ -178,6 +178,10 @@ def _of_ours(value: Any) -> Contents | None:
     if "Agent" in ours:
         held = vars(value) | dict(value._given)
         return Contents("agent", {f".{k.lstrip('_')}": v for k, v in held.items() if callable(v)})
+    if "Arm" in ours:
+        return Contents("arm", unnamed=(value.agent, value.spec.kwargs, value.wrappers))
+    if ours & {"Attempt", "Caller"}:  # These take a trainer to a worker.
+        return _as_pickled(value)
     return Contents(cls.__name__)
 
 

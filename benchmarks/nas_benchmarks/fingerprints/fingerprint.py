@@ -1,7 +1,7 @@
 """Taking fingerprints, and telling what differs between two."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 
 from nas_benchmarks.fingerprints.bytecode import short_digest
@@ -48,7 +48,7 @@ def noting_side_effects() -> Iterator[None]:
         _before_runs.update(effects)
 
 
-def differences(before: Fingerprint, now: Fingerprint) -> list[str]:
+def differences(before: Mapping[str, Sequence[str]], now: Mapping[str, Sequence[str]]) -> list[str]:
     """Return the names of what has changed.
 
     What only one of them has is left out: whatever began or ceased to use it has changed too.
@@ -59,4 +59,4 @@ def differences(before: Fingerprint, now: Fingerprint) -> list[str]:
 
 def checksum(fingerprint: Fingerprint) -> str:
     """Return one digest for all of it, which is the same from any folder."""
-    return short_digest(repr(sorted((name, entry[-1:]) for name, entry in fingerprint.items())))
+    return short_digest(repr(sorted((name, entry[:1]) for name, entry in fingerprint.items())))

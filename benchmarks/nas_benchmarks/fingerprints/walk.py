@@ -43,19 +43,27 @@ _GROWING = (*SEQUENCES, set, dict)
 _MISSING = object()
 
 
-def digests_of(parts: Mapping[str, object], name_modules: bool = False) -> dict[str, Digests]:
+def digests_of(parts: Mapping[str, object]) -> dict[str, Digests]:
     """Return the digests of those parts, and of all that they use, by name.
 
-    The variables of the first module that is met go without its name, unless `name_modules` is
-    set. So a script may be renamed, or imported. What cannot be compared has no digests.
+    The variables of the first module that is met go without its name, so a script may be renamed
+    or imported. What cannot be compared has no digests.
     """
-    walk = _Walk("" if name_modules else None)
+    walk = _Walk(unnamed_module=None)
     for name, value in parts.items():
         walk.add(name, value)
         if isinstance(value, types.FunctionType) and name in walk.found:
             walk.found[f"{name} {value.__name__}"] = walk.found[name]
     walk.set_state_aside()
     return walk.found
+
+
+def digests_by_module(value: object) -> dict[str, Digests]:
+    """Return the digests of all that the value uses, with each module's under its name."""
+    walk = _Walk(unnamed_module="")
+    walk.add("it", value)
+    walk.set_state_aside()
+    return walk.functions | walk.found
 
 
 def _combined(text: str, parts: Iterable[Digests], ordered: bool = True) -> Digests:
@@ -78,6 +86,7 @@ def _inside(name: str, suffix: str) -> str:
 class _Walk:
     def __init__(self, unnamed_module: str | None) -> None:
         self.found: dict[str, Digests] = {}
+        self.functions: dict[str, Digests] = {}  # The code of each, by the name that imports it.
         self._unnamed_module = unnamed_module
         self._script: Namespace = vars(sys.modules["__main__"])
         self._namespace: Namespace = self._script  # That of the code which is being followed.
@@ -208,7 +217,10 @@ class _Walk:
             parts.append(self._digests(dict(vars(function))) if vars(function) else ("",))
         compiled = bytecode.code_digest(code)
         written = source.source_of(code.co_filename).function_digest(code) or compiled
-        return _combined("function", [(written, written, written, compiled), *parts])
+        digests = (written, written, written, compiled)
+        if "<" not in code.co_qualname:
+            self.functions[f"{function.__globals__.get('__name__')}.{code.co_qualname}()"] = digests
+        return _combined("function", [digests, *parts])
 
     @contextmanager
     def _within(self, namespace: Namespace, will_run: bool = True) -> Iterator[None]:

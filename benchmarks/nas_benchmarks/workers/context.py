@@ -1,7 +1,8 @@
 """What a worker takes over from its caller, so that it computes what the caller would have.
 
 A worker imports the user's modules afresh. So it is given the caller's `sys.argv`, and every
-variable of those modules that differs from what the import made of it.
+variable of those modules that differs from what the import made of it. If what a job uses
+still differs there, the job is refused.
 """
 
 import enum
@@ -17,7 +18,10 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from nas_benchmarks.fingerprints.fingerprint import differences
 from nas_benchmarks.fingerprints.own_modules import OURS, own_modules
+from nas_benchmarks.fingerprints.walk import Digests, digests_by_module
+from nas_gym import ArgumentError
 
 MAX_BYTES = 32 * 2**20  # Of one variable. A larger one is only compared.
 
@@ -30,14 +34,19 @@ class Setting(NamedTuple):
 class Context(NamedTuple):
     argv: list[str]
     settings: dict[str, dict[tuple[str, ...], Setting]]  # By module, then by path within it.
+    expected: dict[str, Digests]  # Of all that the job uses in those modules, and in files.
 
 
-def capture() -> Context:
+def capture(function: object) -> Context:
+    """Return what a worker needs to run the function as this process would."""
     settings = {
         module.__name__: {path: _setting(value) for path, value in _variables(module)}
         for module in own_modules()
     }
-    return Context(sys.argv.copy(), settings)
+    prefixes = (*(f"{module}." for module in settings), "the file ")
+    used = digests_by_module(function)
+    expected = {name: each for name, each in used.items() if each and name.startswith(prefixes)}
+    return Context(sys.argv.copy(), settings, expected)
 
 
 def _variables(module: ModuleType) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -84,28 +93,13 @@ def _setting(value: Any) -> Setting:
     return Setting(str(sink.checksum), b"".join(sink.parts) if sink.size <= MAX_BYTES else None)
 
 
-_differences: list[str] = []
-
-
-def differences() -> tuple[str, ...]:
-    """A warning for each variable that could not be taken over, once."""
-    found, _differences[:] = tuple(_differences), []
-    return found
-
-
 def _apply(module: ModuleType, settings: dict[tuple[str, ...], Setting]) -> None:
     here = dict(_variables(module))
     for path, (fingerprint, pickled) in settings.items():
         if path not in here or _setting(here[path]).fingerprint != fingerprint:
-            try:
+            with suppress(Exception):  # That matters only if the job uses it: see `verify`.
                 owner = getattr(module, path[0]) if len(path) > 1 else module
                 setattr(owner, path[-1], pickle.loads(pickled or b""))
-            except Exception:
-                _differences.append(
-                    f"{'.'.join([module.__name__, *path])} differs in the workers, which import "
-                    "that module afresh: it is too large to send, or cannot be pickled. Set it in "
-                    "the module or in the objective, or use workers=0."
-                )
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -139,3 +133,29 @@ def adopt(context: Context) -> None:
     sys.meta_path[:] = [_Adopter(context), *(f for f in sys.meta_path if type(f) is not _Adopter)]
     for name in context.settings.keys() & sys.modules.keys():
         _apply(sys.modules[name], context.settings[name])
+
+
+_verified: set[str] = set()  # Once trials have run, they may have changed these.
+
+
+def verify(context: Context, function: object) -> None:
+    """Refuse a function that uses something which is not here what it is in the caller."""
+    expected = {name: each for name, each in context.expected.items() if name not in _verified}
+    if not expected:
+        return
+    here = digests_by_module(function)
+    missing = expected.keys() - here.keys()
+    late = [name for name in context.settings if any(k.startswith(f"{name}.") for k in missing)]
+    if late:  # The function imports them itself.
+        for module in late:
+            with suppress(ImportError):
+                importlib.import_module(module)
+        here = digests_by_module(function)
+    if differing := differences(expected, here):
+        raise ArgumentError(
+            f"{', '.join(differing[:5])} would differ in the workers, which import your modules "
+            "afresh: a file was edited after its import, or a value is over 32 MB or cannot be "
+            "pickled.\nRestart Python, set the value in its module or in the objective, or use "
+            "workers=0."
+        )
+    _verified.update(expected)

@@ -3,7 +3,6 @@
 import math
 import queue
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
@@ -164,11 +163,9 @@ class Pool:
         job, kind, value = slot.job, reply.kind, reply.value
         if slot not in self._slots or (kind != "died" and reply.number != slot.asked):
             return
-        for text in reply.warnings:
-            warnings.warn(text, RuntimeWarning, stacklevel=1)
         if kind == "error":
             self._drop(slot)
-        if kind == "error" and slot.stage == "loading":
+        if kind == "error" and slot.stage == "loading" and not isinstance(value, ArgumentError):
             cause = f"{type(value).__name__}: {value}"
             raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
         if kind == "error":
@@ -250,7 +247,7 @@ class Pool:
     def _bytes_of(self, function: object) -> bytes:
         if self._packed[0] is not function:
             try:
-                parts = (capture(), self._pack(function), self._settings)
+                parts = (capture(function), self._pack(function), self._settings)
                 self._packed = function, cloudpickle.dumps(parts)
             except Exception as error:  # Pickling raises whatever the object does.
                 raise ArgumentError(

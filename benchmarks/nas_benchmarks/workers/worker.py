@@ -29,7 +29,6 @@ class Reply(NamedTuple):
     kind: str
     number: int  # That of the message which it answers.
     value: Any = None
-    warnings: tuple[str, ...] = ()
 
 
 class Host:
@@ -42,10 +41,11 @@ class Host:
                 callers, packed, library_settings = pickle.loads(payload)
                 context.adopt(callers)
                 self._function = pickle.loads(packed)
+                context.verify(callers, self._function)
                 settings.take_over(library_settings)
             elif kind == "run":
                 value = self._function(pickle.loads(payload))
-            return Reply("done", number, value, context.differences())
+            return Reply("done", number, value)
         except (Exception, SystemExit) as error:
             error.add_note("In a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
             try:
