@@ -216,3 +216,10 @@ def test_a_larger_budget_keeps_all_that_a_study_had_found(agent, arguments):
         before = after
     if agent == "evolution":
         assert [each.choices for each in under(45, None)] == [each.choices for each in after]
+
+
+def test_the_seeds_of_an_edited_agent_are_not_pooled_with_the_old_ones():
+    for seed, first in enumerate((0, 0, 1)):
+        study(Fixed(first), seeds=[seed], out=f"run-{seed}")
+    records = load_results("run-0", "run-1", "run-2").records
+    assert [[record.seed for record in each] for each in records.values()] == [[0, 1], [2]]

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nas_gym._core.protocol import SAME_SCORES
 from nas_gym.search.record import Record
 from nas_gym.search.task_info import TaskInfo
 
@@ -96,9 +97,7 @@ class Score:
 
 def edit_notes(protocols: Iterable[Mapping[str, Any]]) -> list[str]:
     """Return a sentence if any of those runs went on after an edit of the user's code."""
-    names = dict.fromkeys(
-        name for protocol in protocols for name in protocol.get("same_scores", ())
-    )
+    names = dict.fromkeys(name for protocol in protocols for name in protocol.get(SAME_SCORES, ()))
     if not names:
         return []
     return [

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nas_gym._core.protocol import SAME_SCORES
 from nas_gym.search.record import Record
 
 
@@ -24,7 +25,7 @@ def as_text(value: Any) -> str:
 
 def comparable(protocol: Mapping[str, Any]) -> dict[str, Any]:
     """Return the protocol without the list of edits that, by the user's word, changed no score."""
-    return {key: value for key, value in protocol.items() if key != "same_scores"}
+    return {key: value for key, value in protocol.items() if key != SAME_SCORES}
 
 
 def problem(record: Record) -> dict[str, Any]:

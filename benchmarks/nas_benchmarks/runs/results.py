@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nas_benchmarks.fingerprints.fingerprint import differences
 from nas_benchmarks.reporting.benchmarks import benchmarks_of, notes_of
 from nas_benchmarks.reporting.estimates import Claim, Tables, naming_the_best, number
 from nas_benchmarks.reporting.scores import Score
@@ -156,6 +157,9 @@ class _Arm:
     def like(self, record: Record) -> bool:
         first = self.records[0]
         same_agent = (first.label, first.settings) == (record.label, record.settings)
+        for part, fingerprint in first.fingerprint.items():
+            if differences(fingerprint, record.fingerprint.get(part, {})):
+                return False
         return same_agent and comparable(first.protocol) == comparable(record.protocol)
 
 
