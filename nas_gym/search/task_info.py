@@ -43,6 +43,7 @@ class TaskInfo:
     name: str = ""  # A title for the task, if its protocol has none.
     task_keys: list[str] = field(default_factory=list)  # Those of the protocol that define it.
     drawn_by: str = ""  # The task's class, which has its own way to show an architecture.
+    score_name: str = ""  # What that class calls the score, for when it has not been imported.
     space: Choices | None = field(default=None, compare=False)  # With the real values; not stored.
 
     def __repr__(self) -> str:
@@ -81,7 +82,10 @@ class TaskInfo:
 
     def label(self, name: str, protocol: Mapping[str, Any]) -> str:
         """Return what an axis calls "score" or a metric."""
-        return self._task_class().label(name, protocol)
+        found = self._task_class()
+        if found is Task and name == "score" and self.score_name:
+            return self.score_name
+        return found.label(name, protocol)
 
     def _task_class(self) -> type[Task]:
         """A file never makes us import a module from outside the package."""
@@ -118,6 +122,7 @@ def task_info(task: Task, goal: Goal) -> TaskInfo:
             name=task.title,
             task_keys=task_keys(task),
             drawn_by=names.import_name(type(task)),
+            score_name=task.score_name,
             space=space,
             **_of_the_scores(task, goal),
         )
