@@ -28,6 +28,7 @@ def leaderboard(
     downloads: Folder | None = None,
     workers: int | None = None,
     out: Folder | None = None,
+    same_scores: bool = False,
     progress: bool = False,
 ) -> Leaderboard:
     """Run your agents on the leaderboard's benchmarks, and set them beside the stored baselines.
@@ -46,6 +47,7 @@ def leaderboard(
         downloads: A folder of the other families' files, in place of downloads.
         workers: Processes, by default one.
         out: A folder for the run and for leaderboard.html. The same call again carries on there.
+        same_scores: Carry on in `out` after an edit that changes no score.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -63,7 +65,7 @@ def leaderboard(
         if out is not None:
             check_summary(writable_folder(out) / _PAGE)
         options = {"seeds": seeds, "workers": workers, "out": out, "progress": progress}
-        results = run_suite(benchmarks, agents, queries=QUERIES, **options)
+        results = run_suite(benchmarks, agents, queries=QUERIES, same_scores=same_scores, **options)
         standings, reasons = Standings.of(results).beside(baselines)
         if not standings.benchmarks:
             raise ArgumentError(f"no benchmark can be compared. {reasons[0]}")

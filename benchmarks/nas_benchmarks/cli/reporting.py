@@ -13,6 +13,7 @@ from nas_benchmarks.cli.options import (
     json_option,
     on_every_core,
     opt_option,
+    same_scores_option,
     search_options,
     set_option,
     show,
@@ -101,6 +102,7 @@ def suite(
 @click.option("--downloads", metavar="DIR", help="A folder of the other families' files.")
 @click.option("--workers", type=int, help="Processes. Default: one per core.")
 @click.option("--out", metavar="DIR", help="Save the run and leaderboard.html in this folder.")
+@same_scores_option
 @json_option
 def leaderboard(
     agents: str | None, families: str | None, opt: list[str], as_json: bool, **options: Any
