@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nas_gym.files import new_folder
+from nas_gym.files import new_folder, scratch_in
 
 FOLDER = "trial_folder"  # The key, in a trial's details, of the folder that it has used.
 Files = dict[str, bytes | None]  # By their paths within a folder. None stands for a deleted one.
@@ -59,6 +59,14 @@ class TrialFolders:
 def holds_trials(root: Path) -> bool:
     """Say whether a new run's trials might come upon files that are not theirs."""
     return any(root.glob(f"trials/*/{_NAME}"))
+
+
+def copy_once(folder: Path, copy: Path) -> None:
+    """Copy a trial's folder, whole or not at all, unless that has been done."""
+    if folder.exists() and not copy.exists():
+        with scratch_in(copy.parent, copy.name) as scratch:
+            shutil.copytree(folder, scratch / copy.name, symlinks=True)
+            (scratch / copy.name).rename(copy)
 
 
 def read_files(folder: Path) -> Files:

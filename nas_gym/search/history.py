@@ -1,17 +1,20 @@
 """From the ledger's log, and the trials behind it, to records."""
 
 import math
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nas_gym._core.evaluator import TaskEvaluator
+from nas_gym._core.trial_folders import FOLDER, copy_once
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Floats
 from nas_gym.kernels.jit import Array
-from nas_gym.outcome import Outcome
+from nas_gym.outcome import Outcome, Trial
 from nas_gym.search import ledger
 from nas_gym.search.ledger import Ledger
 from nas_gym.search.record import Evaluation, Record, history_columns, metric_columns
@@ -32,10 +35,35 @@ class Trials:
         light = replace(evaluation.outcome, model=None)
         self.by_proposal[evaluation.proposals] = light
         self.by_key[key] = light
+        outdone = winner or _place_of_copy(evaluation) == _place_of_copy(self.winner)
+        if outdone and (copy := self.winners_copy()):
+            shutil.rmtree(copy)
         if not winner:
             return evaluation._replace(outcome=light)
         self.winner = evaluation
         return evaluation
+
+    def protect_winner(self, trial: Trial) -> None:
+        """Copy the winner's files before it trains on. If it then fails, or is cut short, it still
+        wins with its present score, but its folder has the weights of a later epoch."""
+        winner = self.winner
+        if winner and (copy := _place_of_copy(winner)):
+            same = winner.outcome.details[FOLDER] == trial.folder
+            if same and trial.choices[-1] > winner.choices[-1]:
+                copy_once(Path(trial.folder), copy)
+
+    def winners_copy(self) -> Path | None:
+        """Return the copy of the winner's files, if one was made."""
+        copy = _place_of_copy(self.winner)
+        return copy if copy and copy.exists() else None
+
+
+def _place_of_copy(evaluation: Evaluation | None) -> Path | None:
+    """It is beside the trial's folder, and named after the epoch of the result."""
+    if not evaluation or evaluation.outcome.fault or FOLDER not in evaluation.outcome.details:
+        return None
+    epoch = evaluation.outcome.reached(evaluation.choices)[-1] + 1
+    return Path(f"{evaluation.outcome.details[FOLDER]}-epoch-{epoch}")
 
 
 class History:
@@ -167,4 +195,6 @@ class History:
         outcomes = [by_proposal.get(number, Outcome()) for number in history["proposals"].tolist()]
         history["test"][:] = [outcome.test for outcome in outcomes]
         notes = {number: outcome.notes() for number, outcome in by_proposal.items()}
+        if winner and (copy := trials.winners_copy()):
+            notes[winner.proposals][FOLDER] = str(copy)
         return {"metrics": metric_columns(outcomes), "trials": notes}

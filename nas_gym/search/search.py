@@ -313,13 +313,16 @@ class Search(Evaluator):
         return outcome, self._payments[0].price(architecture, level, outcome.cost) or 0.0
 
     def trial(self, choices: list[int], row: int = 0) -> Trial:
-        """Return a trial under the seed that the row's search began with."""
+        """Return a trial to run now, under the seed that the row's search began with."""
         search = row % self.count
         seed = (self._seeds or self._evaluator.seeds)[search]
         tier, gain = self._ledger.totals[search, [ledger.BEST_TIER, ledger.BEST_GAIN]].tolist()
         # Only then must a trial's score be above the winner's for it to take the lead.
         must_beat = tier != NO_TIER and not self._goal.minimise and not self._goal.fidelity
-        return self._evaluator.trial(choices, seed, gain if must_beat else -math.inf)
+        trial = self._evaluator.trial(choices, seed, gain if must_beat else -math.inf)
+        if self.by_epoch:
+            self._history.trials[search].protect_winner(trial)
+        return trial
 
     def _train(self, choices: Array) -> None:
         """Charge the rows in order. Trials start only as far ahead as the executor has room, so
