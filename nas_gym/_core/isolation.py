@@ -91,13 +91,13 @@ class Isolation(MetaPathFinder):
 
     @contextmanager
     def _import(self) -> Iterator[None]:
+        self._importing = True  # Reading a setting may import a module too.
         before = settings.read()
-        self._importing = True
         try:
             yield
         finally:
-            self._importing = False
             self._after_import(before, settings.read())
+            self._importing = False
 
     def _after_import(self, before: Values, after: Values) -> None:
         new = after.keys() - before.keys()

@@ -203,8 +203,8 @@ def read(names: Iterable[str] = _SETTINGS) -> Values:
     for name in names:
         setting = _SETTINGS[name]
         if module := sys.modules.get(setting.module):
-            # Another version of the library may lack the setting, or have replaced it.
-            with suppress(AttributeError, TypeError, RuntimeError):
+            # The library may be half imported, or of a version that has no such setting.
+            with suppress(AttributeError, ImportError, TypeError, RuntimeError):
                 values[name] = setting.read(module)
     return values
 
