@@ -52,6 +52,8 @@ def negate(env):
 def objective(case, on_epoch=lambda *_: None):
     def each_epoch(a, b):
         for epoch in range(1, case.epochs + 1):
+            if case.reached(a, b or 0, epoch) < epoch:
+                return
             on_epoch(a, b, epoch)
             score, size, _ = case.result(a, b or 0, epoch)
             if score is None:

@@ -41,6 +41,7 @@ class Case:
     start: list
     script: list  # What the agent proposes.
     table: dict
+    ends_early: bool = False  # From epoch 2, an objective returns where it would raise an error.
 
     @classmethod
     def drawn(cls, seed):
@@ -95,10 +96,16 @@ class Case:
     def architecture(self, a, b):
         return (a, 0) if self.conditions and a > 1 else (a, b)
 
+    def reached(self, a, b, epochs):
+        """The epochs that a training runs when it is asked for that many."""
+        end = self.table[self.architecture(a, b)].fails_at
+        return min(epochs, end - 1) if self.ends_early and end and end > 1 else epochs
+
     def result(self, a, b, epochs):
         """The score, or None for a failure; the size; and the cost of all the epochs."""
         row = self.table[self.architecture(a, b)]
         each = 1 + a % 2
+        epochs = self.reached(a, b, epochs)
         if row.fails_at and row.fails_at <= epochs:
             return None, None, (row.fails_at - 1) * each + 1
         return row.scores[epochs - 1], row.size, epochs * each
@@ -132,6 +139,7 @@ def reference(case, proposals, past=()):
         if any(getattr(found, name) >= most for name, most in case.budget.items()):
             break
         found.proposals += 1
+        epochs = case.reached(a, b, epochs)
         score, size, total = case.result(a, b, epochs)
         known_size = case.table[case.architecture(a, b)].size
         ruled_out = case.known and case.limit and (known_size is None or known_size > LIMIT)

@@ -93,6 +93,9 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
     folder = Path(found["folder"][0])
     assert folder.is_relative_to(tmp_path / "saved")
     assert (folder / "weights").read_text() == f"{found['score'][0]}"
+    trained = load_results(tmp_path / "saved").to_frame().groupby("trial_folder")["fidelity"].max()
+    saved = [(Path(name) / "weights").exists() for name in trained.index[trained < 3]]
+    assert any(saved)  # What a stopped trial saves comes back too.
 
     calls.unlink()
     (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=second_node))

@@ -89,6 +89,7 @@ def assert_search(case, record, ear):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_users_loop(kind):
     for case in cases(150):
+        case = replace(case, ends_early=kind == "objective" and case.either)
         env = gym.make(environment(KINDS[kind](case), goal(case)))
         env = wrap_search(env, keep=case.keep, **case.budget)
         search, rewards = env.search, []
@@ -120,6 +121,7 @@ def test_a_search_that_many_environments_share(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_study(kind):
     for case in cases(100):
+        case = replace(case, ends_early=kind == "objective" and not case.either)
         agent = Scripted(case)
         ((record,),) = run(case, KINDS[kind](case), agent).records.values()
         assert_search(case, record, agent.heard[0])
@@ -242,6 +244,7 @@ def resumed(case, folder, task, agent):
 
 def test_a_resumed_search(tmp_path):
     for number, case in enumerate(cases(60)):
+        case = replace(case, ends_early=number % 2 == 0)
         folder, agent, computed = tmp_path / str(number), Scripted(case), set()
         interrupt = interrupt_at(2 + number % 7)
 
@@ -275,7 +278,7 @@ def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
         task = objective(case, interrupt) if kind == "objective" else Table(case)
         agent, right = Scripted(case), reference(case, case.proposals, past)
         with contextlib.suppress(KeyboardInterrupt):
-            run(case, task, agent, past=[old], out=new)
+            run(case, task, agent, past=[old], out=new, same_scores=True)
         shutil.rmtree(old)
         ((so_far,),) = load_results(new).records.values()
         assert [proposal_of(case, row) for row in so_far.history["choices"][: len(past)]] == past

@@ -1,0 +1,372 @@
+"""Trials cannot touch each other or their caller, and how one ends is read rightly."""
+
+import contextlib
+import contextvars
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import sklearn
+import torch
+
+from nas_benchmarks import resume, search
+from nas_gym import ArgumentError, Int, Objective, TrialError
+from nas_gym.search.executors import Inline
+from nas_gym.wrappers import wrap_search
+
+pytestmark = pytest.mark.usefixtures("no_report")
+FORMS = ("yield", "report")
+unit = contextvars.ContextVar("unit", default="none")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+
+def objective(epochs_of, form, values=range(6), epochs=9, **arguments):
+    """The generator `epochs_of(x, trial)` as it is, or as a function that reports."""
+
+    def reporting(x, trial):
+        with contextlib.closing(epochs_of(x, trial)) as results:
+            epoch = 1
+            try:
+                while trial.report(next(results)) or epoch >= epochs:
+                    epoch += 1
+            except StopIteration as end:
+                return end.value
+        return None
+
+    function = {"yield": epochs_of, "report": reporting}[form]
+    return Objective({"x": values}, function, epochs=epochs, **arguments)
+
+
+def only(results):
+    ((record,),) = results.records.values()
+    return record
+
+
+def settings():
+    return [
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        torch.is_autocast_enabled("cpu"),
+        str(torch.get_default_device()),
+        str(torch.get_default_dtype()),
+        sklearn.get_config()["assume_finite"],
+        np.geterr()["over"],
+        unit.get(),
+        str(Path.cwd()),
+        os.environ.get("STAGE"),
+        len(warnings.filters),
+        id(sys.stdout),
+    ]
+
+
+def change_settings(folder):
+    torch.set_grad_enabled(False)
+    torch.set_autocast_enabled("cpu", False)
+    torch.set_default_device("meta")
+    torch.set_default_dtype(torch.float64)
+    sklearn.set_config(assume_finite=False)
+    np.seterr(over="ignore")
+    unit.set("feet")
+    os.chdir(folder)
+    os.environ["STAGE"] = folder.name
+    warnings.filterwarnings("ignore", folder.name)
+    sys.stdout = sys.stderr
+
+
+def draws():
+    return random.random() + np.random.rand() + torch.rand(1, device="cpu").item()  # noqa: NPY002
+
+
+def seed_all(seed):
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.manual_seed(seed)
+
+
+@pytest.mark.parametrize("form", [*FORMS, "return"])
+def test_a_trial_starts_from_its_callers_settings_and_keeps_its_own(form):
+    at_start = []
+
+    def epochs_of(x, trial):
+        at_start.append(settings())
+        change_settings(trial.folder)
+        with torch.inference_mode():
+            own = settings()
+            for epoch in range(9):
+                assert settings() == own
+                yield x + epoch
+
+    if form == "return":
+        task = Objective({"x": range(6)}, lambda x, trial: max(epochs_of(x, trial)))
+    else:
+        task = objective(epochs_of, form)
+    token = unit.set("metres")
+    with (
+        sklearn.config_context(assume_finite=True),
+        np.errstate(over="raise"),
+        torch.autocast("cpu"),
+    ):
+        callers = settings()
+        env = wrap_search(gym.make(task.spec), queries=6)
+        env.reset(seed=0)
+        for x, level in (0, 0), (0, 3), (1, 1), (0, 8), (2, 8), (3, 0):
+            assert env.step([x] if form == "return" else [x, level])[4]["valid"]
+            assert settings() == callers
+    unit.reset(token)
+    assert len(at_start) >= 4
+    assert at_start == [callers] * len(at_start)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_global_generators_follow_from_the_trials_seed_and_the_callers_are_left(form):
+    def epochs_of(x, trial):
+        for _ in range(9):
+            yield draws()
+
+    seed_all(5)
+    callers_next = draws()
+    seed_all(5)
+    search(objective(epochs_of, form), "asha", cost=20, workers=0, out="run")
+    record = only(resume("run", task=objective(epochs_of, form), cost=60))
+    assert draws() == callers_next
+    assert len(set(record.history["score"])) == record.queries == 18
+    for notes in record.trials.values():
+        seed_all(notes["trial_seed"])
+        assert notes["curve"] == [draws() for _ in notes["curve"]]
+
+
+@pytest.mark.parametrize(("form", "workers"), [("yield", 0), ("report", 0), ("report", 1)])
+def test_a_stopped_trial_ends_before_the_next_begins_and_owns_its_error(form, workers, caplog):
+    def epochs_of(x, trial):
+        Path("tracked").touch(exist_ok=False)  # As a tracker allows one open run.
+        try:
+            for epoch in range(1, 10):
+                yield x * epoch
+        finally:
+            Path("tracked").unlink()
+            if epoch < 9:
+                raise OSError(f"no upload of {x}")
+
+    record = search(objective(epochs_of, form, Int(1, 99)), "asha", queries=8, workers=workers)
+    assert record.history["valid"].all()
+    assert not Path("tracked").exists()
+    longest = record.to_frame().groupby("x")["fidelity"].max()
+    stopped = longest[longest < 9]
+    said = [message for message in caplog.messages if "was stopped" in message]
+    assert len(said) == len(stopped) > 1
+    for x, epoch in stopped.items():
+        assert f"x={x}, fidelity={epoch} failed as it was stopped: OSError: no upload of {x} " in (
+            caplog.text
+        )
+
+
+def test_closing_an_environment_ends_its_paused_trial():
+    threads = threading.active_count()
+    env = gym.make(objective(lambda x, trial: iter(range(9)), "yield").spec)
+    env.reset(seed=0)
+    env.step([0, 1])
+    assert threading.active_count() == threads + 1
+    env.close()
+    assert threading.active_count() == threads
+
+
+def test_ctrl_c_reaches_the_trial():
+    ended = []
+
+    def epochs_of(x, trial):
+        try:
+            yield 0
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while True:
+                time.sleep(0.01)
+        finally:
+            ended.append(x)
+
+    with pytest.raises(KeyboardInterrupt):
+        search(objective(epochs_of, "yield"), "random", workers=0)
+    assert len(ended) == 1
+
+
+LATE_IMPORT = """
+import sys
+import numpy as np
+from nas_benchmarks import search
+from nas_gym import Objective
+
+def train(x):
+    import network, torch
+    seen = torch.get_default_dtype(), torch.is_grad_enabled(), np.geterr()["under"]
+    precision = torch.get_float32_matmul_precision()
+    torch.set_default_dtype(torch.float16)
+    torch.set_grad_enabled(False)
+    return {"score": torch.rand(1, dtype=torch.float32).item(), "seen": f"{seen} {precision}"}
+
+def run(workers):
+    record = search(Objective({"x": [1, 2]}, train), "random", queries=2, workers=workers)
+    print(*record.history["score"])
+    print(*{notes["seen"] for notes in record.trials.values()})
+
+np.seterr(under="raise")
+assert "torch" not in sys.modules
+run(0)
+sys.modules["torch"].set_float32_matmul_precision("medium")
+run(1)
+"""
+
+
+def test_a_trial_may_import_torch_itself_here_or_in_a_worker():
+    network = "import torch\ntorch.set_default_dtype(torch.float64)\ntorch.manual_seed(0)"
+    Path("network.py").write_text(network)
+    Path("main.py").write_text(LATE_IMPORT)
+    printed = subprocess.check_output([sys.executable, "main.py"], text=True)
+    scores_here, here, scores_there, there = printed.splitlines()
+    assert scores_here == scores_there
+    assert len(set(scores_here.split())) == 2
+    assert here == "(torch.float64, True, 'raise') highest"
+    assert there == "(torch.float64, True, 'raise') medium"
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("returned", "score", "test"),
+    [
+        ({"test": 0.25}, 2, 0.25),
+        ({"score": np.float32(7.1), "test": 0.5}, 7.1, 0.5),
+        (2, 2, None),
+        (object(), 2, None),
+    ],
+)
+def test_what_a_training_returns_completes_its_result(form, returned, score, test):
+    def epochs_of(x, trial):
+        yield from ({"score": each, "size": 4} for each in (1, 7.1, 2))
+        return returned
+
+    record = search(objective(epochs_of, form, [0], epochs=3), "random", workers=0)
+    assert (record.score, record.test, record.cost) == (pytest.approx(score), test, 3)
+    assert record.metrics["size"].tolist() == [4]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("results", "returned", "message"),
+    [(18, None, "a result after its last epoch, 9"), (9, 0.5, "returned 0.5, but its last epoch")],
+)
+def test_a_second_run_of_epochs_or_another_score_is_refused(form, results, returned, message):
+    def epochs_of(x, trial):
+        yield from range(results)
+        return returned
+
+    for _ in range(2):  # The second call replays the first.
+        with pytest.raises(TrialError, match=message):
+            search(objective(epochs_of, form), "asha", cost=9, workers=0, out="run")
+
+
+def test_a_late_trial_fails_in_this_process_too_and_each_epoch_has_the_limit(monkeypatch, caplog):
+    clock = SimpleNamespace(now=0, process_time=time.process_time)
+    clock.perf_counter = lambda: clock.now
+    monkeypatch.setattr("nas_gym.outcome.time", clock)
+
+    def epochs_of(x, trial):
+        for _ in range(9):
+            clock.now += x
+            yield x
+
+    env = gym.make(objective(epochs_of, "yield", time_limit=2.5).spec)
+    env.reset(seed=0)
+    steps = [env.step(action)[4]["valid"] for action in ([2, 0], [3, 0], [2, 4], [3, 1])]
+    env.close()
+    assert steps == [True, False, True, False]
+    assert "x=3, fidelity=1 failed: timed out after 2.5 s" in caplog.text
+
+
+def saving_epochs(x, trial):
+    for epoch in range(1, 10):
+        (trial.folder / "weights").write_text(str(x * epoch))
+        if x == 5 and epoch == 6:
+            raise ValueError("it diverged")
+        yield x * epoch
+
+
+def test_a_winner_that_trained_on_has_the_files_of_its_score():
+    task = objective(saving_epochs, "yield")
+    options = {"start": [{"x": 5, "fidelity": 1}], "workers": 0, "out": "run"}
+    record = search(task, "asha", queries=3, **options)
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (3, "15")
+    record = search(task, "asha", queries=20, keep_folders="winners", **options)
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (9, "36")
+    assert list(record.folder.parent.iterdir()) == [record.folder]
+
+
+def test_a_winner_that_saves_when_it_is_stopped_has_its_folder():
+    def function(x, trial):
+        while trial.report(x):
+            pass
+        (trial.folder / "weights").write_text("saved")
+
+    record = search(Objective({"x": [1]}, function, epochs=9), "asha", queries=2, workers=0)
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (3, "saved")
+
+
+def test_a_result_that_came_after_the_budget_keeps_its_folder(monkeypatch):
+    def all_at_once(self):
+        while self._waiting:
+            wait(self)
+
+    wait = Inline.wait
+    monkeypatch.setattr(Inline, "wait", all_at_once)
+    task = Objective({"x": range(6)}, lambda x, trial: next(saving_epochs(x, trial)))
+    start = [{"x": x} for x in (1, 2, 4)]
+    options = {"start": start, "workers": 0, "parallel": 3, "keep_folders": "winners"}
+    assert search(task, "random", cost=2, out="run", **options).score == 2
+    record = only(resume("run", task=task, cost=3))
+    assert (record.folder / "weights").read_text() == "4"
+    assert list(record.folder.parent.iterdir()) == [record.folder]
+
+
+def test_a_past_trial_that_lost_its_folder_does_not_win():
+    def task(top):
+        return Objective({"x": Int(0, top)}, saving)
+
+    def saving(x, trial):
+        return next(saving_epochs(x, trial))
+
+    old = search(task(4), "random", workers=0, out="old")
+    shutil.rmtree(old.folder)
+    limited = search(task(4), "random", proposals=1, start=[{"x": 0}], past=["old"], workers=0)
+    assert (limited.folder / "weights").read_text() == f"{limited.score:g}"
+    assert limited.protocol["past"]["trials"] == 4
+    shutil.rmtree("old/trials")
+    assert search(task(4), "random", proposals=1, past=["old"], workers=0).folder is None
+
+
+def test_files_that_no_trial_of_the_search_wrote_are_left_alone():
+    notes = Path("run/trials/random-0/notes/todo.txt")
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    task = Objective({"x": range(4)}, lambda x, trial: next(saving_epochs(x, trial)))
+    first = search(task, "random", workers=0, out="run", keep_folders="winners")
+    assert notes.read_text() == "mine"
+    shutil.copytree("run/trials", "other/trials")
+    with pytest.raises(ArgumentError, match="holds another run's results"):
+        search(task, "random", workers=0, out="other")
+    env = wrap_search(gym.make(task.spec), queries=1, out="run", name="random")
+    env.reset(seed=0)
+    env.step([3])
+    assert env.search.record().folder.parent.name == "random-0-2"
+    assert first.folder.parent.name == "random-0"
