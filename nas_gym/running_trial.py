@@ -34,7 +34,8 @@ class RunningTrial:
     def report(self, result: Any) -> bool:
         """Give the result of an epoch, and return whether to train another.
 
-        It waits until the agent has decided. After the last epoch it returns False.
+        It waits until the agent has decided. After the last epoch it returns False, and a further
+        report is refused.
 
         Args:
             result: A score or a dictionary, as an objective's function would return it.
