@@ -144,6 +144,14 @@ def test_a_trial_gets_its_own_copy_of_a_container():
     assert search(task, "random", queries=4, workers=0).history["score"].tolist() == [3] * 4
 
 
+def test_a_trial_gets_its_own_copy_of_a_model():
+    def train(layers, x):
+        return layers[0].weight.data.add_(1).item()
+
+    task = Objective({"layers": [[torch.nn.PReLU(init=0.5)]], "x": range(3)}, train)
+    assert search(task, "random", queries=3, workers=0).history["score"].tolist() == [1.5] * 3
+
+
 def test_a_broken_worker_is_replaced_and_the_search_is_not_charged_for_it():
     def train(x):
         if os.environ.get("BROKEN") or x == 3:

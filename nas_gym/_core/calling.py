@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nas_gym._core.choices import copied
 from nas_gym._core.isolation import Isolation
 from nas_gym._core.training import Report, Training
 from nas_gym._core.trial_folders import FOLDER
@@ -55,7 +56,8 @@ class Caller:
 
     def _call(self, trial: Trial, report: Report | None) -> Any:
         objective = self._objective
-        arguments = objective.rules.values_of(trial.choices[: len(objective.choices)])
+        values = objective.rules.values_of(trial.choices[: len(objective.choices)])
+        arguments = copied(values, models=True)
         if self._seeded:
             arguments["seed"] = trial.seed
         if objective.takes_trial:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import fields, is_dataclass
 from functools import partial
 from numbers import Real
@@ -261,7 +262,7 @@ class Choices:
         """An architecture by name, with None for an inactive choice. Containers are copies."""
         places = self._merged(np.array([choices]))[0].tolist()
         return {
-            name: None if k == INACTIVE else _copied(values[k])
+            name: None if k == INACTIVE else copied(values[k])
             for name, values, k in zip(self.names, self.values, places, strict=True)
         }
 
@@ -315,13 +316,18 @@ def first_places(values: Sequence[Any]) -> list[int]:
     return [seen.setdefault(identity(value), place) for place, value in enumerate(values)]
 
 
-def _copied(value: Any) -> Any:
-    """So that a trial which changes a list or dictionary changes it for itself alone."""
+def copied(value: Any, models: bool = False) -> Any:
+    """So that a trial which changes a list or dictionary changes it for itself alone.
+
+    With `models`, whatever can be trained is copied too, as a module or an estimator can.
+    """
     if type(value) in (list, tuple):
-        return type(value)(map(_copied, value))
+        return type(value)(copied(each, models) for each in value)
     if isinstance(value, dict):
         copy = value.copy()
         for key in copy:
-            copy[key] = _copied(copy[key])
+            copy[key] = copied(copy[key], models)
         return copy
+    if models and (hasattr(type(value), "state_dict") or hasattr(type(value), "fit")):
+        return deepcopy(value)
     return value.copy() if isinstance(value, list | set | bytearray | np.ndarray) else value
