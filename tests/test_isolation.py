@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 import warnings
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -293,6 +294,24 @@ def test_a_late_trial_fails_in_this_process_too_and_each_epoch_has_the_limit(mon
     env.close()
     assert steps == [True, False, True, False]
     assert "x=3, fidelity=1 failed: timed out after 2.5 s" in caplog.text
+
+
+@pytest.mark.parametrize("wrappers", [[], [lambda env: env]])
+def test_a_known_metric_is_measured_once_also_across_a_resume(wrappers):
+    measured = Counter()
+
+    def latency(width):
+        measured[width] += 1
+        return width * measured[width]
+
+    task = Objective({"width": Int(1, 60)}, lambda width: width, known={"latency": latency})
+    options = {"env_kwargs": {"limit": "latency<=50"}, "wrappers": wrappers, "workers": 0}
+    first = search(task, "random", queries=8, out="run", **options)
+    assert set(measured.values()) == {1}
+    record = only(resume("run", task=task, queries=10, wrappers=wrappers))
+    assert record.history["score"][:8].tolist() == first.history["score"].tolist()
+    assert {measured[width] for width in first.history["score"]} == {1}
+    assert set(record.to_frame()["status"]) == {"scored"}
 
 
 def saving_epochs(x, trial):

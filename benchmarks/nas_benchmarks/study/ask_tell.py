@@ -15,7 +15,6 @@ from nas_agents.proposing import ProposingAgent
 from nas_agents.proposing.searcher import Searcher
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
-from nas_benchmarks.study.batches import remember_stored
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.search.record import Evaluation
@@ -52,7 +51,6 @@ class ChargedSearcher(Searcher):
     @classmethod
     def resumed(cls, arm: Arm, seed: int, journal: Journal, prepare: Prepare) -> "ChargedSearcher":
         """Return a searcher that has heard of every stored evaluation."""
-        remember_stored(arm, journal)
         with suppress(Diverged):
             searcher = cls(arm, seed, journal, prepare)
             for drawn, evaluation in journal.stored:

@@ -31,12 +31,6 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.get_wrapper_attr("action_masks")()
 
 
-def remember_stored(arm: Arm, journal: Journal) -> None:
-    """A known metric that is measured again, such as a timing, might rule a stored trial out."""
-    for choices, outcome in journal.outcomes.items():
-        arm.task.remember(choices, outcome)
-
-
 def run_batch(
     arm: Arm, seeds: list[int], prepare: Callable[[Search], None], journal: Journal | None = None
 ) -> Search:
@@ -45,9 +39,6 @@ def run_batch(
     One search may carry on from a journal. If the agent then chooses otherwise than it did, it
     starts afresh, after the stored evaluations.
     """
-
-    if journal:
-        remember_stored(arm, journal)
 
     def run(restored: bool) -> Search:
         env = arm.open(seeds)

@@ -90,9 +90,18 @@ def take_up(
     changes.refuse_changes(run, plan, arms)
     if not same_scores:
         edits.refuse(run, edited, is_same_call)
+    _remember_stored(run, plan, arms)
     changes.refuse_rejected(run, arms)
     run.set_plan(plan, blanks)
     return arms
+
+
+def _remember_stored(run: Run, plan: Plan, arms: list[Arm]) -> None:
+    """A known metric that is measured again, such as a timing, might rule a stored trial out."""
+    for arm in arms:
+        for seed in plan.seeds if arm.trained else ():
+            for choices, outcome in run.outcomes(arm.label, str(seed), models=False).items():
+                arm.task.remember(choices, outcome)
 
 
 def carry_on(
