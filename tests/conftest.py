@@ -43,11 +43,11 @@ def blocks_of(page, language):
 def python_of_the_docs():
     """For each page that has any, its Python blocks as one program."""
     programs = {page: "\n".join(blocks_of(page, "python")) for page in PAGES}
-    return {
-        page: code.replace("600_000", "640").replace("seeds=100", "seeds=2")  # To save time.
-        for page, code in programs.items()
-        if code
-    }
+    return {page: quicker(code) for page, code in programs.items() if code}
+
+
+def quicker(code):
+    return code.replace("600_000", "640").replace("seeds=100", "seeds=2")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -22,13 +22,7 @@ PRINTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "path",
-    [p for p in sorted((ROOT / "examples").glob("*.py")) if p.stem in PRINTS],
-    ids=lambda p: p.stem,
-)
-@pytest.mark.usefixtures("named_files")
-def test_an_example_runs(path, data, monkeypatch, capsys):
+def run_example(path, data, monkeypatch):
     small = {
         "box_sac": "110",
         "own_proxy": "3",
@@ -37,6 +31,16 @@ def test_an_example_runs(path, data, monkeypatch, capsys):
     }
     monkeypatch.setattr(sys, "argv", [str(path), small.get(path.stem, data)])
     runpy.run_path(str(path), run_name="__main__")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [p for p in sorted((ROOT / "examples").glob("*.py")) if p.stem in PRINTS],
+    ids=lambda p: p.stem,
+)
+@pytest.mark.usefixtures("named_files")
+def test_an_example_runs(path, data, monkeypatch, capsys):
+    run_example(path, data, monkeypatch)
     assert re.search(PRINTS[path.stem], capsys.readouterr().out)
 
 

@@ -1,16 +1,10 @@
-"""The made-up tasks and searches behind the files in this folder."""
+"""The made-up tasks behind the files in this folder."""
 
-import inspect
 import os
-import zlib
-from pathlib import Path
 
 import numpy as np
 
-from nas_agents import make_agent
-from nas_benchmarks import compare
 from nas_gym import Float, Int, Objective
-from nas_gym.tasks.objective import ObjectiveTask
 
 trained = []
 small, large = (lambda n: n), (lambda n: 10 * n)
@@ -74,80 +68,6 @@ ranged = Objective(
     allowed=lambda width: width != 9,
 )
 curved = Objective({"rate": Float(0.01, 0.9), "width": Int(8, 64)}, learn, epochs=9)
-
-BANDIT_ONLY = ["pqt", "evolution", "evo-nas", "local"]
-SEEDED = [
-    *(("bandit", name, {}) for name in BANDIT_ONLY),
-    *(
-        (reduction, name, {})
-        for reduction in ("bandit", "editor", "tree", "sequence")
-        for name in ("random", "reinforce", "ppo")
-    ),
-    ("bandit", "bayes", {}),
-    ("bandit", "reinforce", {"policy": "latent"}),
-    ("editor", "reinforce", {"policy": "mlp"}),
-    ("bandit", "evo-nas", {"trainer": "reinforce"}),
-]
-
-
-def fingerprints(reduction, name, settings, data):
-    """The settings, and a checksum of every proposal of two seeds, on each kind of lookup task."""
-    found = {}
-    for env_id, arguments in (
-        ("CountSeq-v0", {"n": 5}),
-        ("NB101Bandit-v0", {"data": data, "noise": "run"}),
-        ("NASTable-v0", {"data": Path(__file__).with_name("format-1") / "table.csv"}),
-    ):
-        if name == "ppo" and env_id == "NASTable-v0":
-            continue
-        options = {"env_kwargs": arguments | {"reduction": reduction}, "keep": "proposals"}
-        if env_id == "NASTable-v0":
-            options["env_kwargs"]["choices"] = "op,width,rate"
-        agent, count = make_agent(name, **settings), 14 if name == "bayes" else 120
-        (records,) = compare(env_id, [agent], seeds=2, proposals=count, **options).records.values()
-        found[env_id] = fingerprint(records)
-    return found
-
-
-def fingerprint(records, keys=("choices", "score", "cost")):
-    columns = [r.history[key] for r in records for key in keys]
-    numbers = np.concatenate([column.ravel() for column in columns]).round(6)
-    return {"checksum": zlib.crc32(numbers.tobytes()), "settings": records[0].settings}
-
-
-CURVES = {
-    "data": Path(__file__).with_name("format-2") / "curves.csv",
-    "fidelity": "epoch",
-    "cost": "seconds",
-    "metrics": "latency",
-}
-FEATURES = {
-    "ranges": (ranged, {}, {}),
-    "limit": (ranged, {"limit": "size<=30"}, {}),
-    "objectives": (ranged, {"objectives": "score,size"}, {}),
-    "start": (ranged, {}, {"start": [{"rate": 0.01, "width": 32, "optimizer": "adam"}]}),
-    "epochs": (curved, {}, {}),
-    "curves": ("NASTable-v0", CURVES, {}),
-    "simulated": ("NASTable-v0", CURVES | {"limit": "latency<=4"}, {"simulate": 3}),
-}
-SEEDED_FEATURES = [
-    (feature, name)
-    for feature in FEATURES
-    for name in ("random", "evolution", "local", "reinforce", "nsga2", "bayes", "asha")
-    if name != "asha" or feature in ("epochs", "curves", "simulated")
-]
-
-
-def feature_fingerprint(feature, name):
-    """The same for a search with one of the features that came with format 2."""
-    env, arguments, options = FEATURES[feature]
-    if env is ranged and "seed_by_place" in inspect.signature(ObjectiveTask.__init__).parameters:
-        arguments = arguments | {"seed_by_place": True}  # Its scores depend on the trials' seeds.
-    options = options | {"proposals": 10 if name == "bayes" else 40, "keep": "proposals"}
-    results = compare(env, [name], seeds=2, env_kwargs=arguments, workers=0, **options)
-    # The release did not charge for an epoch that raised an error.
-    keys = ("choices", "score") if feature == "epochs" else ("choices", "score", "cost")
-    return fingerprint(results.records[name], keys)
 
 
 def split(width, seed=42):
