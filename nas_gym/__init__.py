@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from nas_gym._core.ranges import Float, Int
-from nas_gym._core.version import __version__
 from nas_gym.errors import ArgumentError, DataError, NASGymError, NASGymWarning, TrialError
 from nas_gym.objective import ENTRY_POINTS, Objective
+from nas_gym.ranges import Float, Int
 from nas_gym.running_trial import RunningTrial
 from nas_gym.tasks import ENVIRONMENTS
+from nas_gym.version import __version__
 
 if TYPE_CHECKING:
     from nas_gym.tasks.networks import to_torch

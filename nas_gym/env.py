@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from nas_gym._core.episodes import Episodes
-from nas_gym._core.setup import AnyTask, set_up
-from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
+from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.setup import AnyTask, set_up
+from nas_gym.episodes.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 from nas_gym.kernels.jit import Array
 from nas_gym.reductions import Reduction
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.extended_space import ExtendedSpace
 from nas_gym.errors import ArgumentError
+from nas_gym.extended_space import ExtendedSpace
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 

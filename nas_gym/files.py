@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import DataError
 
 MANIFEST = ".nas-gym.json"

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 
 Floats = NDArray[np.float64]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace, without_fidelity
 from nas_gym.goals import Goal

@@ -12,12 +12,12 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from nas_gym._core import checks
-from nas_gym._core.choices import Choices, Conditions, checked_choices
-from nas_gym._core.names import name_in
-from nas_gym._core.ranges import MAX_VALUES, Ordered
+from nas_gym import checks
+from nas_gym.choices import Choices, Conditions, checked_choices
 from nas_gym.errors import ArgumentError
+from nas_gym.names import name_in
 from nas_gym.outcome import TIMES
+from nas_gym.ranges import MAX_VALUES, Ordered
 
 ENTRY_POINTS: dict[str, Any] = {
     "entry_point": "nas_gym.env:NASEnv",

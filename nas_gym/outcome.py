@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nas_gym._core.trial_folders import FOLDER, Files, stand_in
+from nas_gym.trial_folders import FOLDER, Files, stand_in
 
 SEED = "trial_seed"  # The key of a trial's seed in its details.
 ENDED_AT = "ended_at"  # In the details of a training that ended early, its last epoch.

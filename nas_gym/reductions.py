@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nas_gym._core import checks, names
+from nas_gym import checks, names
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, hot_kernel, inner, integers
 from nas_gym.space import Space

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from nas_gym._core.view import BaseEnv
+from nas_gym.episodes.view import BaseEnv
 from nas_gym.errors import ArgumentError, MissingExtraError
 from nas_gym.search.search import Search
 from nas_gym.wrappers import AnyVector, find_search, wrap_search

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nas_gym._core.choices import Choices
+from nas_gym.choices import Choices
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.kernels.streams import below, mix

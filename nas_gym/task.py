@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nas_gym._core import checks, names
-from nas_gym._core.choices import INACTIVE
+from nas_gym import checks, names
+from nas_gym.choices import INACTIVE
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel
@@ -26,7 +26,7 @@ SHORT_NAMES = {
     "graph": "nas_gym.tasks.graph:GraphTask",
     "table": "nas_gym.tasks.table:TableTask",
     "text": "nas_gym.text.task:TextTask",
-    "objective": "nas_gym.tasks.objective:ObjectiveTask",
+    "objective": "nas_gym.trials.objective_task:ObjectiveTask",
 }
 
 
@@ -152,7 +152,7 @@ class Task(ABC):
             choices: The place of each value in its list.
             protocol: The task's protocol, with the space's "choices" added.
         """
-        from nas_gym.tasks.pictures import listing  # Pillow is slow to import.
+        from nas_gym.pictures import listing  # Pillow is slow to import.
 
         return listing(cls.shown(choices, protocol))
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
-from nas_gym._core.setup import AnyTask, set_up
+from nas_gym.episodes.setup import AnyTask, set_up
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.objective import ENTRY_POINTS
 from nas_gym.reductions import REDUCTIONS

@@ -8,10 +8,11 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from nas_gym._core import checks, vectors
-from nas_gym._core.episodes import Episodes
-from nas_gym._core.setup import AnyTask, set_up
-from nas_gym._core.view import RENDER_MODES, View, as_actions, checked_render_mode, each
+from nas_gym import checks
+from nas_gym.episodes import vectors
+from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.setup import AnyTask, set_up
+from nas_gym.episodes.view import RENDER_MODES, View, as_actions, checked_render_mode, each
 from nas_gym.kernels.jit import Array, floats, integers
 from nas_gym.reductions import Reduction
 

@@ -14,9 +14,9 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from nas_gym._core import checks
-from nas_gym._core.episodes import WHOLE_SEARCHES
-from nas_gym._core.view import BaseEnv, View
+from nas_gym import checks
+from nas_gym.episodes.batch import WHOLE_SEARCHES
+from nas_gym.episodes.view import BaseEnv, View
 from nas_gym.errors import ArgumentError
 from nas_gym.search.ledger import STOP_REASONS
 from nas_gym.search.record import Record

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from nas_agents.base import Agent
-from nas_gym import ArgumentError
-from nas_gym._core import checks, names
+from nas_gym import ArgumentError, checks, names
 
 if TYPE_CHECKING:
     from nas_agents.policy_agent import PolicyAgent

@@ -17,8 +17,7 @@ from nas_agents.gp.encoding import MAX_LISTED, fine_choices
 from nas_agents.neural.ensemble import Ensemble
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.each_row import EachRow
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space

@@ -11,9 +11,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from typing_extensions import TypeVar
 
-from nas_gym import ArgumentError
-from nas_gym._core import checks
-from nas_gym._core.problem import Problem
+from nas_gym import ArgumentError, checks
+from nas_gym.problem import Problem
 
 if TYPE_CHECKING:  # What loads Numba is imported where it is used, so that --help is quick.
     from nas_gym.search.search import Search

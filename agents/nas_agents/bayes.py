@@ -20,7 +20,7 @@ from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.each_row import OnOneThread
 from nas_agents.transfer import folder
 from nas_agents.transfer.agent import with_prior
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.known import Known

@@ -24,7 +24,7 @@ from nas_agents.neural.ordered import binned
 from nas_agents.pqt import ON_TEXT, QueueSettings, QueueTrainer
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.reinforce import PolicyGradientTrainer
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 

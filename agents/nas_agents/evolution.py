@@ -19,7 +19,7 @@ from nas_agents.evolutionary.population import (
     populations_that_fit,
 )
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.kernels.streams import below
 from nas_gym.space import Space

@@ -15,7 +15,7 @@ from nas_agents.meta.choosing import Choosing
 from nas_agents.meta.network import Network
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.transfer.folder import check_setting
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.meta.features import MAX_CANDIDATES
 
 

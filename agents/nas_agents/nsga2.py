@@ -15,7 +15,7 @@ from nas_agents.base import Problem
 from nas_agents.evolutionary.mutation import Edits, edit
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.each_row import EachRow
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, uniform

@@ -12,9 +12,8 @@ from nas_agents.base import Problem
 from nas_agents.meta.choosing import Choosing
 from nas_agents.meta.restarting import Restarting
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym import ArgumentError
-from nas_gym._core import checks
-from nas_gym._core.view import each
+from nas_gym import ArgumentError, checks
+from nas_gym.episodes.view import each
 from nas_gym.fidelity import without_fidelity
 from nas_gym.kernels.jit import Array
 

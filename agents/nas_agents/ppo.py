@@ -16,7 +16,7 @@ from gymnasium.spaces import Dict
 
 from nas_agents.base import Envs, Problem, VectorAgent, problem_of, search_of
 from nas_agents.neural.ordered import BINS, Bins, rounded, shortness
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import require_extra
 
 

@@ -14,7 +14,7 @@ from nas_agents.base import Problem, problem_of
 from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.neural.ordered import BINS, binned, rounded, shortness
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space

@@ -22,8 +22,7 @@ from nas_agents.neural.ordered import BINS, binned, rounded, shortness
 from nas_agents.neural.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.stepping.playing import play
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import Download, home
 from nas_gym.errors import DataError, MissingExtraError

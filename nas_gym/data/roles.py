@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nas_gym._core.choices import MAX_CHOICES
+from nas_gym.choices import MAX_CHOICES
 from nas_gym.data import exports, headers
 from nas_gym.data.cells import Array, Cells
 from nas_gym.data.columns import Table, folded

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.columns import MAX_BYTES, UNNAMED, Column, Lines, Table, as_text, tables_of
 from nas_gym.data.delimited import read_delimited
 from nas_gym.errors import DataError

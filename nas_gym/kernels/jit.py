@@ -15,7 +15,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from nas_gym._core.version import __version__
+from nas_gym.version import __version__
 
 Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])

@@ -12,8 +12,9 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from nas_gym._core import checks, vectors
-from nas_gym._core.view import BaseEnv, as_actions, each
+from nas_gym import checks
+from nas_gym.episodes import vectors
+from nas_gym.episodes.view import BaseEnv, as_actions, each
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.features import MAX_CANDIDATES

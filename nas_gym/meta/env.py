@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from nas_gym._core import checks
-from nas_gym._core.view import checked_render_mode
+from nas_gym import checks
 from nas_gym.env import NASEnv
+from nas_gym.episodes.view import checked_render_mode
 from nas_gym.meta.families import stack_of
 from nas_gym.meta.searches import Searches
 from nas_gym.vector_env import NASVectorEnv

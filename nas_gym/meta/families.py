@@ -5,11 +5,11 @@ from typing import Any
 
 import gymnasium
 
-from nas_gym._core import checks
-from nas_gym._core.names import load
-from nas_gym._core.setup import set_up
+from nas_gym import checks
+from nas_gym.episodes.setup import set_up
 from nas_gym.errors import ArgumentError
 from nas_gym.meta.stack import StackedTask, same_choices
+from nas_gym.names import load
 from nas_gym.task import LookupTask, find_task
 
 # A whole search has one score to raise, and a reward of its own.

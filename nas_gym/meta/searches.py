@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym._core.episodes import Episodes
-from nas_gym._core.evaluator import TaskEvaluator
-from nas_gym._core.rewards import Rewards
-from nas_gym._core.setup import set_up
+from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.evaluator import TaskEvaluator
+from nas_gym.episodes.rewards import Rewards
+from nas_gym.episodes.setup import set_up
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.meta.stack import StackedTask

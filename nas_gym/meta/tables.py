@@ -5,9 +5,9 @@ import numpy as np
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
-from nas_gym.search.task_info import task_info
 from nas_gym.space import INVALID
 from nas_gym.task import LookupTask
+from nas_gym.task_info import task_info
 
 
 class _InFull(LookupTask):

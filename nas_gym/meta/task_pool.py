@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.protocol import source_of
+from nas_gym import checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.meta.families import is_endless, tasks_of
 from nas_gym.meta.shapes import Shapes, SpaceView
 from nas_gym.meta.tables import in_full
-from nas_gym.search.task_info import task_info
+from nas_gym.protocol import source_of
 from nas_gym.space import INVALID
 from nas_gym.task import LookupTask
+from nas_gym.task_info import task_info
 from nas_gym.tasks import landscapes
 from nas_gym.tasks.generated import TASKS, GeneratedTask
 from nas_gym.tasks.landscapes import Landscapes

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 
 VERTICES = 7

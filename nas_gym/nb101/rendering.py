@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.nb101.cell import EDGES, OPERATIONS, VERTICES, cell_hash, decode, fault, live_edges
-from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
+from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
 
 _NAMES = [name.removesuffix("-bn-relu") for name in OPERATIONS]
 _SHORT_NAMES = ("conv\n3x3", "conv\n1x1", "pool\n3x3")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.nb101.cell import Matrix, cell_hash, decode
 from nas_gym.nb101.files import OFFICIAL, open_file, open_official

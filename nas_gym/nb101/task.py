@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel

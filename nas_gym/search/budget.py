@@ -1,6 +1,6 @@
 """The limits at which a search ends."""
 
-from nas_gym._core import checks
+from nas_gym import checks
 
 BUDGETS = ("proposals", "queries", "cost", "minutes")
 MAX_COUNT = 10**15

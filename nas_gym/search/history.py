@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.evaluator import TaskEvaluator
-from nas_gym._core.trial_folders import FOLDER, copy_once
+from nas_gym.episodes.evaluator import TaskEvaluator
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Floats
 from nas_gym.kernels.jit import Array
@@ -18,8 +17,9 @@ from nas_gym.outcome import Outcome, Trial
 from nas_gym.search import ledger
 from nas_gym.search.ledger import Ledger
 from nas_gym.search.record import Evaluation, Record, history_columns, metric_columns
-from nas_gym.search.task_info import task_info
 from nas_gym.task import LookupTask, TrainedTask
+from nas_gym.task_info import task_info
+from nas_gym.trial_folders import FOLDER, copy_once
 
 
 class Trials:

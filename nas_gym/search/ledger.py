@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym._core.evaluator import Outcomes
+from nas_gym.episodes.evaluator import Outcomes
 from nas_gym.goals import NO_TIER, Status
 from nas_gym.kernels.jit import Array, hot_kernel
 from nas_gym.search import cache

@@ -14,8 +14,8 @@ import numpy as np
 
 from nas_gym.goals import Flags, Status
 from nas_gym.kernels.jit import Array
-from nas_gym.search.task_info import TaskInfo
 from nas_gym.task import SHORT_NAMES, find_task
+from nas_gym.task_info import TaskInfo
 
 _SEARCH_SETTINGS = ("sampler", "multi_fidelity", "time_limit", "package")
 

@@ -1,8 +1,8 @@
 """A search whose trials are run by the caller, who tells it their outcomes."""
 
-from nas_gym._core.episodes import Episodes
-from nas_gym._core.evaluator import TaskEvaluator
-from nas_gym._core.rewards import Rewards
+from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.evaluator import TaskEvaluator
+from nas_gym.episodes.rewards import Rewards
 from nas_gym.search.search import Search
 from nas_gym.space import Space
 from nas_gym.task import TrainedTask

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core.trial_folders import FOLDER
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
 from nas_gym.outcome import SEED, Outcome
 from nas_gym.search import old_formats
-from nas_gym.search.task_info import TaskInfo
+from nas_gym.task_info import TaskInfo
+from nas_gym.trial_folders import FOLDER
 
 if TYPE_CHECKING:
     import pandas
@@ -294,7 +294,7 @@ class Record:
         Args:
             choices: The place of each value in its list. By default, the winner's.
         """
-        from nas_gym.tasks.pictures import Picture
+        from nas_gym.pictures import Picture
 
         drawn = self._show("draw", choices)
         return None if drawn is None else np.asarray(drawn).view(Picture)

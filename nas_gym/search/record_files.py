@@ -16,7 +16,7 @@ from nas_gym.errors import DataError
 from nas_gym.files import staged, writable_folder
 from nas_gym.search import old_formats
 from nas_gym.search.record import Record
-from nas_gym.search.task_info import TaskInfo
+from nas_gym.task_info import TaskInfo
 
 FORMAT = 4
 SUFFIX = ".records.jsonl"

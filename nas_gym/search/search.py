@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.evaluator import Evaluator, TaskEvaluator
-from nas_gym._core.trial_folders import TrialFolders
-from nas_gym._core.trials import Failures
+from nas_gym import checks
+from nas_gym.episodes.evaluator import Evaluator, TaskEvaluator
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.files import new_folder, writable_folder
@@ -32,6 +30,8 @@ from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import save_records
 from nas_gym.space import INVALID, hash_encodings
 from nas_gym.task import TrainedTask
+from nas_gym.trial_folders import TrialFolders
+from nas_gym.trials.running import Failures
 
 _TICK_SECONDS = 0.1
 _log = logging.getLogger(__name__)

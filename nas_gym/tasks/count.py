@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
@@ -48,7 +48,7 @@ class CountTask(LookupTask):
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
         from PIL import Image, ImageDraw  # Slow to import.
 
-        from nas_gym.tasks.pictures import FADED, INK, PALETTE, SIZE, font
+        from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
 
         image = Image.new("RGB", SIZE, "white")
         pen = ImageDraw.Draw(image)

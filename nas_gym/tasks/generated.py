@@ -4,9 +4,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from nas_gym._core import checks
-from nas_gym._core.ranges import Float
+from nas_gym import checks
 from nas_gym.kernels.jit import Array
+from nas_gym.ranges import Float
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
 from nas_gym.tasks import landscapes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, converted, existing_folder, packaged, reading
 from nas_gym.data.pickles import load_plain
 from nas_gym.kernels.jit import Array

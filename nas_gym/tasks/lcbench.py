@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array

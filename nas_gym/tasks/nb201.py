@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data import nats
 from nas_gym.data.benchmarks import (
     Folder,

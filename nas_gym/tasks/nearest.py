@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.ranges import Ordered
 from nas_gym.kernels.jit import Array, kernel
+from nas_gym.ranges import Ordered
 from nas_gym.space import INVALID
 from nas_gym.tasks.listed import Arrays, ListedSpace
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError, require_extra
 from nas_gym.search.record import Record
-from nas_gym.search.task_info import task_info
+from nas_gym.task_info import task_info
 
 if TYPE_CHECKING:
     from torch import nn

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.ranges import MAX_VALUES
+from nas_gym import checks
 from nas_gym.data import exports, headers
 from nas_gym.data.cells import Cells
 from nas_gym.data.columns import Table
@@ -17,6 +16,7 @@ from nas_gym.data.exports import Ending
 from nas_gym.data.headers import Role
 from nas_gym.data.roles import SPARSEST, Roles, TableArguments
 from nas_gym.kernels.jit import Array
+from nas_gym.ranges import MAX_VALUES
 from nas_gym.space import hashes_of
 from nas_gym.tasks.listed import Runs
 

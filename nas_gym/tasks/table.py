@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.columns import Table
 from nas_gym.data.roles import TableArguments
 from nas_gym.data.tabular import existing_file, read_table

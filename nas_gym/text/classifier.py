@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import DataError
 from nas_gym.files import OwnFiles
 from nas_gym.text import features

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.downloads import Download
 from nas_gym.data.tabular import delimited
 from nas_gym.errors import DataError

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home
 from nas_gym.data.progress import progress_bar

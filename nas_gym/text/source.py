@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.tabular import existing_file
 from nas_gym.errors import ArgumentError
 from nas_gym.text.classes import refuse_doubtful, with_one_spelling

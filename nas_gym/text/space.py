@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.choices import INACTIVE
+from nas_gym.choices import INACTIVE
 from nas_gym.space import Space
 
 _ACTIVATIONS = ("relu", "relu6", "leaky_relu", "swish", "sigmoid", "tanh")

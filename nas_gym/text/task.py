@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.arrays import digest
 from nas_gym.errors import require_extra
 from nas_gym.kernels.jit import Array

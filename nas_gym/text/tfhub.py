@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import DataError, MissingExtraError
 from nas_gym.text.option import Option, save_table
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_agents.neural.learning import searches_that_fit
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, integers, kernel
 from nas_gym.kernels.streams import below, seed_streams, uniform
 from nas_gym.space import Space

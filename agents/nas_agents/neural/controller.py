@@ -17,7 +17,7 @@ from nas_agents.neural.learning import (
     searches_that_fit,
 )
 from nas_agents.neural.ordered import ordered_choices, share_with_neighbours
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, inlined, integers, simd_inner
 from nas_gym.kernels.lanes import (
     LANES,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, simd_inner
 from nas_gym.kernels.lanes import aligned
 from nas_gym.kernels.simd import f32

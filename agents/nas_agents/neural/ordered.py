@@ -12,10 +12,10 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.proposing import Proposer
-from nas_gym._core.ranges import Ordered
 from nas_gym.kernels.jit import Array, kernel, simd_inner
 from nas_gym.kernels.simd import f32
 from nas_gym.kernels.streams import below, seed_streams
+from nas_gym.ranges import Ordered
 from nas_gym.space import Space
 
 BINS = 8

@@ -11,9 +11,8 @@ import numpy as np
 from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
 from nas_agents.proposing.proposer import InFull, Proposer
 from nas_agents.proposing.searcher import Proposal, Searcher
-from nas_gym import Objective
-from nas_gym._core import checks
-from nas_gym._core.choices import checked_choices
+from nas_gym import Objective, checks
+from nas_gym.choices import checked_choices
 from nas_gym.env import NASEnv
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.search.outside import ScoredOutside, outside_search

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from nas_agents.proposing.proposer import Proposer
-from nas_gym import ArgumentError
-from nas_gym._core import checks
-from nas_gym._core.problem import Problem
-from nas_gym._core.rewards import Rewards
+from nas_gym import ArgumentError, checks
+from nas_gym.episodes.rewards import Rewards
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome
+from nas_gym.problem import Problem
 from nas_gym.search.record import Record
 from nas_gym.search.search import Search
 from nas_gym.space import INVALID

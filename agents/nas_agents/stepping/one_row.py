@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from nas_gym._core.view import each
+from nas_gym.episodes.view import each
 
 
 class OneRow(VectorWrapper):

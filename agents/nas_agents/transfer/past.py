@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nas_agents.transfer.prior import average_ranks
-from nas_gym._core.choices import INACTIVE
-from nas_gym._core.ranges import Float, Int
+from nas_gym.choices import INACTIVE
 from nas_gym.kernels.jit import Array
+from nas_gym.ranges import Float, Int
 from nas_gym.space import Space
 
 SAMPLE = 2048  # Architectures that set the embedding's scale, or that a gap is filled from.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.runs.results import Folder
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.data.tabular import existing_file, read_chunks, read_lines
 from nas_gym.text.examples import clean, text_cells
 

@@ -11,8 +11,7 @@ from nas_benchmarks.reporting.folder import check_summary
 from nas_benchmarks.runs.results import Folder
 from nas_benchmarks.study.arms import Agents
 from nas_benchmarks.study.methods import Benchmarks
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.errors import warn
 from nas_gym.files import writable_folder
 

@@ -10,8 +10,7 @@ from nas_benchmarks.runs.plan import Compute, Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
 from nas_benchmarks.study import experiments, running
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.search.budget import BUDGETS, checked_budget
 
 QUICK_SEEDS = 4

@@ -18,8 +18,7 @@ from nas_agents.transfer.folder import Trained, load
 from nas_agents.transfer.past import Embedding, completed, plain_choices
 from nas_agents.transfer.prior import CAPACITY, fit_kernel, on_scales
 from nas_agents.transfer.reinforcement import PAIRS, Reinforcement
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import require_extra
 from nas_gym.space import Space

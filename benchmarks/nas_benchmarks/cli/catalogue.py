@@ -12,8 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_gym import ENV_IDS, ArgumentError
-from nas_gym._core.setup import arguments_of
 from nas_gym.data.downloads import Download, home
+from nas_gym.episodes.setup import arguments_of
 from nas_gym.nb101 import NASBench101
 from nas_gym.nb101.files import OFFICIAL, converted
 from nas_gym.reductions import REDUCTIONS

@@ -14,7 +14,7 @@ from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.study.methods import Method
-from nas_gym._core import checks
+from nas_gym import checks
 
 # For the neural, evolutionary and Evo-NAS agents: test ROC-AUC (%), then trials.
 PUBLISHED = {

@@ -25,8 +25,7 @@ from nas_benchmarks.reporting.tables import cells
 from nas_benchmarks.runs.results import Results
 from nas_benchmarks.study.arms import named_agents
 from nas_benchmarks.study.methods import Benchmark, Method, each_on_each
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")

@@ -26,8 +26,7 @@ from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.study.folds import cross_validated
 from nas_benchmarks.study.methods import Method, listed
-from nas_gym import __version__
-from nas_gym._core import checks
+from nas_gym import __version__, checks
 from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home
 from nas_gym.meta.families import datasets_of, stack_of

@@ -10,7 +10,7 @@ from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.study.arms import named_agents
 from nas_benchmarks.study.methods import Benchmark, Method, each_on_each
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.tasks import nb201
 
 AGENTS = "random,evolution,reinforce,meta-rl,bayes"

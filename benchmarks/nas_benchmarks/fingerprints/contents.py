@@ -17,8 +17,8 @@ import numpy as np
 
 from nas_benchmarks.fingerprints.own_modules import OURS, is_own
 from nas_gym import Objective
-from nas_gym._core.ranges import Ordered
-from nas_gym._core.stored_values import storable
+from nas_gym.ranges import Ordered
+from nas_gym.stored_values import storable
 
 NUMBERS = (type(None), bool, int, float, complex)
 SEQUENCES = (list, tuple, collections.deque)

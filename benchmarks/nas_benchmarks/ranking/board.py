@@ -16,7 +16,7 @@ from nas_benchmarks.reporting.scores import STAND_IN, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import TUNED, Table, annotated, cells
 from nas_benchmarks.runs.results import Results
-from nas_gym._core import checks
+from nas_gym import checks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

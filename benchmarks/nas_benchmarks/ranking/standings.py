@@ -21,7 +21,7 @@ from nas_benchmarks.runs.naming import comparable
 from nas_benchmarks.runs.results import Results
 from nas_gym import DataError
 from nas_gym.files import staged
-from nas_gym.search.task_info import TaskInfo
+from nas_gym.task_info import TaskInfo
 
 FORMAT = 1
 BASELINES = Path(__file__).with_name("baselines.npz")

@@ -11,7 +11,7 @@ from nas_benchmarks.reporting.fairness import Contest, trained_on_this
 from nas_benchmarks.reporting.scores import Score, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.search.record import Record
 
 

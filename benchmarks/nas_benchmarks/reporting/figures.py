@@ -15,8 +15,7 @@ from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
 from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.runs.results import Results
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.goals import Status
 from nas_gym.search.record import Record
 

@@ -12,7 +12,7 @@ from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_
 from nas_benchmarks.reporting.fairness import trained_on_this
 from nas_benchmarks.reporting.spreadsheet import write_csv
 from nas_benchmarks.runs.results import Results, metrics_at
-from nas_gym._core import checks
+from nas_gym import checks
 
 if TYPE_CHECKING:
     import pandas

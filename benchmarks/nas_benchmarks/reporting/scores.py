@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nas_gym._core.protocol import SAME_SCORES
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Record
-from nas_gym.search.task_info import TaskInfo
+from nas_gym.task_info import TaskInfo
 
 STAND_IN = "stand-in"
 # The data that a score was measured on, by the words with which its name can say so.

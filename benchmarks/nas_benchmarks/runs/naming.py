@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nas_gym._core.protocol import SAME_SCORES
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Record
 
 

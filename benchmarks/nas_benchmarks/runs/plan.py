@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from nas_gym import ArgumentError
-from nas_gym._core import checks
-from nas_gym._core.stored_values import stored_name
+from nas_gym import ArgumentError, checks
+from nas_gym.stored_values import stored_name
 
 FORMAT = 4  # Of run folders.
 MAX_SEEDS = 100_000

@@ -13,12 +13,12 @@ from nas_benchmarks.runs import old_formats
 from nas_benchmarks.runs.partial_record import partial_record
 from nas_benchmarks.runs.plan import FORMAT, Compute, Plan, as_json
 from nas_gym import DataError
-from nas_gym._core.protocol import SAME_SCORES
-from nas_gym._core.trial_folders import FOLDER
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import from_json, to_json
+from nas_gym.trial_folders import FOLDER
 
 NAME = "run.sqlite"
 _SPARE_BYTES = 2**20  # Given back when the disk is full, so that the last result still fits.

@@ -16,15 +16,14 @@ from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.fingerprints.fingerprint import Fingerprint
 from nas_benchmarks.runs.plan import as_json
 from nas_benchmarks.study.past import PastTrial
-from nas_gym import ArgumentError
-from nas_gym._core import checks
-from nas_gym._core.protocol import SAME_SCORES
-from nas_gym._core.stored_values import mark_of
-from nas_gym._core.trial_folders import TrialFolders
+from nas_gym import ArgumentError, checks
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.reductions import Bandit
 from nas_gym.search.record import label_of
 from nas_gym.space import INVALID
+from nas_gym.stored_values import mark_of
 from nas_gym.task import Task, TrainedTask
+from nas_gym.trial_folders import TrialFolders
 from nas_gym.wrappers import Record, find_search, wrap_search
 
 MAX_SIMULATED = 10_000

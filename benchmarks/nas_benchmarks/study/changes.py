@@ -11,10 +11,10 @@ from nas_benchmarks.runs.plan import Plan, as_json
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_gym import ArgumentError
-from nas_gym._core.protocol import SAME_SCORES
-from nas_gym._core.setup import set_up
+from nas_gym.episodes.setup import set_up
 from nas_gym.errors import warn
 from nas_gym.goals import Status
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.budget import BUDGETS
 from nas_gym.space import INVALID
 from nas_gym.wrappers import Record

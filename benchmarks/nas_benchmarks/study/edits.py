@@ -8,8 +8,8 @@ from nas_benchmarks.fingerprints.fingerprint import Fingerprint, differences
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm, Wrapper
 from nas_gym import ArgumentError
-from nas_gym._core.protocol import SAME_SCORES
 from nas_gym.errors import warn
+from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Record
 from nas_gym.task import Task
 

@@ -8,12 +8,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from nas_benchmarks.runs.plan import FORMAT
-from nas_gym import ENV_IDS, ArgumentError, Objective
-from nas_gym._core import checks
-from nas_gym._core.episodes import WHOLE_SEARCHES
-from nas_gym._core.names import load, name_in
-from nas_gym._core.setup import set_up
+from nas_gym import ENV_IDS, ArgumentError, Objective, checks
 from nas_gym.env import NASEnv
+from nas_gym.episodes.batch import WHOLE_SEARCHES
+from nas_gym.episodes.setup import set_up
+from nas_gym.names import load, name_in
 from nas_gym.objective import ENTRY_POINTS
 from nas_gym.task import SHORT_NAMES, Task, find_task
 

@@ -6,8 +6,7 @@ from typing import Any
 from nas_agents import Agent
 from nas_benchmarks.study.arms import labelled
 from nas_benchmarks.study.methods import Benchmarks, Method, each_on_each
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 
 # Takes the training benchmarks, each as an environment and its arguments.
 Make = Callable[[list[tuple[Any, dict[str, Any]]]], Agent | Mapping[str, Agent]]

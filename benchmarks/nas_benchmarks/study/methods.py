@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from nas_agents import Agent
 from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.study.environments import AnyEnvironment, datasets_of, is_environment, title_of
-from nas_gym import ArgumentError
-from nas_gym._core import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.meta.families import listed_datasets
 from nas_gym.search.record import label_of
 

@@ -18,18 +18,18 @@ import numpy as np
 
 from nas_benchmarks.runs.past import PAST_COST, evaluations_in
 from nas_gym import ArgumentError
-from nas_gym._core.protocol import task_keys, task_protocol
-from nas_gym._core.ranges import Ordered
-from nas_gym._core.setup import Setup, set_up
-from nas_gym._core.stored_values import storable
-from nas_gym._core.trial_folders import FOLDER
+from nas_gym.episodes.setup import Setup, set_up
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.known import Known
 from nas_gym.outcome import Outcome
+from nas_gym.protocol import task_keys, task_protocol
+from nas_gym.ranges import Ordered
 from nas_gym.search.record import Record
 from nas_gym.space import INVALID, Space
+from nas_gym.stored_values import storable
 from nas_gym.task import LookupTask, Task
-from nas_gym.tasks.objective import ObjectiveTask
+from nas_gym.trial_folders import FOLDER
+from nas_gym.trials.objective_task import ObjectiveTask
 
 MAX_TRIALS = 20_000
 _log = logging.getLogger(__name__)

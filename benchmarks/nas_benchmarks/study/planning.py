@@ -20,11 +20,10 @@ from nas_benchmarks.study.arms import Arm, Wrapper
 from nas_benchmarks.study.environments import environment, import_name, objective_of
 from nas_benchmarks.study.methods import Benchmarks, Method
 from nas_benchmarks.study.past import PastTrial, built_on, of_benchmark
-from nas_gym import ArgumentError
-from nas_gym._core import checks, names
-from nas_gym._core.trial_folders import TrialFolders
+from nas_gym import ArgumentError, checks, names
 from nas_gym.search.record import Record
 from nas_gym.space import Space
+from nas_gym.trial_folders import TrialFolders
 
 _log = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from nas_benchmarks.study import changes, edits
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.schedule import Schedule
 from nas_gym import ArgumentError
-from nas_gym._core.trial_folders import holds_trials
 from nas_gym.files import writable_folder
 from nas_gym.search.record_files import SUFFIX
+from nas_gym.trial_folders import holds_trials
 from nas_gym.wrappers import Record
 
 # Takes a plan, and the blank records of its arms if the run has begun.

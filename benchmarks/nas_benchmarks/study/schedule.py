@@ -27,13 +27,13 @@ from nas_benchmarks.workers.pool import Job, Lost, Pool
 from nas_benchmarks.workers.processes import local_pool
 from nas_benchmarks.workers.worker import report_progress
 from nas_gym import NASGymError
-from nas_gym._core.trials import train, trial_error
 from nas_gym.data.progress import progress_bar
 from nas_gym.kernels.jit import clock
 from nas_gym.search.executors import Executor, Inline
 from nas_gym.search.record_files import save_records
 from nas_gym.search.search import Search
 from nas_gym.task import TrainedTask
+from nas_gym.trials.running import train, trial_error
 from nas_gym.wrappers import Record
 
 OnProgress = Callable[[float], None]

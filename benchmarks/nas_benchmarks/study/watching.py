@@ -12,11 +12,11 @@ from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.runs.plan import Compute
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
-from nas_gym._core.trial_folders import FOLDER
 from nas_gym.goals import Status
 from nas_gym.outcome import ENDED_AT
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.search import Search
+from nas_gym.trial_folders import FOLDER
 
 _log = logging.getLogger(__name__)
 

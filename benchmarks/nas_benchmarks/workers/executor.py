@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from nas_benchmarks.workers.pool import Job, Lost, Pool
-from nas_gym._core.trial_folders import FOLDER, read_files, write_files
-from nas_gym._core.trials import prepare, show_failure
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search.executors import Done
 from nas_gym.task import TrainedTask
+from nas_gym.trial_folders import FOLDER, read_files, write_files
+from nas_gym.trials.running import prepare, show_failure
 
 _DEVICE_FAULT = re.compile(r"cuda|cudnn|cublas|nccl|\bhip\b|\bxla|out of memory", re.IGNORECASE)
 

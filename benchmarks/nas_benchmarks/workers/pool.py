@@ -14,9 +14,9 @@ import cloudpickle
 from nas_benchmarks.workers.context import capture
 from nas_benchmarks.workers.worker import Reply
 from nas_gym import ArgumentError, NASGymError
-from nas_gym._core import settings
-from nas_gym._core.trials import timed_out
 from nas_gym.kernels.jit import say_compiling
+from nas_gym.trials import settings
+from nas_gym.trials.running import timed_out
 
 ATTEMPTS = 2  # A job whose worker dies gets another: the job itself may not be to blame.
 _TICK_SECONDS = 0.2

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import cloudpickle
 
 from nas_benchmarks.workers import context
-from nas_gym._core import settings
+from nas_gym.trials import settings
 
 _progress: list[Callable[[float], None]] = []
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.calling import NOT_KEPT, REFUSED
 from nas_gym.errors import TrialError, warn
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import clock_stopped
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.task import TrainedTask
+from nas_gym.trials.calling import NOT_KEPT, REFUSED
 
 # Failures in a row that end a search: before any success, and after one.
 FIRST_FAILURES, LATER_FAILURES = 10, 50

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym._core.evaluator import Outcomes
+from nas_gym.episodes.evaluator import Outcomes
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, hot_kernel, inner
-from nas_gym.search.task_info import task_info
 from nas_gym.space import INVALID
 from nas_gym.task import LookupTask, Task
+from nas_gym.task_info import task_info
 
 REWARDS = ("raw", "log", "cube")
 _LOG, _CUBE = REWARDS.index("log"), REWARDS.index("cube")

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.evaluator import Evaluator, TaskEvaluator
-from nas_gym._core.protocol import reduction_protocol, task_protocol
-from nas_gym._core.rewards import Rewards
-from nas_gym._core.setup import Setup
-from nas_gym._core.version import __version__
+from nas_gym.episodes.evaluator import Evaluator, TaskEvaluator
+from nas_gym.episodes.rewards import Rewards
+from nas_gym.episodes.setup import Setup
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
+from nas_gym.protocol import reduction_protocol, task_protocol
 from nas_gym.reductions import BAD_ACTION, reduction_name
+from nas_gym.version import __version__
 
 WHOLE_SEARCHES = (
     "an episode of this environment is a whole search, with no cache or record: train a policy "

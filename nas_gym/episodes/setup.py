@@ -4,8 +4,8 @@ import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nas_gym._core import checks
-from nas_gym._core.rewards import REWARDS
+from nas_gym import checks
+from nas_gym.episodes.rewards import REWARDS
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal, parts_of

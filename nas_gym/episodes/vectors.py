@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.kernels.jit import Array
 
 _MODES = {mode.value: mode for mode in AutoresetMode}

@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from nas_gym._core import checks
-from nas_gym._core.episodes import Episodes
-from nas_gym._core.problem import Problem
-from nas_gym._core.protocol import source_of
+from nas_gym import checks
+from nas_gym.episodes.batch import Episodes
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
-from nas_gym.search.task_info import task_info
+from nas_gym.problem import Problem
+from nas_gym.protocol import source_of
+from nas_gym.task_info import task_info
 
 RENDER_MODES = ["ansi", "rgb_array"]
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
 
 POINTS = 1001

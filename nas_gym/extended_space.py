@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.choices import Switch
+from nas_gym.choices import Switch
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.space import INVALID, Space
 

@@ -15,9 +15,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym._core import checks
-from nas_gym._core.ranges import MAX_VALUES, Ordered
+from nas_gym import checks
 from nas_gym.errors import ArgumentError
+from nas_gym.ranges import MAX_VALUES, Ordered
 
 MAX_CHOICES = 256
 INACTIVE = -1

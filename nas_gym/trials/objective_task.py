@@ -10,20 +10,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.calling import Caller
-from nas_gym._core.choices import INACTIVE, alternatives_of
-from nas_gym._core.ranges import Ordered
-from nas_gym._core.stored_values import storable, stored_name
-from nas_gym._core.trials import train
+from nas_gym import checks
+from nas_gym.choices import INACTIVE, alternatives_of
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace, without_fidelity
 from nas_gym.kernels.jit import Array
 from nas_gym.objective import Objective
 from nas_gym.outcome import Outcome, Trial
+from nas_gym.ranges import Ordered
 from nas_gym.space import Space
+from nas_gym.stored_values import storable, stored_name
 from nas_gym.task import TrainedTask, find_task
+from nas_gym.trials.calling import Caller
+from nas_gym.trials.running import train
 
 _Architecture = tuple[object, ...]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym._core.choices import first_places
+from nas_gym.choices import first_places
 
 
 def stored_name(value: Any) -> Any:

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_gym._core import checks
-from nas_gym._core.trial_folders import TrialFolders
-from nas_gym._core.trials import Failures, show_failure, train, trial_seed
+from nas_gym import checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
@@ -17,6 +15,8 @@ from nas_gym.kernels.streams import seed_streams
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask, Task, TrainedTask
+from nas_gym.trial_folders import TrialFolders
+from nas_gym.trials.running import Failures, show_failure, train, trial_seed
 
 
 class Outcomes(NamedTuple):

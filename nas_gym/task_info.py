@@ -12,13 +12,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nas_gym._core import names
-from nas_gym._core.choices import INACTIVE, Choices
-from nas_gym._core.protocol import task_keys
-from nas_gym._core.stored_values import storable
+from nas_gym import names
+from nas_gym.choices import INACTIVE, Choices
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Floats, Goal, non_dominated
+from nas_gym.protocol import task_keys
+from nas_gym.stored_values import storable
 from nas_gym.task import LookupTask, Task
 
 

@@ -10,8 +10,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any, TypeVar
 
-from nas_gym._core import settings
-from nas_gym._core.settings import GENERATORS, OF_PROCESS, OF_THREAD, Values
+from nas_gym.trials import settings
+from nas_gym.trials.settings import GENERATORS, OF_PROCESS, OF_THREAD, Values
 
 _T = TypeVar("_T")
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
 from typing import Any
 
-from nas_gym._core.isolation import Isolation
 from nas_gym.outcome import end_if_forked
+from nas_gym.trials.isolation import Isolation
 
 Report = Callable[[Any], bool]
 _SECONDS_TO_UNWIND = 2  # After Ctrl-C. A function that is deep in native code is left behind.

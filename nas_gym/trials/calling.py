@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nas_gym._core.choices import copied
-from nas_gym._core.isolation import Isolation
-from nas_gym._core.training import Report, Training
-from nas_gym._core.trial_folders import FOLDER
+from nas_gym.choices import copied
 from nas_gym.objective import Objective
 from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
 from nas_gym.running_trial import RunningTrial
+from nas_gym.trial_folders import FOLDER
+from nas_gym.trials.isolation import Isolation
+from nas_gym.trials.training import Report, Training
 
 NOT_KEPT = "not_kept"  # In a trial's details, the keys of its result that no record can hold.
 REFUSED = "refused"  # In a trial's details, if it shows that other trials' scores mislead too.

@@ -1,1 +1,0 @@
-"""What the public modules are made of. Nothing here is part of the public interface."""

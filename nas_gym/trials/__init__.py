@@ -1,0 +1,1 @@
+"""Running the trials of a task that trains, each apart from the others."""
