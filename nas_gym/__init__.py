@@ -13,7 +13,7 @@ from nas_gym.tasks import ENVIRONMENTS
 from nas_gym.version import __version__
 
 if TYPE_CHECKING:
-    from nas_gym.tasks.networks import to_torch
+    from nas_gym.networks.building import to_torch
 
 __all__ = [
     "ENV_IDS",
@@ -54,7 +54,7 @@ def __getattr__(name: str) -> Any:
     """`to_torch` loads on first use, since it needs much that an import should not wait for."""
     if name != "to_torch":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return pkgutil.resolve_name("nas_gym.tasks.networks:to_torch")
+    return pkgutil.resolve_name("nas_gym.networks.building:to_torch")
 
 
 for _id, _arguments in ENVIRONMENTS.items():

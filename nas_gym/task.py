@@ -24,7 +24,7 @@ SHORT_NAMES = {
     "count": "nas_gym.tasks.count:CountTask",
     "nb101": "nas_gym.nb101.task:CellTask",
     "graph": "nas_gym.tasks.graph:GraphTask",
-    "table": "nas_gym.tasks.table:TableTask",
+    "table": "nas_gym.tables.task:TableTask",
     "text": "nas_gym.text.task:TextTask",
     "objective": "nas_gym.trials.objective_task:ObjectiveTask",
 }

@@ -139,7 +139,7 @@ def arguments(data, benchmarks, common):
         return made_once(common / name, lambda out: samples.write_csv(out, rows))
 
     by_task = {
-        "nas_gym.tasks.generated:GeneratedTask": lambda: {"dataset": 7},
+        "nas_gym.generated.task:GeneratedTask": lambda: {"dataset": 7},
         "count": lambda: {"n": 5},
         "nb101": lambda: {"data": data},
         "graph": lambda: {"dataset": "proteins"},

@@ -9,11 +9,11 @@ from gymnasium.utils.env_checker import data_equivalence
 
 import samples
 from nas_gym import ArgumentError
+from nas_gym.generated.task import GeneratedTask
 from nas_gym.meta import memory
 from nas_gym.meta.features import FEATURES, PREDICTION, SPENT, UNCERTAINTY
 from nas_gym.meta.shapes import Shapes, SpaceView
 from nas_gym.space import INVALID
-from nas_gym.tasks.generated import GeneratedTask
 
 V1 = "LearnToSearch-v1"
 GRID = [(a, b, c) for a in range(6) for b in "pqrs" for c in (8, 2, 4, 16, 1)]

@@ -8,9 +8,11 @@ import torch
 
 import nas_gym
 from nas_benchmarks import search
-from nas_gym.nb101 import encode, network
-from nas_gym.tasks import nb201, nb201_network
-from nas_gym.tasks.networks import to_torch
+from nas_gym.nb101 import encode
+from nas_gym.networks import nb101 as network
+from nas_gym.networks import nb201 as nb201_network
+from nas_gym.networks.building import to_torch
+from nas_gym.tasks import nb201
 
 
 def size(build, choices, classes=10):

@@ -11,8 +11,8 @@ import pytest
 import samples
 from nas_benchmarks import compare, search, train
 from nas_gym import DataError, Objective
-from nas_gym.data.headers import Role, lower_is_better, role_by_name
-from nas_gym.tasks.table import TableTask
+from nas_gym.tables.headers import Role, lower_is_better, role_by_name
+from nas_gym.tables.task import TableTask
 
 NAMES = {
     Role.SEED: "seed, Seed_ID, dataSeed, model_seed, clf__random_state, fold, repeat",

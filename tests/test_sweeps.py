@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import samples
 from nas_benchmarks import search
 from nas_gym import ArgumentError, DataError
-from nas_gym.tasks.table import TableTask
+from nas_gym.tables.task import TableTask
 from test_benchmarks import results
 
 GRID = list(itertools.product([2, 4, 8], [0.01, 0.1]))

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
+from nas_gym.generated import landscapes
+from nas_gym.generated.landscapes import Landscapes
+from nas_gym.generated.task import TASKS, GeneratedTask
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, seed_streams
@@ -16,9 +19,6 @@ from nas_gym.protocol import source_of
 from nas_gym.space import INVALID
 from nas_gym.task import LookupTask
 from nas_gym.task_info import task_info
-from nas_gym.tasks import landscapes
-from nas_gym.tasks.generated import TASKS, GeneratedTask
-from nas_gym.tasks.landscapes import Landscapes
 
 _GENERATED = -1  # In place of a table's number.
 _SAMPLES = 4096  # Of a task that does not list its scores, to find its median.

@@ -11,7 +11,7 @@ ENVIRONMENTS = {
     "HPOLib-v0": {"task": "nas_gym.tasks.hpolib:HPOLibTask", "reduction": "bandit"},
     "LCBench-v0": {"task": "nas_gym.tasks.lcbench:LCBenchTask", "reduction": "bandit"},
     "TransNAS-v0": {"task": "nas_gym.tasks.transnas:TransNASTask", "reduction": "bandit"},
-    "Generated-v0": {"task": "nas_gym.tasks.generated:GeneratedTask", "reduction": "bandit"},
+    "Generated-v0": {"task": "nas_gym.generated.task:GeneratedTask", "reduction": "bandit"},
     "NASTable-v0": {"task": "table", "reduction": "bandit"},
     "TextClsWideDeep-v0": {"task": "text", "reduction": "bandit"},
 }

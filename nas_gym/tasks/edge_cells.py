@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nas_gym.kernels.jit import Array
+from nas_gym.listed import ListedSpace
 from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
-from nas_gym.tasks.listed import ListedSpace
 
 EDGES = [(source, node) for node in (1, 2, 3) for source in range(node)]
 _ROUTES = ((3,), (0, 4), (1, 5), (0, 2, 5))  # The edges of each way from the input to the output.

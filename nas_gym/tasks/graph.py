@@ -13,8 +13,8 @@ from nas_gym import checks
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import home
 from nas_gym.kernels.jit import Array, kernel
+from nas_gym.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 from nas_gym.pictures import INK, PALETTE, SIZE, font
-from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 
 DATASETS = (
     *("cora", "citeseer", "pubmed", "cs", "physics"),

@@ -10,7 +10,7 @@ from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, converted, existing_folder, packaged, reading
 from nas_gym.data.pickles import load_plain
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.listed import NOISES, ListedSpace, ListedTask, Runs, index_encodings, summarise
+from nas_gym.listed import NOISES, ListedSpace, ListedTask, Runs, index_encodings, summarise
 
 DATASETS = (
     *("protein_structure", "parkinsons_telemonitoring"),

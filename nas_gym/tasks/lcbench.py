@@ -8,8 +8,8 @@ from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
-from nas_gym.tasks.nearest import NearestSpace
+from nas_gym.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
+from nas_gym.nearest import NearestSpace
 
 _SOURCE = (
     "https://raw.githubusercontent.com/ltiao/LCBenchLite/42ea3c2f1138920d62a089fefd793490a801233e"

@@ -11,7 +11,7 @@ from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.listed import NOISES, ListedSpace, ListedTask, Runs, index_encodings, summarise
+from nas_gym.listed import NOISES, ListedSpace, ListedTask, Runs, index_encodings, summarise
 
 LAYERS = 8
 CHOICES = {f"layer_{k + 1}": ("identity", "mb3_k3", "mb6_k5") for k in range(LAYERS)}

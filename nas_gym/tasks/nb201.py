@@ -32,8 +32,8 @@ from nas_gym.data.pickles import load_plain
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.goals import parts_of
 from nas_gym.kernels.jit import Array
+from nas_gym.listed import NOISES, ListedTask, Runs, index_encodings, summarise
 from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
-from nas_gym.tasks.listed import NOISES, ListedTask, Runs, index_encodings, summarise
 
 OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
 CHOICES = {f"edge_{source}_{node}": OPERATIONS for source, node in EDGES}

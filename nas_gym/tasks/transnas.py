@@ -13,9 +13,9 @@ from nas_gym import checks
 from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, reading
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
+from nas_gym.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 from nas_gym.pictures import INK, PALETTE, SIZE, font
 from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
-from nas_gym.tasks.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
 
 _METRICS = {
     "class_scene": "top-1 accuracy (%)",

@@ -19,7 +19,7 @@ TASKS = {  # By its name in a protocol: the family's title, and the class that n
     "lcbench": ("LCBench", "nas_gym.tasks.lcbench:LCBenchTask"),
     "graph": ("NBGraph", "nas_gym.tasks.graph:GraphTask"),
     "transnas": ("TransNAS", "nas_gym.tasks.transnas:TransNASTask"),
-    "table": ("Your tables", "nas_gym.tasks.table:TableTask"),
+    "table": ("Your tables", "nas_gym.tables.task:TableTask"),
 }
 
 

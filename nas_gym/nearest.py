@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nas_gym.kernels.jit import Array, kernel
+from nas_gym.listed import Arrays, ListedSpace
 from nas_gym.ranges import Ordered
 from nas_gym.space import INVALID
-from nas_gym.tasks.listed import Arrays, ListedSpace
 
 
 class NearestSpace(ListedSpace):

@@ -50,8 +50,9 @@ def to_torch(
     require_extra("to_torch", "torch", "torch")
     import torch
 
-    from nas_gym.nb101 import network
-    from nas_gym.tasks import nb201, nb201_network
+    from nas_gym.networks import nb101 as network
+    from nas_gym.networks import nb201 as nb201_network
+    from nas_gym.tasks import nb201
 
     if classes is None:
         classes = nb201.CLASSES[protocol.get("dataset", "cifar10")]

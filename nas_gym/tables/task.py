@@ -9,14 +9,14 @@ import numpy as np
 
 from nas_gym import checks
 from nas_gym.data.columns import Table
-from nas_gym.data.roles import TableArguments
 from nas_gym.data.tabular import existing_file, read_table
 from nas_gym.errors import ArgumentError
 from nas_gym.files import file_digest
-from nas_gym.tasks.listed import NOISES, ListedSpace, ListedTask, index_encodings, summarise
-from nas_gym.tasks.nearest import NearestSpace
-from nas_gym.tasks.old_sweeps import old_reading
-from nas_gym.tasks.sweep import Sweep
+from nas_gym.listed import NOISES, ListedSpace, ListedTask, index_encodings, summarise
+from nas_gym.nearest import NearestSpace
+from nas_gym.tables.old_sweeps import old_reading
+from nas_gym.tables.roles import TableArguments
+from nas_gym.tables.sweep import Sweep
 
 _DURATION = re.compile(r"\d(:| ?[a-z]+$)", re.IGNORECASE)
 Names = str | Sequence[str] | None

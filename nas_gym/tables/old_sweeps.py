@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from nas_gym.data.cells import Cells, LegacyCells
 from nas_gym.data.columns import UNNAMED, Table
-from nas_gym.data.roles import TableArguments
 from nas_gym.kernels.jit import Array
-from nas_gym.tasks.listed import Runs
-from nas_gym.tasks.sweep import Reading, architectures, level_values, results, rows_of_dataset
+from nas_gym.listed import Runs
+from nas_gym.tables.cells import Cells, LegacyCells
+from nas_gym.tables.roles import TableArguments
+from nas_gym.tables.sweep import Reading, architectures, level_values, results, rows_of_dataset
 
 # A tool's prefix, its own columns, and how many of those showed that a file was the tool's.
 _TOOLS = (

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nas_gym.choices import MAX_CHOICES
-from nas_gym.data import exports, headers
-from nas_gym.data.cells import Array, Cells
 from nas_gym.data.columns import Table, folded
-from nas_gym.data.headers import Role
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.space import hashes_of
+from nas_gym.tables import exports, headers
+from nas_gym.tables.cells import Array, Cells
+from nas_gym.tables.headers import Role
 
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
 _MOSTLY = 0.6  # Of the combinations. Two settings whose values all differ list a half.

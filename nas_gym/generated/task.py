@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from nas_gym import checks
+from nas_gym.generated import landscapes
+from nas_gym.generated.landscapes import Landscapes
 from nas_gym.kernels.jit import Array
 from nas_gym.ranges import Float
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
-from nas_gym.tasks import landscapes
-from nas_gym.tasks.landscapes import Landscapes
 
 TASKS = 2**31
 

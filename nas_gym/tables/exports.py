@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from nas_gym.data.columns import folded
-from nas_gym.data.headers import words_of
+from nas_gym.tables.headers import words_of
 
 
 def spelt(text: str) -> str:

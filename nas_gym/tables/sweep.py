@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.data import exports, headers
-from nas_gym.data.cells import Cells
 from nas_gym.data.columns import Table
-from nas_gym.data.exports import Ending
-from nas_gym.data.headers import Role
-from nas_gym.data.roles import SPARSEST, Roles, TableArguments
 from nas_gym.kernels.jit import Array
+from nas_gym.listed import Runs
 from nas_gym.ranges import MAX_VALUES
 from nas_gym.space import hashes_of
-from nas_gym.tasks.listed import Runs
+from nas_gym.tables import exports, headers
+from nas_gym.tables.cells import Cells
+from nas_gym.tables.exports import Ending
+from nas_gym.tables.headers import Role
+from nas_gym.tables.roles import SPARSEST, Roles, TableArguments
 
 _log = logging.getLogger(__name__)
 MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.

@@ -1,0 +1,1 @@
+"""Endless made-up tasks, to train search policies on."""
