@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -10,6 +11,22 @@ from pathlib import Path
 import pytest
 
 PACKAGES = ("nas_gym", "nas_agents", "nas_benchmarks")
+# The parts of nas_gym, from the bottom up. A part imports only from its own layer and lower ones.
+LAYERS = (
+    "errors checks names version files kernels data",
+    "ranges choices stored_values space extended_space fidelity goals",
+    "trial_folders outcome running_trial objective pictures task protocol task_info known problem",
+    "listed nearest reductions trials",
+    "episodes env vector_env",
+    "search wrappers",
+    "tasks nb101 text tables generated",
+    "networks meta sb3 testing",
+)
+LAYER_OF = {f"nas_gym.{part}": k for k, layer in enumerate(LAYERS) for part in layer.split()}
+
+
+def part_of(module):
+    return ".".join(module.split(".")[:2])
 
 
 def test_no_import_goes_in_a_circle_or_the_wrong_way():
@@ -24,9 +41,17 @@ def test_no_import_goes_in_a_circle_or_the_wrong_way():
             for alias in node.names if isinstance(node, ast.ImportFrom) else ():
                 module = f"{node.module}.{alias.name}"
                 imported[name].add(module if module in paths else node.module)
+                if node.module.startswith("nas_gym") and not name.startswith("nas_gym"):
+                    assert not re.search(r"\._[a-z]", module.lower()), name
         above = PACKAGES[PACKAGES.index(name.split(".")[0]) + 1 :]
         assert not [each for each in imported[name] if each.startswith(above)], name
     graphlib.TopologicalSorter(imported).prepare()
+    parts = {part: set() for part in LAYER_OF}
+    for name in (name for name in paths if name.startswith("nas_gym.")):
+        used = {part_of(each) for each in imported[name] if each.startswith("nas_gym")}
+        parts[part_of(name)] |= used - {part_of(name)}
+        assert all(LAYER_OF[part] <= LAYER_OF[part_of(name)] for part in used), name
+    graphlib.TopologicalSorter(parts).prepare()
 
 
 @pytest.mark.parametrize(
