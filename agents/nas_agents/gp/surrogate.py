@@ -9,6 +9,7 @@ from scipy import special
 from nas_agents.gp.gaussian_process import GaussianProcess
 from nas_agents.gp.improvement import expected_improvement
 from nas_gym.kernels.jit import Array
+from nas_gym.ranks import mid_ranks
 
 Warp = Callable[[Array], Array]
 SETTLING = 12  # For every so many results, the weights stay as they are for one more proposal.
@@ -16,9 +17,7 @@ SETTLING = 12  # For every so many results, the weights stay as they are for one
 
 def normal_scores(values: Array) -> Array:
     """Normal quantiles of the ranks, so that neither the scale nor a few disasters matter."""
-    ordered = np.sort(values)
-    twice_ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
-    scores: Array = special.ndtri(twice_ranks / (2 * len(values)))
+    scores: Array = special.ndtri(mid_ranks(values) / len(values))
     return scores
 
 

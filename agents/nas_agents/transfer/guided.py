@@ -21,11 +21,11 @@ from nas_agents.transfer.prior import (
     REGRET,
     Points,
     Posterior,
-    average_ranks,
     on_scales,
     shortlist,
 )
 from nas_gym.kernels.jit import Array
+from nas_gym.ranks import mid_ranks
 from nas_gym.space import INVALID, Space
 
 TRUSTED, TURN = 10, 8
@@ -176,7 +176,7 @@ class _Search:
         ended = ~np.isnan(results)
         plain, leads = self._was_plain[: len(results)][ended], False
         if plain.any() and not plain.all():
-            ranks = average_ranks(results[None, ended])[0]
+            ranks = mid_ranks(results[ended])
             leads = ranks[plain].mean() > ranks[~plain].mean()
         return bool(leads) != ((self._asked - TRUSTED) % TURN == 1)
 

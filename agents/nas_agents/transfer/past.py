@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.transfer.prior import average_ranks
 from nas_gym.choices import INACTIVE
 from nas_gym.kernels.jit import Array
 from nas_gym.ranges import Float, Int
+from nas_gym.ranks import mid_ranks
 from nas_gym.space import Space
 
 SAMPLE = 2048  # Architectures that set the embedding's scale, or that a gap is filled from.
@@ -45,7 +45,7 @@ class Embedding:
             distinct = sorted(set(values), key=str)
             ranked = len(distinct) > 2 and all(isinstance(value, float) for value in values)
             if ranked:
-                self._tables.append((c, average_ranks(np.array([values])).T))
+                self._tables.append((c, mid_ranks(np.array(values))[:, None]))
             if len(distinct) <= FEW_VALUES or not ranked:
                 column = {value: k % MANY_VALUES for k, value in enumerate(distinct)}
                 columns = np.eye(min(len(distinct), MANY_VALUES))

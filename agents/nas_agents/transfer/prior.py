@@ -18,6 +18,7 @@ import numpy as np
 from scipy import special
 
 from nas_gym.kernels.jit import Array
+from nas_gym.ranks import mid_ranks
 
 QUANTILE, REGRET = 0, 1  # The two scales.
 EXPLORATION = 1.5  # Multiplies the uncertainty in expected improvement.
@@ -31,17 +32,11 @@ class Kernel(NamedTuple):
     weights: Array  # Of each group of the embedding, in the squared distance.
 
 
-def average_ranks(scores: Array) -> Array:
-    """Within each row, from 0.5 for the lowest. Equal scores share a rank."""
-    pairs = zip(np.sort(scores), scores, strict=True)
-    return np.array([(s.searchsorted(row) + s.searchsorted(row, "right")) / 2 for s, row in pairs])
-
-
 def on_scales(scores: Array) -> Array:
     """[scale, data set, architecture], from finite scores in which higher is better."""
     regret = scores.max(1, keepdims=True) - scores
     typical = [np.median(row[row > 0]) if row.any() else 1.0 for row in regret]
-    quantiles = special.ndtri(average_ranks(scores) / scores.shape[1])
+    quantiles = special.ndtri(np.array([mid_ranks(row) for row in scores]) / scores.shape[1])
     return np.array([quantiles, -np.log1p(regret / np.array(typical)[:, None])], np.float32)
 
 
