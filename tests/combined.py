@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow
+from nas_agents.proposing.proposer import EachRow
 from nas_gym import Objective
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.outcome import Outcome

@@ -15,7 +15,7 @@ from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, optimisers
 from nas_agents.gp.candidates import Candidates
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow, OneSearch, OnOneThread
+from nas_agents.proposing.proposer import EachRow, OneSearch, OnOneThread
 from nas_gym import ArgumentError, checks
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal

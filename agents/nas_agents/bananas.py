@@ -16,7 +16,7 @@ from nas_agents.gp.candidates import Candidates
 from nas_agents.gp.encoding import MAX_LISTED, fine_choices
 from nas_agents.neural.ensemble import Ensemble
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow
+from nas_agents.proposing.proposer import EachRow
 from nas_gym import ArgumentError, checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array

@@ -146,7 +146,7 @@ class VectorAgent(Agent[S]):
 
     def search(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
         """Run one search in an environment that `wrap_search` has wrapped, until it stops."""
-        from nas_agents.stepping.one_row import OneRow
+        from nas_agents.stepping import OneRow
 
         if (search := search_of(env)).count > 1:
             raise ArgumentError(

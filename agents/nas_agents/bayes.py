@@ -17,9 +17,9 @@ from nas_agents.gp.acquisition import Acquisition
 from nas_agents.gp.candidates import Candidates
 from nas_agents.gp.encoding import Encoding
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import OnOneThread
+from nas_agents.proposing.proposer import OnOneThread
 from nas_agents.transfer import folder
-from nas_agents.transfer.agent import with_prior
+from nas_agents.transfer.guided import Guided, most_improvement
 from nas_gym import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
@@ -74,10 +74,12 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
         self, problem: Problem, seeds: Sequence[int], settings: "Bayes.Settings"
     ) -> Proposer:
         if settings.trained:
-            plain = replace(settings, trained=None)
-            return with_prior(
-                settings.trained, problem, seeds, lambda seed: self.proposer(problem, [seed], plain)
-            )
+
+            def plain(seed: int) -> Proposer:
+                return self.proposer(problem, [seed], replace(settings, trained=None))
+
+            trained = folder.load(self.name, settings.trained)
+            return Guided(trained, problem.space, seeds, most_improvement, plain)
         return OnOneThread(problem, optimisers(problem, seeds, settings))
 
 

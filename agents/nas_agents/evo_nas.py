@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_agents.base import Problem, problem_of
-from nas_agents.evolutionary.population import (
+from nas_agents.breeding import (
     Population,
     PopulationSettings,
     flag_for_resampling,

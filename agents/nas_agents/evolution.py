@@ -11,11 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_agents.base import Problem, problem_of
-from nas_agents.evolutionary.mutation import Edits, edit, nearby
-from nas_agents.evolutionary.population import (
+from nas_agents.breeding import (
+    Edits,
     Population,
     PopulationSettings,
+    edit,
     flag_for_resampling,
+    nearby,
     populations_that_fit,
 )
 from nas_agents.proposing import Proposer, ProposingAgent

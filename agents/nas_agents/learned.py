@@ -12,8 +12,7 @@ from functools import partial
 from nas_agents.base import Problem
 from nas_agents.bayes import Bayes
 from nas_agents.proposing import Proposer
-from nas_agents.transfer.agent import TrainedAgent
-from nas_agents.transfer.folder import Trained
+from nas_agents.transfer.folder import Trained, TrainedAgent
 from nas_agents.transfer.guided import Guided
 from nas_agents.transfer.policy import choose
 from nas_gym import ArgumentError

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.evolutionary.mutation import Edits, edit
+from nas_agents.breeding import Edits, edit
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.each_row import EachRow
+from nas_agents.proposing.proposer import EachRow
 from nas_gym import checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel

@@ -11,8 +11,7 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.proposing import Proposer
-from nas_agents.transfer.agent import TrainedAgent
-from nas_agents.transfer.folder import Trained
+from nas_agents.transfer.folder import Trained, TrainedAgent
 from nas_agents.transfer.prior import QUANTILE, REGRET, shortlist
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams

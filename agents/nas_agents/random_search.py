@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers.vector import TransformAction
 
-from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
+from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of, search_of
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.stepping.playing import play
+from nas_agents.stepping import play
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space
@@ -39,7 +39,7 @@ class RandomSearch(ProposingAgent[object]):
             _pick_unmasked(active, mask, streams, actions)
             return actions
 
-        play(envs, seeds, act, lambda *_: None)
+        play(envs, search_of(envs), seeds, act, lambda *_: None)
 
 
 class _Uniform(Proposer):

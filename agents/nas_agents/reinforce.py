@@ -14,14 +14,14 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of
+from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of, search_of
 from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.neural.learning import Baseline, searches_that_fit
 from nas_agents.neural.logits import LogitPolicy
 from nas_agents.neural.ordered import BINS, binned, rounded, shortness
 from nas_agents.neural.step_policy import StepPolicy, size_of
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.stepping.playing import play
+from nas_agents.stepping import play
 from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
@@ -141,7 +141,7 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
         def learn(ended: Array, reward: Array, info: dict[str, Any]) -> None:
             policy.reinforce(ended, *baseline.advantages(reward, info))
 
-        play(envs, seeds, policy.act if settings.mask else unmasked, learn)
+        play(envs, search_of(envs), seeds, policy.act if settings.mask else unmasked, learn)
 
 
 def _hidden(settings: ReinforceSettings) -> int:

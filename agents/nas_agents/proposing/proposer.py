@@ -1,10 +1,14 @@
 """What a proposing agent keeps for a batch of searches."""
 
+import functools
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
+from nas_agents.base import Problem
 from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
 
@@ -57,3 +61,61 @@ class InFull(Proposer):
 
     def recall(self, note: Any) -> None:
         self._inner.recall(note)
+
+
+class OneSearch(Protocol):
+    """The state of an agent in one search."""
+
+    def ask(self) -> Array:
+        """Return the next choices."""
+
+    def tell(self, choices: Array, result: Array) -> None:
+        """Learn from a result that is not from the cache. It is a row of the goal's losses."""
+
+
+class EachRow(Proposer):
+    """Asks and tells an object for each search."""
+
+    def __init__(self, problem: Problem, searches: Sequence[OneSearch]) -> None:
+        self._problem = problem
+        self._searches = list(searches)
+        self._choices = np.zeros((len(searches), len(problem.space.sizes)), np.int64)
+
+    def ask(self, active: Array) -> Array:
+        for row in np.flatnonzero(active):
+            self._choices[row] = self._searches[row].ask()
+        return self._choices
+
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        losses = self._losses(reward, info)
+        for row in np.flatnonzero(info["evaluated"] & ~info["cached"]):
+            self._searches[row].tell(info["choices"][row], losses[row])
+
+    def _losses(self, reward: Array, info: dict[str, Any]) -> Array:
+        """The score tells more than the reward of a result over a limit. But a wrapper may have
+        changed the reward, and then that is what the user wants raised."""
+        goal = self._problem.goal
+        losses = goal.losses(info["score"], info["metrics"]) if goal else -reward[:, None]
+        if self._problem.shaped and not goal.objectives:
+            losses[:, 0] = -reward
+        return np.where(info["valid"][:, None] & np.isfinite(losses), losses, np.inf)
+
+
+class OnOneThread(EachRow):
+    """For searches that multiply small matrices, which more threads only slow down."""
+
+    def ask(self, active: Array) -> Array:
+        threads = {library: library.num_threads for library in _blas()}
+        try:
+            for library in threads:
+                library.set_num_threads(1)
+            return super().ask(active)
+        finally:
+            for library, count in threads.items():
+                library.set_num_threads(count)
+
+
+@functools.cache
+def _blas() -> Any:
+    """Return the libraries themselves, since a controller's `limit` takes 50 microseconds."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers

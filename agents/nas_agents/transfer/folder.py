@@ -3,7 +3,8 @@
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import Problem
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.transfer.past import translated
 from nas_agents.transfer.policy import UNTRAINED
 from nas_agents.transfer.prior import Kernel
@@ -130,3 +132,32 @@ def notes(agent: str, trained: str | None, problem: Problem) -> dict[str, Any]:
         "trained_checksum": file_digest(loaded.folder / MANIFEST)[:16],
         "trained_on_this": problem.source.get("dataset") in loaded.datasets,
     }
+
+
+@dataclass(frozen=True)
+class TrainedSettings:
+    trained: str | None = None  # A folder made by nas-gym train.
+
+    def __post_init__(self) -> None:
+        check_setting(self.trained)
+
+
+class TrainedAgent(ProposingAgent[TrainedSettings]):
+    """The base of the agents that can do nothing without a trained folder."""
+
+    Settings = TrainedSettings
+    needs_training = True
+
+    @abstractmethod
+    def _proposer(self, trained: Trained, problem: Problem, seeds: Sequence[int]) -> Proposer: ...
+
+    def searches_at_once(self, env: Any) -> int:
+        return 16
+
+    def proposer(
+        self, problem: Problem, seeds: Sequence[int], settings: TrainedSettings
+    ) -> Proposer:
+        return self._proposer(load(self.name, settings.trained), problem, seeds)
+
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        return notes(self.name, self._given.get("trained"), problem)

@@ -1,13 +1,16 @@
-"""A single environment as a batch of one, so that an agent need be written only for batches."""
+"""For agents that step an environment themselves."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from nas_gym.episodes.view import each
+from nas_gym.kernels.jit import Array
+from nas_gym.search.search import Search
 
 
 class OneRow(VectorWrapper):
@@ -51,3 +54,21 @@ def _row(value: Any) -> Any:
 
 def _rows(info: dict[str, Any]) -> dict[str, Any]:
     return {key: _row(value) for key, value in info.items()}
+
+
+def play(
+    envs: VectorEnv[Any, Any, Any],
+    search: Search,
+    seeds: Sequence[int],
+    act: Callable[[Array, Any, Array], Array],
+    learn: Callable[[Array, Array, dict[str, Any]], None],
+) -> None:
+    """Until every search has stopped. `act` gets the active rows, the observations and the masks.
+    `learn` gets the rows whose episodes ended, their rewards, and `info`."""
+    search.train_in_full()
+    observation, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]
+    while not search.stopped:
+        actions = act(search.active, observation, info["action_mask"])
+        observation, reward, ended, _, info = envs.step(actions)
+        if "final_obs" in info and np.count_nonzero(ended):
+            learn(ended, reward, info)

@@ -1,1 +1,0 @@
-"""Populations and mutations, for the agents that breed architectures."""

@@ -1,1 +1,0 @@
-"""Helpers for agents that step an environment themselves."""
