@@ -6,7 +6,6 @@ import html
 import json
 import math
 import re
-import runpy
 import shutil
 import sqlite3
 import subprocess
@@ -289,10 +288,8 @@ def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
         assert all("new cells only" in claim.depends_on for claim in done.claims)
 
 
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_an_experiment_runs_as_a_module_and_is_redrawn_from_its_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["", "--quick", "--workers=1", f"--out={tmp_path}"])
-    runpy.run_module("nas_benchmarks.experiments.evo_nas_fig3", run_name="__main__")
+def test_an_experiment_is_redrawn_from_its_folder(tmp_path):
+    reproduce("evo-nas-fig3", quick=True, out=tmp_path)
     claims = (tmp_path / "claims.csv").read_text()
     (tmp_path / "claims.csv").unlink()
     assert "Figure 3" in report(tmp_path).page.read_text()

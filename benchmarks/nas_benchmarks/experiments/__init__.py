@@ -1,4 +1,4 @@
-"""The experiments. Each has a module of its name, which `python -m` runs."""
+"""The experiments. Each is declared in a module of its name."""
 
 EXPERIMENTS = {
     "reductions-fig2": "Reductions paper, Figure 2: Bandit and Editor against the baselines",

@@ -3,7 +3,6 @@
 from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import evo_nas as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 
@@ -28,7 +27,3 @@ def judge(groups: Groups) -> list[Claim]:
 
 
 EXPERIMENT = paper.experiment({label: paper.method(label) for label in LABELS}, draw, judge)
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

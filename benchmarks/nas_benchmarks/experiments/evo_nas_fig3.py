@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nas_benchmarks.experiments import evo_nas as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -45,7 +44,3 @@ def judge(groups: Groups) -> list[Claim]:
 EXPERIMENT = paper.experiment(
     {label: paper.method(label) for label in paper.FIGURE_3}, draw, judge, keep="proposals"
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, fairness, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
@@ -121,7 +120,3 @@ EXPERIMENT = paper.experiment(
     tables=tables,
     settle=settle,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

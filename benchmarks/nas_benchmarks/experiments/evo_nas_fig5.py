@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -70,7 +69,3 @@ EXPERIMENT = paper.experiment(
     seeds=3,
     rules={"minutes": 30},
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -68,7 +67,3 @@ EXPERIMENT = paper.experiment(
     quick_rules={},
     budgets=("queries",),
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

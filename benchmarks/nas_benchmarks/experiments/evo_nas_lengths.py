@@ -3,7 +3,6 @@
 from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import evo_nas as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 
@@ -42,7 +41,3 @@ EXPERIMENT = paper.experiment(
     judge,
     varied=("n",),
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
 from nas_benchmarks.experiments.experiment import by_dataset
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import fairness
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -35,7 +34,3 @@ EXPERIMENT = paper.experiment(
     "An empty circle per search; their mean is filled, with one standard deviation.",
     seeds=5,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

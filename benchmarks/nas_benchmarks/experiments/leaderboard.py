@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
 from nas_benchmarks.ranking.families import (
     FAMILIES,
@@ -117,7 +116,3 @@ EXPERIMENT = Experiment(
     settle=settle,
     takes_settings=True,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -19,7 +19,6 @@ from nas_agents.transfer.folder import Trained
 from nas_agents.transfer.policy import UNTRAINED
 from nas_benchmarks.api.training import STEPS, train
 from nas_benchmarks.experiments.experiment import Experiment, by_dataset
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says, Tables
@@ -180,7 +179,3 @@ EXPERIMENT = Experiment(
     tables=tables,
     settle=settle,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

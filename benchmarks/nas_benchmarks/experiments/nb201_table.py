@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from nas_benchmarks.experiments.experiment import Experiment
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.study.arms import named_agents
@@ -54,7 +53,3 @@ EXPERIMENT = Experiment(
     tables_from_data=tables,
     takes_settings=True,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

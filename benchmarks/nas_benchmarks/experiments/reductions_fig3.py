@@ -1,7 +1,6 @@
 """Reductions paper, Figure 3: independent logits against latent linear policies."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.study.methods import Method
@@ -18,7 +17,3 @@ def judge(groups: Groups) -> list[Claim]:
 
 
 EXPERIMENT = paper.experiment({"Direct": Method(paper.BANDIT, "reinforce"), **LATENT}, judge=judge)
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -1,7 +1,6 @@
 """Reductions paper, Figure 4: Tree, and Editor from a zero or a random start."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.study.methods import Method
@@ -27,7 +26,3 @@ def judge(groups: Groups) -> list[Claim]:
 EXPERIMENT = paper.experiment(
     METHODS, judge=judge, varied=paper.REDUCTION, reading=paper.under_adam(METHODS)
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

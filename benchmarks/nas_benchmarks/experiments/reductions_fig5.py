@@ -1,7 +1,6 @@
 """Reductions paper, Figure 5: an EVAL action against episodes of fixed length."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 
@@ -20,7 +19,3 @@ def judge(groups: Groups) -> list[Claim]:
 EXPERIMENT = paper.experiment(
     METHODS, judge=judge, varied=paper.REDUCTION, reading=paper.under_adam(METHODS)
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

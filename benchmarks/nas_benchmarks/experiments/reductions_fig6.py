@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
@@ -100,7 +99,3 @@ EXPERIMENT = paper.experiment(
     shorten=shorten,
     tables=tables,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -1,7 +1,6 @@
 """Reductions paper, A.4: regularized evolution with and without 5% fresh samples."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.study.methods import Method
@@ -21,7 +20,3 @@ EXPERIMENT = paper.experiment(
     },
     judge=judge,
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -1,7 +1,6 @@
 """The random-start Editor, changing one at a time each thing that the reductions paper omits."""
 
 from nas_benchmarks.experiments import reductions as paper
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.study.methods import Method
@@ -32,7 +31,3 @@ EXPERIMENT = paper.experiment(
     varied=("cache",),
     reading=paper.under_adam({label: METHODS[label] for label in ("default", "MLP")}),
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)

@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from nas_benchmarks.experiments import reductions as paper
 from nas_benchmarks.experiments import reductions_fig2
-from nas_benchmarks.experiments.script import run_as_script
 from nas_benchmarks.reporting import curves, plots, trials
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -57,7 +56,3 @@ EXPERIMENT = paper.experiment(
     shorten=shorten,
     reading=paper.under_adam(METHODS),
 )
-
-
-if __name__ == "__main__":
-    run_as_script(__file__)
