@@ -20,7 +20,6 @@ from nas_gym.goals import NO_TIER
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.search import ledger
-from nas_gym.search.budget import BUDGETS, MAX_COUNT, checked_budget
 from nas_gym.search.clock import Clock
 from nas_gym.search.executors import EpochByEpoch, Executor, Inline
 from nas_gym.search.history import History, Trials
@@ -28,6 +27,7 @@ from nas_gym.search.ledger import Ledger
 from nas_gym.search.payments import Payments
 from nas_gym.search.record import Evaluation, Record
 from nas_gym.search.record_files import save_records
+from nas_gym.search.rules import BUDGETS, MAX_COUNT, checked_budget
 from nas_gym.space import INVALID, hash_encodings
 from nas_gym.task import TrainedTask
 from nas_gym.trial_folders import TrialFolders

@@ -11,7 +11,7 @@ from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
 from nas_benchmarks.study import experiments, running
 from nas_gym import ArgumentError, checks
-from nas_gym.search.budget import BUDGETS, checked_budget
+from nas_gym.search.rules import BUDGETS, checked_budget
 
 QUICK_SEEDS = 4
 

@@ -18,7 +18,7 @@ from nas_benchmarks.study.arms import Agents, Arm, Wrapper, labelled
 from nas_benchmarks.study.environments import AnyEnvironment
 from nas_benchmarks.study.methods import Benchmark, Entries, each_on_each, listed
 from nas_gym import ArgumentError, checks
-from nas_gym.search.budget import checked_budget
+from nas_gym.search.rules import checked_budget
 from nas_gym.wrappers import Record
 
 

@@ -15,7 +15,7 @@ from nas_benchmarks.study.environments import AnyEnvironment
 from nas_benchmarks.study.folds import Make, cross_validated
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, Entries, each_on_each, listed
 from nas_gym import checks
-from nas_gym.search.budget import BUDGETS, checked_budget
+from nas_gym.search.rules import BUDGETS, checked_budget
 from nas_gym.wrappers import Record
 
 Values = Sequence[Mapping[str, Any]]

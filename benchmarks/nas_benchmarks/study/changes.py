@@ -15,7 +15,7 @@ from nas_gym.episodes.setup import set_up
 from nas_gym.errors import warn
 from nas_gym.goals import Status
 from nas_gym.protocol import SAME_SCORES
-from nas_gym.search.budget import BUDGETS
+from nas_gym.search.rules import BUDGETS
 from nas_gym.space import INVALID
 from nas_gym.wrappers import Record
 

@@ -15,7 +15,7 @@ from nas_benchmarks.study import planning
 from nas_benchmarks.study.arms import Arm, shared_out
 from nas_benchmarks.study.methods import Method
 from nas_gym import ArgumentError, checks, names
-from nas_gym.search.budget import BUDGETS
+from nas_gym.search.rules import BUDGETS
 
 READING_SEEDS = 100  # At most, for the methods of another reading.
 

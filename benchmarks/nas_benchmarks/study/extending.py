@@ -14,8 +14,8 @@ from nas_benchmarks.runs.past import evaluations_in
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.past import PastTrial
 from nas_gym.kernels.jit import Array
-from nas_gym.search.budget import BUDGETS
 from nas_gym.search.record import Record
+from nas_gym.search.rules import BUDGETS
 
 RunSearch = Callable[[Arm, int], Record]  # Takes a seed.
 _TOTALS = ("proposals", "queries", "cost", "seconds")
