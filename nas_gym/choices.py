@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import fields, is_dataclass
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,6 +21,7 @@ from nas_gym.ranges import MAX_VALUES, Ordered
 
 MAX_CHOICES = 256
 INACTIVE = -1
+FEW = 12  # A list of more numbers than this is ordered even if it also has other values.
 _T = TypeVar("_T")
 _PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
 # For a choice, the values of other choices under which it has an effect. A list means "or".
@@ -97,7 +98,9 @@ def _parts_of(value: object) -> Iterable[object]:
 class Choices:
     """The part of a `Space` that needs no compiler.
 
-    An architecture is a row of integers: for each choice, the place of its value in the list.
+    An architecture is a row of integers: for each choice, the index of its value in the list.
+    An array with an entry for every value of every choice, such as `ranks`, has that of choice c
+    and index k at `offsets[c] + k`.
     """
 
     def __init__(
@@ -106,17 +109,20 @@ class Choices:
         conditions: Conditions | None = None,
         allowed: Callable[..., object] | None = None,
         merge_repeats: bool = False,
+        ordered: Mapping[str, bool] | None = None,
     ) -> None:
         self.choices = dict(choices)
         self.names = tuple(choices)
         self.values = tuple(tuple(values) for values in choices.values())
         self.sizes = np.array([len(values) for values in self.values], np.int64)
-        # In a one-hot vector, choice c takes the places from offsets[c] up to offsets[c + 1].
         self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
-        # For a range, where each value lies from 0 to 1. For a plain list, None.
-        self.positions = tuple(
-            values.positions if isinstance(values, Ordered) else None for values in choices.values()
-        )
+        self.is_range = np.array([isinstance(each, Ordered) for each in choices.values()], bool)
+        if not isinstance(ordered or {}, Mapping):
+            checks.refuse("ordered", 'like {"input": False}', ordered)
+        self._overruled = dict(ordered or {})
+        for name, is_ordered in self._overruled.items():
+            checks.one_of("each name in ordered", name, self.names)
+            checks.flag(f"ordered[{name!r}]", is_ordered)
         for name, size in zip(self.names, self.sizes, strict=True):
             if not 1 <= size < 2**15:
                 raise ArgumentError(f"the choice {name!r} has {size:,} values, not 1 to 32,767")
@@ -124,8 +130,8 @@ class Choices:
         self._firsts = {
             c: np.array(firsts)
             for c, values in enumerate(self.values)
-            if merge_repeats or self.positions[c] is not None
-            if (firsts := first_places(values)) != list(range(len(values)))
+            if merge_repeats or self.is_range[c]
+            if (firsts := first_indices(values)) != list(range(len(values)))
         }
         self._switches = self._switches_of(conditions or {})
         self._allowed = allowed
@@ -136,10 +142,53 @@ class Choices:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.names)} choices>"
 
-    @property
-    def plain(self) -> bool:
-        """Whether every row of integers is an allowed architecture of its own."""
-        return not (self._firsts or self._switches or self._allowed)
+    @cached_property
+    def _numbers(self) -> list[NDArray[np.float64] | None]:
+        return [_numbers_of(values) for values in self.choices.values()]
+
+    @cached_property
+    def numeric(self) -> NDArray[np.bool_]:
+        """Whether each choice has three or more values that are all numbers, or over FEW numbers.
+
+        Stored models were fitted under this rule alone. Everything else reads `ordered`.
+        """
+        return np.array([numbers is not None for numbers in self._numbers], bool)
+
+    @cached_property
+    def ordered(self) -> NDArray[np.bool_]:
+        """Whether each choice's values have an order: if `numeric`, or as the space was told."""
+        rule = zip(self.names, self.numeric, strict=True)
+        return np.array([self._overruled.get(name, numeric) for name, numeric in rule], bool)
+
+    @cached_property
+    def ranks(self) -> NDArray[np.int64]:
+        """Each value's rank in its choice, from 0. In a `numeric` choice the numbers ascend, and
+        what is no number, such as None, comes last. Any other choice is ranked as it is listed."""
+        ranks = [
+            np.arange(size) if numbers is None else numbers.argsort(kind="stable").argsort()
+            for size, numbers in zip(self.sizes, self._numbers, strict=True)
+        ]
+        return np.concatenate(ranks)
+
+    @cached_property
+    def by_rank(self) -> NDArray[np.int64]:
+        """The reverse of `ranks`: `by_rank[offsets[c] + rank]` is the index of a value."""
+        return np.concatenate([own.argsort() for own in np.split(self.ranks, self.offsets[1:-1])])
+
+    @cached_property
+    def positions(self) -> NDArray[np.float64]:
+        """Where each value lies from 0 to 1: on a range's own scale, or else evenly by rank."""
+        positions = self.ranks / np.maximum(self.sizes - 1, 1).repeat(self.sizes)
+        for c, values in enumerate(self.choices.values()):
+            if isinstance(values, Ordered):
+                positions[self.offsets[c] : self.offsets[c + 1]] = values.positions
+        return positions
+
+    @cached_property
+    def families(self) -> NDArray[np.int64]:
+        """For each choice, the first choice that has the same values."""
+        texts = [repr(values) for values in self.values]
+        return np.array([texts.index(text) for text in texts], np.int64)
 
     def _switches_of(self, conditions: Conditions) -> list[tuple[int, list[_Alternative]]]:
         """Return each choice that has a condition, with its alternatives. Parents come first."""
@@ -266,7 +315,7 @@ class Choices:
             for name, values, k in zip(self.names, self.values, places, strict=True)
         }
 
-    def places_of(self, values: Mapping[str, Any]) -> list[int]:
+    def indices_of(self, values: Mapping[str, Any]) -> list[int]:
         """The reverse. Inactive choices may be left out; a range gives its nearest point."""
         if not isinstance(values, Mapping):
             checks.refuse("an architecture", "a dictionary of values by name", values)
@@ -286,6 +335,15 @@ class Choices:
         return places
 
 
+def _numbers_of(values: Sequence[object]) -> NDArray[np.float64] | None:
+    """Return the values of a numeric choice, with NaN for what is no number. Otherwise None."""
+    if not isinstance(values, Ordered):
+        values = [v if isinstance(v, Real) and not isinstance(v, bool) else np.nan for v in values]
+    numbers = np.fromiter(values, float)
+    count = np.count_nonzero(~np.isnan(numbers))
+    return numbers if count > FEW or count == len(numbers) > 2 else None
+
+
 def _place(listed: Sequence[Any], value: Any) -> int | None:
     if isinstance(listed, Ordered):
         inside = isinstance(value, Real) and listed[0] <= value <= listed[-1]
@@ -300,7 +358,7 @@ def _equal(a: Any, b: Any) -> bool:
     return False
 
 
-def first_places(values: Sequence[Any]) -> list[int]:
+def first_indices(values: Sequence[Any]) -> list[int]:
     """Where each value is first listed. 1, 1.0 and True are three values, inside lists too."""
 
     def identity(value: Any) -> object:

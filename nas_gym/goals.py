@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
+from nas_gym.levels import Fidelity
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -69,14 +70,14 @@ class Goal:
         limits: The bounds that a result must meet in order to win.
         objectives: With several, the names of "score" and the metrics. Otherwise empty.
         minimise: Whether lower scores are better.
-        fidelity: Whether an architecture's last choice says how long it was trained.
+        fidelity: How long an architecture can be trained. A longer training wins.
         maximised: The metrics among the objectives for which higher is better.
     """
 
     limits: tuple[Limit, ...] = ()
     objectives: tuple[str, ...] = ()
     minimise: bool = False
-    fidelity: bool = False
+    fidelity: Fidelity = Fidelity()  # noqa: RUF009
     maximised: tuple[str, ...] = ()
 
     @classmethod
@@ -133,8 +134,7 @@ class Goal:
 
     def tiers(self, can_win: Flags, choices: Integers) -> Integers:
         """Return each result's tier, which is its level of fidelity, or NO_TIER."""
-        levels = choices[:, -1] if self.fidelity and len(choices) else 0
-        return np.where(can_win, levels, NO_TIER)
+        return np.where(can_win, self.fidelity.level(choices), NO_TIER)
 
     def ranking(self, tiers: Integers, score: Floats) -> Integers:
         """Return the places of the results that can win, the winner's first."""

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
+from nas_gym.derived import DerivedSpace
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace, without_fidelity
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
+from nas_gym.ranks import mid_ranks
 from nas_gym.space import INVALID, Space, draw_rows
 from nas_gym.task import LookupTask, Task
 
 _SAMPLES = 512  # Architectures among which a value is ranked.
-_REDRAWS = 200  # Of a sample that is over a limit.
+_ATTEMPTS = 200  # At a sample that is within the limits.
 
 
 class Known:
@@ -28,7 +30,7 @@ class Known:
     def __init__(self, task: Task, names: Sequence[str]) -> None:
         self._task = task
         self.names = tuple(names)
-        self._space = without_fidelity(task.space)
+        self._space = task.space.without_fidelity
         knowable = task.knowable()
         for name in self.names:
             if name not in knowable:
@@ -68,9 +70,8 @@ class Known:
         """Return each value as the share of architectures that have less. A missing one has 0."""
         values = self(choices)
         shares = np.zeros(values.shape)
-        for c, ordered in enumerate(self._samples):
-            below = ordered.searchsorted(values[:, c]) + ordered.searchsorted(values[:, c], "right")
-            shares[:, c] = below / max(2 * len(ordered), 1)
+        for c, sample in enumerate(self._samples):
+            shares[:, c] = mid_ranks(values[:, c], sample) / max(len(sample), 1)
         return np.where(np.isfinite(values), shares, 0)
 
 
@@ -79,67 +80,36 @@ def space_within(task: Task, known: Known, goal: Goal) -> Space:
     limits = Goal(tuple(limit for limit in goal.limits if limit.metric in known.names))
     if not limits:
         return task.space
-    space = task.space
+    fidelity = task.space.fidelity
     listing = task.listing() if isinstance(task, LookupTask) else None
-    base = without_fidelity(space)
-    within = _WithinLimits(base, Known(task, limits.names), limits, listing and listing[0])
-    if isinstance(space, FidelitySpace):
-        return FidelitySpace(within, space.levels, space.carries_on)
-    return within
+    listed = None if listing is None else fidelity.architectures(listing[0])
+    within = _WithinLimits(task.space.without_fidelity, Known(task, limits.names), limits, listed)
+    return FidelitySpace(within, fidelity.levels, fidelity.carries_on) if fidelity else within
 
 
-class _WithinLimits(Space):
+class _WithinLimits(DerivedSpace):
     """Another space, less what is over the limits. A valid architecture keeps its key."""
 
-    def __init__(self, whole: Space, known: Known, limits: Goal, listed: Array | None) -> None:
-        super().__init__(whole.choices)
-        self._whole = whole
+    def __init__(self, base: Space, known: Known, limits: Goal, listed: Array | None) -> None:
+        super().__init__(base)
         self._known = known
         self._limits = limits
-        self.snaps = whole.snaps
-        self._listed = None
-        if listed is not None:
-            listed = np.ascontiguousarray(listed[:, : len(self.sizes)])
-            self._listed = listed[limits.feasible(known(listed))]
+        self._listed = base.listed() if listed is None else listed
+        if self._listed is not None:
+            self._listed = self._listed[limits.feasible(known(self._listed))]
             if not len(self._listed):
                 raise ArgumentError(f"no architecture meets the limit {limits.protocol['limit']}")
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        self._whole.identify(choices, rows, keys)
+        self.base.identify(choices, rows, keys)
         if len(valid := np.flatnonzero(keys != INVALID)):
             keys[valid[~self._limits.feasible(self._known(choices[valid]))]] = INVALID
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
-        if self._listed is not None:
+        if self._listed is None:
+            self._draw_until_valid(self.base.sample, _ATTEMPTS, streams, rows, choices)
+        else:
             draw_rows(self._listed, streams, rows, choices)
-            return
-        keys = np.empty(len(rows), np.int64)
-        for _ in range(_REDRAWS):
-            self._whole.sample(streams, rows, choices)
-            self.identify(choices, rows, keys)
-            if not (rows := rows & (keys == INVALID)).any():
-                return
 
     def listed(self) -> Array | None:
         return self._listed
-
-    def snap(self, choices: Array, rows: Array) -> None:
-        self._whole.snap(choices, rows)
-
-    def _merged(self, choices: Array) -> Array:
-        return self._whole._merged(choices)
-
-    def canonical(self, choices: Array) -> Array:
-        return self._whole.canonical(choices)
-
-    def features(self, choices: Array) -> list[Array]:
-        return self._whole.features(choices)
-
-    def graph(self, choices: Array) -> dict[str, Array]:
-        return self._whole.graph(choices)
-
-    def paths(self, choices: Array) -> Array | None:
-        return self._whole.paths(choices)
-
-    def switches(self) -> Any:
-        return self._whole.switches()

@@ -80,8 +80,13 @@ def _frozen(**arrays: Array) -> dict[str, Array]:
 class ListedSpace(Space):
     """A space of the listed encodings. A key is an architecture's number."""
 
-    def __init__(self, choices: Mapping[str, Sequence[Any]], arrays: Arrays) -> None:
-        super().__init__(choices)
+    def __init__(
+        self,
+        choices: Mapping[str, Sequence[object]],
+        arrays: Arrays,
+        ordered: Mapping[str, bool] | None = None,
+    ) -> None:
+        super().__init__(choices, ordered=ordered)
         self._arrays = arrays
 
     @property
@@ -190,10 +195,7 @@ class ListedTask(LookupTask):
         return metrics
 
     def listing(self) -> tuple[Array, Array]:
-        choices = self._listed.encodings
-        if isinstance(self.space, FidelitySpace):
-            choices = self.space.in_full(choices)
-        return choices, self._final_scores()
+        return self.space.fidelity.in_full(self._listed.encodings), self._final_scores()
 
 
 def _worst_ordinary(losses: Array) -> float:

@@ -1,6 +1,8 @@
 """A search space: named choices, and which assignments are the same architecture."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import final
 
 import numpy as np
 
@@ -8,26 +10,43 @@ from nas_gym.choices import Choices
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.kernels.streams import below, mix
+from nas_gym.levels import Fidelity
 
 INVALID = -1
-_REDRAWS = 50  # Of a sample that `allowed` rejects.
+UNDECIDED = -1  # A choice of a partial architecture.
+_ATTEMPTS = 51  # At a sample that `allowed` accepts.
+_MOST_MASKED = 2**24  # Entries in the mask of one call to `possible`, from `edits`.
 _REMEMBERED = 200_000  # Answers of `allowed`, which may be slow to give them.
 
 
 class Space(Choices):
     """Named choices, such as `Space({"depth": Int(1, 8), "norm": ["none", "batch"]})`.
 
-    For rules of validity or sameness beyond the arguments, override `identify`. Methods work on a
-    batch: `choices` has a row per architecture, and `rows` flags those to handle.
+    For rules of validity or sameness beyond the arguments, override `identify`. To keep searches
+    away from what it calls invalid, override `possible` too. Methods work on a batch: `choices`
+    has a row per architecture, and the mask `rows` says which to handle.
 
     Args:
         choices: For each name, a list of values, an `Int` or a `Float`.
         conditions: When each choice has an effect, as for an `Objective`.
         allowed: A function of the values. What it rejects is invalid.
         merge_repeats: Whether a value that is listed twice is one value.
+        ordered: Three or more numbers count as ordered, and other values do not. This overrules
+            that by name: `{"input": False}` for numbers that are labels, or `{"size": True}` for
+            values that are listed in order.
     """
 
     snaps: bool = False  # Whether proposals go through `snap`.
+    has_masks: bool = False  # Whether `possible` rules anything out. Overriding it sets this.
+    fidelity: Fidelity = Fidelity()
+
+    def __init_subclass__(cls) -> None:
+        cls.has_masks = cls.possible is not Space.possible
+
+    @property
+    def without_fidelity(self) -> "Space":
+        """The space of the architectures alone."""
+        return self
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         """Write a key for each row, which is equal for equal architectures.
@@ -37,7 +56,7 @@ class Space(Choices):
             rows: Flags the rows to handle.
             keys: Takes the keys, and -1 for a row that is invalid or not flagged.
         """
-        if self.plain:
+        if not (self._firsts or self._switches or self._allowed):
             hash_encodings(choices, rows, keys)
             return
         hash_encodings(np.maximum(self._merged(choices), 0), rows, keys)
@@ -54,22 +73,100 @@ class Space(Choices):
     def _verdicts(self) -> dict[int, bool]:
         return {}
 
+    def possible(self, partial: Array) -> Array:
+        """Return a mask of the values that undecided choices can still take.
+
+        A value is possible if a valid architecture has it together with all that the row has
+        decided. The mask has a row for each row, with value k of choice c in column
+        `offsets[c] + k`. The columns of decided choices are ignored. An override can start from
+        `super().possible(partial)`, which allows everything.
+
+        Args:
+            partial: A row of integers for each architecture, with -1 for any undecided choice.
+        """
+        return np.ones((len(partial), self.offsets[-1]), np.bool_)
+
+    @final
+    def possible_edits(self, choices: Array) -> Array:
+        """Return a mask of the values that each choice can take if all the others stay."""
+        length = len(self.sizes)
+        choice_of = np.arange(length).repeat(self.sizes)
+        mask = np.ones((len(choices), len(choice_of)), np.bool_)
+        if not self.has_masks:
+            return mask
+        block = max(1, _MOST_MASKED // (length * len(choice_of)))
+        for start in range(0, len(choices), block):
+            # Each architecture once for each choice, with that one undecided.
+            some = choices[start : start + block, None]
+            partial = np.where(np.eye(length, dtype=bool), UNDECIDED, some)
+            each = self.possible(partial.reshape(-1, length)).reshape(len(some), length, -1)
+            mask[start : start + block] = each[:, choice_of, np.arange(len(choice_of))]
+        return mask
+
+    @final
+    def completed(self, partial: Array) -> Array:
+        """Return the rows with each undecided choice in turn at its first possible value."""
+        choices = partial.copy()
+        for c in np.flatnonzero((partial == UNDECIDED).any(0)):
+            first = self.possible(choices)[:, self.offsets[c] : self.offsets[c + 1]].argmax(1)
+            choices[:, c] = np.where(partial[:, c] == UNDECIDED, first, partial[:, c])
+        return choices
+
+    @final
+    def repair(self, streams: Array, rows: Array, choices: Array) -> None:
+        """Make the flagged rows obey the masks, if the space has any.
+
+        A value that the choices before it rule out is drawn again, uniformly among those that are
+        possible. So a valid row stays as it is, and draws nothing.
+
+        Args:
+            streams: A random stream for each row.
+            rows: Flags the rows to handle.
+            choices: A row of integers for each architecture, which is changed in place.
+        """
+        if not self.has_masks or not rows.any():
+            return
+        indices = np.flatnonzero(rows)
+        partial = np.full((len(indices), len(self.sizes)), UNDECIDED)
+        for c in range(len(self.sizes)):
+            mask = self.possible(partial)[:, self.offsets[c] : self.offsets[c + 1]]
+            _redraw_masked(np.ascontiguousarray(mask), c, indices, streams, choices)
+            partial[:, c] = choices[indices, c]
+
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
-        """Overwrite the flagged rows with uniform draws. A draw may be invalid.
+        """Overwrite the flagged rows with uniform draws that obey the masks. One may be invalid.
 
         Args:
             streams: A random stream for each row.
             rows: Flags the rows to handle.
             choices: Takes the draws.
         """
+        attempts = 1 if self._allowed is None else _ATTEMPTS
+        self._draw_until_valid(self._draw, attempts, streams, rows, choices)
+
+    def _draw(self, streams: Array, rows: Array, choices: Array) -> None:
         _sample_encodings(self.sizes, streams, rows, choices)
-        for _ in range(0 if self._allowed is None else _REDRAWS):
+        if self.has_masks:
+            self.repair(streams, rows, choices)
+
+    def _draw_until_valid(
+        self,
+        draw: Callable[[Array, Array, Array], None],
+        attempts: int,
+        streams: Array,
+        rows: Array,
+        choices: Array,
+    ) -> None:
+        draw(streams, rows, choices)
+        for _ in range(attempts - 1):
             keys = np.empty(len(rows), np.int64)
             self.identify(choices, rows, keys)
-            if not (rows := rows & (keys == INVALID)).any():
+            rows = rows & (keys == INVALID)
+            if not rows.any():
                 return
-            _sample_encodings(self.sizes, streams, rows, choices)
+            draw(streams, rows, choices)
 
+    @final
     def keys(self, choices: Array) -> Array:
         """Return the key of every row, or -1 if it is invalid.
 
@@ -148,6 +245,21 @@ def _sample_encodings(sizes: Array, streams: Array, rows: Array, choices: Array)
         if rows[row]:
             for c in range(len(sizes)):
                 choices[row, c] = below(streams, row, sizes[c])
+
+
+@kernel
+def _redraw_masked(mask: Array, c: int, indices: Array, streams: Array, choices: Array) -> None:
+    """`mask` has the possible values of choice c, for each of the rows in `indices`."""
+    for k, row in enumerate(indices):
+        count = 0
+        for value in range(mask.shape[1]):
+            count += mask[k, value]
+        if count and not mask[k, choices[row, c]]:
+            to_skip = below(streams, row, count)
+            for value in range(mask.shape[1]):
+                if mask[k, value] and to_skip == 0:
+                    choices[row, c] = value
+                to_skip -= mask[k, value]
 
 
 @kernel

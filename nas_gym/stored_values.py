@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym.choices import first_places
+from nas_gym.choices import first_indices
 
 
 def stored_name(value: Any) -> Any:
@@ -31,7 +31,7 @@ def storable(values: Sequence[Any]) -> list[Any]:
     names = list(map(stored_name, values))
     if all(name is value for name, value in zip(names, values, strict=True)):
         return names
-    firsts = first_places(values)
+    firsts = first_indices(values)
     for mark in (lambda k: mark_of(values[k]), str):
         counts = Counter(repr(names[k]) for k in set(firsts))
         names = [

@@ -13,7 +13,6 @@ import numpy as np
 from nas_gym import checks, names
 from nas_gym.choices import INACTIVE
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.outcome import Attempt, Outcome, Trial
@@ -222,9 +221,7 @@ class LookupTask(Task):
         return [name for name in self.metric_names if name != "cost"]
 
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
-        if isinstance(self.space, FidelitySpace):
-            architectures = self.space.in_full(architectures)
-        return self.named_metrics(architectures, names)
+        return self.named_metrics(self.space.fidelity.in_full(architectures), names)
 
     def measurable(self, wanted: Sequence[str]) -> list[str]:
         """Return the names of the metrics, with "cost" if that is wanted and has no noise."""

@@ -15,9 +15,10 @@ import numpy as np
 from nas_gym import names
 from nas_gym.choices import INACTIVE, Choices
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Floats, Goal, non_dominated
+from nas_gym.levels import Fidelity
 from nas_gym.protocol import task_keys
+from nas_gym.ranges import Ordered
 from nas_gym.stored_values import storable
 from nas_gym.task import LookupTask, Task
 
@@ -31,8 +32,7 @@ class TaskInfo:
     floor: float | None = None  # What a failed trial scores.
     switches: list[list[Any]] = field(default_factory=list)  # See `Choices.switches`.
     scales: dict[str, str] = field(default_factory=dict)  # Of each range: "linear" or "log".
-    fidelity: bool = False  # Whether the last choice is one.
-    carries_on: bool = False  # Whether a training can go on from one fidelity to the next.
+    fidelity: Fidelity = field(default_factory=Fidelity)
     # With a goal: the range of the score and of each metric that it names, and the true front.
     ranges: dict[str, list[float]] = field(default_factory=dict)
     true_front: list[list[float]] | None = None  # As losses.
@@ -51,9 +51,22 @@ class TaskInfo:
 
     def stored(self) -> dict[str, Any]:
         """Return the fields that a file or a pickle holds."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "space"}
+        stored = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "space"}
+        return stored | {"fidelity": bool(self.fidelity), "carries_on": self.fidelity.carries_on}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "TaskInfo":
+        """Return the facts that `stored` gave."""
+        facts = dict(stored)
+        carries_on = facts.pop("carries_on", False)
+        if facts.pop("fidelity", False):
+            facts["fidelity"] = Fidelity(tuple(facts["choices"]["fidelity"]), carries_on)
+        return cls(**facts)
 
     __getstate__ = stored
+
+    def __setstate__(self, stored: Mapping[str, Any]) -> None:
+        vars(self).update(vars(self.from_stored(stored)))
 
     def active(self, choices: Sequence[int]) -> list[int]:
         """Return the choices, with -1 for those that have no effect."""
@@ -106,19 +119,17 @@ def task_info(task: Task, goal: Goal) -> TaskInfo:
     known = _known.setdefault(task, {})
     if goal not in known:
         space = task.space
-        ranges = zip(space.choices.items(), space.positions, strict=True)
         known[goal] = TaskInfo(
             choices=dict(zip(space.names, map(storable, space.values), strict=True)),
             cost_unit=task.cost_unit,
             floor=None if math.isnan(task.floor) else task.floor,
             switches=list(map(list, space.switches())),
             scales={
-                name: "log" if getattr(values, "log", False) else "linear"
-                for (name, values), positions in ranges
-                if positions is not None
+                name: "log" if values.log else "linear"
+                for name, values in space.choices.items()
+                if isinstance(values, Ordered)
             },
-            fidelity=goal.fidelity,
-            carries_on=isinstance(space, FidelitySpace) and space.carries_on,
+            fidelity=space.fidelity,
             name=task.title,
             task_keys=task_keys(task),
             drawn_by=names.import_name(type(task)),

@@ -186,7 +186,7 @@ def test_the_nearest_setting_answers_and_is_recorded(benchmarks):
     proposals = np.random.default_rng(0).integers(space.sizes, size=(300, 7))
 
     def points(choices):
-        return np.column_stack([at[k] for at, k in zip(space.positions, choices.T, strict=True)])
+        return space.positions[space.offsets[:-1] + choices]
 
     nearest = ((points(proposals)[:, None] - points(listed)) ** 2).sum(2).argmin(1)
     np.testing.assert_array_equal(space.keys(proposals), nearest)
@@ -293,12 +293,15 @@ def test_nats_gives_only_validation_scores_at_each_level(tmp_path):
         write_nats(tmp_path, index)
     cell = nb201.from_index(900)
     task = task_of("NB201-v0", data=tmp_path, multi_fidelity=True)
-    assert (task.space.levels, task.space.carries_on) == (tuple(range(1, 201)), True)
+    assert (task.space.fidelity.levels, task.space.fidelity.carries_on) == (
+        tuple(range(1, 201)),
+        True,
+    )
     np.testing.assert_array_equal(results(task, [[*cell, 0], [*cell, 8]]), [[21, 23], [3, 27]])
     assert task.space.keys(np.array([[*nb201.from_index(6), 0]])).item() < 0
 
     task = task_of("NB201-v0", dataset="cifar100", data=tmp_path, multi_fidelity=True)
-    assert (task.space.levels, task.space.carries_on) == ((12, 200), False)
+    assert (task.space.fidelity.levels, task.space.fidelity.carries_on) == ((12, 200), False)
     both = np.array([[*cell, 0], [*cell, 1]])
     np.testing.assert_allclose(results(task, both), [[4.95, 70.75], [36, 600]])
     assert task.test(both).tolist() == [7, 7]

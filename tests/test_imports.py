@@ -14,7 +14,7 @@ PACKAGES = ("nas_gym", "nas_agents", "nas_benchmarks")
 # The parts of nas_gym, from the bottom up. A part imports only from its own layer and lower ones.
 LAYERS = (
     "errors checks names version files ranks kernels data",
-    "ranges choices stored_values space extended_space fidelity goals",
+    "ranges choices stored_values levels space derived fidelity goals",
     "trial_folders outcome running_trial objective pictures task protocol task_info known problem",
     "listed nearest reductions trials",
     "episodes env vector_env",

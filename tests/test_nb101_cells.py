@@ -93,7 +93,7 @@ def test_encode_inverts_decode():
 
 def test_each_budget_is_a_training_of_its_own(data):
     task = CellTask(data, multi_fidelity=True)
-    assert (task.space.levels, task.space.carries_on) == ((12, 108), False)
+    assert (task.space.fidelity.levels, task.space.fidelity.carries_on) == ((12, 108), False)
     choices = task.listing()[0][::100]
     choices[::2, -1] = 0
     found = np.column_stack([*results(task, choices), task.test(choices), task.metrics(choices)])

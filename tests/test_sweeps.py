@@ -107,8 +107,8 @@ def test_a_name_is_as_far_as_a_whole_range(table):
         {"kind": "c", "x": 0},
         {"kind": "c", "x": ""},
     ]
-    assert results(task, list(map(task.space.places_of, asked)))[0].tolist()[::3] == [1, 4]
-    assert results(task, [task.space.places_of(asked[1])])[0].item() == 2
+    assert results(task, list(map(task.space.indices_of, asked)))[0].tolist()[::3] == [1, 4]
+    assert results(task, [task.space.indices_of(asked[1])])[0].item() == 2
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,7 @@ def test_a_short_curve_ends_as_the_user_says_and_at_its_own_cost(table, short_cu
     arguments = {"fidelity": "epoch", "short_curves": short_curves}
     task = table(CURVES, cost="seconds", **arguments)
     score, cost = results(task, every)
-    assert (task.space.levels, task.optimum) == ((1, 3, 9), 0.6)
+    assert (task.space.fidelity.levels, task.optimum) == ((1, 3, 9), 0.6)
     np.testing.assert_array_equal(score, [0.9, 0.5, 0.6, 0.2, np.nan, np.nan, 0.3, last, last])
     assert cost.tolist() == [5, 15, 45, 2, 6, 6, 4, 4, 4]
     assert results(table(CURVES, **arguments), every)[1].tolist() == [1, 3, 9, 1, 3, 9, 1, 1, 1]
@@ -328,7 +328,7 @@ def test_taskset_has_its_curves(reference):
     assert (len(task.space.names), len(task.listing()[0])) == (9, 1000)
     assert task.optimum == source.query("step == 50")["valid_loss"].min()
     for _, row in source.iloc[::5003].iterrows():
-        choices = task.space.places_of(
+        choices = task.space.indices_of(
             {**row[list(task.space.names[:-1])], "fidelity": row["step"]}
         )
         np.testing.assert_equal(

@@ -153,7 +153,9 @@ class _Ladder:
         source: OneSearch,
     ) -> None:
         self._base, self._share = space.base, 1 / settings.eta
-        self._levels = rung_places(space.levels, settings.eta, settings.rungs, settings.min_epochs)
+        self._levels = rung_places(
+            space.fidelity.levels, settings.eta, settings.rungs, settings.min_epochs
+        )
         rng = np.random.default_rng([seed, 4])
         self._rungs = [_Rung(goal, rng) for _ in self._levels[:-1]]
         self._source = source  # Of new architectures.

@@ -129,7 +129,7 @@ class Edits(NamedTuple):
 
     @staticmethod
     def of(space: Space) -> "Edits":
-        ordered = np.array([positions is not None for positions in space.positions])
+        ordered = space.is_range
         counts = np.where(ordered, np.minimum(space.sizes - 1, RANGE_WEIGHT), space.sizes - 1)
         return Edits(space.sizes, ordered, np.repeat(np.arange(len(counts)), counts))
 

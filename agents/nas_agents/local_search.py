@@ -52,7 +52,7 @@ class _Climber(Proposer):
 
     def __init__(self, space: Space, seeds: Sequence[int]) -> None:
         rows, length = len(seeds), len(space.sizes)
-        ordered = np.array([at is not None and len(at) > 2 for at in space.positions])
+        ordered = space.is_range & space.ordered
         moves = [
             (c, turn)
             for c, size in enumerate(space.sizes)

@@ -14,7 +14,6 @@ from nas_agents.meta.restarting import Restarting
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import ArgumentError, checks
 from nas_gym.episodes.view import each
-from nas_gym.fidelity import without_fidelity
 from nas_gym.kernels.jit import Array
 
 
@@ -73,7 +72,7 @@ class PolicyAgent(ProposingAgent[object]):
         return {key: value for key, value in notes.items() if value is not None}
 
     def _check_space(self, problem: Problem) -> None:
-        space = without_fidelity(problem.space)
+        space = problem.space.without_fidelity
         listed = [(name, tuple(values)) for name, values in (self._choices or {}).items()]
         if listed and listed != list(zip(space.names, space.values, strict=True)):
             raise ArgumentError(

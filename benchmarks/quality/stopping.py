@@ -39,7 +39,7 @@ class SyneTune(Agent):
         logging.getLogger("syne_tune").setLevel(logging.ERROR)
         problem = problem_of(env)
         space: Any = problem.space
-        rows, last = space.base.encodings, int(space.levels[-1])
+        rows, last = space.base.encodings, int(space.fidelity.levels[-1])
         scheduler = baselines.ASHA(
             {"row": randint(0, len(rows) - 1)}, "score", "epoch", last, problem.minimise, seed
         )
@@ -49,7 +49,9 @@ class SyneTune(Agent):
             trial = Trial(number, scheduler.suggest().config, None)
             scheduler.on_trial_add(trial)
             for epoch in epochs:
-                info = env.step([*rows[trial.config["row"]], space.levels.index(epoch)])[-1]
+                info = env.step([*rows[trial.config["row"]], space.fidelity.levels.index(epoch)])[
+                    -1
+                ]
                 result = {"score": float(info["score"]), "epoch": epoch}
                 if not info["valid"] or scheduler.on_trial_result(trial, result) == "STOP":
                     break

@@ -115,7 +115,7 @@ def syne_tune(given: dict[str, Any]) -> None:
             for _ in range(10):
                 tried: dict[int, None] = {}  # Repeats are free, as they are for every agent.
                 for _ in range(2000):
-                    key = space.keys(np.array([space.places_of(searcher.suggest())])).item()
+                    key = space.keys(np.array([space.indices_of(searcher.suggest())])).item()
                     tried[row_of[key]] = None
                     if len(tried) == 50:
                         break

@@ -7,7 +7,6 @@ from typing import Any
 from nas_gym import checks
 from nas_gym.episodes.rewards import REWARDS
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal, parts_of
 from nas_gym.known import Known, space_within
 from nas_gym.objective import Objective
@@ -99,7 +98,7 @@ def set_up(
         found = found(**given)
     if not isinstance(getattr(found, "space", None), Space):
         raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
-    goal = replace(goal, minimise=found.minimise, fidelity=isinstance(found.space, FidelitySpace))
+    goal = replace(goal, minimise=found.minimise, fidelity=found.space.fidelity)
     usual = "raw" if goal.objectives else found.default_reward
     known = Known(found, found.default_known if common["known"] is None else names)
     if observation == "known" and not known:

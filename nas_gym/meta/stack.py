@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from nas_gym.derived import ExtendedSpace
 from nas_gym.errors import ArgumentError
-from nas_gym.extended_space import ExtendedSpace
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.tables import gain_range, in_full
 from nas_gym.protocol import source_of

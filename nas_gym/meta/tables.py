@@ -25,13 +25,13 @@ class _InFull(LookupTask):
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        choices = self._with_levels.in_full(choices)
+        choices = self._with_levels.fidelity.in_full(choices)
         own_keys = np.empty_like(keys)
         self._with_levels.identify(choices, keys != INVALID, own_keys)
         self._task.evaluate(choices, own_keys, streams, score, cost)
 
     def mean_scores(self, choices: Array) -> Array:
-        return self._task.mean_scores(self._with_levels.in_full(choices))
+        return self._task.mean_scores(self._with_levels.fidelity.in_full(choices))
 
     def listing(self) -> tuple[Array, Array] | None:
         listing = self._task.listing()

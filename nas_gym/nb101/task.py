@@ -138,7 +138,7 @@ class CellTask(LookupTask):
             look_up(self._arrays[self._outcomes[0]], keys, streams, score, cost)
             return
         for level, name in enumerate(self._outcomes):
-            asked = (keys != INVALID) & (choices[:, -1] == level)
+            asked = (keys != INVALID) & (self.space.fidelity.level(choices) == level)
             cells = np.where(asked, keys // len(self._levels), INVALID)
             look_up(self._arrays[name], cells, streams, score, cost)
 
@@ -158,9 +158,7 @@ class CellTask(LookupTask):
         return self._arrays["parameters"][cells, None].astype(float)
 
     def listing(self) -> tuple[Array, Array]:
-        choices = self._arrays["encodings"]
-        if isinstance(self.space, FidelitySpace):
-            choices = self.space.in_full(choices)
+        choices = self.space.fidelity.in_full(self._arrays["encodings"])
         return choices, self._arrays[f"mean-{self._levels[-1]}"][:, 0, 0]
 
     @classmethod

@@ -41,7 +41,7 @@ def to_torch(
         raise ArgumentError(f"to_torch builds NAS-Bench-101 and NAS-Bench-201, not the task {task}")
     if choices is None:
         raise ArgumentError("there is no winner to build: give choices")
-    sizes = list(map(len, info.choices.values()))[: -1 if info.fidelity else None]
+    sizes = info.fidelity.architectures([len(values) for values in info.choices.values()]).tolist()
     if not hasattr(choices, "__len__") or len(choices) not in (len(sizes), len(info.choices)):
         checks.refuse("choices", f"{len(sizes)} integers", choices)
     cell = [

@@ -182,7 +182,7 @@ class History:
     def _expected(self, task: LookupTask, choices: Array) -> Floats:
         """Return the mean score and the goal's metrics of each architecture at full fidelity."""
         if isinstance(task.space, FidelitySpace):
-            choices = task.space.in_full(choices[:, :-1])
+            choices = task.space.fidelity.in_full(choices[:, :-1])
         metrics = task.named_metrics(choices, self._evaluator.goal.names)
         return np.column_stack([task.mean_scores(choices), metrics])
 

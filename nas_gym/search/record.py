@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
+from nas_gym.levels import Fidelity
 from nas_gym.outcome import SEED, Outcome
 from nas_gym.search import old_formats
 from nas_gym.task_info import TaskInfo
@@ -32,7 +33,7 @@ class Evaluation(NamedTuple):
 
 
 @lru_cache
-def _goal(limit: str | None, objectives: str | None, minimise: bool, fidelity: bool) -> Goal:
+def _goal(limit: str | None, objectives: str | None, minimise: bool, fidelity: Fidelity) -> Goal:
     return replace(Goal.parse(limit, objectives), minimise=minimise, fidelity=fidelity)
 
 

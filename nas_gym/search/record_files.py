@@ -95,7 +95,7 @@ def from_json(stored: dict[str, Any]) -> Record:
         raise ValueError("a column of its history has the wrong shape")
     trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
     values |= {"history": history, "trials": trials}
-    values["about"] = TaskInfo(**values["about"])
+    values["about"] = TaskInfo.from_stored(values["about"])
     return Record(**values)
 
 

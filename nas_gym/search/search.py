@@ -61,12 +61,12 @@ class Search(Evaluator):
         self.on_trial: Callable[[Evaluation, bool], None] | None = None  # And whether it is new.
         self.gives_up = True  # Whether failures in a row end the search with an error.
         self._space = space = evaluator.task.space
-        self._carries_on = isinstance(space, FidelitySpace) and space.carries_on
+        self._carries_on = isinstance(space, FidelitySpace) and space.fidelity.carries_on
         self.by_epoch = self._carries_on and not evaluator.lookup  # How its trials are run.
         self._in_full = False
         self._sign = self._goal.sign
         # Whether a score alone does not tell the winner. Then reports need every evaluation.
-        self._tiered = bool(self._goal) or self._goal.fidelity
+        self._tiered = bool(self._goal or self._goal.fidelity)
         self._keep = ledger.KEEP_EVALUATIONS if self._tiered else ledger.KEEP_IMPROVEMENTS
         self._rules: dict[str, Any] = {"cache": None, "patience": None, "budget": None}
         self._limits = np.full(ledger.STREAK + 1, math.inf)
@@ -166,7 +166,7 @@ class Search(Evaluator):
 
     def train_in_full(self) -> None:
         """For an agent that knows nothing of fidelity: whatever it chooses, use the highest."""
-        self._in_full = self._goal.fidelity
+        self._in_full = bool(self._goal.fidelity)
 
     def fix_seeds(self) -> None:
         """Take the environment's present seeds as the search's. The first proposal does so too."""
@@ -274,7 +274,7 @@ class Search(Evaluator):
         if is_past := bool(self._past):
             choices[rows], known = self._past.popleft()
         elif self._in_full and isinstance(self._space, FidelitySpace):
-            choices[rows] = self._space.in_full(choices[rows, :-1])
+            choices[rows] = self._space.fidelity.in_full(choices[rows, :-1])
         evaluator.identify(choices, rows)
         if book.cache_keys is not out.keys:
             hash_encodings(choices, out.keys != INVALID, book.cache_keys)

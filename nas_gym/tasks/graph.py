@@ -130,7 +130,8 @@ class GraphTask(ListedTask):
                 save_array(folder, name, array)
 
         arrays = Mapped(built_once(home() / "graph-format-2" / f"{dataset}-{release}", fill))
-        self.set_results(GraphSpace(choices, arrays), arrays)
+        labels = {name: False for name in choices if name.startswith("input_")}
+        self.set_results(GraphSpace(choices, arrays, ordered=labels), arrays)
         self.title = f"NBGraph {dataset}"
         checksum = arrays["checksum"].item()
         self.protocol = {"dataset": dataset, "checksum": checksum, "package": release}

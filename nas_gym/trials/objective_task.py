@@ -14,7 +14,7 @@ from nas_gym import checks
 from nas_gym.choices import INACTIVE, alternatives_of
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
-from nas_gym.fidelity import FidelitySpace, without_fidelity
+from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
 from nas_gym.objective import Objective
 from nas_gym.outcome import Outcome, Trial
@@ -120,7 +120,7 @@ class ObjectiveTask(TrainedTask):
     def _identities(self, rows: Array) -> list[_Architecture]:
         """A number in a range stands for itself, since its place changes as the range widens."""
         listed = self._objective.choices.values()
-        canonical = without_fidelity(self.space).canonical(rows[:, : len(listed)])
+        canonical = self.space.without_fidelity.canonical(rows[:, : len(listed)])
         return [tuple(map(_identity, listed, places)) for places in canonical.tolist()]
 
     def completed(self, trial: Trial, outcome: Outcome) -> Outcome:

@@ -27,13 +27,18 @@ def _numbers(values: Sequence[object]) -> Array:
     return np.array([value if isinstance(value, Real) else np.nan for value in values], float)
 
 
+def _in_ranges(space: Space) -> list[Array | None]:
+    each = zip(np.split(space.positions, space.offsets[1:-1]), space.is_range, strict=True)
+    return [positions if is_range else None for positions, is_range in each]
+
+
 def fine_choices(space: Space) -> dict[int, Array]:
     """For each fine choice, the place of each of its values from 0 to 1.
 
     A plain list is evenly spaced in ascending order, with what is no number (such as None) last.
     """
     found = {}
-    for c, (values, positions) in enumerate(zip(space.values, space.positions, strict=True)):
+    for c, (values, positions) in enumerate(zip(space.values, _in_ranges(space), strict=True)):
         if positions is not None and len(set(values)) > FEW:
             found[c] = positions
         elif positions is None and np.isfinite(numbers := _numbers(values)).sum() > FEW:
@@ -83,7 +88,7 @@ class Encoding:
                 f"ranges and long lists of numbers; this space has {listed:,}"
             )
         kinds, places, alike = {}, {}, defaultdict(list)
-        for c, (values, positions) in enumerate(zip(space.values, space.positions, strict=True)):
+        for c, (values, positions) in enumerate(zip(space.values, _in_ranges(space), strict=True)):
             fine = c in self.fine
             if (columns := _kinds(values, fine, positions is not None)).any() or not fine:
                 kinds[c] = columns

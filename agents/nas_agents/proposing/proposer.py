@@ -51,7 +51,7 @@ class InFull(Proposer):
         self._space = space
 
     def ask(self, active: Array) -> Array:
-        return self._space.in_full(np.asarray(self._inner.ask(active)))
+        return self._space.fidelity.in_full(np.asarray(self._inner.ask(active)))
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         self._inner.tell(reward, info | {"choices": self._space.architectures(info["choices"])})

@@ -95,7 +95,7 @@ class Searcher:
         given = None if reward is None else _number("reward", reward)
         score = _number("score", score) if given is None else goal.sign * given
         if cost is None:
-            levels = self._space.levels if isinstance(self._space, FidelitySpace) else None
+            levels = self._space.fidelity.levels if isinstance(self._space, FidelitySpace) else None
             cost = levels[choices[-1]] if levels else 1
         outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
         if math.isfinite(score):
@@ -113,7 +113,9 @@ class Searcher:
 
     def _checked(self, proposal: Any) -> list[int]:
         places = proposal.choices if isinstance(proposal, Proposal) else proposal
-        choices = np.array(self._space.places_of(places) if isinstance(places, Mapping) else places)
+        choices = np.array(
+            self._space.indices_of(places) if isinstance(places, Mapping) else places
+        )
         sizes = self._space.sizes
         shaped = choices.shape == sizes.shape and choices.dtype.kind in "iu"
         if not shaped or ((choices < 0) | (choices >= sizes)).any():

@@ -110,7 +110,7 @@ def _compared(record: Record) -> tuple[Integers, Floats, float | None]:
     """
     history = record.history
     queried = np.isin(np.arange(len(history["valid"])), evaluations(record))
-    places = np.flatnonzero(history["valid"] & (queried | record.about.fidelity))
+    places = np.flatnonzero(history["valid"] & (queried | bool(record.about.fidelity)))
     rows = np.array([record.about.active(row) for row in history["choices"][places].tolist()])
     fidelity = None
     if record.about.fidelity and len(places):

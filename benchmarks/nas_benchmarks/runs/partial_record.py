@@ -19,14 +19,14 @@ def partial_record(
     payments = Payments()
 
     def price(choices: list[int], outcome: Outcome) -> float | None:
-        if not blank.about.carries_on:
+        if not blank.about.fidelity.carries_on:
             return outcome.cost
         return payments.pay(tuple(choices[:-1]), outcome.reached(choices)[-1], outcome.cost)
 
     past = evaluations_in(blank)
     entries = past + charged
     prices = [0.0] * len(past) + [price(entry.choices, entry.outcome) or 0.0 for entry in charged]
-    for choices, outcome in sorted(outcomes.items()) if blank.about.carries_on else ():
+    for choices, outcome in sorted(outcomes.items()) if blank.about.fidelity.carries_on else ():
         if (added := price(list(choices), outcome)) is not None:
             last = entries[-1] if entries else Evaluation(0, 0, 0.0, [], outcome)
             counts = (last.proposals + 1, last.queries + 1)

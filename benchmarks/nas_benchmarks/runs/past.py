@@ -20,7 +20,7 @@ def evaluations_in(record: Record) -> list[Evaluation]:
             continue
         number = history["proposals"][place]
         details = dict(record.trials.get(number, {}))
-        training = tuple(choices[:-1] if record.about.carries_on else choices)
+        training = tuple(choices[:-1] if record.about.fidelity.carries_on else choices)
         paid[training] += history["cost"][place] - (history["cost"][place - 1] if place else 0)
         failed = history["status"][place] == Status.FAILED
         outcome = Outcome(

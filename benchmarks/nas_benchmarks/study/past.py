@@ -19,7 +19,6 @@ import numpy as np
 from nas_benchmarks.runs.past import PAST_COST, evaluations_in
 from nas_gym import ArgumentError
 from nas_gym.episodes.setup import Setup, set_up
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.known import Known
 from nas_gym.outcome import Outcome
 from nas_gym.protocol import task_keys, task_protocol
@@ -100,7 +99,7 @@ def built_on(
 def _refuse_another_task(task: Task, record: Record) -> None:
     if not isinstance(task, ObjectiveTask | LookupTask):
         raise ArgumentError("past is for an Objective or a table, and not for a task with models")
-    if record.about.fidelity != isinstance(task.space, FidelitySpace):
+    if bool(record.about.fidelity) != bool(task.space.fidelity):
         raise ArgumentError("of past and this search, only one has epochs")
     if set(record.about.choices) != set(task.space.names):
         raise ArgumentError(

@@ -164,10 +164,10 @@ def _places(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]
     """Return each architecture of `start` once, as its places."""
     found: list[list[int]] = []
     for given in start:
-        places = space.places_of(given)
+        places = space.indices_of(given)
         values = space.values_of(places).items()
-        for (name, value), positions in zip(values, space.positions, strict=True):
-            if positions is not None and value is not None and value != given[name]:
+        for (name, value), is_range in zip(values, space.is_range, strict=True):
+            if is_range and value is not None and value != given[name]:
                 _log.warning(f"start: {name}={given[name]} becomes {value}, on its grid.")
         if places not in found:
             found.append(places)

@@ -45,7 +45,7 @@ class Watcher:
         architecture = about.active(trial.choices)[: -1 if about.fidelity else None]
         self._failed[arm.label, seed][tuple(architecture)] = bool(outcome.fault)
         if not self._bar.disable:
-            self._bar.set_postfix_str(self._counts(search, about.fidelity), refresh=False)
+            self._bar.set_postfix_str(self._counts(search, bool(about.fidelity)), refresh=False)
         if not new:
             return
         whose = "" if self._alone else f" of {arm.label}, seed {seed},"
