@@ -6,8 +6,7 @@ import pytest
 import torch
 from torch.distributions import Categorical
 
-from nas_agents.bananas import Bananas
-from nas_agents.neural.blocks import pick_in_blocks
+from nas_agents.neural import blocks
 from nas_agents.neural.controller import EMBEDDING, Controller, ControllerSettings
 from nas_agents.neural.ensemble import Ensemble
 from nas_agents.neural.learning import Baseline, LearningSettings
@@ -155,7 +154,7 @@ def test_baseline_skips_or_penalises_invalid_architectures(invalid, expected):
 def both_picks(probabilities, draws, picked):
     for k in range(len(draws)):
         picked[0, k] = pick(probabilities, draws[k])
-        picked[1, k] = pick_in_blocks(probabilities, draws[k])
+        picked[1, k] = blocks.pick(probabilities, draws[k])
 
 
 @pytest.mark.parametrize("width", [32, 64, 320])
@@ -173,7 +172,7 @@ def test_picking_in_blocks_gives_the_plain_pick_even_at_the_boundaries(width):
 def test_the_ensemble_follows_pytorch():
     rng = np.random.default_rng(0)
     inputs, targets = rng.random((20, 7)), 1 + rng.random(20)
-    ensemble = Ensemble(7, Bananas.Settings(ensemble=2, layers=2, width=5, epochs=8), rng)
+    ensemble = Ensemble(2, [7, 5, 5], 0.01, rng)
     weights = randomise(ensemble.weights)
 
     def predict(x):
@@ -186,7 +185,7 @@ def test_the_ensemble_follows_pytorch():
         optimizer.zero_grad()
         (predict(torch.tensor(inputs)) / torch.tensor(targets) - 1).abs().mean().backward()
         optimizer.step()
-    ensemble.fit(inputs, targets)
+    ensemble.fit(inputs, targets, epochs=8)
     unseen = rng.random((40, 7))
     expected = predict(torch.tensor(unseen)).detach()
     np.testing.assert_allclose(ensemble.predict(unseen)[0], expected, atol=1e-4)

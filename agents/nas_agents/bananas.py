@@ -104,8 +104,9 @@ class _Search:
         if not len(candidates) or not np.isfinite(losses).any():
             return []
         inputs, unseen = (encoded(self._space, each) for each in (choices, candidates))
-        ensemble = Ensemble(inputs.shape[1], settings, self._rng)
-        ensemble.fit(inputs, _errors(losses[best]))
+        sizes = [inputs.shape[1], *[settings.width] * settings.layers]
+        ensemble = Ensemble(settings.ensemble, sizes, settings.learning_rate, self._rng)
+        ensemble.fit(inputs, _errors(losses[best]), settings.epochs)
         predicted = ensemble.predict(unseen)
         draws = self._rng.normal(predicted.mean(0), predicted.std(0, ddof=1))
         return list(candidates[np.argsort(draws, kind="stable")[: settings.batch]])

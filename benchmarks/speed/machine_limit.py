@@ -14,7 +14,6 @@ import numpy as np
 from measure import Row, one_core
 from threadpoolctl import threadpool_limits
 
-from nas_agents.bananas import Bananas
 from nas_agents.base import problem_of
 from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.neural.controller import Controller, ControllerSettings
@@ -92,8 +91,9 @@ def _process() -> Row:
 
 
 def _ensemble() -> Row:
-    ensemble = Ensemble(30, Bananas.Settings(), RNG)
-    seconds = _seconds(partial(ensemble.fit, RNG.random((32, 30)), 1 + RNG.random(32)), 1) / 1000
+    ensemble = Ensemble(5, [30, *[20] * 10], 0.01, RNG)
+    fit = partial(ensemble.fit, RNG.random((32, 30)), 1 + RNG.random(32), epochs=200)
+    seconds = _seconds(fit, 1) / 1000
     size = ensemble.weights.values[0].size
     return _row("bananas trains a network on a batch", seconds, 6 * 32 * size, 10 * size, 4 * size)
 

@@ -1,7 +1,6 @@
 """What the learning agents share: their settings, the optimiser and the reward baseline."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,79 +51,70 @@ class Weights(NamedTuple):
     values: Array
     gradient: Array
     moments: Array
-    # Per search: the learning rate, L2, Adam's two decays to the power of t, and its second decay.
+    # Per search: the learning rate, L2, and Adam's beta1 ** t, beta2 ** t and beta2.
     schedule: Array
 
     @staticmethod
-    def of(values: Array, settings: LearningSettings, decay: float = 0.999) -> "Weights":
-        adam = settings.optimizer == "adam"
-        own = aligned(*values.shape)
+    def of(values: Array, settings: LearningSettings, beta2: float = 0.999) -> "Weights":
+        searches, *shape = values.shape
+        own = aligned(searches, *shape)
         own[:] = values
-        return Weights(
-            values=own,
-            gradient=aligned(*values.shape[1:]),
-            moments=aligned(len(values), 2 * adam, *values.shape[1:]),
-            schedule=np.tile(
-                [settings.learning_rate, settings.l2, 1.0, 1.0, decay], (len(values), 1)
-            ),
-        )
-
-
-def generators(seeds: Sequence[int]) -> list[np.random.Generator]:
-    """For drawing each search's initial weights."""
-    return [np.random.default_rng([seed, 1]) for seed in seeds]
+        moments = aligned(searches, 2 if settings.optimizer == "adam" else 0, *shape)
+        schedule = np.tile([settings.learning_rate, settings.l2, 1.0, 1.0, beta2], (searches, 1))
+        return Weights(own, aligned(*shape), moments, schedule)
 
 
 @simd_inner
 def ascend(row: int, layer: Weights) -> None:
     """Take one step up the gradient with a search's weights, and clear the gradient."""
     weights, gradient, moments, schedule = layer
-    rate, l2 = f32(schedule[row, 0]), f32(schedule[row, 1])
-    w, g = weights[row].reshape(-1), gradient.reshape(-1)
+    rate = f32(schedule[row, 0])
+    l2 = f32(schedule[row, 1])
+    w = weights[row].reshape(-1)
+    g = gradient.reshape(-1)
     if moments.shape[1] == 0:
         for k in range(len(w)):
             w[k] += rate * (g[k] - l2 * w[k])
             g[k] = 0
         return
     # Adam (Kingma and Ba, 2014). The floors keep every number clear of the slow subnormal range.
+    beta2 = schedule[row, 4]
     schedule[row, 2] = max(0.9 * schedule[row, 2], 1e-30)
-    decay = schedule[row, 4]
-    schedule[row, 3] = max(decay * schedule[row, 3], 1e-30)
+    schedule[row, 3] = max(beta2 * schedule[row, 3], 1e-30)
     correction = math.sqrt(1 - schedule[row, 3])
-    step, epsilon = f32(rate * correction / (1 - schedule[row, 2])), f32(1e-8 * correction)
-    m, v = moments[row, 0].reshape(-1), moments[row, 1].reshape(-1)
+    step = f32(rate * correction / (1 - schedule[row, 2]))
+    epsilon = f32(1e-8 * correction)
+    m = moments[row, 0].reshape(-1)
+    v = moments[row, 1].reshape(-1)
     for k in range(len(w)):
-        slope = g[k] - l2 * w[k] + f32(1e-17)
-        m[k] = f32(0.9) * m[k] + f32(0.1) * slope
-        v[k] = f32(decay) * v[k] + f32(1 - decay) * slope * slope
+        grad = g[k] - l2 * w[k] + f32(1e-17)
+        m[k] = f32(0.9) * m[k] + f32(0.1) * grad
+        v[k] = f32(beta2) * v[k] + f32(1 - beta2) * grad * grad
         w[k] += step * m[k] / (np.sqrt(v[k]) + epsilon)
         g[k] = 0
-
-
-class _Moving(NamedTuple):
-    mean: Array
-    square: Array
-    advantage: Array
 
 
 class Baseline:
     """REINFORCE's exponential moving average of the reward, which starts at the first one."""
 
     def __init__(self, rows: int, settings: LearningSettings) -> None:
-        self._rules = (float(settings.inertia), bool(settings.scale))
+        self._inertia = float(settings.inertia)
+        self._scale = bool(settings.scale)
         self._counted = "valid" if settings.invalid == "skip" else "evaluated"
-        self._moving = _Moving(np.full(rows, math.nan), np.zeros(rows), np.zeros(rows))
+        # The mean reward, the mean square of the advantages, and the last advantage.
+        self._state = np.full(rows, math.nan), np.zeros(rows), np.zeros(rows)
 
     def advantages(self, reward: Array, info: dict[str, Array]) -> tuple[Array, Array]:
-        """Which rows learn from this step, and by how much each beat its baseline."""
+        """Return a mask of the rows that learn from this step, and the advantage of each."""
         counted = flags(info[self._counted])
-        _advantages(counted, floats(reward), *self._rules, self._moving)
-        return counted, self._moving.advantage
+        _advantages(counted, floats(reward), self._inertia, self._scale, *self._state)
+        return counted, self._state[-1]
 
 
 @hot_kernel
-def _advantages(rows: Array, reward: Array, inertia: float, scale: bool, moving: _Moving) -> None:
-    mean, square, out = moving
+def _advantages(
+    rows: Array, reward: Array, inertia: float, scale: bool, mean: Array, square: Array, out: Array
+) -> None:
     for row in range(len(rows)):
         if rows[row]:
             if math.isnan(mean[row]):

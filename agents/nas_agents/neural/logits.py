@@ -5,30 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
+from nas_agents.neural.learning import LearningSettings, Weights, ascend
 from nas_agents.neural.ordered import ordered_choices, share_with_neighbours
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel, integers, simd_kernel
-from nas_gym.kernels.simd import (
-    add_product,
-    add_scaled,
-    clear,
-    f32,
-    logit_gradient,
-    pick,
-    softmax,
-)
+from nas_gym.kernels.simd import add_product, add_scaled, clear, f32, logit_gradient, pick, softmax
 from nas_gym.kernels.streams import normal, seed_streams, uniform
 from nas_gym.space import Space
 
 
-class _Last(NamedTuple):
-    """Each row's last sample."""
-
+class _State(NamedTuple):
+    offsets: Array
+    ordered: Array
+    streams: Array
+    d_logits: Array
+    # These are of each row's last sample.
     code: Array
     logits: Array
-    probabilities: Array
+    probs: Array
     current: Array  # Whether they hold for the next sample too.
-    choices: Array
 
 
 class LogitPolicy:
@@ -45,108 +39,85 @@ class LogitPolicy:
         latent: int = 0,
         bias: bool = True,
     ) -> None:
-        rows, width = len(seeds), int(space.offsets[-1])
+        rows = len(seeds)
+        width = int(space.offsets[-1])
         values = np.zeros((rows, latent + bias, width))
-        # All-zero weights are a saddle point of the latent model.
-        values[:, :latent] = [rng.normal(0, 0.01, (latent, width)) for rng in generators(seeds)]
+        for row, seed in enumerate(seeds):  # Zero weights are a saddle point of the latent model.
+            values[row, :latent] = np.random.default_rng([seed, 1]).normal(0, 0.01, (latent, width))
         self.weights = Weights.of(values, settings)
         self.code = np.ones((rows, latent + bias), f32)
-        self._latent, self._entropy, self._offsets = latent, float(settings.entropy), space.offsets
-        self._ordered = ordered_choices(space, settings.bins)
-        self._streams = seed_streams(seeds, "policy")
-        self._last = _Last(
+        self._latent = latent
+        self._entropy = float(settings.entropy)
+        self._choices = np.zeros((rows, len(space.sizes)), np.int64)
+        self._state = _State(
+            offsets=space.offsets,
+            ordered=ordered_choices(space, settings.bins),
+            streams=seed_streams(seeds, "policy"),
+            d_logits=np.zeros(width, f32),
             code=self.code,
             logits=np.zeros((rows, width), f32),
-            probabilities=np.zeros((rows, width), f32),
+            probs=np.zeros((rows, width), f32),
             current=np.zeros(rows, np.bool_),
-            choices=np.zeros((rows, len(space.sizes)), np.int64),
         )
-        self._slope = np.zeros(width, f32)
 
     def sample(self, rows: Array) -> Array:
-        _sample(flags(rows), self._offsets, self._latent, self.weights, self._streams, self._last)
-        return self._last.choices
+        _sample(flags(rows), self._latent, self.weights.values, self._state, self._choices)
+        return self._choices
 
     def go_back_to(self, code: Array) -> None:
         """Make it as if the last sample had been drawn with this code, under today's weights."""
-        self.code[:], last = code, self._last
+        self.code[:] = code
+        state = self._state
         for row, weights in enumerate(self.weights.values):
-            _distribution(
-                code[row], weights, self._offsets, last.logits[row], last.probabilities[row]
-            )
+            _distribution(code[row], weights, state.offsets, state.logits[row], state.probs[row])
 
     def reinforce(self, rows: Array, choices: Array, advantage: Array) -> None:
-        """One step on each flagged row's last sample."""
+        """Take one step on the last sample of each row in the mask."""
         results = flags(rows), integers(choices), floats(advantage)
-        _reinforce(
-            *results,
-            self._offsets,
-            self._ordered,
-            self._entropy,
-            self._slope,
-            self._last,
-            self.weights,
-        )
+        _reinforce(*results, self._entropy, self.weights, self._state)
 
 
 @simd_kernel
-def _distribution(
-    code: Array, weights: Array, offsets: Array, logits: Array, probabilities: Array
-) -> None:
+def _distribution(code: Array, weights: Array, offsets: Array, logits: Array, probs: Array) -> None:
     clear(logits)
     add_product(code, weights, logits)
     for c in range(len(offsets) - 1):
-        softmax(logits[offsets[c] : offsets[c + 1]], probabilities[offsets[c] : offsets[c + 1]])
+        softmax(logits[offsets[c] : offsets[c + 1]], probs[offsets[c] : offsets[c + 1]])
 
 
 @hot_simd_kernel
-def _sample(
-    rows: Array, offsets: Array, latent: int, layer: Weights, streams: Array, last: _Last
-) -> None:
-    weights = layer.values
-    code, logits, probabilities, current, choices = last
+def _sample(rows: Array, latent: int, weights: Array, state: _State, choices: Array) -> None:
+    offsets, _, streams, _, code, logits, probs, current = state
     for row in range(len(rows)):
         if not rows[row]:
             continue
         if not current[row]:
             for k in range(latent):
                 code[row, k] = normal(streams, row)
-            _distribution(code[row], weights[row], offsets, logits[row], probabilities[row])
-        for c in range(len(offsets) - 1):
-            start, end = offsets[c], offsets[c + 1]
-            choices[row, c] = pick(probabilities[row, start:end], uniform(streams, row))
+            _distribution(code[row], weights[row], offsets, logits[row], probs[row])
+        for c in range(choices.shape[1]):
+            choices[row, c] = pick(probs[row, offsets[c] : offsets[c + 1]], uniform(streams, row))
         current[row] = latent == 0
 
 
 @hot_simd_kernel
 def _reinforce(
-    rows: Array,
-    choices: Array,
-    advantage: Array,
-    offsets: Array,
-    ordered: Array,
-    entropy: float,
-    slope: Array,
-    last: _Last,
-    layer: Weights,
+    rows: Array, choices: Array, advantage: Array, entropy: float, layer: Weights, state: _State
 ) -> None:
-    code, logits, probabilities, current, _ = last
+    offsets, ordered, _, d_logits, code, logits, probs, current = state
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        for c in range(len(offsets) - 1):
-            start, end = offsets[c], offsets[c + 1]
-            logit_gradient(
-                logits[row, start:end],
-                probabilities[row, start:end],
-                choices[row, c],
-                advantage[row],
-                entropy,
-                slope[start:end],
-            )
+        for c in range(choices.shape[1]):
+            start = offsets[c]
+            end = offsets[c + 1]
+            d_head = d_logits[start:end]
+            head = logits[row, start:end]
+            head_probs = probs[row, start:end]
+            logit_gradient(head, head_probs, choices[row, c], advantage[row], entropy, d_head)
             if ordered[c]:
-                share_with_neighbours(slope[start:end])
+                share_with_neighbours(d_head)
         for k in range(code.shape[1]):
-            add_scaled(code[row, k], slope, layer.gradient[k])
+            add_scaled(code[row, k], d_logits, layer.gradient[k])
         ascend(row, layer)
         current[row] = False

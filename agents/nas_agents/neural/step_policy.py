@@ -5,33 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_agents.neural.blocks import (
-    BLOCK,
-    add_blocks,
-    copy_blocks,
-    differences,
-    lowest_bit,
-    pick_in_blocks,
-    softmax_in_blocks,
-)
-from nas_agents.neural.learning import LearningSettings, Weights, ascend, generators
+from nas_agents.neural import blocks
+from nas_agents.neural.learning import LearningSettings, Weights, ascend
 from nas_gym import ArgumentError
 from nas_gym.kernels.jit import Array, flags, floats, hot_simd_kernel
 from nas_gym.kernels.lanes import aligned, padded
-from nas_gym.kernels.simd import (
-    IMPOSSIBLE,
-    add_product,
-    clear,
-    dot,
-    f32,
-    logit_gradient,
-    tanh,
-)
+from nas_gym.kernels.simd import IMPOSSIBLE, add_product, clear, dot, f32, logit_gradient, tanh
 from nas_gym.kernels.streams import seed_streams, uniform
 
 
 def flat(observation: Any) -> Array:
-    """A float32 row per environment, whatever shape the observation has."""
+    """Return a float32 row per environment, whatever shape the observation has."""
     if isinstance(observation, dict):
         return np.hstack([flat(observation[key]) for key in sorted(observation)])
     array = np.ascontiguousarray(observation, np.float32)
@@ -39,15 +23,16 @@ def flat(observation: Any) -> Array:
 
 
 def size_of(features: int, actions: int, hidden: int, steps: int) -> int:
-    """The numbers that one search keeps."""
-    first, last = padded(hidden or actions, BLOCK), padded(actions, BLOCK)
+    """Count the numbers that one search keeps."""
+    first = padded(hidden or actions, blocks.SIZE)
+    last = padded(actions, blocks.SIZE)
     return (features + 1) * first + (hidden + 1) * last + steps * (2 * features + hidden + 2 * last)
 
 
 class _Now(NamedTuple):
     streams: Array
     observation: Array  # The latest.
-    layer: Array  # The first layer's output for it.
+    sums: Array  # The first layer's output for it.
     actions: Array
 
 
@@ -63,17 +48,12 @@ class _Tape(NamedTuple):
     taken: Array
 
 
-class _Slopes(NamedTuple):
-    logits: Array
-    later: Array  # Of the first layer's output, summed over a step and all after it.
-
-
 class StepPolicy:
     """The first layer's last row is its bias, and so is the second's. An affine policy has one.
 
     Consecutive observations differ in a few features. So the first layer's output is updated by
     those alone, and its gradient is the sum over steps of (change in the observation) times (the
-    slopes of that step and all later ones).
+    gradients of that step and all later ones).
     """
 
     def __init__(
@@ -85,20 +65,22 @@ class StepPolicy:
         settings: LearningSettings,
         hidden: int = 0,
     ) -> None:
-        rows, width, last = len(seeds), padded(hidden or actions, BLOCK), padded(actions, BLOCK)
+        rows = len(seeds)
+        width = padded(hidden or actions, blocks.SIZE)
+        last = padded(actions, blocks.SIZE)
+        second_inputs = hidden + 1 if hidden else 0
         first = np.zeros((rows, features + 1, width), f32)
-        spread = features**-0.5
-        first[:, :-1, :hidden] = [
-            g.normal(0, spread, (features, hidden)) for g in generators(seeds)
-        ]
+        for row, seed in enumerate(seeds):
+            rng = np.random.default_rng([seed, 1])
+            first[row, :-1, :hidden] = rng.normal(0, features**-0.5, (features, hidden))
         self.first = Weights.of(first, settings)
         # A zero last layer makes the first policy uniform.
-        self.second = Weights.of(np.zeros((rows, hidden and hidden + 1, last), f32), settings)
+        self.second = Weights.of(np.zeros((rows, second_inputs, last), f32), settings)
         self._entropy = float(settings.entropy)
         self._now = _Now(
             streams=seed_streams(seeds, "policy"),
             observation=np.zeros((rows, features), f32),
-            layer=aligned(rows, width),
+            sums=aligned(rows, width),
             actions=np.zeros(rows, np.int64),
         )
         self._tape = _Tape(
@@ -106,80 +88,73 @@ class StepPolicy:
             changed=np.zeros((steps * features + 1, rows), np.int32),
             change=np.zeros((steps * features + 1, rows), f32),
             starts=np.zeros((steps + 1, rows), np.int64),
-            units=np.zeros((steps, rows, hidden and hidden + 1), f32),
+            units=np.zeros((steps, rows, second_inputs), f32),
             outputs=aligned(steps, rows, 2, last),
             taken=np.zeros((steps, rows), np.int64),
         )
-        self._layers = self.first.values, self.second.values
+        # The gradient of the logits, and that of the first layer's output over all later steps.
+        self._scratch = aligned(last), aligned(width)
         # The last arguments of `act`, which an environment that does not copy passes again.
         self._given: tuple[Any, Any, Any] = None, None, None
-        self._slopes = _Slopes(logits=aligned(last), later=aligned(width))
 
     def act(self, rows: Array, observation: Any, mask: Array) -> Array:
         given = self._given
         if observation is not given[1] or rows is not given[0] or mask is not given[2]:
-            given = self._given = (
-                flags(rows),
-                flat(observation),
-                np.ascontiguousarray(mask, np.int8),
-            )
+            given = flags(rows), flat(observation), np.ascontiguousarray(mask, np.int8)
             if given[1].shape != self._now.observation.shape:
                 raise ArgumentError("the observation is not of the shape that its space declares")
-        _act(given[0], given[1], given[2], self._layers[0], self._layers[1], self._now, self._tape)
+            self._given = given
+        _act(*given, self.first.values, self.second.values, self._now, self._tape)
         return self._now.actions
 
     def reinforce(self, ended: Array, rows: Array, advantage: Array) -> None:
-        """Close the episodes that ended, taking one step on those flagged in `rows`."""
+        """Close the episodes that ended, and take one step on those in the mask `rows`."""
         results = flags(ended), flags(rows), floats(advantage)
-        _reinforce(*results, self._entropy, self._slopes, self._tape, self.first, self.second)
+        _reinforce(*results, self._entropy, self._scratch, self._tape, self.first, self.second)
 
 
 @hot_simd_kernel
 def _act(
-    rows: Array,
-    observation: Array,
-    mask: Array,
-    first: Array,
-    second: Array,
-    state: _Now,
-    tape: _Tape,
+    rows: Array, obs: Array, mask: Array, first: Array, second: Array, now: _Now, tape: _Tape
 ) -> None:
-    streams, latest, layer, actions = state
     steps, changed, change, starts, units, outputs, taken = tape
-    features, hidden = observation.shape[1], units.shape[2] - 1
+    features = obs.shape[1]
+    hidden = units.shape[2] - 1
     # Each stage has its own loop, so that the processor works on several rows at once.
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        t, total, before, now = steps[row], layer[row], latest[row], observation[row]
+        t = steps[row]
+        sums = now.sums[row]
+        before = now.observation[row]
         if t == len(taken):
             raise ValueError("an episode has taken more steps than its reduction declares")
         if t == 0:
-            copy_blocks(first[row, features], total)
+            blocks.copy(first[row, features], sums)
             clear(before)
         k = starts[t, row]
         for start in range(0, features, 64):
-            bits = differences(now, before, start)
+            bits = blocks.differences(obs[row], before, start)
             while bits:
-                f = start + lowest_bit(bits)
+                feature = start + blocks.lowest_bit(bits)
                 bits &= bits - 1
-                changed[k, row] = f
-                change[k, row] = now[f] - before[f]
-                before[f] = now[f]
-                add_blocks(change[k, row], first[row, f], total)
+                changed[k, row] = feature
+                change[k, row] = obs[row, feature] - before[feature]
+                before[feature] = obs[row, feature]
+                blocks.add_scaled(change[k, row], first[row, feature], sums)
                 k += 1
         starts[t + 1, row] = k
 
         logits = outputs[t, row, 0]
         if hidden > 0:
-            unit = units[t, row]
+            activations = units[t, row]
             for k in range(hidden):
-                unit[k] = tanh(total[k])
-            unit[hidden] = 1
+                activations[k] = tanh(sums[k])
+            activations[hidden] = 1
             clear(logits)
-            add_product(unit, second[row], logits)
+            add_product(activations, second[row], logits)
         else:
-            copy_blocks(total, logits)
+            blocks.copy(sums, logits)
         allowed = mask[row]
         for k in range(len(allowed)):
             logits[k] = logits[k] if allowed[k] else IMPOSSIBLE
@@ -187,12 +162,12 @@ def _act(
             logits[k] = IMPOSSIBLE
     for row in range(len(rows)):
         if rows[row]:
-            softmax_in_blocks(outputs[steps[row], row, 0], outputs[steps[row], row, 1])
+            blocks.softmax(outputs[steps[row], row, 0], outputs[steps[row], row, 1])
     for row in range(len(rows)):
         if rows[row]:
             t = steps[row]
-            actions[row] = pick_in_blocks(outputs[t, row, 1], uniform(streams, row))
-            taken[t, row] = actions[row]
+            now.actions[row] = blocks.pick(outputs[t, row, 1], uniform(now.streams, row))
+            taken[t, row] = now.actions[row]
             steps[row] += 1
 
 
@@ -202,37 +177,37 @@ def _reinforce(
     rows: Array,
     advantage: Array,
     entropy: float,
-    slopes: _Slopes,
+    scratch: tuple[Array, Array],
     tape: _Tape,
     first: Weights,
     second: Weights,
 ) -> None:
-    slope, later_slopes = slopes
+    d_logits, d_sums = scratch
     steps, changed, change, starts, units, outputs, taken = tape
-    features, hidden = first.values.shape[1] - 1, units.shape[2] - 1
+    hidden = units.shape[2] - 1
     for row in range(len(rows)):
         length = steps[row]
         if ended[row]:
             steps[row] = 0
         if not rows[row]:
             continue
-        clear(later_slopes)
+        clear(d_sums)
         for t in range(length - 1, -1, -1):
-            logits, probabilities = outputs[t, row, 0], outputs[t, row, 1]
-            logit_gradient(logits, probabilities, taken[t, row], advantage[row], entropy, slope)
+            logits = outputs[t, row, 0]
+            probs = outputs[t, row, 1]
+            logit_gradient(logits, probs, taken[t, row], advantage[row], entropy, d_logits)
             if hidden > 0:
-                unit = units[t, row]
+                activations = units[t, row]
                 for k in range(hidden + 1):
-                    add_blocks(unit[k], slope, second.gradient[k])
+                    blocks.add_scaled(activations[k], d_logits, second.gradient[k])
                 for k in range(hidden):
-                    later_slopes[k] += (f32(1) - unit[k] * unit[k]) * dot(
-                        second.values[row, k], slope
-                    )
+                    d_activation = dot(second.values[row, k], d_logits)
+                    d_sums[k] += (f32(1) - activations[k] * activations[k]) * d_activation
             else:
-                add_blocks(f32(1), slope, later_slopes)
+                blocks.add_scaled(f32(1), d_logits, d_sums)
             for k in range(starts[t, row], starts[t + 1, row]):
-                add_blocks(change[k, row], later_slopes, first.gradient[changed[k, row]])
-        copy_blocks(later_slopes, first.gradient[features])
+                blocks.add_scaled(change[k, row], d_sums, first.gradient[changed[k, row]])
+        blocks.copy(d_sums, first.gradient[-1])
         ascend(row, first)
         if hidden > 0:
             ascend(row, second)
