@@ -83,7 +83,7 @@ def test_the_expected_gain_is_the_mean_hypervolume_added(objectives):
     front, mean = points[non_dominated(points)], np.full(objectives, 0.4)
 
     def reach(edges):
-        return expected_improvement(edges[:, None], np.array([0.4]), np.array([0.2]))
+        return expected_improvement(edges[:, None] - 0.4, np.array([0.2]))
 
     drawn = mean + 0.2 * stats.norm.ppf(stats.qmc.Sobol(objectives, seed=0).random(256))
     added = np.mean([hypervolume([*front, point], reference) for point in drawn])

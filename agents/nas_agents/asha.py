@@ -13,7 +13,7 @@ import numpy as np
 
 from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, optimisers
-from nas_agents.gp.candidates import Candidates
+from nas_agents.gp.candidates import Sampler
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.proposer import EachRow, OneSearch, OnOneThread
 from nas_gym import ArgumentError, checks
@@ -121,7 +121,7 @@ class _Uniform:
     """Architectures that were not drawn before, while there are any."""
 
     def __init__(self, space: Space, seed: int) -> None:
-        self._draw, self._space = Candidates(space, np.random.default_rng([seed, 3]), 64), space
+        self._draw, self._space = Sampler(space, np.random.default_rng([seed, 3]), 64), space
         self._drawn: list[Array] = []
         self._asked: set[int] = set()
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.gp.candidates import Candidates
+from nas_agents.gp.candidates import Sampler
 from nas_agents.gp.encoding import MAX_LISTED, fine_choices
 from nas_agents.neural.ensemble import Ensemble
 from nas_agents.proposing import Proposer, ProposingAgent
@@ -80,7 +80,7 @@ class _Search:
         self._goal = goal
         self._settings = settings
         self._rng = np.random.default_rng([seed, 6])
-        self._draw = Candidates(space, self._rng, settings.candidates)
+        self._draw = Sampler(space, self._rng, settings.candidates)
         self._choices: list[Array] = []
         self._results: list[Array] = []
         self._due: list[Array] = []

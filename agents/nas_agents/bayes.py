@@ -14,7 +14,7 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.gp.acquisition import Acquisition
-from nas_agents.gp.candidates import Candidates
+from nas_agents.gp.candidates import Sampler
 from nas_agents.gp.encoding import Encoding
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.proposer import OnOneThread
@@ -96,7 +96,7 @@ def optimisers(
 ) -> list["Optimiser"]:
     """Return a search for each seed. They share what follows from the space alone."""
     space = problem.space
-    sample = Candidates(space, np.random.default_rng(0), SAMPLE).uniform(SAMPLE)
+    sample = Sampler(space, np.random.default_rng(0), SAMPLE).uniform(SAMPLE)
     valid = space.keys(sample) != INVALID
     encode = Encoding(space, sample[valid] if valid.any() else sample, problem.known)
     table = None
@@ -122,7 +122,7 @@ class Optimiser:
         self._settings = settings
         self._encode = encode
         self._table = table
-        self._draw = Candidates(space, np.random.default_rng([seed, 2]), settings.candidates)
+        self._draw = Sampler(space, np.random.default_rng([seed, 2]), settings.candidates)
         nothing = np.zeros((0, len(space.sizes)), np.int64)
         self._favoured = self._highest_known(problem.known) if problem.known else nothing
         self._initial = max(2, settings.initial // 2) if len(self._favoured) else settings.initial

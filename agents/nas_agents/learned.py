@@ -12,7 +12,7 @@ from functools import partial
 from nas_agents.base import Problem
 from nas_agents.bayes import Bayes
 from nas_agents.proposing import Proposer
-from nas_agents.transfer.folder import Trained, TrainedAgent
+from nas_agents.transfer.folder import PastSettings, TrainedAgent, load
 from nas_agents.transfer.guided import Guided
 from nas_agents.transfer.policy import choose
 from nas_gym import ArgumentError
@@ -23,7 +23,8 @@ class Learned(TrainedAgent):
 
     name = "learned"
 
-    def _proposer(self, trained: Trained, problem: Problem, seeds: Sequence[int]) -> Proposer:
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: PastSettings) -> Proposer:
+        trained = load(self.name, settings.trained)
         if trained.policy is None:
             raise ArgumentError(f"{trained.folder} has no policy: train with --agent learned")
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.proposing import Proposer
-from nas_agents.transfer.folder import Trained, TrainedAgent
-from nas_agents.transfer.prior import QUANTILE, REGRET, shortlist
+from nas_agents.transfer.folder import PastSettings, TrainedAgent, load
+from nas_agents.transfer.prior import CANDIDATES, QUANTILE, REGRET, shortlist
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.space import Space
 
-LENGTH, CANDIDATES = 500, 4096
+LENGTH = 500
 
 
 class Portfolio(TrainedAgent):
@@ -25,17 +25,19 @@ class Portfolio(TrainedAgent):
 
     name = "portfolio"
 
-    def _proposer(self, trained: Trained, problem: Problem, seeds: Sequence[int]) -> Proposer:
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: PastSettings) -> Proposer:
+        trained = load(self.name, settings.trained)
         members = trained.architectures_in(problem.space)[trained.portfolio]
         return _InOrder(problem.space, members, seed_streams(seeds, "policy"))
 
 
 def greedy_list(past: Array, rng: np.random.Generator) -> Array:
-    """Places in `past[scale, data set, architecture]`, in the order to try them."""
-    places = shortlist(past[QUANTILE], CANDIDATES, rng)
-    scores, members = past[REGRET][:, places], list[int]()
+    """Return indices in `past[scale, data set, architecture]`, in the order to try them."""
+    indices = shortlist(past[QUANTILE], CANDIDATES, rng)
+    scores = past[REGRET][:, indices]
+    members: list[int] = []
     reached = lowest = scores.min(1, keepdims=True)
-    while len(members) < min(LENGTH, len(places)):
+    while len(members) < min(LENGTH, len(indices)):
         gains = np.maximum(scores - reached, 0).sum(0)
         gains[members] = -1
         if gains.max() > 0 or reached is lowest:
@@ -43,12 +45,14 @@ def greedy_list(past: Array, rng: np.random.Generator) -> Array:
             reached = np.maximum(reached, scores[:, members[-1:]])
         else:
             reached = lowest
-    return places[members]
+    return indices[members]
 
 
 class _InOrder(Proposer):
     def __init__(self, space: Space, members: Array, streams: Array) -> None:
-        self._space, self._members, self._streams = space, members, streams
+        self._space = space
+        self._members = members
+        self._streams = streams
         self._next = np.zeros(len(streams), np.int64)
 
     def ask(self, active: Array) -> Array:

@@ -87,7 +87,8 @@ class Acquisition:
         for k, bound in enumerate(self._bounds, count):
             value *= self._models[k].chance_below(bound, *beliefs[k])
         if self._found and count == 1:
-            value *= expected_improvement(self._best, *beliefs[0])
+            mean, deviation = beliefs[0]
+            value *= expected_improvement(self._best - mean, deviation)
         elif self._found:
             reaches = [partial(self._models[k].reach, *beliefs[k]) for k in range(count)]
             value *= self._region.expected_gain(reaches)

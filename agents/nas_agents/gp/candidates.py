@@ -34,7 +34,7 @@ class _Fine(NamedTuple):
         )
 
 
-class Candidates:
+class Sampler:
     """One search's draws."""
 
     def __init__(self, space: Space, rng: np.random.Generator, most: int) -> None:

@@ -42,6 +42,22 @@ class Prior(NamedTuple):
     matern: bool = False
 
 
+class Rprop:
+    """Steps up a gradient, which grow while its sign holds and halve when that changes."""
+
+    def __init__(self, size: int, least_step: float) -> None:
+        self._least = least_step
+        self._steps = np.full(size, 0.3)
+        self._signs = np.zeros(size)
+
+    def step(self, gradient: Array) -> Array:
+        signs: Array = np.sign(gradient)
+        factors = np.where(signs == self._signs, 1.2, 0.5)
+        self._steps = (self._steps * factors).clip(self._least, 0.5)
+        self._signs = signs
+        return signs * self._steps
+
+
 class GaussianProcess:
     """`widths` counts the columns of each group. `improve` fits the weights and the noise."""
 
@@ -51,8 +67,7 @@ class GaussianProcess:
         self._matern = prior.matern
         self._prior = np.log([*prior.weights, prior.noise])
         self._precision = np.array([*prior.spreads, prior.noise_spread]) ** -2.0
-        self._steps = np.full(len(self._prior), 0.3)
-        self._signs = np.zeros(len(self._prior))
+        self._rprop = Rprop(len(self._prior), least_step=0.05)
         self._set_logs(self._prior)
 
     def _set_logs(self, logs: Array) -> None:
@@ -96,17 +111,16 @@ class GaussianProcess:
     def improve(self) -> None:
         """Take one Rprop step up the weights' posterior, and condition on the results again."""
         x = self._x
-        slopes = np.outer(self._alpha, self._alpha / self._variance) - self._whiten.T @ self._whiten
+        inverse = self._whiten.T @ self._whiten
+        d_kernel = np.outer(self._alpha, self._alpha / self._variance) - inverse
         # Without its last term, either kernel is the rate at which it declines with r.
-        pull = slopes.astype(f32) * (self._covariances(x, curvature=0.0)[:, : len(x)] - CONSTANT)
+        pull = d_kernel.astype(f32) * (self._covariances(x, curvature=0.0)[:, : len(x)] - CONSTANT)
         # Sum over pairs of pull * squared difference, per column, without forming the differences.
         per_column = (self._weighted * (pull.sum(1)[:, None] * x - pull @ x)).sum(0)
-        of_noise = 0.5 * self._noise * slopes.trace()
-        gradient = np.append(-np.add.reduceat(per_column, self._starts), of_noise)
-        signs = np.sign(gradient - self._precision * (self._logs - self._prior))
-        self._steps = (self._steps * np.where(signs == self._signs, 1.2, 0.5)).clip(0.05, 0.5)
-        self._signs = signs
-        self._set_logs(self._logs + signs * self._steps)
+        d_noise = 0.5 * self._noise * d_kernel.trace()
+        gradient = np.append(-np.add.reduceat(per_column, self._starts), d_noise)
+        gradient -= self._precision * (self._logs - self._prior)
+        self._set_logs(self._logs + self._rprop.step(gradient))
         self.condition(x, self._y)
 
     def fitted(self) -> Array:

@@ -15,12 +15,12 @@ from nas_gym.kernels.jit import Array
 MOST_BOXES = 500  # With four objectives or so there are more, and the smallest are dropped.
 
 
-def expected_improvement(best: float | Array, mean: Array, deviation: Array) -> Array:
-    """The expectation of max(0, best - result)."""
-    z = (best - mean) / deviation
+def expected_improvement(gain: Array, deviation: Array) -> Array:
+    """Return the expectation of max(0, x), where x is normal with the mean `gain`."""
+    z = gain / deviation
     density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-    gain: Array = deviation * (z * special.ndtr(z) + density)
-    return gain
+    improvement: Array = deviation * (z * special.ndtr(z) + density)
+    return improvement
 
 
 class NonDominatedRegion(NamedTuple):

@@ -91,7 +91,7 @@ class Surrogate:
         values, warped = self._curve()
         knots = np.union1d(edges, values[:: max(1, len(values) // 6)])
         places = _along(knots, values, warped)
-        gains = expected_improvement(places[:, None], mean, deviation)
+        gains = expected_improvement(places[:, None] - mean, deviation)
         slopes = np.diff(knots) / np.diff(places).clip(1e-9)
         steps = np.vstack(
             [gains[0] * _slope(warped, values), np.diff(gains, axis=0) * slopes[:, None]]

@@ -2,7 +2,8 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,7 +22,7 @@ class Proposer(ABC):
         """Return a row of choices for each search.
 
         Args:
-            active: Flags the searches whose rows will be used.
+            active: A mask of the searches whose rows will be used.
         """
 
     @abstractmethod
@@ -102,17 +103,24 @@ class EachRow(Proposer):
 
 
 class OnOneThread(EachRow):
-    """For searches that multiply small matrices, which more threads only slow down."""
+    """For searches that multiply small matrices."""
 
     def ask(self, active: Array) -> Array:
-        threads = {library: library.num_threads for library in _blas()}
-        try:
-            for library in threads:
-                library.set_num_threads(1)
+        with one_thread():
             return super().ask(active)
-        finally:
-            for library, count in threads.items():
-                library.set_num_threads(count)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small matrices multiply faster on one thread, and give the same sums on any machine."""
+    threads = {library: library.num_threads for library in _blas()}
+    try:
+        for library in threads:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, count in threads.items():
+            library.set_num_threads(count)
 
 
 @functools.cache

@@ -3,8 +3,7 @@
 import json
 import os
 import zipfile
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.proposing import ProposingAgent
 from nas_agents.transfer.past import translated
 from nas_agents.transfer.policy import UNTRAINED
 from nas_agents.transfer.prior import Kernel
@@ -22,7 +21,8 @@ from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
 FORMAT = 1
-MANIFEST, PAST = "trained.json", "past.npz"
+MANIFEST = "trained.json"
+PAST = "past.npz"
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +33,7 @@ class Trained:
     folder: Path
     datasets: list[str]
     choices: dict[str, list[Any]]  # The space: each choice's values.
-    architectures: Array  # A row of places for each.
+    architectures: Array  # A row of indices for each.
     scores: Array  # [data set, architecture]: higher is better.
     portfolio: Array  # Rows of `architectures`, in the order to try them.
     kernel: Kernel
@@ -41,11 +41,11 @@ class Trained:
     training: dict[str, Any] = field(default_factory=dict)  # Its arguments, and how it went.
 
     def __repr__(self) -> str:
-        agents = "portfolio, bayes" + ", learned" * (self.policy is not None)
+        agents = "portfolio, bayes" if self.policy is None else "portfolio, bayes, learned"
         return f"<{self.folder}: {len(self.datasets)} data sets, for {agents}>"
 
     def architectures_in(self, space: Space) -> Array:
-        """The architectures as rows of `space`, which must have the same choices."""
+        """Return the architectures as rows of `space`, which must have the same choices."""
         try:
             return translated(self.choices, self.architectures, space)
         except ValueError as fault:
@@ -54,24 +54,21 @@ class Trained:
     def save(self) -> None:
         """Write the folder. A later checkpoint changes one file, so a kill leaves a whole one."""
         with OwnFiles(self.folder, "training").writing() as scratch:
-            self._write(scratch)
-
-    def _write(self, folder: Path) -> None:
-        past = folder / PAST
-        np.savez(past, architectures=self.architectures.astype(np.int16), scores=self.scores)
-        manifest = {
-            "format": FORMAT,
-            "version": __version__,
-            "datasets": self.datasets,
-            "training": self.training,
-            "policy": None if self.policy is None else self.policy.tolist(),
-            "kernel": {name: array.tolist() for name, array in self.kernel._asdict().items()},
-            "past_checksum": file_digest(past),
-            "portfolio": self.portfolio.tolist(),
-            "choices": self.choices,
-        }
-        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
-        (folder / MANIFEST).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+            past = scratch / PAST
+            np.savez(past, architectures=self.architectures.astype(np.int16), scores=self.scores)
+            manifest = {
+                "format": FORMAT,
+                "version": __version__,
+                "datasets": self.datasets,
+                "training": self.training,
+                "policy": None if self.policy is None else self.policy.tolist(),
+                "kernel": {name: array.tolist() for name, array in self.kernel._asdict().items()},
+                "past_checksum": file_digest(past),
+                "portfolio": self.portfolio.tolist(),
+                "choices": self.choices,
+            }
+            lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
+            (scratch / MANIFEST).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def check_setting(trained: object, name: str = "trained") -> None:
@@ -102,8 +99,10 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Trained:
     if file_digest(folder / PAST) != manifest["past_checksum"]:
         raise ValueError(f"{PAST} has changed")
     with np.load(folder / PAST, allow_pickle=False) as past:
-        architectures, scores = past["architectures"], past["scores"]
-    choices, datasets = dict(manifest["choices"]), list(manifest["datasets"])
+        architectures = past["architectures"]
+        scores = past["scores"]
+    choices = dict(manifest["choices"])
+    datasets = list(manifest["datasets"])
     kernel = Kernel(*(np.array(manifest["kernel"][name], float) for name in Kernel._fields))
     policy = None if manifest["policy"] is None else np.array(manifest["policy"], float)
     portfolio = np.array(manifest["portfolio"], np.int64)
@@ -126,7 +125,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Trained:
 
 
 def notes(agent: str, trained: str | None, problem: Problem) -> dict[str, Any]:
-    """For a record's settings: which training this was, and whether it saw the data set."""
+    """Say, for a record's settings, which training this was, and whether it saw the data set."""
     loaded = load(agent, trained)
     return {
         "trained_checksum": file_digest(loaded.folder / MANIFEST)[:16],
@@ -135,29 +134,21 @@ def notes(agent: str, trained: str | None, problem: Problem) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class TrainedSettings:
+class PastSettings:
     trained: str | None = None  # A folder made by nas-gym train.
 
     def __post_init__(self) -> None:
         check_setting(self.trained)
 
 
-class TrainedAgent(ProposingAgent[TrainedSettings]):
+class TrainedAgent(ProposingAgent[PastSettings]):
     """The base of the agents that can do nothing without a trained folder."""
 
-    Settings = TrainedSettings
+    Settings = PastSettings
     needs_training = True
-
-    @abstractmethod
-    def _proposer(self, trained: Trained, problem: Problem, seeds: Sequence[int]) -> Proposer: ...
 
     def searches_at_once(self, env: Any) -> int:
         return 16
-
-    def proposer(
-        self, problem: Problem, seeds: Sequence[int], settings: TrainedSettings
-    ) -> Proposer:
-        return self._proposer(load(self.name, settings.trained), problem, seeds)
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         return notes(self.name, self._given.get("trained"), problem)

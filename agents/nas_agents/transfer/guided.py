@@ -7,97 +7,89 @@ told every result, and takes over when the guide has made `CAPACITY` trials or h
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from nas_agents.proposing import Proposer
+from nas_agents.gp.candidates import Sampler
+from nas_agents.proposing.proposer import Proposer, one_thread
+from nas_agents.transfer import prior
 from nas_agents.transfer.folder import Trained
 from nas_agents.transfer.past import SAMPLE, Embedding, nearest_mean
-from nas_agents.transfer.prior import (
-    CAPACITY,
-    QUANTILE,
-    REGRET,
-    Points,
-    Posterior,
-    on_scales,
-    shortlist,
-)
+from nas_agents.transfer.prior import CANDIDATES, CAPACITY, Points, Posterior
 from nas_gym.kernels.jit import Array
 from nas_gym.ranks import mid_ranks
 from nas_gym.space import INVALID, Space
 
-TRUSTED, TURN = 10, 8
-CANDIDATES = 4096
-# Of a posterior, its results so far and the candidates that are left: a candidate for each search.
+TRUSTED = 10
+TURN = 8
+# Given a posterior, its results so far and a mask of candidates, it picks one for each search.
 Rule: TypeAlias = Callable[[Posterior, Array, Array], Array]
 
 
-def most_improvement(posterior: Posterior, results: Array, left: Array) -> Array:
-    improvement = posterior.forecast(results).improvement[REGRET]
-    picks: Array = np.where(left, improvement, -np.inf).argmax(1)
+def most_improvement(posterior: Posterior, results: Array, mask: Array) -> Array:
+    improvement = posterior.forecast(results).improvement[prior.REGRET]
+    picks: Array = np.where(mask, improvement, -np.inf).argmax(1)
     return picks
 
 
 def _answered(space: Space, choices: Array) -> Array:
-    """The architectures that would answer these proposals."""
+    """Return the architectures that would answer these proposals."""
     choices = choices.copy()
     if space.snaps:
         space.snap(choices, np.ones(len(choices), np.bool_))
     return choices
 
 
-class Candidates:
-    """The architectures of `space` that a guide picks from, and the prior's view of any other."""
+class _Pool:
+    """The candidates that a guide picks from, and the prior's view of any other architecture."""
 
     def __init__(self, trained: Trained, space: Space) -> None:
-        self.space, self.variances = space, trained.kernel.variances
-        listed, past = trained.architectures_in(space), on_scales(trained.scores)
+        self.space = space
+        self.variances = trained.kernel.variances
+        self._past = prior.on_scales(trained.scores)
+        listed = trained.architectures_in(space)
         keys = space.keys(listed)
         valid = (keys != INVALID) & (_answered(space, listed) == listed).all(1)
-        # This space has no features for what is invalid in it, so such a past is read without them.
-        self._compare = (
-            None if valid.all() else Embedding(Space(space.choices), space.names, listed)
-        )
-        self._listed, self._past = listed, past
         self._keys, first = np.unique(keys[valid], return_index=True)
         self._rows = np.flatnonzero(valid)[first]
 
-        # The candidates are part of what was trained, so every search has the same.
-        rng, choices = np.random.default_rng(0), listed[np.sort(self._rows)]
+        rng = np.random.default_rng(0)  # The candidates are part of what was trained.
+        choices = listed[np.sort(self._rows)]
         if not valid.all():  # Then the space may well hold architectures that the past lacks.
-            drawn = np.zeros((CANDIDATES, len(space.sizes)), np.int64)
-            streams = rng.integers(2**64, size=CANDIDATES, dtype=np.uint64)
-            space.sample(streams, np.ones(CANDIDATES, np.bool_), drawn)
+            drawn = Sampler(space, rng, CANDIDATES).uniform(CANDIDATES)
             choices = np.concatenate([choices, _answered(space, drawn)])
             keys, first = np.unique(space.keys(choices), return_index=True)
             choices = choices[np.sort(first[keys != INVALID])]
         self._embed = Embedding(space, list(trained.choices), choices)
         self._embed.weigh(trained.kernel.weights)
+        self._embed_past = self._embed
+        if not valid.all():  # The space has no features for what is invalid in it.
+            self._embed_past = Embedding(Space(space.choices), space.names, listed)
         self._known = rng.permutation(len(listed))[:SAMPLE]
-        self._embedded = (self._compare or self._embed)(listed[self._known])
+        self._embedded = self._embed_past(listed[self._known])
         past = self._past_of(choices)
-        kept = shortlist(past[QUANTILE], CANDIDATES, rng)
+        kept = prior.shortlist(past[prior.QUANTILE], CANDIDATES, rng)
         self.choices = choices[kept]
         self.points = Points.of(past[..., kept], self._embed(self.choices))
-        self.place_of = {key: k for k, key in enumerate(space.keys(self.choices).tolist())}
+        self.index_of = {key: k for k, key in enumerate(space.keys(self.choices).tolist())}
 
     def _past_of(self, choices: Array) -> Array:
-        """Past scores as they were measured, or else as the mean of their nearest neighbours'."""
+        """Return past scores as they were measured, or else the mean of the nearest neighbours'."""
         keys = self.space.keys(choices)
         new = ~np.isin(keys, self._keys)
         past = np.empty((*self._past.shape[:2], len(keys)), np.float32)
         past[..., ~new] = self._past[..., self._rows[self._keys.searchsorted(keys[~new])]]
         if new.any():
-            wanted = (self._compare or self._embed)(choices[new])
+            wanted = self._embed_past(choices[new])
             past[..., new] = nearest_mean(wanted, self._embedded, self._past[..., self._known])
         return past
 
     def point(self, choices: Array, key: int) -> Points:
-        if key in self.place_of:
-            return self.points.take(np.array([self.place_of[key]]))
-        return Points.of(self._past_of(choices[None]), self._embed(choices[None]), self.points)
+        if key in self.index_of:
+            return self.points.take(np.array([self.index_of[key]]))
+        return Points.of(self._past_of(choices), self._embed(choices), self.points)
 
 
 class Guided(Proposer):
@@ -111,89 +103,82 @@ class Guided(Proposer):
         rule: Rule,
         plain: Callable[[int], Proposer],
     ) -> None:
-        # One thread is faster at this size, and gives the same sums on any machine.
-        self._threads = ThreadpoolController().select(user_api="blas")
-        with self._threads.limit(limits=1):
-            candidates = Candidates(trained, space)
-        self._each = [_Search(candidates, rule, plain, seed) for seed in seeds]
+        with one_thread():
+            pool = _Pool(trained, space)
+        self._searches = [_Search(pool, rule, partial(plain, seed)) for seed in seeds]
         self._choices = np.zeros((len(seeds), len(space.sizes)), np.int64)
 
     def ask(self, active: Array) -> Array:
-        with self._threads.limit(limits=1):
+        with one_thread():
             for row in np.flatnonzero(active):
-                self._choices[row] = self._each[row].ask()
+                self._choices[row] = self._searches[row].ask()
         return self._choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        with self._threads.limit(limits=1):
+        arrays = {key: value for key, value in info.items() if isinstance(value, np.ndarray)}
+        with one_thread():
             for row in np.flatnonzero(info["evaluated"]):
-                own = {
-                    k: v[row : row + 1].copy() for k, v in info.items() if isinstance(v, np.ndarray)
-                }
-                self._each[row].tell(reward[row : row + 1].copy(), own)
+                own = {key: array[[row]] for key, array in arrays.items()}
+                self._searches[row].tell(reward[[row]], own)
 
 
 class _Search:
-    def __init__(
-        self, candidates: Candidates, rule: Rule, plain: Callable[[int], Proposer], seed: int
-    ) -> None:
-        self._candidates, self._rule, self._seed = candidates, rule, seed
-        self._posterior = Posterior(candidates.points, candidates.variances, 1, CAPACITY)
-        self._left = np.ones((1, len(candidates.choices)), np.bool_)
+    def __init__(self, pool: _Pool, rule: Rule, plain: Callable[[], Proposer]) -> None:
+        self._pool = pool
+        self._rule = rule
+        self._plain = cache(plain)  # A short search never needs to make it.
+        self._posterior = Posterior(pool.points, pool.variances, 1, CAPACITY)
+        self._untried = np.ones((1, len(pool.choices)), np.bool_)
         self._trials: dict[int, int] = {}  # By key, the trial's number.
         self._results = np.full(CAPACITY, math.nan)  # NaN while a trial runs, -inf if it failed.
         self._was_plain = np.zeros(CAPACITY, np.bool_)
         self._asked = 0
-        self._make_plain = plain
-        self._plain: Proposer | None = None  # A short search never needs it.
         self._untold: list[tuple[Array, dict[str, Any]]] = []
 
     def ask(self) -> Array:
         self._asked += 1
         results = self._results[: len(self._trials)]
-        if plain := self._plain_is_next(results):
-            self._plain = self._plain or self._make_plain(self._seed)
+        ended = ~np.isnan(results)
+        plain = self._plain_is_next(results, ended)
+        if plain:
             while self._untold:
-                self._plain.tell(*self._untold.pop(0))
-            choices: Array = self._plain.ask(np.ones(1, np.bool_))[0]
+                self._plain().tell(*self._untold.pop(0))
+            choices: Array = self._plain().ask(np.ones(1, np.bool_))[0]
         else:
             # A trial that is still running is believed to end as the middle result did.
-            ended = np.sort(results[~np.isnan(results)])
-            believed = np.where(
-                np.isnan(results), ended[len(ended) // 2] if len(ended) else 0, results
-            )
-            choices = self._candidates.choices[
-                self._rule(self._posterior, believed[None], self._left)[0]
-            ]
+            middle = np.sort(results[ended])[ended.sum() // 2] if ended.any() else 0
+            believed = np.where(ended, results, middle)
+            (index,) = self._rule(self._posterior, believed[None], self._untried)
+            choices = self._pool.choices[index]
         self._enter(choices, plain)
         return choices
 
-    def _plain_is_next(self, results: Array) -> bool:
-        if len(results) == CAPACITY or not self._left.any():
+    def _plain_is_next(self, results: Array, ended: Array) -> bool:
+        if len(results) == CAPACITY or not self._untried.any():
             return True
         if len(results) < TRUSTED:
             return False
-        ended = ~np.isnan(results)
-        plain, leads = self._was_plain[: len(results)][ended], False
-        if plain.any() and not plain.all():
-            ranks = mid_ranks(results[ended])
-            leads = ranks[plain].mean() > ranks[~plain].mean()
-        return bool(leads) != ((self._asked - TRUSTED) % TURN == 1)
+        plain = self._was_plain[: len(results)][ended]
+        ranks = mid_ranks(results[ended])
+        plain_leads = 0 < plain.sum() < len(plain) and ranks[plain].mean() > ranks[~plain].mean()
+        is_others_turn = (self._asked - TRUSTED) % TURN == 1
+        return bool(plain_leads) != is_others_turn
 
     def _enter(self, choices: Array, plain: bool) -> int | None:
-        """The number of the architecture's trial, which may be new. None if it can have none."""
-        space = self._candidates.space
-        choices = _answered(space, choices[None])
-        key, trial = space.keys(choices).item(), len(self._trials)
+        """Return the number of the architecture's trial, which may be new, if it can have one."""
+        answer = _answered(self._pool.space, choices[None])
+        key = self._pool.space.keys(answer).item()
+        trial = len(self._trials)
         if key != INVALID and key not in self._trials and trial < CAPACITY:
-            self._trials[key], self._was_plain[trial] = trial, plain
-            self._posterior.add(self._candidates.point(choices[0], key))
-            if key in self._candidates.place_of:
-                self._left[0, self._candidates.place_of[key]] = False
+            self._trials[key] = trial
+            self._was_plain[trial] = plain
+            self._posterior.add(self._pool.point(answer, key))
+            if key in self._pool.index_of:
+                self._untried[0, self._pool.index_of[key]] = False
         return self._trials.get(key)
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         self._untold.append((reward, info))
-        trial = self._enter(info["choices"][0], False)
+        trial = self._enter(info["choices"][0], plain=False)
         if trial is not None and math.isnan(self._results[trial]):
             self._results[trial] = reward[0] if info["valid"][0] else -math.inf

@@ -32,31 +32,32 @@ UNTRAINED = np.array(
 
 
 def features(posterior: Posterior, results: Array) -> Array:
-    """[search, feature, candidate], none below 0."""
-    forecast, candidates = posterior.forecast(results), posterior.candidates
-    past, likeness = candidates.past[REGRET], forecast.likeness
+    """Return [search, feature, candidate], none below 0."""
+    forecast = posterior.forecast(results)
+    past = posterior.candidates.past[REGRET]
     tried = posterior.past[REGRET, :, :, : posterior.trials]
     reached = np.maximum(tried.max(2, initial=-np.inf), past.min(1))
     gains = past - reached[..., None]
     np.maximum(gains, 0, out=gains)
-    shares = np.stack([np.full_like(likeness, 1 / len(past)), likeness], 1)
+    shares = np.stack([np.full_like(forecast.likeness, 1 / len(past)), forecast.likeness], 1)
 
     found = np.empty((len(results), len(FEATURES), past.shape[1]), np.float32)
-    found[:, 0], found[:, 1] = forecast.improvement[REGRET], forecast.improvement[QUANTILE]
+    found[:, 0] = forecast.improvement[REGRET]
+    found[:, 1] = forecast.improvement[QUANTILE]
     found[:, 2:4] = shares @ gains
     found[:, 4] = forecast.deviation[REGRET]
     found[:, 5] = np.exp(forecast.mean[QUANTILE])
-    found[:, 6] = np.exp(candidates.mean[QUANTILE])
+    found[:, 6] = np.exp(posterior.candidates.mean[QUANTILE])
     found[:, 7] = found[:, 5] / found[:, 6]
     return found
 
 
-def choose(weights: Array, posterior: Posterior, results: Array, left: Array) -> Array:
-    """For each search, with its `weights[search, stage, feature]`, a candidate that is `left`."""
+def choose(weights: Array, posterior: Posterior, results: Array, mask: Array) -> Array:
+    """Pick for each search, by its `weights[search, stage, feature]`, a candidate in its mask."""
     found = features(posterior, results)
-    found *= left[:, None]
-    trial, stages = np.log(posterior.trials + 1), np.log(STAGES)
-    blend = np.array([np.interp(trial, stages, row) for row in np.eye(len(STAGES))])
+    found *= mask[:, None]
+    trial = np.log(posterior.trials + 1)
+    blend = np.array([np.interp(trial, np.log(STAGES), row) for row in np.eye(len(STAGES))])
     scaled = (blend @ weights / (found.max(2) + 1e-20)).astype(np.float32)
-    picks: Array = np.where(left, (scaled[:, None] @ found)[:, 0], -np.inf).argmax(1)
+    picks: Array = np.where(mask, (scaled[:, None] @ found)[:, 0], -np.inf).argmax(1)
     return picks
