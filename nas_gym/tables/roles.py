@@ -5,7 +5,6 @@ column that has none is a choice only if the rows show that it was varied by its
 still open is refused, with an argument to copy only where that is sure to be right.
 """
 
-import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +14,9 @@ import numpy as np
 from nas_gym.choices import MAX_CHOICES
 from nas_gym.data.columns import Table, folded
 from nas_gym.errors import ArgumentError, DataError
-from nas_gym.space import hashes_of
-from nas_gym.tables import exports, headers
+from nas_gym.tables import exports, headers, statuses
 from nas_gym.tables.cells import Array, Cells
+from nas_gym.tables.grid import Grid
 from nas_gym.tables.headers import Role
 
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
@@ -66,7 +65,7 @@ class Roles:
         self.cells = Cells(table, measured + self.metrics, arguments.decimal)
         self.tool = exports.tool_of(table.columns)
         self.marked = bool(self.tool and self.tool.prefixes)
-        self._codes: dict[str, Array] = {}
+        self.grid = Grid(self.cells, len(table.lines))
         self._dataset = [v for k, v in self.named.items() if k == "dataset_column"]
         self._fidelity = [v for k, v in self.named.items() if k == "fidelity"]
 
@@ -97,43 +96,6 @@ class Roles:
 
     def error(self, text: str) -> DataError:
         return DataError(f"{self.table.source}: {text}")
-
-    # What the rows show.
-
-    def keys(self, names: Iterable[str]) -> Array:
-        """Return a number for each row, which is equal where rows agree in those columns."""
-        keys = np.zeros(len(self.table.lines), np.int64)
-        for name in names:
-            if name not in self._codes:
-                self._codes[name] = self.cells.meanings(name)[1]
-            keys = hashes_of(np.stack([keys, self._codes[name]], 1))
-        return keys
-
-    def _count(self, *names: str) -> int:
-        """Return how many combinations of those columns have a row."""
-        return 1 + int(np.count_nonzero(np.diff(np.sort(self.keys(names)))))
-
-    def _density(self, names: Sequence[str]) -> float:
-        return self._count(*names) / math.prod(map(self._count, names))
-
-    def _varies(self, name: str, within: Sequence[str]) -> bool:
-        """Say whether some rows agree in the columns `within`, and differ in this one."""
-        return self._count(name, *within) > self._count(*within)
-
-    def _crossed(self, name: str, others: Sequence[str], share: float) -> bool:
-        """Say whether the same values come again beside each setting of the others, as they do in
-        a grid, and as measurements do not. `share` is how whole that grid must be."""
-        values = self._count(name)
-        settings = self._count(*others)
-        pairs = self._count(name, *others)
-        return pairs >= max(1.2 * settings, 1.5 * values, share * settings * values)
-
-    def _share_starting_first(self, name: str, curves: Sequence[str]) -> float:
-        """Return the share of curves that have a row at this column's lowest value."""
-        levels = self.cells.numbers(name)
-        keys = self.keys(curves)
-        starting = np.unique(keys[levels == np.fmin.reduce(levels)])
-        return len(starting) / len(np.unique(keys[~np.isnan(levels)])) if len(starting) else 1.0
 
     def empty_rows(self, choices: Sequence[str]) -> Array:
         """Flag the rows with neither a score nor any of those, as a parent run of MLflow has."""
@@ -171,7 +133,7 @@ class Roles:
         if role in (Role.ID, Role.NOTE):
             # Such as a folder for each trial. If its values come again, it was searched.
             marked = [k for k in self.table.columns if self.tool and self.tool.parameter(k)]
-            return role if self._count(name) == self._count(*marked) > 1 else Role.CHOICE
+            return role if self.grid.count(name) == self.grid.count(*marked) > 1 else Role.CHOICE
         if self.tool is exports.SCIKIT_LEARN and self._fidelity:
             # A halving search also lists its resource among the parameters.
             ours, theirs = map(self.cells.meanings, (name, *self._fidelity))
@@ -180,7 +142,7 @@ class Roles:
         return Role.CHOICE
 
     def _role_by_values(self, name: str, by_name: Role) -> Role:
-        if exports.holds_statuses(name, self.table.columns[name].first_distinct(50)):
+        if statuses.holds_statuses(name, self.table.columns[name].first_distinct(50)):
             return Role.STATUS
         if folded(name) in ("outcome", "result") and self.cells.has_words(name):
             return Role.STATUS
@@ -190,7 +152,7 @@ class Roles:
             return Role.CHOICE
         if folded(name) in ("split", "phase", "subset") and self.cells.has_words(name):
             return Role.DATASET  # Its rows of test scores must be neither searched nor averaged.
-        if by_name is Role.UNKNOWN and self._dataset and not self._varies(name, self._dataset):
+        if by_name is Role.UNKNOWN and self._dataset and not self.grid.varies(name, self._dataset):
             return Role.CONSTANT  # It describes the data set.
         return by_name
 
@@ -202,14 +164,14 @@ class Roles:
             name
             for length in self._fidelity or self.having(Role.PROGRESS)
             for name in self.having(Role.UNKNOWN)
-            if 1 < self._count(length) <= len(self.table.lines) / 2
-            and self._count(name) == self._count(length) == self._count(name, length)
+            if 1 < self.grid.count(length) <= len(self.table.lines) / 2
+            and self.grid.count(name) == self.grid.count(length) == self.grid.count(name, length)
         ]
 
     def _refuse_to_mix_datasets(self) -> None:
         for name in self.having(Role.DATASET):
             values = set(self.cells.meanings(name)[0]) - {""}
-            if len(values) > 1 and self._varies(name, self._dataset):
+            if len(values) > 1 and self.grid.varies(name, self._dataset):
                 advice = "keep the rows of one, or if it was searched, list it in choices"
                 if not self._dataset:
                     advice = f"set {_setting('dataset_column', name)}, and dataset to one of them"
@@ -229,7 +191,7 @@ class Roles:
         unknown = self.having(Role.UNKNOWN)
         choices = list(varying)
         # A metric has more values than the choices that it follows from, and makes them look idle.
-        for name in sorted(unknown, key=self._count)[::-1]:
+        for name in sorted(unknown, key=self.grid.count)[::-1]:
             others = [other for other in choices if other != name]
             if others and not self._was_varied(name, others + self._dataset):
                 choices = others
@@ -237,10 +199,10 @@ class Roles:
             return choices
         # A seed that differs in every row would tell the rows apart whatever the choices were.
         shared = self.having(Role.SEED, Role.PROGRESS)
-        apart = [name for name in shared if self._crossed(name, choices, _MOSTLY)]
+        apart = [name for name in shared if self.grid.crossed(name, choices, _MOSTLY)]
         apart += [*self._fidelity, *self._dataset]
-        loses_nothing = self._count(*choices, *apart) == self._count(*varying, *apart)
-        if len(choices) > 1 and loses_nothing and self._density(choices) >= _NEARLY_ALL:
+        loses_nothing = self.grid.count(*choices, *apart) == self.grid.count(*varying, *apart)
+        if len(choices) > 1 and loses_nothing and self.grid.density(choices) >= _NEARLY_ALL:
             doubtful = _listed(name for name in varying if name not in choices)
             raise self.error(
                 f"{doubtful} may be ids or metrics, and the other columns are a grid without "
@@ -252,40 +214,41 @@ class Roles:
         )
 
     def _was_varied(self, name: str, others: Sequence[str]) -> bool:
-        if not self._crossed(name, others, SPARSEST if self.cells.has_words(name) else _MOSTLY):
+        if not self.grid.crossed(name, others, SPARSEST if self.cells.has_words(name) else _MOSTLY):
             return False
         # A metric with few values also differs between repeated runs, but not for one seed.
         seeds = self.having(Role.SEED, Role.RUN)
-        shared = [seed for seed in seeds if self._crossed(seed, others, _MOSTLY)]
-        return not shared or self._varies(name, [*others, *shared])
+        shared = [seed for seed in seeds if self.grid.crossed(seed, others, _MOSTLY)]
+        return not shared or self.grid.varies(name, [*others, *shared])
 
     def _refuse_to_average(self) -> None:
         """Rows with the same choices become repeated runs, so they must differ in nothing else
         that was set."""
         same = [*self.choices, *self._fidelity, *self._dataset]
-        if self._count(*same) == len(self.table.lines):
+        if self.grid.count(*same) == len(self.table.lines):
             return
         runs = [*same, *self.having(Role.SEED, Role.RUN)]
         lengths = [
             name
             for name in self.lengths()
-            if self._varies(name, runs) or self._crossed(name, same, _NEARLY_ALL)
+            if self.grid.varies(name, runs) or self.grid.crossed(name, same, _NEARLY_ALL)
         ]
         if lengths:
-            name = max(lengths, key=lambda name: self._count(name, *runs))
-            if self._fidelity or self._share_starting_first(name, same) > 0.5:
+            name = max(lengths, key=lambda name: self.grid.count(name, *runs))
+            if self._fidelity or self.grid.share_starting_first(name, same) > 0.5:
                 raise self.error(
-                    f"{len(self.table.lines):,} rows would be averaged into {self._count(*same):,} "
-                    f"results, though they differ in {name!r}: set {_setting('fidelity', name)}"
+                    f"{len(self.table.lines):,} rows would be averaged into "
+                    f"{self.grid.count(*same):,} results, though they differ in {name!r}: "
+                    f"set {_setting('fidelity', name)}"
                 )
         for name, role in self._roles.items():
             if name in self.choices or (self.tool and self.tool.owns(name)):
                 continue
             if (
                 name in lengths
-                or (role is Role.CHOICE and self._varies(name, same))
-                or (role is Role.UNKNOWN and self._crossed(name, same, 0.3))
-                or (role in (Role.METRIC, Role.ID) and self._crossed(name, same, _NEARLY_ALL))
+                or (role is Role.CHOICE and self.grid.varies(name, same))
+                or (role is Role.UNKNOWN and self.grid.crossed(name, same, 0.3))
+                or (role in (Role.METRIC, Role.ID) and self.grid.crossed(name, same, _NEARLY_ALL))
             ):
                 raise self.error(
                     f"rows with the same choices would be averaged, though they differ in {name!r}."
@@ -295,7 +258,7 @@ class Roles:
 
     def _review_choices(self, nearest: bool) -> None:
         curves = [*self.choices, *self._dataset]
-        if self._fidelity and self._share_starting_first(self._fidelity[0], curves) < _MOSTLY:
+        if self._fidelity and self.grid.share_starting_first(self._fidelity[0], curves) < _MOSTLY:
             raise self.error(
                 f"many curves start late, so a column may change with {self._fidelity[0]!r}.\n"
                 f"Set choices to those that were searched, out of {_listed(self.choices)}"
@@ -305,14 +268,14 @@ class Roles:
             for name in self.choices:
                 rest = [other for other in curves if other != name]
                 if (
-                    self._crossed(length, rest, _MOSTLY)
-                    and not self._varies(name, [*rest, length])
-                    and self._share_starting_first(length, rest) == 1
+                    self.grid.crossed(length, rest, _MOSTLY)
+                    and not self.grid.varies(name, [*rest, length])
+                    and self.grid.share_starting_first(length, rest) == 1
                 ):
                     raise self.error(
                         f"its rows are points of curves: set {_setting('fidelity', length)}"
                     )
-        if not nearest and self._density(self.choices) < SPARSEST:
+        if not nearest and self.grid.density(self.choices) < SPARSEST:
             raise self.error(
                 f"under a tenth of the combinations of {_listed(self.choices)} have a row, as in a "
                 "sampled sweep: set match=nearest"
@@ -346,7 +309,9 @@ class Roles:
     def run_columns(self) -> list[str]:
         """Return the columns that tell the curves of one architecture apart."""
         names = self.having(Role.SEED, Role.RUN, Role.ID)
-        return [name for name in names if self._varies(self._fidelity[0], [*self.choices, name])]
+        return [
+            name for name in names if self.grid.varies(self._fidelity[0], [*self.choices, name])
+        ]
 
 
 def _listed(names: Iterable[str]) -> str:

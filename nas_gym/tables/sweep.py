@@ -16,9 +16,9 @@ from nas_gym.ranges import MAX_VALUES
 from nas_gym.space import hashes_of
 from nas_gym.tables import exports, headers
 from nas_gym.tables.cells import Cells
-from nas_gym.tables.exports import Ending
 from nas_gym.tables.headers import Role
 from nas_gym.tables.roles import SPARSEST, Roles, TableArguments
+from nas_gym.tables.statuses import Ending, ending_of
 
 _log = logging.getLogger(__name__)
 MAX_SAMPLED = 2**15 - 1  # The values of a choice under match="nearest". Records hold 16 bits.
@@ -151,7 +151,7 @@ class Sweep:
     def _find_curves(self) -> None:
         roles, rows = self._roles, self._rows
         levels = self._cells.numbers(self._named["fidelity"], rows)
-        curves = roles.keys([*roles.choices, *roles.run_columns()])[rows]
+        curves = roles.grid.keys([*roles.choices, *roles.run_columns()])[rows]
         repeat, is_sure = _repeats(curves, levels)
         self._run = np.unique(hashes_of(np.stack([curves, repeat], 1)), return_inverse=True)[1]
 
@@ -193,7 +193,7 @@ class Sweep:
         seeds = self._roles.having(Role.SEED)
         failed = endings == Ending.FAILED
         if failed.any() and (seeds or self._roles.tool):
-            attempts = self._roles.keys([*self._roles.choices, *seeds])[self._last]
+            attempts = self._roles.grid.keys([*self._roles.choices, *seeds])[self._last]
             repaired = np.isin(attempts, attempts[endings == Ending.FINISHED])
             endings[failed & repaired] = Ending.STOPPED
         return endings
@@ -205,7 +205,7 @@ class Sweep:
             texts, codes = self._roles.table.columns[name].distinct(self._last)
             if not "".join(texts).strip():
                 continue
-            meanings = [exports.ending_of(name, text, self._arguments.finished) for text in texts]
+            meanings = [ending_of(name, text, self._arguments.finished) for text in texts]
             if min(meanings) > Ending.FINISHED:
                 raise self._roles.error(
                     f"no run's {name!r} is known to mean that it finished. Set finished to those "
@@ -246,7 +246,7 @@ class Sweep:
         if arguments.curves:
             runs, levels = self._at_every_level(runs)
         elif (failed := self._last[self._endings == Ending.FAILED]).size:
-            keys = roles.keys(roles.choices)
+            keys = roles.grid.keys(roles.choices)
             runs.score[np.isin(keys[rows], keys[failed])] = math.nan
         self._spread_failures(runs, len(levels or [0]))
         if left_out := self._left_out.total():

@@ -1,0 +1,54 @@
+"""What the rows of a table show about its columns, whatever those are called."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nas_gym.kernels.jit import Array
+from nas_gym.space import hashes_of
+from nas_gym.tables.cells import Cells
+
+
+class Grid:
+    """The combinations of values that a table's rows have."""
+
+    def __init__(self, cells: Cells, rows: int) -> None:
+        self._cells = cells
+        self._rows = rows
+        self._codes: dict[str, Array] = {}
+
+    def keys(self, names: Iterable[str]) -> Array:
+        """Return a number for each row, which is equal where rows agree in those columns."""
+        keys = np.zeros(self._rows, np.int64)
+        for name in names:
+            if name not in self._codes:
+                self._codes[name] = self._cells.meanings(name)[1]
+            keys = hashes_of(np.stack([keys, self._codes[name]], 1))
+        return keys
+
+    def count(self, *names: str) -> int:
+        """Return how many combinations of those columns have a row."""
+        return 1 + int(np.count_nonzero(np.diff(np.sort(self.keys(names)))))
+
+    def density(self, names: Sequence[str]) -> float:
+        return self.count(*names) / math.prod(map(self.count, names))
+
+    def varies(self, name: str, within: Sequence[str]) -> bool:
+        """Say whether some rows agree in the columns `within`, and differ in this one."""
+        return self.count(name, *within) > self.count(*within)
+
+    def crossed(self, name: str, others: Sequence[str], share: float) -> bool:
+        """Say whether the same values come again beside each setting of the others, as they do in
+        a grid, and as measurements do not. `share` is how whole that grid must be."""
+        values = self.count(name)
+        settings = self.count(*others)
+        pairs = self.count(name, *others)
+        return pairs >= max(1.2 * settings, 1.5 * values, share * settings * values)
+
+    def share_starting_first(self, name: str, curves: Sequence[str]) -> float:
+        """Return the share of curves that have a row at this column's lowest value."""
+        levels = self._cells.numbers(name)
+        keys = self.keys(curves)
+        starting = np.unique(keys[levels == np.fmin.reduce(levels)])
+        return len(starting) / len(np.unique(keys[~np.isnan(levels)])) if len(starting) else 1.0
