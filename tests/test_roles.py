@@ -11,7 +11,7 @@ import pytest
 import samples
 from nas_benchmarks import compare, search, train
 from nas_gym import DataError, Objective
-from nas_gym.tables.headers import Role, lower_is_better, role_by_name
+from nas_gym.tables.headers import Role, lower_is_better, role_by_name, split_named_in
 from nas_gym.tables.task import TableTask
 
 NAMES = {
@@ -39,12 +39,28 @@ def test_a_name_gives_a_role_only_if_all_of_it_points_one_way(role):
         (True, "val_loss, valLoss, logloss, top1_error, brier_score, neg_log_likelihood, RMSE"),
         (False, "score, validation, metrics.acc, episode_reward_mean, neg_log_loss, val_f1"),
         (None, "value, values_0, objective, y, seconds, test_time, error_accuracy, risk_score"),
+        (None, "1-auc, val_100 - acc, 1/f1, -reward, one_minus_iou, delta_acc, loss_reduction"),
+        (None, "acc_std, recall_gap, time_to_accuracy, 1-error, forgotten_accuracy"),
+        (False, "top-1-acc, cifar10-acc, f1-score, mAP@50, env_runners/episode_return_mean"),
     ],
 )
 def test_a_name_gives_a_direction_only_if_it_says_one(lower, names):
     assert {name: lower_is_better(name) for name in names.split(", ")} == dict.fromkeys(
         names.split(", "), lower
     )
+
+
+@pytest.mark.parametrize(
+    ("split", "names"),
+    [
+        ("test", "testf1, TESTAUPR, auprTest, hold_out_auc, tst.loss, test_acc_at_best_val"),
+        ("training", "trainloss, trn_f1, Training accuracy"),
+        ("validation", "valacc, train/val_loss, eval_f1, dev"),
+        (None, "latest_acc, trainable_params, value, interval"),
+    ],
+)
+def test_a_name_says_which_data_a_score_is_of(split, names):
+    assert [name for name in names.split(", ") if split_named_in(name) != split] == []
 
 
 @pytest.fixture

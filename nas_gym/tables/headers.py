@@ -33,13 +33,30 @@ _GAINS = _set(
     psnr ssim ndcg mrr mcc kappa pearson spearman correlation likelihood reward return fitness
     quality performance perf win success throughput"""
 )
-_SPLITS = _set("val valid validation dev test holdout heldout held oob")
-_MEASURES = _set(
-    """score metric metrics objective result best final mean avg std sem stddev rank entropy flops
-    gflops mflops macs params parameters memory mem energy cost speed fps converged time seconds
-    secs sec ms minutes hours duration runtime walltime elapsed proposals queries cached"""
+_SPLITS = {
+    "validation": _set("val valid validation validate dev eval evaluation cv oob"),
+    "test": _set("test testing tst te holdout heldout unseen"),
+    "training": _set("train training trn tr"),
+}
+_SPLIT_WORDS = frozenset[str]().union(*_SPLITS.values())
+_HELD_OUT = _SPLITS["validation"] | _SPLITS["test"]
+# These leave the direction of a score as it is. Any other word may turn it, as "drop" does.
+_NEUTRAL = _SPLIT_WORDS | _set(
+    """score scores metric metrics mean avg average median best final last max min total overall
+    top at k rate pct percent percentage episode epoch step balanced macro micro weighted binary
+    categorical sparse class classification squared absolute abs root log cross entropy l1 l2 neg
+    negative user attrs summary env runners sampler results rollout ep cifar imagenet mnist"""
 )
-_METRICS = _LOSSES | _GAINS | _SPLITS | _MEASURES
+_RESOURCES = _set(
+    """flops gflops mflops macs params parameters memory mem energy cost speed fps time seconds
+    secs sec ms minutes hours duration runtime walltime elapsed"""
+)
+_MEASURES = _RESOURCES | _set(
+    """score metric metrics objective result best final mean avg std sem stddev rank entropy
+    converged proposals queries cached held"""
+)
+# Those three are in the names of settings too, such as eval_every.
+_METRICS = _LOSSES | _GAINS | _MEASURES | _HELD_OUT - {"eval", "evaluation", "cv"}
 _SETTINGS = _set(
     """lr learning momentum nesterov decay wd weight weights dropout drop batch bs optimizer
     optimiser optim opt solver scheduler schedule sched warmup patience width depth layer layers
@@ -69,12 +86,16 @@ _NOTES = _set(
 )
 _DATASETS = _set("dataset task benchmark")
 _VOCABULARY = _METRICS | _SETTINGS | _QUALIFIERS | _LENGTHS | _PROGRESS | _SEEDS | _RUNS | _IDS
-_VOCABULARY |= _NOTES | _DATASETS | _set("neg negative status state random cross exit code")
+_VOCABULARY |= _NOTES | _DATASETS | _SPLIT_WORDS
+_VOCABULARY |= _set("neg negative status state random cross exit code log")
 _PIECE = re.compile(
     "|".join(sorted((k for k in _VOCABULARY if len(k) > 2 or k == "id"), key=len, reverse=True))
 )
 # Each is made of the words of settings, and is as often measured.
 _EITHER = re.compile(r"(model|network|net) size|(grad|gradient|weights?) norm")
+_ARITHMETIC = re.compile(
+    r"^\s*[-\u2212\d]|(?<![^\W_])(?<!-)10*(\.0)?\s*[-\u2212/]"
+)  # As in 1-accuracy.
 _STATUS = re.compile(
     r"((run|trial|job|exit|final|train|training) )?(status|state)|(exit|return) code"
 )
@@ -127,13 +148,43 @@ def names_a_length(name: str) -> bool:
     return not (_LENGTHS | _PROGRESS).isdisjoint(words_of(name))
 
 
-def lower_is_better(name: str) -> bool | None:
-    """Return the direction of a score of this name, or None if the name does not say."""
+def split_named_in(name: str) -> str | None:
+    """Return "validation", "test" or "training" if a name says which data a score is of."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name)
+    text = re.sub(r"\b(hold|held) out\b", "holdout", " ".join(words_of(spaced)))
+    # The rest of a word may be a metric that we do not know, as in testaupr.
+    words = re.sub(r"\b(test|holdout|heldout|train(?!er|able))", r"\1 ", text).split()
+    if text in ("te", "tr"):  # Alone, these are languages.
+        return None
+    named = [split for word in words for split, spellings in _SPLITS.items() if word in spellings]
+    # In train/val_acc, the first word is only a logger's section.
+    return min(named, key=lambda split: split == "training", default=None)
+
+
+def leans_lower(name: str) -> bool | None:
+    """Return True if a name has the word of a loss, False if that of a gain, and else None."""
     said = set(words_of(name))
     is_loss = bool(said & _LOSSES) or {"cross", "entropy"} <= said
     is_loss |= any(word.endswith(("loss", "error")) for word in said)
     is_gain = bool(said & (_GAINS - {"top"} if is_loss else _GAINS))
-    if is_loss != is_gain:
-        return is_loss != bool(said & {"neg", "negative"})
-    rest = said - _SPLITS - {"score", "mean", "avg", "best", "final", "cv", "eval", "metrics"}
-    return False if not rest and said & (_SPLITS | {"score"}) else None
+    if is_loss == is_gain:
+        return None
+    return is_loss != bool(said & {"neg", "negative"})
+
+
+def lower_is_better(name: str) -> bool | None:
+    """Return the direction of a score of this name, or None unless all of the name says one."""
+    said = set(words_of(name))
+    if _ARITHMETIC.search(name) or not said <= _LOSSES | _GAINS | _NEUTRAL:
+        return None
+    if said & (_LOSSES | _GAINS) or {"cross", "entropy"} <= said:
+        return leans_lower(name)
+    rest = said - _HELD_OUT - {"score", "mean", "avg", "best", "final", "metrics"}
+    return False if said & (_HELD_OUT | {"score"}) and not rest else None
+
+
+def names_a_score(name: str) -> bool:
+    """Say whether a name is that of a trained model's quality, and not of its size or speed."""
+    if not (_RESOURCES | {"latency", "throughput", "size"}).isdisjoint(words_of(name)):
+        return False
+    return split_named_in(name) is not None or lower_is_better(name) is not None
