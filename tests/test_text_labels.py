@@ -184,3 +184,12 @@ def test_fasttext_lines(tmp_path):
 def test_old_runs_read_their_labels_as_they_did(tmp_path):
     path = saved(tmp_path, label=["1", "1.0", "['a']"] * 20)
     assert load_examples(path, legacy_reading=True).classes == ["1", "1.0", "['a']"]
+
+
+def test_a_number_is_one_class_with_or_without_its_sign(tmp_path):
+    labels = ["2", "+2", "2", "+2.0", "-2", "-2", "\N{MINUS SIGN}2", "0", "0", "-0"] * 6
+    assert load_examples(saved(tmp_path, label=labels), group_copies=False).classes == [
+        "-2",
+        "0",
+        "2",
+    ]

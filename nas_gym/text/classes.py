@@ -1,6 +1,7 @@
 """Which labels are one class, and which may not be classes at all."""
 
 import logging
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
@@ -18,7 +19,10 @@ def _folded(label: str) -> str:
     """Return what the spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     visible = "".join(each for each in plain if unicodedata.category(each) != "Cf")
-    return " ".join(visible.split()).rstrip(".") or label
+    name = " ".join(visible.split()).rstrip(".").replace("\N{MINUS SIGN}", "-")
+    if NUMBER.fullmatch(name):
+        return re.sub(r"^\+|^-(?=0(\.0+)?$)|\.0+$", "", name)
+    return name or label
 
 
 def with_one_spelling(source: object, labels: Labels) -> Labels:
