@@ -54,17 +54,17 @@ def test_generated_tasks_are_fixed_by_their_numbers_and_vary():
 @pytest.mark.parametrize("number", range(12))
 def test_the_kernels_describe_a_generated_space_as_an_agent_sees_it(number):
     envs = gym.make_vec(V1, 1)
-    envs._pool._spans[0, 1] = number + 1
+    envs.searches.pool._spans[0, 1] = number + 1
     for seed in range(200):  # Until it draws that task.
         envs.reset(seed=seed)
         task = GeneratedTask(number)
-        if envs._pool._landscapes.salts[0] == task._landscapes.salts[0]:
+        if envs.searches.pool._landscapes.salts[0] == task._landscapes.salts[0]:
             break
     view, shapes = SpaceView(task.space), Shapes.empty(1, 16)
     view.describe(slice(None), shapes)
-    for ours, theirs in zip(envs._offers.shapes[1:], shapes[1:], strict=True):
+    for ours, theirs in zip(envs.searches.offers.shapes[1:], shapes[1:], strict=True):
         np.testing.assert_array_equal(ours[0, : view.length], theirs[0, : view.length])
-    choices = view.choices_of(envs._offers.candidates.points[0])
+    choices = view.choices_of(envs.searches.offers.candidates.points[0])
     np.testing.assert_array_equal(envs.candidate_scores()[0], task.mean_scores(choices))
 
 
@@ -80,7 +80,7 @@ def test_one_batch_mixes_spaces_and_each_row_is_a_single_environment(observation
     native = gym.make_vec(V1, 8, autoreset_mode="NextStep", **arguments)
     singles = gym.make_vec(V1, 8, vectorization_mode="sync", **arguments)
     assert data_equivalence(native.reset(seed=3), singles.reset(seed=3), exact=True)
-    assert len(set(native._offers.shapes.lengths)) > 3
+    assert len(set(native.searches.offers.shapes.lengths)) > 3
     for _ in range(15):
         actions = native.action_space.sample()
         step = native.step(actions)
@@ -95,7 +95,9 @@ def test_candidates_are_valid_and_new_until_none_is_left(data, tmp_path):
     env.reset(seed=0)
     space, tried = gym.make("NB101Bandit-v0", data=data).unwrapped.problem.space, set()
     for _ in range(80):
-        keys = space.keys(SpaceView(space).choices_of(env._offers.candidates.points[0])).tolist()
+        keys = space.keys(
+            SpaceView(space).choices_of(env.searches.offers.candidates.points[0])
+        ).tolist()
         assert len(set(keys) - tried - {INVALID}) == 48
         tried.add(keys[5])
         assert env.step(5)[-1] == {"valid": True}
@@ -154,7 +156,7 @@ def test_the_kept_inverse_and_ranks_hold_after_trials_are_forgotten():
     envs.reset(seed=0)
     for _ in range(150):
         envs.step(envs.action_space.sample())
-    models, remembered = envs._offers._models, envs._offers.memory
+    models, remembered = envs.searches.offers._models, envs.searches.offers.memory
     for row in range(6):
         count, gains = models.dimensions[row], remembered.gains[row]
         x = models.coordinates[row, :count].astype(float)

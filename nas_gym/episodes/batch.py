@@ -1,18 +1,22 @@
-"""A reduction in front of an evaluator, over a batch of rows. Both environments are views of it."""
+"""Episodes side by side, a row for each. Every environment is a view of such a batch."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from nas_gym.episodes.evaluator import Evaluator, TaskEvaluator
+from nas_gym.episodes.evaluator import Evaluator, SeededEvaluator, TaskEvaluator
 from nas_gym.episodes.rewards import Rewards
 from nas_gym.episodes.setup import Setup
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.protocol import reduction_protocol, task_protocol
-from nas_gym.reductions import BAD_ACTION, reduction_name
+from nas_gym.reductions import BAD_ACTION, Reduction, reduction_name
+from nas_gym.space import Space
+from nas_gym.task import Task
 from nas_gym.version import __version__
 
 WHOLE_SEARCHES = (
@@ -21,17 +25,85 @@ WHOLE_SEARCHES = (
 )
 
 
-class Episodes:
-    """After `step`, `rewards` describes the episodes that it ended, and has 0 elsewhere."""
+class Batch(ABC):
+    """The rules of an environment. Its arrays have a row for each episode, and change in place."""
+
+    evaluator: Evaluator  # A search wrapper lends its search during its calls.
+    bare: SeededEvaluator  # The one that it has otherwise.
+    action_space: spaces.Space[Any]  # Of one row.
+    # Of the last step:
+    done: Array
+    reward: Array
+    outcome: dict[str, Array]  # Entries of `info`.
+    state: dict[str, Array]  # Entries of `info` that describe the episodes as they stand.
+
+    @property
+    def seeds(self) -> list[int]:
+        """Those of the rows. There are none until the first reset."""
+        return self.bare.seeds
+
+    def seed(self, seeds: Mapping[int, int]) -> None:
+        """Give those rows those seeds."""
+        self.bare.seed(seeds)
+
+    def start(self, rows: Array, options: Mapping[str, Any]) -> None:
+        """Reset the rows as a user asks."""
+        self.reset(rows)
+
+    @abstractmethod
+    def reset(self, rows: Array) -> None:
+        """Begin new episodes in the rows of the mask."""
+
+    @abstractmethod
+    def observe(self) -> Any:
+        """Return every row's observation."""
+
+    @abstractmethod
+    def step(self, actions: Array, rows: Array) -> int:
+        """Act in the rows of the mask, and return how many episodes ended."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Forget the outcome of the last step."""
+
+    @abstractmethod
+    def action_masks(self) -> Array:
+        """Return which actions change the state, in the layout that MaskablePPO expects."""
+
+    def refuse_actions(self, actions: Array, rows: Array) -> None:
+        """Raise an error if one of those rows has an action outside the action space."""
+        space = self.action_space
+        sizes = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", np.inf)
+        limits = np.broadcast_to(sizes, actions.shape)
+        for index in map(tuple, np.argwhere((actions < 0) | (actions >= limits))):
+            if rows[index[0]]:
+                name = f"action[{index[1]}]" if len(index) == 2 else "action"
+                where = f" (environment {index[0]})" if len(actions) > 1 else ""
+                raise ArgumentError(
+                    f"{name} must be from 0 to {limits[index] - 1}, not {actions[index]}{where}"
+                )
+
+
+class Episodes(Batch):
+    """A reduction in front of an evaluator. Only the step that ends an episode has an outcome."""
+
+    bare: TaskEvaluator
 
     def __init__(self, rows: int, setup: Setup) -> None:
-        self.setup, self.task = setup, setup.task
+        self.setup = setup
+        self.task = setup.task
         reducer: Any = setup.reduction
-        self.reduction = reducer(setup.space, rows, **setup.settings)
-        self.bare = TaskEvaluator(self.task, rows, setup.goal, setup.space)
-        self.evaluator: Evaluator = self.bare  # A search wrapper lends its search during its calls.
-        self.rewards = Rewards(self.task, setup.goal, setup.reward, self.bare.out)
-        self.every_row = np.ones(rows, np.bool_)
+        self.reduction: Reduction = reducer(setup.space, rows, **setup.settings)
+        self._score_with(self.task, setup.space, setup.reward)
+        self.done = self.reduction.done
+        self.state = {"choices": self.reduction.choices}
+        if self.reduction.actions:
+            self.action_space = spaces.Discrete(self.reduction.actions)
+            self.state["action_mask"] = self.reduction.mask
+        elif self.reduction.continuous:
+            self.action_space = spaces.Box(-1, 1, setup.space.sizes.shape, np.float32)
+        else:
+            self.action_space = spaces.MultiDiscrete(setup.space.sizes)
         # Apart from the task's noise, so that a cache hit, which draws none, leaves it alone.
         self._starts = np.zeros(rows, np.uint64)
         self._flat = setup.observation == "flat"
@@ -50,14 +122,15 @@ class Episodes:
             "version": __version__,
         }
 
-    @property
-    def seeds(self) -> list[int]:
-        """Of each row. Empty until the first reset."""
-        return self.bare.seeds
+    def _score_with(self, task: Task, space: Space, reward: str) -> None:
+        goal = self.setup.goal
+        self.evaluator = self.bare = TaskEvaluator(task, len(self.reduction.done), goal, space)
+        self.rewards = Rewards(task, goal, reward, self.bare.out)
+        self.reward = self.rewards.reward
+        self.outcome = self.rewards.info
 
     def seed(self, seeds: Mapping[int, int]) -> None:
-        """Give those rows those seeds."""
-        self.bare.seed(seeds)
+        super().seed(seeds)
         self._starts[list(seeds)] = seed_streams([self.seeds[row] for row in seeds], "start")
         self.rewards.forget(list(seeds))
 
@@ -65,7 +138,6 @@ class Episodes:
         self.reduction.reset(rows, self._starts)
 
     def observe(self) -> Any:
-        """Every row's observation. It changes in place."""
         if self._flat:
             return self.reduction.observation
         if self.setup.observation == "known":
@@ -74,14 +146,13 @@ class Episodes:
         return self.task.space.graph(self.reduction.choices) | {"state": self.reduction.observation}
 
     def step(self, actions: Array, rows: Array) -> int:
-        """Act in the flagged rows, with contiguous int64 actions. Returns how many ended."""
         reduction = self.reduction
         if not reduction.checks_actions:
-            self._check(actions, rows)
+            self.refuse_actions(actions, rows)
             reduction.done[:] = False
         ended: int = reduction.step(actions, rows)
         if ended == BAD_ACTION:
-            self._check(actions, rows)
+            self.refuse_actions(actions, rows)
         if ended:
             self.evaluator.evaluate(reduction.choices, reduction.done)
             self.rewards.apply()
@@ -91,12 +162,10 @@ class Episodes:
             self.evaluator.note_late_step()
         return ended
 
-    def _check(self, actions: Array, rows: Array) -> None:
-        limits = np.broadcast_to(self.reduction.actions or self.task.space.sizes, actions.shape)
-        for place in map(tuple, np.argwhere((actions < 0) | (actions >= limits))):
-            if rows[place[0]]:
-                name = f"action[{place[1]}]" if len(place) == 2 else "action"
-                where = f" (environment {place[0]})" if len(actions) > 1 else ""
-                raise ArgumentError(
-                    f"{name} must be from 0 to {limits[place] - 1}, not {actions[place]}{where}"
-                )
+    def clear(self) -> None:
+        self.rewards.clear()
+
+    def action_masks(self) -> Array:
+        if self.reduction.actions:
+            return self.reduction.mask.astype(np.bool_)
+        return np.ones((len(self.done), self.setup.space.offsets[-1]), np.bool_)

@@ -49,13 +49,10 @@ class Evaluator(ABC):
         return
 
 
-class TaskEvaluator(Evaluator):
-    """A task, with what each row needs to use it: a seed, and a stream for the task's noise."""
+class SeededEvaluator(Evaluator):
+    """One that gives scores itself. Each row has a seed, and a stream for the scores' noise."""
 
-    def __init__(self, task: Task, rows: int, goal: Goal, space: Space | None = None) -> None:
-        self.task = task
-        self.space = space or task.space
-        self.goal = goal
+    def __init__(self, rows: int, metrics: int = 0) -> None:
         self.active = np.ones(rows, np.bool_)
         self.out = Outcomes(
             keys=np.zeros(rows, np.int64),
@@ -63,16 +60,10 @@ class TaskEvaluator(Evaluator):
             cached=np.zeros(rows, np.bool_),
             score=np.zeros(rows),
             cost=np.zeros(rows),
-            metrics=np.zeros((rows, len(goal.names))),
+            metrics=np.zeros((rows, metrics)),
         )
-        self.lookup = task if isinstance(task, LookupTask) else None
-        if self.lookup:
-            goal.check(self.lookup.measurable(goal.names))
-        self.folders = TrialFolders()
-        self.label = "agent"  # Whose trials these are.
         self.seeds: list[int] = []
         self._noise = np.zeros(rows, np.uint64)
-        self._failures = Failures(goal)
 
     def seed(self, seeds: Mapping[int, int]) -> None:
         """Give those rows those seeds."""
@@ -81,6 +72,22 @@ class TaskEvaluator(Evaluator):
         for row, seed in zip(seeds, checked, strict=True):
             self.seeds[row] = seed
         self._noise[list(seeds)] = seed_streams(checked, "noise")
+
+
+class TaskEvaluator(SeededEvaluator):
+    """A task as it is."""
+
+    def __init__(self, task: Task, rows: int, goal: Goal, space: Space | None = None) -> None:
+        super().__init__(rows, len(goal.names))
+        self.task = task
+        self.space = space or task.space
+        self.goal = goal
+        self.lookup = task if isinstance(task, LookupTask) else None
+        if self.lookup:
+            goal.check(self.lookup.measurable(goal.names))
+        self.folders = TrialFolders()
+        self.label = "agent"  # Whose trials these are.
+        self._failures = Failures(goal)
 
     def evaluate(self, choices: Array, rows: Array) -> None:
         self.identify(choices, rows)

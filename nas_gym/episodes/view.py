@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from nas_gym import checks
-from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.batch import Batch, Episodes
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.problem import Problem
@@ -22,6 +22,7 @@ class BaseEnv:
     """The base of every nas-gym environment, single or vector."""
 
     whole_searches = False  # Whether an episode is a search of its own, and not one proposal.
+    batch: Batch
     action_space: spaces.Space[Any]
     _spec: EnvSpec | None = None
 
@@ -35,22 +36,38 @@ class BaseEnv:
             spec.kwargs = checks.plain_throughout(spec.kwargs)
         self._spec = spec
 
-    def _seed_actions(self, seed: int) -> None:
+    def _observation_space(self) -> spaces.Space[Any]:
+        """Return that of one row."""
+        boxes = each(
+            self.batch.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32)
+        )
+        return spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+
+    def _seed(self, seeds: dict[int, int]) -> None:
         """The first seed also seeds the action space, unless that has been seeded or used."""
-        if getattr(self.action_space, "_np_random", None) is None:
-            self.action_space.seed(seed)
+        is_first = not self.batch.seeds
+        self.batch.seed(seeds)
+        if is_first and getattr(self.action_space, "_np_random", None) is None:
+            self.action_space.seed(self.batch.seeds[0])
 
 
 class View(BaseEnv):
-    """Agents may read `problem`, `known`, `search_space`, `task_name`,
-    `reduction` and `max_steps`."""
+    """An environment of one task.
+
+    Agents may read `problem`, `known`, `search_space`, `task_name`, `reduction` and `max_steps`.
+    """
 
     render_mode: str | None
 
-    def _open(self, episodes: Episodes) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        """Returns the observation and action spaces of one row."""
-        self.episodes, rules, task = episodes, episodes.reduction, episodes.task
-        self.search_space, self.task_name = episodes.setup.space, task.name
+    def _describe(self, episodes: Episodes, render_mode: str | None) -> None:
+        if render_mode is not None:
+            checks.one_of("render_mode", render_mode, RENDER_MODES)
+        self.render_mode = render_mode
+        self.episodes = episodes
+        rules = episodes.reduction
+        task = episodes.task
+        self.search_space = episodes.setup.space
+        self.task_name = task.name
         self.known = episodes.setup.known
         self.reduction: str = episodes.protocol["reduction"]
         self.max_steps: int = rules.max_steps
@@ -63,35 +80,13 @@ class View(BaseEnv):
             preset=task.preset,
             source=source_of(task),
         )
-        boxes = each(episodes.observe(), lambda rows: spaces.Box(0, 1, rows.shape[1:], np.float32))
-        observations = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
-        if rules.actions:
-            return observations, spaces.Discrete(rules.actions)
-        if rules.continuous:
-            return observations, spaces.Box(-1, 1, task.space.sizes.shape, np.float32)
-        return observations, spaces.MultiDiscrete(task.space.sizes)
-
-    def _seed(self, seeds: dict[int, int]) -> None:
-        first = not self.episodes.seeds
-        self.episodes.seed(seeds)
-        if first:
-            self._seed_actions(self.episodes.seeds[0])
-
-    def _masks(self) -> Array:
-        mask: Array = self.episodes.reduction.mask
-        if mask.size:
-            return mask.astype(np.bool_)
-        return np.ones((len(mask), self.search_space.offsets[-1]), np.bool_)
 
     def _frame(self, row: int) -> Any:
-        episodes, how = self.episodes, "describe" if self.render_mode == "ansi" else "draw"
+        episodes = self.episodes
+        how = "describe" if self.render_mode == "ansi" else "draw"
         info = task_info(episodes.task, episodes.setup.goal)
         choices = episodes.reduction.choices[row].tolist()
         return info.show(how, choices, episodes.task.protocol, type(episodes.task))
-
-
-def checked_render_mode(mode: str | None) -> str | None:
-    return None if mode is None else checks.one_of("render_mode", mode, RENDER_MODES)
 
 
 def each(observation: Any, function: Callable[[Array], Any]) -> Any:

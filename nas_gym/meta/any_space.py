@@ -1,25 +1,23 @@
 """LearnToSearch-v1, as a single and as a native vector environment."""
 
 import math
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector import AutoresetMode
 
 from nas_gym import checks
-from nas_gym.episodes import vectors
-from nas_gym.episodes.view import BaseEnv, as_actions, each
-from nas_gym.errors import ArgumentError
+from nas_gym.env import SingleEnv
+from nas_gym.episodes.batch import Batch
+from nas_gym.episodes.view import BaseEnv
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.features import MAX_CANDIDATES
 from nas_gym.meta.offers import Offers
 from nas_gym.meta.task_pool import TaskPool
+from nas_gym.vector_env import BatchEnv
 
 Tasks = Sequence[str | tuple[str, Mapping[str, Any]]]
 MAX_QUERIES = 10_000
@@ -34,67 +32,78 @@ def merit(regrets: Array) -> Array:
     return merits
 
 
-class CandidateSearches(BaseEnv):
-    """What the two environments share. Agents may read `queries`, `candidates` and `sources`."""
+class CandidateSearches(Batch):
+    """Each row draws a task, and searches it by picking among the candidates on offer."""
 
-    whole_searches = True
-    action_space: spaces.Space[Any]
-
-    def _open(
+    def __init__(
         self, rows: int, tasks: Tasks, queries: int, candidates: int, observation: str
-    ) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        """Return the observation and action spaces of one row."""
+    ) -> None:
         self.queries = checks.integer("queries", queries, 1, MAX_QUERIES)
         self.candidates = checks.integer("candidates", candidates, 2, MAX_CANDIDATES)
         self.observation = checks.one_of("observation", observation, OBSERVATIONS)
-        self._pool = TaskPool(rows, tasks)
-        self.sources = self._pool.sources
-        self._offers = Offers(rows, self._pool.width, self.candidates, observation == "trials")
+        self.evaluator = self.bare = self.pool = TaskPool(rows, tasks)
+        self.offers = Offers(rows, self.pool.width, self.candidates, observation == "trials")
+        self.action_space = spaces.Discrete(self.candidates)
+        self.done = np.zeros(rows, np.bool_)
+        self.reward = np.zeros(rows)
+        self.outcome = {"valid": np.zeros(rows, np.bool_)}
+        self.state = {}
         self._earned = np.zeros(rows)
-        self._seeded = False
-        boxes = each(self._offers.observation, lambda x: spaces.Box(0, 1, x.shape[1:], np.float32))
-        seen = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
-        return seen, spaces.Discrete(self.candidates)
 
-    def _seed(self, seeds: Mapping[int, int]) -> None:
-        checked = [checks.integer("seed", seed, 0, checks.MAX_SEED) for seed in seeds.values()]
-        self._pool.seed(list(seeds), checked)
-        self._offers.seed(list(seeds), checked)
-        if not self._seeded:
-            self._seed_actions(checked[0])
-        self._seeded = True
+    def seed(self, seeds: Mapping[int, int]) -> None:
+        super().seed(seeds)
+        self.offers.seed(list(seeds), [self.seeds[row] for row in seeds])
 
-    def _begin(self, rows: Array) -> None:
-        self._pool.draw(rows, self._offers.shapes)
-        self._offers.begin(rows)
+    def reset(self, rows: Array) -> None:
+        self.pool.draw(rows, self.offers.shapes)
+        self.offers.begin(rows)
         self._earned[rows] = 0
-        self._offers.offer(rows, self._pool.resolve, self.queries)
+        self.offers.offer(rows, self.pool.resolve, self.queries)
 
-    def _advance(self, actions: Array, rows: Array) -> tuple[Array, Array, dict[str, Array]]:
-        """Make a trial in the flagged rows. Return the rewards, which rows ended, and `info`."""
-        wrong = rows & ((actions < 0) | (actions >= self.candidates))
-        if wrong.any():
-            raise ArgumentError(
-                f"action must be from 0 to {self.candidates - 1}, not {actions[wrong][0]}"
-            )
-        offers = self._offers
-        points = offers.take(rows, np.where(rows, actions, 0))
-        gains = self._pool.gains(rows, points[:, None], noisy=True)[:, 0]
-        offers.add(rows, points, gains)
-        offers.offer(rows, self._pool.resolve, self.queries)
-        rewards = rows * np.maximum(merit(self._pool.regrets(gains)) - self._earned, 0)
-        self._earned += rewards
-        ended = rows & (offers.memory.trials == self.queries)
-        return rewards, ended, {"valid": rows & np.isfinite(gains)}
+    def observe(self) -> Any:
+        return self.offers.observation
 
-    def _scores(self) -> Array:
-        if not self._seeded:
+    def step(self, actions: Array, rows: Array) -> int:
+        if ((actions < 0) | (actions >= self.candidates)).any():
+            self.refuse_actions(actions, rows)
+        points = self.offers.take(rows, np.where(rows, actions, 0))
+        self.pool.evaluate(points, rows)
+        gains = self.pool.out.score
+        self.offers.add(rows, points, gains)
+        self.offers.offer(rows, self.pool.resolve, self.queries)
+        self.reward[:] = rows * np.maximum(merit(self.pool.regrets(gains)) - self._earned, 0)
+        self._earned += self.reward
+        self.outcome["valid"][:] = rows & np.isfinite(gains)
+        self.done[:] = rows & (self.offers.memory.trials == self.queries)
+        return int(np.count_nonzero(self.done))
+
+    def clear(self) -> None:
+        self.outcome["valid"][:] = False
+
+    def action_masks(self) -> Array:
+        return np.ones((len(self.done), self.candidates), np.bool_)
+
+    def candidate_scores(self) -> Array:
+        """Return the gain of each row's candidates, without noise."""
+        if not self.seeds:
             raise ResetNeeded("no candidates are on offer: call reset() first")
-        every_row = np.ones(len(self._earned), np.bool_)
-        return self._pool.gains(every_row, self._offers.candidates.points, noisy=False)
+        return self.pool.gains(self.pool.active, self.offers.candidates.points, noisy=False)
 
 
-class AnySpaceEnv(CandidateSearches, gymnasium.Env[Any, Any]):
+class _OverTasks(BaseEnv):
+    """Agents may read `queries`, `candidates`, `observation` and `sources`."""
+
+    whole_searches = True
+
+    def _hold(self, searches: CandidateSearches) -> None:
+        self.searches = searches
+        self.queries = searches.queries
+        self.candidates = searches.candidates
+        self.observation = searches.observation
+        self.sources = searches.pool.sources
+
+
+class AnySpaceEnv(_OverTasks, SingleEnv):
     """An episode is a search of `queries` trials, on a task that is drawn from `tasks`.
 
     Each step offers `candidates` architectures, and the action picks the one to try. The
@@ -119,46 +128,20 @@ class AnySpaceEnv(CandidateSearches, gymnasium.Env[Any, Any]):
         observation: str = "features",
         render_mode: None = None,
     ) -> None:
-        self.metadata = dict(self.metadata)  # Gymnasium's vector environments write into it.
-        spaces = self._open(1, tasks, queries, candidates, observation)
-        self.observation_space, self.action_space = spaces
-        self._row = np.ones(1, np.bool_)
-        self._needs_reset = True
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        if seed is not None or not self._seeded:
-            seed = secrets.randbits(32) if seed is None else seed
-            self._seed({0: seed})
-            super().reset(seed=int(seed))
-        self._begin(self._row)
-        self._needs_reset = False
-        return self._observe(), {"valid": False}
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self._needs_reset:
-            raise ResetNeeded("no episode is under way: call reset() before step()")
-        rewards, ended, info = self._advance(as_actions(action, ())[None], self._row)
-        self._needs_reset = ended.item()
-        return self._observe(), rewards.item(), ended.item(), False, {"valid": info["valid"].item()}
-
-    def _observe(self) -> Any:
-        return each(self._offers.observation, lambda rows: rows[0].copy())
+        self._hold(CandidateSearches(1, tasks, queries, candidates, observation))
+        super().__init__(self.searches)
 
     def candidate_scores(self) -> Array:
         """Return the true score of each candidate on offer, for an added loss in training.
 
         It is negated if lower is better, and is -inf for a candidate that would fail.
         """
-        scores: Array = self._scores()[0]
+        scores: Array = self.searches.candidate_scores()[0]
         return scores
 
 
-class AnySpaceVectorEnv(CandidateSearches, VectorEnv):
+class AnySpaceVectorEnv(_OverTasks, BatchEnv):
     """`AnySpaceEnv` for many rows at once, each of which draws its own tasks."""
-
-    metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
     def __init__(
         self,
@@ -171,55 +154,13 @@ class AnySpaceVectorEnv(CandidateSearches, VectorEnv):
         autoreset_mode: str | AutoresetMode = "SameStep",
         copy: bool = True,
     ) -> None:
-        self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
-        self.autoreset_mode = vectors.checked_mode(autoreset_mode)
-        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
-        self._copy = checks.flag("copy", copy)
-        spaces = self._open(self.num_envs, tasks, queries, candidates, observation)
-        self.single_observation_space, self.single_action_space = spaces
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._over = np.zeros(self.num_envs, np.bool_)  # Ended, and not yet reset.
-
-    def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
-        """Start new episodes. Rows that are given one seed get the same task."""
-        rows = vectors.rows_to_reset(options, self.num_envs, self._seeded)
-        if seeds := vectors.seeds_of(seed, rows, self._seeded):
-            self._seed(seeds)
-            if 0 in seeds:
-                super().reset(seed=int(seeds[0]))
-        self._begin(rows)
-        self._over &= ~rows
-        return self._observe(), {"valid": np.zeros_like(rows), "_valid": rows.copy()}
-
-    def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        waiting = self._over
-        if not self._seeded or (self.autoreset_mode is AutoresetMode.DISABLED and waiting.any()):
-            raise ResetNeeded("an episode is not under way: call reset() before step()")
-        rewards, ended, found = self._advance(as_actions(actions, (self.num_envs,)), ~waiting)
-        info: dict[str, Any] = found | {"_valid": np.ones_like(ended)}
-        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            self._over = ended.copy()
-        elif ended.any():
-            info["final_info"] = info.copy()
-            info["final_obs"] = vectors.final_observations(self._offers.observation)
-            info["_final_info"] = info["_final_obs"] = waiting = ended
-        if waiting.any():
-            self._begin(waiting)
-        return self._observe(), rewards, ended, np.zeros_like(ended), info
-
-    def _observe(self) -> Any:
-        observation = self._offers.observation
-        return each(observation, np.ndarray.copy) if self._copy else observation
+        rows = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
+        self._hold(CandidateSearches(rows, tasks, queries, candidates, observation))
+        super().__init__(self.searches, autoreset_mode, copy)
 
     def candidate_scores(self) -> Array:
         """Return the true scores of each row's candidates, for an added loss in training.
 
         They are negated if lower is better, and are -inf for a candidate that would fail.
         """
-        return self._scores()
+        return self.searches.candidate_scores()

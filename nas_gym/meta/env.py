@@ -3,38 +3,30 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from nas_gym import checks
-from nas_gym.env import NASEnv
-from nas_gym.episodes.view import checked_render_mode
+from nas_gym.env import NASEnv, SingleEnv
+from nas_gym.episodes.view import View
 from nas_gym.meta.families import stack_of
 from nas_gym.meta.searches import Searches
-from nas_gym.vector_env import NASVectorEnv
+from nas_gym.meta.stack import StackedTask
+from nas_gym.vector_env import MAX_ENVS, BatchEnv, NASVectorEnv
 
 MAX_QUERIES = 1000
 
 
-class _OverDatasets:
+class _OverDatasets(View):
     """Agents may also read `datasets`, the names to draw from, and `queries`."""
 
     whole_searches = True
 
-    def _searches_of(
-        self, rows: int, env: str, env_kwargs: Any, datasets: Any, queries: int
-    ) -> Searches:
+    def _hold(self, rows: int, stack: StackedTask, queries: int, render_mode: str | None) -> None:
         self.queries = checks.integer("queries", queries, 1, MAX_QUERIES)
-        self.searches = Searches(rows, stack_of(env, env_kwargs, datasets), self.queries)
-        self.datasets = tuple(self.searches.stack.parts)
-        self.sources = self.searches.stack.sources
-        return self.searches
-
-    def _wanted(self, options: Mapping[str, Any] | None) -> int | None:
-        name = (options or {}).get("dataset")
-        if name is None:
-            return None
-        return self.datasets.index(checks.one_of("dataset", name, self.datasets))
+        self.searches = Searches(rows, stack, self.queries)
+        self.datasets = tuple(stack.parts)
+        self.sources = stack.sources
+        self._describe(self.searches, render_mode)
 
 
 class LearnToSearchEnv(_OverDatasets, NASEnv):
@@ -52,21 +44,8 @@ class LearnToSearchEnv(_OverDatasets, NASEnv):
         queries: int = 10,
         render_mode: str | None = None,
     ) -> None:
-        self.render_mode = checked_render_mode(render_mode)
-        self._show(self._searches_of(1, env, env_kwargs, datasets, queries))
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        wanted, first = self._wanted(options), super().reset(seed=seed)
-        if wanted is not None:
-            self.searches.move(self.searches.every_row, wanted)
-        return first
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, ended, truncated, _ = super().step(action)
-        self._needs_reset = ended
-        return observation, reward, ended, truncated, self._info(True)  # Every step is a trial.
+        self._hold(1, stack_of(env, env_kwargs, datasets), queries, render_mode)
+        SingleEnv.__init__(self, self.searches)
 
 
 class LearnToSearchVectorEnv(_OverDatasets, NASVectorEnv):
@@ -83,17 +62,6 @@ class LearnToSearchVectorEnv(_OverDatasets, NASVectorEnv):
         autoreset_mode: str | AutoresetMode = "SameStep",
         copy: bool = True,
     ) -> None:
-        self._configure(num_envs, render_mode, autoreset_mode, copy)
-        self._show(self._searches_of(self.num_envs, env, env_kwargs, datasets, queries))
-
-    def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
-        wanted, first = self._wanted(options), super().reset(seed=seed, options=options)
-        if wanted is not None:
-            rows = (options or {}).get("reset_mask", np.ones(self.num_envs, np.bool_))
-            self.searches.move(rows, wanted)
-        return first
+        rows = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
+        self._hold(rows, stack_of(env, env_kwargs, datasets), queries, render_mode)
+        BatchEnv.__init__(self, self.searches, autoreset_mode, copy)

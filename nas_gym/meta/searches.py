@@ -1,12 +1,12 @@
 """Episodes that are whole searches, over a batch of rows that may be on different data sets."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nas_gym import checks
 from nas_gym.episodes.batch import Episodes
-from nas_gym.episodes.evaluator import TaskEvaluator
-from nas_gym.episodes.rewards import Rewards
 from nas_gym.episodes.setup import set_up
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
@@ -63,8 +63,7 @@ class Searches(Episodes):
         super().__init__(rows, set_up(first, WholeSearch, queries=queries))
         self.stack = stack
         self.protocol = {"task": self.task.name, "reduction": "whole search"}
-        self.evaluator = self.bare = TaskEvaluator(stack, rows, self.setup.goal)
-        self.rewards = Rewards(stack, self.setup.goal, "raw", self.bare.out)
+        self._score_with(stack, stack.space, "raw")
         self._seen = TrialsSeen(rows, first.space.sizes, queries, self.reduction.observation)
         # Each row's last choices, and then its data set.
         self._proposed = np.zeros((rows, len(stack.space.sizes)), np.int64)
@@ -75,19 +74,26 @@ class Searches(Episodes):
         self.reduction.reset(rows, self._starts)
         self._seen.begin(rows)
 
-    def move(self, rows: Array, dataset: int) -> None:
-        """Put searches that have just begun on that data set, in place of the ones they drew."""
-        self._proposed[rows, -1] = dataset
+    def start(self, rows: Array, options: Mapping[str, Any]) -> None:
+        """The option "dataset" takes the place of the data sets that the rows draw."""
+        datasets = list(self.stack.parts)
+        if (name := options.get("dataset")) is not None:
+            checks.one_of("dataset", name, datasets)
+        self.reset(rows)
+        if name is not None:
+            self._proposed[rows, -1] = datasets.index(name)
 
     def step(self, actions: Array, rows: Array) -> int:
-        reduction, proposed = self.reduction, self._proposed
+        reduction = self.reduction
+        proposed = self._proposed
         if reduction.step(actions, rows) == BAD_ACTION:
-            self._check(actions, rows)
+            self.refuse_actions(actions, rows)
         proposed[:, :-1] = reduction.choices
         self.bare.evaluate(proposed, rows)
         reduction.choices[:] = proposed[:, :-1]  # What answered the proposals.
         self.rewards.apply()
-        valid, gains = self.rewards.valid, self.setup.goal.sign * self.bare.out.score
+        valid = self.rewards.valid
+        gains = self.setup.goal.sign * self.bare.out.score
         self._seen.add(rows, reduction.choices, valid, gains)
         _pay(valid, gains, proposed, self.stack.ranges, self._earned, self.rewards.reward)
         reduction.done &= self._seen.steps == reduction.max_steps
@@ -147,7 +153,7 @@ def _pay(
     for row in range(len(valid)):
         reward[row] = 0
         if valid[row]:
-            worst, best = ranges[proposed[row, -1], 0], ranges[proposed[row, -1], 1]
+            worst, best = ranges[proposed[row, -1]]
             normalised = (gains[row] - worst) / (best - worst) if best > worst else 1.0
             # A lucky run may beat the best mean.
             reward[row] = max(min(normalised, 1.0) - earned[row], 0.0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
+from nas_gym.episodes.evaluator import SeededEvaluator
 from nas_gym.generated import landscapes
 from nas_gym.generated.landscapes import Landscapes
 from nas_gym.generated.task import TASKS, GeneratedTask
@@ -57,15 +58,17 @@ class _Table:
         return np.where(np.isnan(score), -np.inf, self._sign * score)
 
 
-class TaskPool:
+class TaskPool(SeededEvaluator):
     """An episode draws one of the entries uniformly, and then one of that entry's data sets.
 
-    Generated tasks are made and scored in kernels, since every episode has a new one.
+    Generated tasks are made and scored in kernels, since every episode has a new one. Its scores
+    are gains, and its choices are points.
     """
 
     def __init__(self, rows: int, entries: object) -> None:
         if isinstance(entries, str) or not isinstance(entries, Sequence) or not entries:
             checks.refuse("tasks", "a list of ids, each alone or with its arguments", entries)
+        super().__init__(rows)
         self._tables: list[_Table] = []
         self.sources: list[dict[str, Any]] = []  # As `Problem.source`. No "dataset" means any.
         spans = []
@@ -85,16 +88,15 @@ class TaskPool:
         self._landscapes = Landscapes.empty(rows if endless else 1)
         self._on = np.zeros(rows, np.int64)
         self._draws = np.zeros(rows, np.uint64)
-        self._noise = np.zeros(rows, np.uint64)
         # The last entries are those of every generated task.
         self._bests = np.array([*(table.best for table in self._tables), 1.0])
         self._medians = np.array([*(table.median for table in self._tables), 0.5])
         self._groups: list[tuple[_Table, Array]] = []
         self._generated = np.zeros(rows, np.bool_)
 
-    def seed(self, rows: list[int], seeds: list[int]) -> None:
-        self._draws[rows] = seed_streams(seeds, "task")
-        self._noise[rows] = seed_streams(seeds, "noise")
+    def seed(self, seeds: Mapping[int, int]) -> None:
+        super().seed(seeds)
+        self._draws[list(seeds)] = seed_streams([self.seeds[row] for row in seeds], "task")
 
     def draw(self, rows: Array, shapes: Shapes) -> None:
         """Put the flagged searches on new tasks, and describe their spaces."""
@@ -115,6 +117,9 @@ class TaskPool:
         _resolve(rows & self._generated, self._landscapes, drafts, keys, streams)
         for table, on_it in self._each_table(rows):
             table.view.resolve(on_it, drafts, keys, streams)
+
+    def evaluate(self, choices: Array, rows: Array) -> None:
+        self.out.score[:] = self.gains(rows, choices[:, None], noisy=True)[:, 0]
 
     def gains(self, rows: Array, points: Array, noisy: bool) -> Array:
         """Return the gain of `points[search, k]`. Only one point of each search may be `noisy`."""
