@@ -26,6 +26,8 @@ from nas_benchmarks.cli import main
 # Before PyTorch loads: its threads would spin while the other test process has the core.
 os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(100_000)  # The libraries make millions of objects, which all live on.
+# A run in the background inherits that Ctrl-C is ignored, and would hand that down.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -206,8 +208,6 @@ def nas_gym_process(line, **options):
     command = [sys.executable, "-P", "-m", "nas_benchmarks", *shlex.split(line)]
     paths = filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    # A test run in the background would otherwise hand down that Ctrl-C is ignored.
-    options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, env=variables, **options) as process:
         try:
             yield process
