@@ -4,13 +4,13 @@ import graphlib
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import fields, is_dataclass
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from nas_gym.ranges import MAX_VALUES, Ordered
 
 MAX_CHOICES = 256
 INACTIVE = -1
-FEW = 12  # A list of more numbers than this is ordered even if it also has other values.
+FEW = 12  # See `Choices.numeric`.
 _T = TypeVar("_T")
 _PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
 # For a choice, the values of other choices under which it has an effect. A list means "or".
@@ -95,6 +95,53 @@ def _parts_of(value: object) -> Iterable[object]:
     return getattr(value, "__dict__", {}).values()
 
 
+class UserFunction(Generic[_T]):
+    """A user's function of an architecture. It takes some choices by name, or one dictionary.
+
+    It may be slow, so `answers` keeps what `remembered` has had from it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., object],
+        choices: Sequence[str],
+        convert: Callable[[Any], _T],
+    ) -> None:
+        self._name = name
+        self._function = function
+        self._convert = convert
+        self._parameters = self._parameters_among(choices)
+        self.answers: dict[Hashable, _T] = {}
+
+    def _parameters_among(self, choices: Sequence[str]) -> Sequence[str] | None:
+        """Return the choices that the function takes by name, or None for one dictionary."""
+        with suppress(TypeError, ValueError):
+            signature = inspect.signature(self._function)
+            named = [name for name in choices if name in signature.parameters]
+            for parameters in (choices, named):
+                with suppress(TypeError):
+                    signature.bind(**dict.fromkeys(parameters))
+                    return parameters
+            signature.bind({})
+            return None
+        checks.refuse(self._name, f"a function of some of {', '.join(choices)}", self._function)
+
+    def __call__(self, values: dict[str, Any]) -> _T:
+        try:
+            if self._parameters is None:
+                return self._convert(self._function(values))
+            return self._convert(self._function(**{k: values[k] for k in self._parameters}))
+        except Exception as error:
+            raise ArgumentError(f"{self._name} raised {error!r} on {values}") from error
+
+    def remembered(self, key: Hashable, space: "Choices", choices: Sequence[int]) -> _T:
+        """Return the answer for an architecture, which is asked for only once for each key."""
+        if key not in self.answers:
+            self.answers[key] = self(space.values_of(choices))
+        return self.answers[key]
+
+
 class Choices:
     """The part of a `Space` that needs no compiler.
 
@@ -134,39 +181,43 @@ class Choices:
             if (firsts := first_indices(values)) != list(range(len(values)))
         }
         self._switches = self._switches_of(conditions or {})
-        self._allowed = allowed
-        self._wanted = () if allowed is None else self.parameters_of("allowed", allowed)
+        self._allowed: UserFunction[bool] | None = None
         if allowed is not None:
+            self._allowed = UserFunction("allowed", allowed, self.names, bool)
             self._find_allowed()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.names)} choices>"
 
     @cached_property
-    def _numbers(self) -> list[NDArray[np.float64] | None]:
+    def _numbers(self) -> list[NDArray[np.float64]]:
+        """Each choice's values, with NaN for what is no number."""
         return [_numbers_of(values) for values in self.choices.values()]
 
     @cached_property
-    def numeric(self) -> NDArray[np.bool_]:
-        """Whether each choice has three or more values that are all numbers, or over FEW numbers.
-
-        Stored models were fitted under this rule alone. Everything else reads `ordered`.
-        """
-        return np.array([numbers is not None for numbers in self._numbers], bool)
+    def _number_counts(self) -> NDArray[np.int64]:
+        return np.array([np.count_nonzero(~np.isnan(numbers)) for numbers in self._numbers])
 
     @cached_property
     def ordered(self) -> NDArray[np.bool_]:
-        """Whether each choice's values have an order: if `numeric`, or as the space was told."""
-        rule = zip(self.names, self.numeric, strict=True)
-        return np.array([self._overruled.get(name, numeric) for name, numeric in rule], bool)
+        """Whether each choice's values have an order. Unless overruled, three numbers give one."""
+        rule = zip(self.names, self._number_counts >= 3, strict=True)
+        return np.array([self._overruled.get(name, found) for name, found in rule], bool)
+
+    @cached_property
+    def numeric(self) -> NDArray[np.bool_]:
+        """The narrower rule that `meta-rl` was trained under, which nothing overrules: three or
+        more values that are all numbers, or over FEW numbers. All else reads `ordered`."""
+        counts = self._number_counts
+        return (counts > FEW) | ((counts >= 3) & (counts == self.sizes))
 
     @cached_property
     def ranks(self) -> NDArray[np.int64]:
-        """Each value's rank in its choice, from 0. In a `numeric` choice the numbers ascend, and
-        what is no number, such as None, comes last. Any other choice is ranked as it is listed."""
+        """Each value's rank in its choice, from 0. Three or more numbers ascend, and what is no
+        number, such as None, comes after them. Any other choice is ranked as it is listed."""
         ranks = [
-            np.arange(size) if numbers is None else numbers.argsort(kind="stable").argsort()
-            for size, numbers in zip(self.sizes, self._numbers, strict=True)
+            numbers.argsort(kind="stable").argsort() if count >= 3 else np.arange(len(numbers))
+            for numbers, count in zip(self._numbers, self._number_counts, strict=True)
         ]
         return np.concatenate(ranks)
 
@@ -227,21 +278,6 @@ class Choices:
             raise ArgumentError(f"{name!r} is never active: no value of {parent!r} switches it on")
         return np.array(flags)
 
-    def parameters_of(self, what: str, function: Callable[..., object]) -> Sequence[str] | None:
-        """The choices that the function takes by name, or None if it takes one dictionary."""
-        with suppress(TypeError, ValueError):
-            signature = inspect.signature(function)
-            for names in (
-                self.names,
-                [name for name in self.names if name in signature.parameters],
-            ):
-                with suppress(TypeError):
-                    signature.bind(**dict.fromkeys(names))
-                    return names
-            signature.bind({})
-            return None
-        checks.refuse(what, f"a function of some of {', '.join(self.names)}", function)
-
     def _find_allowed(self) -> None:
         tried: Iterable[Sequence[int]] = itertools.product(*map(range, self.sizes))
         what = "every combination of the choices"
@@ -254,26 +290,7 @@ class Choices:
 
     def allows(self, choices: Sequence[int]) -> bool:
         """What the user's function `allowed` says of one architecture."""
-        if self._allowed is None:
-            return True
-        return self.answer("allowed", self._allowed, self._wanted, choices, bool)
-
-    def answer(
-        self,
-        what: str,
-        function: Callable[..., Any],
-        wanted: Sequence[str] | None,
-        choices: Sequence[int],
-        kind: Callable[[Any], _T],
-    ) -> _T:
-        """Call a user's function of an architecture. `wanted` is from `parameters_of`."""
-        values = self.values_of(choices)
-        try:
-            if wanted is None:
-                return kind(function(values))
-            return kind(function(**{name: values[name] for name in wanted}))
-        except Exception as error:
-            raise ArgumentError(f"{what} raised {error!r} on {values}") from error
+        return self._allowed is None or self._allowed(self.values_of(choices))
 
     def canonical(self, choices: NDArray[Any]) -> NDArray[Any]:
         """One encoding for each valid architecture, with -1 for a choice that has no effect."""
@@ -335,13 +352,10 @@ class Choices:
         return places
 
 
-def _numbers_of(values: Sequence[object]) -> NDArray[np.float64] | None:
-    """Return the values of a numeric choice, with NaN for what is no number. Otherwise None."""
+def _numbers_of(values: Sequence[object]) -> NDArray[np.float64]:
     if not isinstance(values, Ordered):
         values = [v if isinstance(v, Real) and not isinstance(v, bool) else np.nan for v in values]
-    numbers = np.fromiter(values, float)
-    count = np.count_nonzero(~np.isnan(numbers))
-    return numbers if count > FEW or count == len(numbers) > 2 else None
+    return np.fromiter(values, float)
 
 
 def _place(listed: Sequence[Any], value: Any) -> int | None:

@@ -6,14 +6,14 @@ import inspect
 import math
 import sys
 import tokenize
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from nas_gym import checks
-from nas_gym.choices import Choices, Conditions, checked_choices
+from nas_gym.choices import Choices, Conditions, UserFunction, checked_choices
 from nas_gym.errors import ArgumentError
 from nas_gym.names import name_in
 from nas_gym.outcome import TIMES
@@ -70,9 +70,7 @@ class Objective:
         }:
             checks.refuse("known", "functions by name, for metrics that need no training", known)
         self.known = {checks.text("each name in known", k): v for k, v in (known or {}).items()}
-        self._wanted = {
-            k: self.rules.parameters_of(f"known[{k!r}]", v) for k, v in self.known.items()
-        }
+        self.known_functions()  # This checks their parameters.
         try:
             signature = inspect.signature(function)
             self.seeded = _lacks_value(signature, "seed") and "seed" not in self.choices
@@ -111,11 +109,12 @@ class Objective:
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None
 
-    def known_value(self, name: str, choices: Sequence[int]) -> float:
-        """Return one of the `known` metrics of an architecture, or NaN if it has none."""
-        return self.rules.answer(
-            f"known[{name!r}]", self.known[name], self._wanted[name], choices, _number_or_nan
-        )
+    def known_functions(self) -> dict[str, UserFunction[float]]:
+        """Return the `known` functions, with nothing remembered yet. A missing value is NaN."""
+        return {
+            name: UserFunction(f"known[{name!r}]", function, self.rules.names, _number_or_nan)
+            for name, function in self.known.items()
+        }
 
     def including(self, values: Mapping[str, Iterable[Any]]) -> "Objective":
         """Return a copy whose ranges list each of those values that lies within them."""

@@ -1,7 +1,6 @@
 """A search space: named choices, and which assignments are the same architecture."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -31,7 +30,7 @@ class Space(Choices):
         conditions: When each choice has an effect, as for an `Objective`.
         allowed: A function of the values. What it rejects is invalid.
         merge_repeats: Whether a value that is listed twice is one value.
-        ordered: Three or more numbers count as ordered, and other values do not. This overrules
+        ordered: A choice counts as ordered if it has three or more numbers. This overrules
             that by name: `{"input": False}` for numbers that are labels, or `{"size": True}` for
             values that are listed in order.
     """
@@ -61,17 +60,11 @@ class Space(Choices):
             return
         hash_encodings(np.maximum(self._merged(choices), 0), rows, keys)
         if self._allowed is not None:
-            answers = self._verdicts
-            if len(answers) > _REMEMBERED:
-                answers.clear()
+            if len(self._allowed.answers) > _REMEMBERED:
+                self._allowed.answers.clear()
             for row in np.flatnonzero(rows):
-                if (key := int(keys[row])) not in answers:
-                    answers[key] = self.allows(choices[row])
-                keys[row] = key if answers[key] else INVALID
-
-    @cached_property
-    def _verdicts(self) -> dict[int, bool]:
-        return {}
+                if not self._allowed.remembered(int(keys[row]), self, choices[row]):
+                    keys[row] = INVALID
 
     def possible(self, partial: Array) -> Array:
         """Return a mask of the values that undecided choices can still take.
@@ -146,8 +139,7 @@ class Space(Choices):
 
     def _draw(self, streams: Array, rows: Array, choices: Array) -> None:
         _sample_encodings(self.sizes, streams, rows, choices)
-        if self.has_masks:
-            self.repair(streams, rows, choices)
+        self.repair(streams, rows, choices)
 
     def _draw_until_valid(
         self,

@@ -63,8 +63,7 @@ class ObjectiveTask(TrainedTask):
         self._seeded = found.seeded
         if _always_seeded and "seed" not in found.choices:
             self._seeded = "seed" in inspect.signature(found.function).parameters
-        # Of each `known` function, by architecture. A copy with wider ranges shares them.
-        self._answers: dict[str, dict[_Architecture, float]] = {name: {} for name in found.known}
+        self._known = found.known_functions()  # A copy with wider ranges shares their answers.
         self._search(found)
         self.default_known = tuple(found.known)
         self.uses_folders = found.takes_trial
@@ -111,10 +110,9 @@ class ObjectiveTask(TrainedTask):
         found = np.empty((len(architectures), len(names)))
         for row, architecture in enumerate(self._identities(architectures)):
             for column, name in enumerate(names):
-                answers = self._answers[name]
-                if architecture not in answers:
-                    answers[architecture] = self._objective.known_value(name, architectures[row])
-                found[row, column] = answers[architecture]
+                found[row, column] = self._known[name].remembered(
+                    architecture, self._objective.rules, architectures[row]
+                )
         return found
 
     def _identities(self, rows: Array) -> list[_Architecture]:
@@ -135,9 +133,9 @@ class ObjectiveTask(TrainedTask):
         return replace(outcome, metrics=outcome.metrics | dict(zip(names, known, strict=True)))
 
     def remember(self, choices: Sequence[int], outcome: Outcome) -> None:
-        for name in self._answers.keys() & outcome.metrics.keys():
+        for name in self._known.keys() & outcome.metrics.keys():
             (architecture,) = self._identities(np.array([choices]))
-            self._answers[name][architecture] = outcome.metrics[name]
+            self._known[name].answers[architecture] = outcome.metrics[name]
 
     def seed_key(self, choices: list[int], key: int) -> int:
         if self._seed_by_place:
