@@ -58,6 +58,14 @@ class Fidelity:
         choices[..., -1] = level
         return choices
 
+    def architecture_key(self, key: int) -> int:
+        """Return what the keys of one architecture share at every level."""
+        return key // len(self.levels)
+
+    def key_at(self, architecture_key: int, level: int) -> int:
+        """Return the key of that architecture at the level with that index."""
+        return architecture_key * len(self.levels) + level
+
     def in_full(self, architectures: ArrayLike) -> NDArray[np.int64]:
         """Return the rows that train those architectures to the highest level."""
         return self.at(architectures, self.full)

@@ -1,4 +1,7 @@
-"""The reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows."""
+"""The reductions of a search space to an MDP (reductions paper, 2.1), over a batch of rows.
+
+The kernels know nothing of a space's own masks. If it has any, they narrow `mask` after each call.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
@@ -8,7 +11,7 @@ import numpy as np
 from nas_gym import checks, names
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, hot_kernel, inner, integers
-from nas_gym.space import Space
+from nas_gym.space import UNDECIDED, Space
 
 MAX_HORIZON = 4096
 MAX_STATE = 2**28  # Observation values in one batch: 1 GB.
@@ -137,7 +140,7 @@ def _clear(rows: Array, choices: Array) -> None:
 
 @hot_kernel
 def _bandit_step(actions: Array, rows: Array, sizes: Array, state: State) -> int:
-    choices, done = state.choices, state.done
+    choices, _, _, _, done = state
     signs = 0  # Negative if any value is below 0 or above its largest; cheaper than comparing.
     for row in range(len(rows)):
         if rows[row]:
@@ -167,8 +170,8 @@ class Box(Bandit):
         if np.isnan(actions[rows]).any():
             raise ArgumentError("action must be numbers from -1 to 1, and not NaN")
         sizes = self.space.sizes
-        places = (np.nan_to_num(actions).clip(-1, 1) + 1) / 2 * sizes
-        return super().step(integers(np.minimum(places, sizes - 1)), rows)
+        indices = (np.nan_to_num(actions).clip(-1, 1) + 1) / 2 * sizes
+        return super().step(integers(np.minimum(indices, sizes - 1)), rows)
 
 
 class Editor(Reduction):
@@ -198,12 +201,25 @@ class Editor(Reduction):
     def reset(self, rows: Array, streams: Array) -> None:
         if self._random_start:
             self.space.sample(streams, rows, self.choices)
+        elif self.space.has_masks:
+            self.choices[rows] = self.space.completed(np.full_like(self.choices[:1], UNDECIDED))
         else:
             _clear(rows, self.choices)
         _editor_reset(rows, self.space.offsets, self._state)
+        if self.space.has_masks:
+            self._narrow(rows)
 
     def step(self, actions: Array, rows: Array) -> int:
-        return _editor_step(actions, rows, self._layout, self.max_steps, self._state)
+        ended = _editor_step(actions, rows, self._layout, self.max_steps, self._state)
+        if self.space.has_masks:
+            self._narrow(rows)
+        return ended
+
+    def _narrow(self, rows: Array) -> None:
+        held = self.observation[rows, :-1] == 1
+        edits = self.space.possible_edits(self.choices[rows]) & ~held
+        # Where no edit is possible, those that change nothing are, so that no mask is empty.
+        self.mask[rows, : held.shape[1]] = np.where(edits.any(1, keepdims=True), edits, held)
 
 
 @hot_kernel
@@ -240,9 +256,11 @@ def _editor_step(actions: Array, rows: Array, layout: Layout, horizon: int, stat
         if not is_eval:
             c = choice_of[action]
             held = offsets[c] + choices[row, c]
-            if held != action:
-                observation[row, held], mask[row, held] = 0, 1
-                observation[row, action], mask[row, action] = 1, 0
+            if held != action and mask[row, action]:
+                observation[row, held] = 0
+                observation[row, action] = 1
+                mask[row, held] = 1
+                mask[row, action] = 0
                 choices[row, c] = action - offsets[c]
         steps[row] += 1
         observation[row, -1] = 1 - steps[row] / horizon
@@ -252,8 +270,9 @@ def _editor_step(actions: Array, rows: Array, layout: Layout, horizon: int, stat
 
 
 class Tree(Reduction):
-    """Each action decides one choice for good, or is EVAL. Undecided choices are 0.
+    """Each action decides one choice for good, or is EVAL.
 
+    What is left undecided takes its first possible value, which is 0 in a space without masks.
     A two-valued choice has the one action "add edge"; other choices have an action per value.
     """
 
@@ -269,12 +288,24 @@ class Tree(Reduction):
         self._first_observation = np.zeros(decisions + 1, np.float32)
         self._first_observation[-1] = 1
         self._first_mask = np.ones(decisions + 1, np.int8)
+        # The column of the space's masks that each action decides. It is never a 0 of two values.
+        self._columns = np.delete(
+            np.arange(space.offsets[-1]), space.offsets[:-1][space.sizes == 2]
+        )
+        nothing_decided = np.full_like(self.choices[:1], UNDECIDED)
+        self._first_mask[:-1] = space.possible(nothing_decided)[0, self._columns]
 
     def reset(self, rows: Array, streams: Array) -> None:
         _restart(rows, self._first_observation, self._first_mask, self._state)
 
     def step(self, actions: Array, rows: Array) -> int:
-        return _tree_step(actions, rows, self._layout, self.max_steps, self._state)
+        ended = _tree_step(actions, rows, self._layout, self.max_steps, self._state)
+        if self.space.has_masks and ended != BAD_ACTION and rows.any():
+            decided = np.add.reduceat(self.observation[:, :-1], self._layout.offsets[:-1], 1) > 0
+            partial = np.where(decided, self.choices, UNDECIDED)
+            self.mask[rows, :-1] &= self.space.possible(partial[rows])[:, self._columns]
+            self.choices[self.done] = self.space.completed(partial[self.done])
+        return ended
 
 
 @hot_kernel
@@ -307,23 +338,37 @@ def _tree_step(actions: Array, rows: Array, layout: Layout, limit: int, state: S
 
 
 class Sequence(Reduction):
-    """Each action is the value of the next choice. A masked value wraps around."""
+    """Each action is the value of the next choice. A masked one wraps to the next possible."""
 
     checks_actions = True
 
     def __init__(self, space: Space, rows: int) -> None:
-        values, length, widest = int(space.offsets[-1]), len(space.sizes), int(space.sizes.max())
+        values = int(space.offsets[-1])
+        length = len(space.sizes)
+        widest = int(space.sizes.max())
         super().__init__(space, rows, features=values + length, actions=widest, steps=length)
         self._layout = Layout.of(space, space.sizes)
         self._first_observation = np.zeros(values + length, np.float32)
         self._first_observation[values] = 1
-        self._first_mask = (np.arange(widest) < space.sizes[0]).astype(np.int8)
+        self._first_mask = self._next_values(self.choices[:1], self.steps[:1])[0].astype(np.int8)
 
     def reset(self, rows: Array, streams: Array) -> None:
         _restart(rows, self._first_observation, self._first_mask, self._state)
 
     def step(self, actions: Array, rows: Array) -> int:
-        return _sequence_step(actions, rows, self._layout, self._state)
+        ended = _sequence_step(actions, rows, self._layout, self._state)
+        if self.space.has_masks and ended != BAD_ACTION and (going := rows & ~self.done).any():
+            self.mask[going] = self._next_values(self.choices[going], self.steps[going])
+        return ended
+
+    def _next_values(self, choices: Array, steps: Array) -> Array:
+        """Return a mask of the possible values of each row's next choice. It is never empty."""
+        space = self.space
+        partial = np.where(np.arange(len(space.sizes)) < steps[:, None], choices, UNDECIDED)
+        exists = np.arange(self.actions) < space.sizes[steps, None]
+        columns = np.where(exists, space.offsets[steps, None] + np.arange(self.actions), 0)
+        possible = exists & np.take_along_axis(space.possible(partial), columns, 1)
+        return np.where(possible.any(1, keepdims=True), possible, exists)
 
 
 @hot_kernel
@@ -338,8 +383,11 @@ def _sequence_step(actions: Array, rows: Array, layout: Layout, state: State) ->
         if not rows[row]:
             continue
         c = steps[row]
-        choices[row, c] = actions[row] % sizes[c]
-        observation[row, offsets[c] + choices[row, c]] = 1
+        value = actions[row] % sizes[c]
+        while not mask[row, value]:
+            value = (value + 1) % sizes[c]
+        choices[row, c] = value
+        observation[row, offsets[c] + value] = 1
         observation[row, offsets[-1] + c] = 0
         steps[row] += 1
         if c + 1 == len(sizes):
@@ -362,7 +410,7 @@ REDUCTIONS: dict[str, type[Reduction]] = {
 
 
 def reduction_class(reduction: object) -> type[Reduction]:
-    """From a built-in name, "my_module:MyReduction", or the class itself."""
+    """Return the class for a built-in name, "my_module:MyReduction", or the class itself."""
     found = reduction
     if isinstance(reduction, str) and ":" in reduction:
         found = names.load("reduction", reduction)

@@ -11,11 +11,12 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from nas_gym.episodes.setup import AnyTask, set_up
+from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.objective import ENTRY_POINTS
 from nas_gym.reductions import REDUCTIONS
 from nas_gym.search.record_files import from_json, to_json
-from nas_gym.space import INVALID, Space
+from nas_gym.space import INVALID, UNDECIDED, Space
 from nas_gym.task import LookupTask, Task
 from nas_gym.wrappers import wrap_search
 
@@ -42,30 +43,66 @@ def check_task(task: AnyTask, **arguments: Any) -> None:
         task = arguments.pop("task")
     built = set_up(task, **arguments).task
     check_scores(built)
+    spec = EnvSpec("Task-v0", **ENTRY_POINTS, kwargs={"task": built})
     for reduction in REDUCTIONS:
-        check_environment(
-            EnvSpec("Task-v0", **ENTRY_POINTS, kwargs={"task": built}), reduction=reduction
-        )
+        check_environment(spec, reduction=reduction)
 
 
-def _sample(space: Space, seed: int) -> Any:
+def _sample(space: Space) -> Array:
     choices = np.zeros((_SAMPLES, len(space.sizes)), np.int64)
-    space.sample(
-        seed_streams(range(seed, seed + _SAMPLES), "check"), np.ones(_SAMPLES, bool), choices
-    )
+    space.sample(seed_streams(range(_SAMPLES), "check"), np.ones(_SAMPLES, bool), choices)
     return choices
 
 
+def _check_masks(space: Space) -> None:
+    """Check that `possible` allows whatever `identify` calls valid, and nothing else."""
+    rng = np.random.default_rng(0)
+    rows = np.arange(_SAMPLES)
+    choice_of = np.arange(len(space.sizes)).repeat(space.sizes)
+
+    def possible(partial: Array) -> Array:
+        given = partial.copy()
+        mask = np.asarray(space.possible(given))
+        shaped = mask.shape == (len(partial), len(choice_of)) and mask.dtype == bool
+        require(shaped, "possible must give booleans, with a column for each value of each choice")
+        require(np.array_equal(given, partial), "possible must leave its argument alone")
+        return mask
+
+    # Each row decides its choices in an order of its own.
+    choices = np.full((_SAMPLES, len(space.sizes)), UNDECIDED)
+    for turn in rng.random(choices.shape).argsort(1).T:
+        mask = possible(choices) & (choice_of == turn[:, None])
+        require(mask.any(1).all(), "possible values must never lead to a choice that has none")
+        choices[rows, turn] = (mask + rng.random(mask.shape)).argmax(1) - space.offsets[turn]
+    require((space.keys(choices) != INVALID).all(), "possible values must end in a valid row")
+
+    # The masks never lead to what they wrongly rule out, so some choices are drawn without them.
+    for share in np.linspace(0.05, 1, 20):
+        redrawn = rng.random(choices.shape) < share
+        changed = np.where(redrawn, rng.integers(space.sizes, size=choices.shape), choices)
+        valid = np.concatenate([choices, changed[space.keys(changed) != INVALID]])
+        undecided = rng.random(valid.shape) < rng.random((len(valid), 1))
+        mask = possible(np.where(undecided, UNDECIDED, valid))
+        kept = np.take_along_axis(mask, space.offsets[:-1] + valid, 1)
+        require(kept[undecided].all(), "possible must not rule out a valid architecture")
+
+
 def check_scores(task: Task) -> None:
-    """The rules of a space, and of the scores that a lookup task gives it."""
-    space, choices = task.space, _sample(task.space, 0)
+    """Check the rules of a space, and of the scores that a lookup task gives it."""
+    space = task.space
+    if space.has_masks:
+        _check_masks(space)
+    choices = _sample(space)
     require(((choices >= 0) & (choices < space.sizes)).all(), "samples must be in the space")
-    require(np.array_equal(choices, _sample(space, 0)), "samples must follow from the streams")
-    before, keys = choices.copy(), space.keys(choices)
+    require(np.array_equal(choices, _sample(space)), "samples must follow from the streams")
+    before = choices.copy()
+    keys = space.keys(choices)
     require(np.array_equal(choices, before), "identify must leave the choices alone")
     require((keys >= INVALID).all(), "a key must be INVALID, or 0 or more")
-    require((valid := keys != INVALID).any(), f"one of {_SAMPLES} samples must be valid")
-    rows, some = np.arange(_SAMPLES) % 2 == 0, np.zeros_like(keys)
+    valid = keys != INVALID
+    require(valid.any(), f"one of {_SAMPLES} samples must be valid")
+    rows = np.arange(_SAMPLES) % 2 == 0
+    some = np.zeros_like(keys)
     space.identify(choices[::-1].copy(), rows, some)
     require((some[~rows] == INVALID).all(), "a row that is not flagged must get the key INVALID")
     require((some == keys[::-1])[rows].all(), "a key must not depend on the other rows")
@@ -75,7 +112,7 @@ def check_scores(task: Task) -> None:
     if not isinstance(task, LookupTask):
         return
 
-    def scores(order: Any) -> Any:
+    def scores(order: Array) -> Array:
         score, cost = np.zeros((2, _SAMPLES))
         streams = np.repeat(seed_streams([0], "noise"), _SAMPLES)
         task.evaluate(choices[order], keys[order], streams, score, cost)
@@ -109,9 +146,9 @@ def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
         **arguments: The environment's arguments.
     """
     check_env(gymnasium.make(env, **arguments).unwrapped)
-    envs = gymnasium.make_vec(env, 2, **arguments)
+    envs = wrap_search(gymnasium.make_vec(env, 2, **arguments), proposals=10**6)
     singles = [wrap_search(gymnasium.make(env, **arguments), proposals=10**6) for _ in range(2)]
-    envs, lengths = wrap_search(envs, proposals=10**6), [0, 0]
+    lengths = [0, 0]
     observations, _ = envs.reset(seed=5)
     seen = [single.reset(seed=5 + row)[0] for row, single in enumerate(singles)]
     limit = singles[0].unwrapped.max_steps
@@ -123,7 +160,8 @@ def check_environment(env: str | EnvSpec, **arguments: Any) -> None:
             require(np.array_equal(alone, batched[row]), "a row must not depend on the others")
         if step == limit:
             singles[1] = pickle.loads(pickle.dumps(singles[1]))
-        observations, rewards, ended, _, infos = envs.step(actions := envs.action_space.sample())
+        actions = envs.action_space.sample()
+        observations, rewards, ended, _, infos = envs.step(actions)
         for row, single in enumerate(singles):
             seen[row], reward, terminated, _, info = single.step(actions[row])
             batch = infos.get("final_info", infos) | {"reward": rewards, "ended": ended}
