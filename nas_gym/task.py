@@ -43,7 +43,8 @@ class Task(ABC):
     preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
     # The keys of the protocol that change how the task is searched, and leave scores comparable.
     search_settings: ClassVar[tuple[str, ...]] = ("multi_fidelity",)
-    # By run format, the arguments under which the task behaves as it did up to that format.
+    # By run format, the arguments under which the task behaves as it did up to that format. Each
+    # begins with an underscore, so it is neither accepted from users nor offered to them.
     old_arguments: ClassVar[dict[int, dict[str, Any]]] = {}
 
     space: Space

@@ -6,6 +6,7 @@ The files in released/ were written by the releases 7c1a87f (format 1), 97dbdfe 
 
 import io
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -20,7 +21,10 @@ from conftest import ROOT, python_of_the_docs, quicker
 from nas_agents import make_agent
 from nas_benchmarks import compare, load_results, predict, report, resume, search
 from nas_benchmarks.ranking.standings import Standings
+from nas_benchmarks.study.environments import environment, task_of
+from nas_gym import ArgumentError
 from nas_gym.text import load_examples
+from nas_gym.trials.objective_task import ObjectiveTask
 from test_examples import PRINTS, run_example
 
 FOLDER = Path(__file__).with_name("released")
@@ -186,3 +190,32 @@ def test_a_run_resumes_beside_the_report_that_its_release_wrote(number):
     results = resume("reported", queries=7)
     assert set(pd.read_csv("reported/seeds.csv").queries) == {7}
     assert results.records["local"][0].queries == 7
+
+
+TABLE = {"data": str(FOLDER / "format-3/seeds.csv"), "score": "val_loss"}
+
+
+@pytest.mark.parametrize(
+    ("env", "given"), [(made_up.ranged, {}), ("NASTable-v0", TABLE), ("TextClsWideDeep-v0", {})]
+)
+def test_what_only_old_runs_need_is_neither_accepted_nor_offered(env, given, cli):
+    task = ObjectiveTask if env is made_up.ranged else task_of(env)
+    private = set().union(*task.old_arguments.values())
+    public = {name.removeprefix("_") for name in private}
+    hidden = private | public | {"began_in_format", "run_format", "old_arguments"}
+    spec = gym.spec(env) if isinstance(env, str) else env.spec
+    offered = cli("list").out + cli("list --json").out
+    for name in hidden:
+        for call in (gym.make, lambda spec, **each: search(spec, "random", env_kwargs=each)):
+            with pytest.raises(ArgumentError, match=f"takes no '{name}'") as refusal:
+                call(spec, **given, **{name: 1})
+            offered += str(refusal.value).partition("it accepts")[2]
+    assert not hidden & set(re.findall(r"\w+", offered))
+
+
+@pytest.mark.parametrize("legacy", [True, False])
+def test_a_run_keeps_an_old_reading_that_its_user_asked_for(legacy, tmp_path):
+    (tmp_path / "t.csv").write_text("x,state,score\n1,COMPLETE,1\n2,COMPLETE,2\n3,PRUNED,3\n")
+    stored = {"data": tmp_path / "t.csv", "legacy": legacy}
+    space = environment("NASTable-v0", stored, began_in_format=3).kwargs["task"].space
+    assert list(space.choices["x"]) == ([1, 2, 3] if legacy else [1, 2])

@@ -39,7 +39,7 @@ def _cost_unit(table: Table, named: Mapping[str, str]) -> str | None:
 class TableTask(ListedTask):
     name = "table"
     cost_unit = "the table's unit"
-    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {k: {"legacy": k} for k in (1, 2, 3)}
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {k: {"_legacy": k} for k in (1, 2, 3)}
 
     @classmethod
     def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
@@ -67,7 +67,7 @@ class TableTask(ListedTask):
         short_curves: str | None = None,
         repeats: Names = None,
         finished: Names = None,
-        legacy: int = 0,
+        _legacy: int = 0,  # The format that a resumed run began in, if that is an earlier one.
     ) -> None:
         checks.one_of("noise", noise, NOISES)
         nearest = checks.one_of("match", match, ("exact", "nearest")) == "nearest"
@@ -100,18 +100,18 @@ class TableTask(ListedTask):
             decimal=decimal,
         )
         path = existing_file("data", data)
-        # `legacy` is the format that a resumed run began in, if that is an earlier one.
-        table = read_table(path, wanted.values(), encoding, legacy, nested=not legacy)
-        found = (
-            old_reading(table, arguments, legacy) if legacy else Sweep(table, arguments).reading()
-        )
+        table = read_table(path, wanted.values(), encoding, _legacy, nested=not _legacy)
+        if _legacy:
+            found = old_reading(table, arguments, _legacy)
+        else:
+            found = Sweep(table, arguments).reading()
 
         self.minimise = found.minimise
         listed = found.choices
         space = (NearestSpace if nearest else ListedSpace)(listed, index_encodings(found.encodings))
         levels = len(found.levels or [0])
         arrays = summarise(found.runs, levels, each_run=noise == "run")
-        self.set_results(space, arrays, noise, found.levels, squash=legacy != 1)
+        self.set_results(space, arrays, noise, found.levels, squash=_legacy != 1)
         # What has a role, or changes along a curve, comes from training.
         by_level = arrays["metrics"].reshape(len(found.encodings), levels, len(self.metric_names))
         changes = (np.fmax.reduce(by_level, 1) > np.fmin.reduce(by_level, 1)).any(0)

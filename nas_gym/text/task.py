@@ -80,10 +80,7 @@ class TextTask(TrainedTask):
     preset = "evo-nas-text"
     floor = 0.0
     search_settings = ("time_limit",)
-    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
-        1: {"group_copies": False, "legacy_reading": True, "stopping_checks": 3},
-        3: {"_as_format_3": True},
-    }
+    old_arguments: ClassVar[dict[int, dict[str, Any]]] = {k: {"_old_format": k} for k in (1, 3)}
 
     def __init__(
         self,
@@ -103,8 +100,12 @@ class TextTask(TrainedTask):
         legacy_reading: bool = False,
         stopping_checks: int = 2,
         labels_are_classes: bool = False,
-        _as_format_3: bool = False,
+        _old_format: int = 0,
     ) -> None:
+        if _old_format == 1:
+            group_copies = False
+            legacy_reading = True
+            stopping_checks = 3
         stopping_checks = checks.integer("stopping_checks", stopping_checks, 1, 1000)
         sample_scale = checks.positive("sample_scale", sample_scale)
         checks.number("sample_scale", sample_scale, 0, 1000)
@@ -124,7 +125,7 @@ class TextTask(TrainedTask):
             group_copies=group_copies,
             legacy_reading=legacy_reading,
             labels_are_classes=labels_are_classes,
-            as_format_3=_as_format_3,
+            as_format_3=bool(_old_format),
         ).examples()
         _log.info(f"{Path(dataset).name}: {examples.summary()}")
         from nas_gym.text.training import Trainer

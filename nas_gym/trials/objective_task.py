@@ -29,9 +29,9 @@ _Architecture = tuple[object, ...]
 
 
 class ObjectiveTask(TrainedTask):
-    """With `by_place`, each place in a list is a value of its own, named as format 1 named it.
+    """With `_by_place`, each place in a list is a value of its own, named as format 1 named it.
 
-    With `seed_by_place`, a trial's seed follows from the places of its values, as up to format 2.
+    With `_seed_by_place`, a trial's seed follows from the places of its values, as up to format 2.
     With `_always_seeded`, it replaces even a value that `seed` has already, as up to format 3.
     """
 
@@ -39,8 +39,8 @@ class ObjectiveTask(TrainedTask):
     default_budget: ClassVar[dict[str, float]] = {"queries": 50}
     cost_unit = "the objective's unit"
     old_arguments: ClassVar[dict[int, dict[str, Any]]] = {
-        1: {"by_place": True},
-        2: {"seed_by_place": True},
+        1: {"_by_place": True},
+        2: {"_seed_by_place": True},
         3: {"_always_seeded": True},
     }
 
@@ -49,8 +49,8 @@ class ObjectiveTask(TrainedTask):
         objective: str | Objective = "",
         time_limit: float | None = None,
         multi_fidelity: bool | None = None,
-        by_place: bool = False,
-        seed_by_place: bool = False,
+        _by_place: bool = False,
+        _seed_by_place: bool = False,
         _always_seeded: bool = False,
     ) -> None:
         found = find_task(objective) if isinstance(objective, str) else objective
@@ -58,8 +58,8 @@ class ObjectiveTask(TrainedTask):
             checks.refuse(f"the task {objective}", "a nas_gym.Objective", found)
         if multi_fidelity is not None and multi_fidelity != bool(found.epochs):
             raise ArgumentError("an objective has a fidelity if it has epochs, and only then")
-        self._by_place = by_place
-        self._seed_by_place = seed_by_place
+        self._by_place = _by_place
+        self._seed_by_place = _seed_by_place
         self._seeded = found.seeded
         if _always_seeded and "seed" not in found.choices:
             self._seeded = "seed" in inspect.signature(found.function).parameters
@@ -76,7 +76,7 @@ class ObjectiveTask(TrainedTask):
         named = {
             name: repr(values)
             if isinstance(values, Ordered)
-            else (list(map(stored_name, values)) if by_place else storable(values))
+            else (list(map(stored_name, values)) if _by_place else storable(values))
             for name, values in found.choices.items()
         }
         self.protocol = {"choices": named, "minimise": self.minimise, "code": found.code_checksum()}

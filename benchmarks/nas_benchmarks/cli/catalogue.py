@@ -13,7 +13,7 @@ from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_gym import ENV_IDS, ArgumentError
 from nas_gym.data.downloads import Download, home
-from nas_gym.episodes.setup import arguments_of
+from nas_gym.episodes.setup import COMMON, arguments_of
 from nas_gym.nb101 import NASBench101
 from nas_gym.nb101.files import OFFICIAL, converted
 from nas_gym.reductions import REDUCTIONS
@@ -43,8 +43,7 @@ def _environment(spec: EnvSpec) -> dict[str, Any]:
     arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
     arguments |= {"reduction": reduction, "reward": task.default_reward}
     return {
-        "arguments": arguments
-        | {"limit": None, "objectives": None, "known": None, "observation": "flat"},
+        "arguments": arguments | COMMON,
         "budget": task.default_budget,
         "datasets": list(getattr(task, "dataset_names", ())),
     }

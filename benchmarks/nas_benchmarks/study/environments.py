@@ -11,7 +11,7 @@ from nas_benchmarks.runs.plan import FORMAT
 from nas_gym import ENV_IDS, ArgumentError, Objective, checks
 from nas_gym.env import NASEnv
 from nas_gym.episodes.batch import WHOLE_SEARCHES
-from nas_gym.episodes.setup import set_up
+from nas_gym.episodes.setup import set_up_in_format
 from nas_gym.names import load, name_in
 from nas_gym.objective import ENTRY_POINTS
 from nas_gym.task import SHORT_NAMES, Task, find_task
@@ -57,7 +57,7 @@ def environment(
     if spec is None or _is_plain(spec):
         arguments = (spec.kwargs if spec else {"task": env}) | given
         arguments.pop("render_mode", None)
-        setup = set_up(**arguments, began_in_format=began_in_format)
+        setup = set_up_in_format(began_in_format, **arguments)
     else:
         made = gymnasium.make(spec, **given, disable_env_checker=True)
         if getattr(made.unwrapped, "whole_searches", False):
