@@ -6,6 +6,9 @@ theme:
   name: material
   font: false
   features: [navigation.tabs, navigation.footer, content.code.copy]
+exclude_docs: |
+  *.py
+  __pycache__/
 extra_css: [tables.css]
 markdown_extensions:
   - attr_list
@@ -23,6 +26,7 @@ plugins:
           options:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             docstring_section_style: list
+            extensions: [docs/signatures.py]
             members: false
             preload_modules: [nas_gym]
             separate_signature: true

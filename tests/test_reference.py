@@ -8,7 +8,7 @@ import pytest
 
 from conftest import ROOT
 from nas_agents.proposing import Searcher
-from nas_benchmarks import compare
+from nas_benchmarks import compare, cross_validate, reproduce, search, suite
 from nas_gym import RunningTrial
 
 PUBLIC = (
@@ -49,3 +49,12 @@ def test_a_docstring_is_whole_and_has_every_argument(name):
     assert (
         parameters(item) - shared - set(re.findall(r"^    \**(\w+):", text, re.MULTILINE)) == set()
     )
+
+
+@pytest.mark.parametrize("call", [compare, search, suite, cross_validate, reproduce])
+def test_a_call_shows_its_options_with_their_defaults_and_takes_no_others(call):
+    shown = inspect.signature(call).parameters
+    assert (shown["gpus"].default, shown["parallel"].default) == (0, None if call is search else 1)
+    wrong = {search: "seeds", reproduce: "patience"}.get(call, "seed")
+    with pytest.raises(TypeError, match=rf"^{call.__name__}\(\) got an unexpected .* '{wrong}'$"):
+        call("CountSeq-v0", **{wrong: 3})

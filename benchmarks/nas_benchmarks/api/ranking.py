@@ -63,8 +63,16 @@ def leaderboard(
         benchmarks, left_out = _benchmarks(wanted, data, downloads)
         if out is not None:
             check_summary(writable_folder(out) / _PAGE)
-        options = {"seeds": seeds, "workers": workers, "out": out, "progress": progress}
-        results = run_suite(benchmarks, agents, queries=QUERIES, same_scores=same_scores, **options)
+        results = run_suite(
+            benchmarks,
+            agents,
+            seeds=seeds,
+            queries=QUERIES,
+            workers=workers,
+            out=out,
+            same_scores=same_scores,
+            progress=progress,
+        )
         standings, reasons = Standings.of(results).beside(baselines)
         if not standings.benchmarks:
             raise ArgumentError(f"no benchmark can be compared. {reasons[0]}")

@@ -4,36 +4,27 @@ import itertools
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from nas_benchmarks.runs.plan import Compute, Plan, seed_list
+from nas_benchmarks.api.options import RunOptions, budget_of, compute_of, takes_options
+from nas_benchmarks.runs.plan import Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results, load_results
 from nas_benchmarks.runs.store import NAME, Run
 from nas_benchmarks.study import experiments, running
 from nas_gym import ArgumentError, checks
-from nas_gym.search.rules import BUDGETS, checked_budget
+from nas_gym.search.rules import BUDGETS
 
 QUICK_SEEDS = 4
 
 
+@takes_options()
 def reproduce(
     name: str,
     *,
     quick: bool = False,
     seeds: int | Iterable[int] | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
-    queries: int | None = None,
-    proposals: int | None = None,
-    cost: float | None = None,
-    minutes: float | None = None,
-    workers: int | None = None,
-    parallel: int = 1,
-    ray: str | None = None,
-    cpus: float | None = None,
-    gpus: float = 0,
-    out: Folder | None = None,
-    progress: bool = False,
+    **options: Unpack[RunOptions],
 ) -> Results:
     """Run one of the experiments, and write its run and report to `out`.
 
@@ -51,30 +42,35 @@ def reproduce(
     experiment = experiments.load(name)
     if settings and not experiment.takes_settings:
         raise ArgumentError(f"{name} fixes its agents' settings. Only the leaderboard takes others")
-    budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+    budget = budget_of(options)
     usual = [key for key in BUDGETS if key in experiment.rules]
     checks.known_keys(f"the budget of {name}", budget, experiment.budgets or usual)
     rules = experiment.rules | {"keep": experiment.keep}
     for changes in (experiment.quick_rules if quick else {}, budget):
         if changes:  # A budget replaces the one before it, whole.
             rules = {key: value for key, value in rules.items() if key not in BUDGETS} | changes
+    out = options["out"]
     if out is None:
         stem = f"{name}-quick" if quick else name
         folders = (Path("runs", f"{stem}-{k}" if k > 1 else stem) for k in itertools.count(1))
         out = next(folder for folder in folders if not folder.exists())
+    if seeds is None:
+        seeds = QUICK_SEEDS if quick else experiment.seeds
+    env_kwargs = dict(options["env_kwargs"] or {})
+    if quick:
+        env_kwargs = experiment.quick_kwargs | env_kwargs
+    others = experiments.other_reading(experiment)
     plan = Plan(
-        seed_list((QUICK_SEEDS if quick else experiment.seeds) if seeds is None else seeds),
-        rules,
-        experiment.settle((experiment.quick_kwargs if quick else {}) | dict(env_kwargs or {})),
-        Compute(workers, parallel, ray, cpus, gpus),
-        agents={
-            k: (str(m.agent), m.settings) for k, m in experiments.other_reading(experiment).items()
-        },
+        seeds=seed_list(seeds),
+        rules=rules,
+        env_kwargs=experiment.settle(env_kwargs),
+        compute=compute_of(options),
+        agents={label: (str(method.agent), method.settings) for label, method in others.items()},
         experiment=name,
         quick=quick,
         settings=dict(settings or {}),
     )
-    return running.start(plan, lambda plan, _: experiments.arms_of(plan), out, progress)
+    return running.start(plan, lambda plan, _: experiments.arms_of(plan), out, options["progress"])
 
 
 def report(*paths: Folder, out: Folder | None = None) -> Results:

@@ -1,53 +1,26 @@
 """The calls that begin a run: compare, search, suite and cross_validate."""
 
-import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from nas_agents import Agent
-from nas_benchmarks.runs.plan import Compute, Plan, seed_list
+from nas_benchmarks.api.options import Options, StudyOptions, budget_of, compute_of, takes_options
+from nas_benchmarks.runs.plan import Plan, seed_list
 from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.study import planning, running
-from nas_benchmarks.study.arms import Agents, Arm, Wrapper, labelled
+from nas_benchmarks.study.arms import Agents, Arm, labelled
 from nas_benchmarks.study.environments import AnyEnvironment
 from nas_benchmarks.study.folds import Make, cross_validated
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, Entries, each_on_each, listed
 from nas_gym import checks
-from nas_gym.search.rules import BUDGETS, checked_budget
 from nas_gym.wrappers import Record
 
-Values = Sequence[Mapping[str, Any]]
 
-
-def compare(
-    env: AnyEnvironment,
-    agents: Agents,
-    *,
-    seeds: int | Iterable[int] = 20,
-    env_kwargs: Mapping[str, Any] | None = None,
-    wrappers: Sequence[Wrapper | str] = (),
-    start: Values = (),
-    past: Sequence[Folder] = (),
-    queries: int | None = None,
-    proposals: int | None = None,
-    cost: float | None = None,
-    minutes: float | None = None,
-    patience: int = 2000,
-    keep: str = "improvements",
-    workers: int | None = None,
-    parallel: int | None = 1,
-    simulate: int | None = None,
-    ray: str | None = None,
-    cpus: float | None = None,
-    gpus: float = 0,
-    out: Folder | None = None,
-    same_scores: bool = False,
-    keep_folders: str = "all",
-    progress: bool = False,
-    verbose: bool = False,
-) -> Results:
+@takes_options()
+def compare(env: AnyEnvironment, agents: Agents, **options: Unpack[StudyOptions]) -> Results:
     """Run each agent on each seed under one budget.
 
         compare("NBGraph-v0", ["random", "bayes"], seeds=10, queries=50)
@@ -85,35 +58,12 @@ def compare(
     Returns:
         The results, with a record for each agent and seed.
     """
-    return _run({"": Benchmark(env, {}, {})}, locals())
+    return _run({"": Benchmark(env, {}, {})}, agents, options)
 
 
+@takes_options(keep="evaluations", parallel=None)
 def search(
-    env: AnyEnvironment,
-    agent: str | Agent,
-    *,
-    seed: int = 0,
-    env_kwargs: Mapping[str, Any] | None = None,
-    wrappers: Sequence[Wrapper | str] = (),
-    start: Values = (),
-    past: Sequence[Folder] = (),
-    queries: int | None = None,
-    proposals: int | None = None,
-    cost: float | None = None,
-    minutes: float | None = None,
-    patience: int = 2000,
-    keep: str = "evaluations",
-    workers: int | None = None,
-    parallel: int | None = None,
-    simulate: int | None = None,
-    ray: str | None = None,
-    cpus: float | None = None,
-    gpus: float = 0,
-    out: Folder | None = None,
-    same_scores: bool = False,
-    keep_folders: str = "all",
-    progress: bool = False,
-    verbose: bool = False,
+    env: AnyEnvironment, agent: str | Agent, *, seed: int = 0, **options: Unpack[Options]
 ) -> Record:
     """Run one search, with a trial on each worker and every evaluation recorded.
 
@@ -128,38 +78,12 @@ def search(
     Returns:
         The search's record.
     """
-    options = {k: v for k, v in locals().items() if k not in ("env", "agent", "seed")}
     ((record,),) = compare(env, [agent], seeds=[seed], **options).records.values()
     return record
 
 
-def suite(
-    benchmarks: Entries,
-    agents: Agents,
-    *,
-    seeds: int | Iterable[int] = 20,
-    env_kwargs: Mapping[str, Any] | None = None,
-    wrappers: Sequence[Wrapper | str] = (),
-    start: Values = (),
-    past: Sequence[Folder] = (),
-    queries: int | None = None,
-    proposals: int | None = None,
-    cost: float | None = None,
-    minutes: float | None = None,
-    patience: int = 2000,
-    keep: str = "improvements",
-    workers: int | None = None,
-    parallel: int | None = 1,
-    simulate: int | None = None,
-    ray: str | None = None,
-    cpus: float | None = None,
-    gpus: float = 0,
-    out: Folder | None = None,
-    same_scores: bool = False,
-    keep_folders: str = "all",
-    progress: bool = False,
-    verbose: bool = False,
-) -> Results:
+@takes_options()
+def suite(benchmarks: Entries, agents: Agents, **options: Unpack[StudyOptions]) -> Results:
     """Run each agent on each of several benchmarks, as one run.
 
         suite(["NB201-v0", ("CountSeq-v0", {"n": 10})], ["random", "bayes"], queries=100)
@@ -170,11 +94,16 @@ def suite(
             unless `dataset` names some.
         env_kwargs: Arguments for every benchmark. The other arguments are those of `compare`.
     """
-    return _run(listed(benchmarks, env_kwargs or {}), locals())
+    return _run(listed(benchmarks, options["env_kwargs"] or {}), agents, options)
 
 
+@takes_options()
 def cross_validate(
-    make: Make, benchmarks: Entries, agents: Agents = (), folds: int = 5, **options: Any
+    make: Make,
+    benchmarks: Entries,
+    agents: Agents = (),
+    folds: int = 5,
+    **options: Unpack[StudyOptions],
 ) -> Results:
     """Judge a trainable agent on benchmarks that it was not trained on, beside other agents.
 
@@ -187,54 +116,50 @@ def cross_validate(
         benchmarks: As for `suite`. Fold k holds out every `folds`-th one from the k-th.
         agents: Others, which are the same in every fold.
         folds: With fewer benchmarks than this, each is a fold.
-        options: Those of `suite`.
+        env_kwargs: Arguments for every benchmark. The other arguments are those of `compare`.
     """
-    given = _arguments_of_suite(benchmarks, agents, options)
-    return _run(listed(benchmarks, options.get("env_kwargs") or {}), given, make, folds)
+    return _run(listed(benchmarks, options["env_kwargs"] or {}), agents, options, make, folds)
 
 
-def run_suite(benchmarks: Benchmarks, agents: Agents, **options: Any) -> Results:
+@takes_options()
+def run_suite(benchmarks: Benchmarks, agents: Agents, **options: Unpack[StudyOptions]) -> Results:
     """Do as `suite` does, with benchmarks that have their names, and may have their own rules."""
-    return _run(benchmarks, _arguments_of_suite(benchmarks, agents, options))
+    return _run(benchmarks, agents, options)
 
 
-def _arguments_of_suite(benchmarks: Any, agents: Agents, options: Any) -> Mapping[str, Any]:
-    call = inspect.signature(suite).bind(benchmarks, agents, **options)
-    call.apply_defaults()
-    return call.arguments
-
-
-def _past_folders(given: Any) -> list[str]:
+def _past_folders(given: Sequence[Folder]) -> list[str]:
     folders = [given] if isinstance(given, str | os.PathLike) else given
-    if not isinstance(folders, Sequence) or not all(
-        isinstance(f, str | os.PathLike) for f in folders
-    ):
+    is_list = isinstance(folders, Sequence)
+    if not is_list or not all(isinstance(folder, str | os.PathLike) for folder in folders):
         checks.refuse("past", "a list of run folders", given)
     return [str(Path(folder).expanduser().resolve()) for folder in folders]
 
 
 def _run(
-    benchmarks: Benchmarks, given: Mapping[str, Any], make: Make | None = None, folds: int = 0
+    benchmarks: Benchmarks,
+    given_agents: Agents,
+    options: StudyOptions,
+    make: Make | None = None,
+    folds: int = 0,
 ) -> Results:
-    """`given` has the arguments of `compare`, by name."""
-    agents = labelled(given["agents"]) if given["agents"] or not make else {}
-    wrappers = planning.loaded_wrappers(given["wrappers"])
-    start = given["start"]
+    agents = labelled(given_agents) if given_agents or not make else {}
+    wrappers = planning.loaded_wrappers(options["wrappers"])
+    start = options["start"]
     if not isinstance(start, Sequence) or not all(isinstance(each, Mapping) for each in start):
         checks.refuse("start", "a list of dictionaries", start)
-    budget = checked_budget(**{name: given[name] for name in BUDGETS})
+    shared = dict(options["env_kwargs"] or {})
+    compute = compute_of(options)
     plan = Plan(
-        seeds=seed_list(given["seeds"]),
-        rules=budget | {"patience": given["patience"], "keep": given["keep"]},
-        env_kwargs=dict(given["env_kwargs"] or {}),
-        compute=Compute.of(given),
-        simulate=given["simulate"],
+        seeds=seed_list(options["seeds"]),
+        rules=budget_of(options) | {"patience": options["patience"], "keep": options["keep"]},
+        env_kwargs=shared,
+        compute=replace(compute, verbose=options["verbose"], keep_folders=options["keep_folders"]),
+        simulate=options["simulate"],
         start=list(map(dict, start)),
-        past=_past_folders(given["past"]),
+        past=_past_folders(options["past"]),
         folds=folds,
     )
-    same_scores = checks.flag("same_scores", given["same_scores"])
-    shared = plan.env_kwargs
+    same_scores = checks.flag("same_scores", options["same_scores"])
     plan = planning.with_parts(plan, benchmarks, agents, wrappers)
 
     def build(plan: Plan, earlier: dict[str, Record]) -> list[Arm]:
@@ -244,4 +169,4 @@ def _run(
             methods = each_on_each(agents, benchmarks, shared)
         return planning.arms_of(plan, methods, wrappers, earlier, same_scores)
 
-    return running.start(plan, build, given["out"], given["progress"], same_scores)
+    return running.start(plan, build, options["out"], options["progress"], same_scores)

@@ -2,8 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,6 @@ class Compute:
     gpus: float = 0
     verbose: bool = False  # Whether each trial prints a line.
     keep_folders: str = "all"  # Or only those of the "winners".
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Compute":
-        """Pick these settings out of a call's arguments."""
-        return cls(**{each.name: given[each.name] for each in fields(cls)})
 
     def __post_init__(self) -> None:
         checks.flag("verbose", self.verbose)
