@@ -10,9 +10,8 @@ import pytest
 from conftest import ROOT
 from nas_agents import make_agent
 from nas_benchmarks import Leaderboard, leaderboard, reproduce
-from nas_benchmarks.ranking.families import FAMILIES, NB101
+from nas_benchmarks.ranking.families import FAMILIES, NB101, TUNED_ON
 from nas_benchmarks.ranking.standings import Entry, Regrets, Standings
-from nas_benchmarks.ranking.tuning import TUNED_ON
 from nas_gym import ArgumentError, DataError, NASGymWarning
 
 GRAPHS = ["NBGraph-v0"]

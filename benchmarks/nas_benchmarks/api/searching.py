@@ -13,8 +13,15 @@ from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.study import planning, running
 from nas_benchmarks.study.arms import Agents, Arm, labelled
 from nas_benchmarks.study.environments import AnyEnvironment
-from nas_benchmarks.study.folds import Make, cross_validated
-from nas_benchmarks.study.methods import Benchmark, Benchmarks, Entries, each_on_each, listed
+from nas_benchmarks.study.methods import (
+    Benchmark,
+    Benchmarks,
+    Entries,
+    Make,
+    cross_validated,
+    each_on_each,
+    listed,
+)
 from nas_gym import checks
 from nas_gym.wrappers import Record
 

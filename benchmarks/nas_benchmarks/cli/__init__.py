@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 import nas_gym
-from nas_benchmarks.cli import listing, predicting, reporting, searching, training
+from nas_benchmarks.cli import commands, predicting, training
 from nas_gym import NASGymError, NASGymWarning
 
 
@@ -22,7 +22,7 @@ def cli() -> None:
     """Neural architecture search environments, baseline agents and benchmarks."""
 
 
-for _module in (searching, training, reporting, predicting, listing):
+for _module in (commands, predicting, training):
     for _item in vars(_module).values():
         if isinstance(_item, click.Command):
             cli.add_command(_item)

@@ -29,7 +29,7 @@ def predict(folder: str, file: str, as_json: bool, **options: Any) -> None:
     FILE is a table, or a .txt with a text per line. Prints CSV, with each class's probability.
     """
     from nas_benchmarks.api.prediction import predictions
-    from nas_benchmarks.reporting.spreadsheet import write_csv
+    from nas_benchmarks.reporting.tables import write_csv
 
     if as_json:
         click.echo(json.dumps(nas_benchmarks.predict(folder, file, **options)))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
-from nas_benchmarks.experiments.experiment import Experiment
+from nas_benchmarks.experiments.experiment import PERCENT, Experiment
 from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -53,7 +52,7 @@ def best(groups: Groups, label: str, trials: float = math.inf) -> Floats:
 
 
 def gained(text: str, measure: str, a: Floats, b: Floats) -> Claim:
-    return Claim(text, measure, stats.gain(a, b), "better", margins.PERCENT)
+    return Claim(text, measure, stats.gain(a, b), "better", PERCENT)
 
 
 def ahead(groups: Groups, text: str, a: str, b: str, trials: float = math.inf) -> Claim:

@@ -5,9 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.experiment import PERCENT, POINTS, by_dataset
 from nas_benchmarks.reporting import curves, fairness, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
@@ -96,17 +95,17 @@ def judge(groups: Groups) -> list[Claim]:
             measure = f"test ROC-AUC on {dataset}, Evo-NAS minus {other}"
             # The paper's own table has ties, and leads that it does not call significant.
             text = "No agent finds better models than Evo-NAS"
-            claims.append(Claim(text, measure, gap, "no worse", margins.POINTS))
+            claims.append(Claim(text, measure, gap, "no worse", POINTS))
         for other in ("Evolutionary", "Evo-NAS"):
             if list(runs[other][0].protocol["budget"]) in (["minutes"], ["cost"]):
                 gap = stats.gain(trials[other], trials["Neural"])
                 measure = f"% more trials on {dataset}, {other} over Neural"
                 text = "Evolution favours fast models"
-                claims.append(Claim(text, measure, gap, "better", margins.PERCENT))
+                claims.append(Claim(text, measure, gap, "better", PERCENT))
     for other in RIVALS if len(each) > 1 else ():
         measure = f"test ROC-AUC, averaged over the data sets, Evo-NAS minus {other}"
         gap = paper.test_gap(groups, "Evo-NAS", other)
-        claims.append(Claim("Evo-NAS beats both", measure, gap, "better", margins.POINTS))
+        claims.append(Claim("Evo-NAS beats both", measure, gap, "better", POINTS))
     return claims
 
 

@@ -4,9 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.experiment import POINTS, by_dataset
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -57,7 +56,7 @@ def judge(groups: Groups) -> list[Claim]:
             gap = stats.difference(100 * lines[a][:, when], 100 * lines[b][:, when])
             moment = "at the end" if when < 0 else "a third of the way"
             measure = f"moving average on {dataset}, {a} minus {b}, {moment}"
-            claims.append(Claim(text, measure, gap, "better", margins.POINTS))
+            claims.append(Claim(text, measure, gap, "better", POINTS))
     return claims
 
 

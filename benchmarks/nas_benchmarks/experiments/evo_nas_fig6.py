@@ -6,9 +6,8 @@ Each model is a search of one random trial, and so the chosen one, whose test sc
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.experiment import POINTS, by_dataset
 from nas_benchmarks.reporting import curves, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -52,7 +51,7 @@ def judge(groups: Groups) -> list[Claim]:
             area.shape[1],
         )
         measure = f"correlation (%) of validation and test on {dataset}, ROC-AUC minus accuracy"
-        return Claim("ROC-AUC is the less noisy reward", measure, gap, "better", margins.POINTS)
+        return Claim("ROC-AUC is the less noisy reward", measure, gap, "better", POINTS)
 
     return [claim(*entry) for entry in by_dataset(groups).items()]
 

@@ -2,9 +2,8 @@
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import text as paper
-from nas_benchmarks.experiments.experiment import by_dataset
+from nas_benchmarks.experiments.experiment import POINTS, by_dataset
 from nas_benchmarks.reporting import fairness
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -24,7 +23,7 @@ def draw(groups: Groups) -> list[Figure]:
 def judge(groups: Groups) -> list[Claim]:
     measure = "test ROC-AUC, averaged over the data sets, PQT minus REINFORCE"
     gap = paper.test_gap(groups, "PQT", "REINFORCE")
-    return [Claim("PQT beats REINFORCE on text", measure, gap, "better", margins.POINTS)]
+    return [Claim("PQT beats REINFORCE on text", measure, gap, "better", POINTS)]
 
 
 EXPERIMENT = paper.experiment(

@@ -12,6 +12,12 @@ from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.study.methods import Method
 from nas_gym.search.record import Record
 
+# For each measure, the smallest difference that counts. Every claim in that measure uses it, and
+# a paper's words such as "slightly" and "dramatically" change nothing.
+POINTS = 0.05  # Accuracy, ROC-AUC or correlation, out of 100: their means, spreads and tails.
+SHARE = 0.05  # A share of runs or of cells, out of 1.
+PERCENT = 5.0  # A relative gain, for what has no fixed scale: counting's reward, and trials.
+
 
 class Reading(NamedTuple):
     """Methods to run as well, where we read the paper in the way that gives its result."""

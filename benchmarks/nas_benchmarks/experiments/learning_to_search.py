@@ -23,8 +23,7 @@ from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says, Tables
 from nas_benchmarks.reporting.stats import Floats
-from nas_benchmarks.study.folds import cross_validated
-from nas_benchmarks.study.methods import Method, listed
+from nas_benchmarks.study.methods import Method, cross_validated, listed
 from nas_gym import __version__, checks
 from nas_gym.data.arrays import built_once, digest
 from nas_gym.data.downloads import home

@@ -7,8 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
-from nas_benchmarks.experiments.experiment import Experiment, Reading
+from nas_benchmarks.experiments.experiment import POINTS, SHARE, Experiment, Reading
 from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Says
@@ -66,10 +65,10 @@ def compared(
 ) -> Claim:
     gap = stats.difference(accuracy(groups, a, early), accuracy(groups, b, early))
     when = f"at {EARLY:.0%} of the budget" if early else "at the end"
-    return Claim(text, f"{a} minus {b}, {when}", gap, says, margins.POINTS)
+    return Claim(text, f"{a} minus {b}, {when}", gap, says, POINTS)
 
 
 def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) -> Claim:
     share = stats.share([record.stop == "stuck" for record in groups[label]])
     measure = f"share of {label} runs that get stuck" + f", minus {beyond}" * bool(beyond)
-    return Claim(text, measure, stats.less(share, beyond), says, margins.SHARE)
+    return Claim(text, measure, stats.less(share, beyond), says, SHARE)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
+from nas_benchmarks.experiments.experiment import POINTS
 from nas_benchmarks.reporting import curves, fairness, plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
@@ -54,11 +54,11 @@ def sample_claims(late: dict[str, Floats], what: str) -> list[Claim]:
 
     def higher(text: str, a: str, b: str) -> Claim:
         gap = stats.difference(late[a].mean(1), late[b].mean(1))
-        return Claim(text, f"mean of {what}, {a} minus {b}", gap, "better", margins.POINTS)
+        return Claim(text, f"mean of {what}, {a} minus {b}", gap, "better", POINTS)
 
     def tighter(text: str, a: str, b: str) -> Claim:
         gap = stats.difference(stats.spread_terms(late[b]), stats.spread_terms(late[a]))
-        return Claim(text, f"spread of {what}, {b} minus {a}", gap, "better", margins.POINTS)
+        return Claim(text, f"spread of {what}, {b} minus {a}", gap, "better", POINTS)
 
     claims = [
         higher("RE samples better cells than Bandit", "RE", "Bandit"),
@@ -85,14 +85,14 @@ def judge(groups: Groups) -> list[Claim]:
         ours, theirs = (stats.tail_terms(paper.accuracy(groups, k), TAIL) for k in (label, "RE"))
         measure = f"mean of the worst {TAIL:.0%} of runs, {label} minus RE"
         gap = stats.difference(ours, theirs)
-        return Claim("RE has a longer tail of poor results", measure, gap, "better", margins.POINTS)
+        return Claim("RE has a longer tail of poor results", measure, gap, "better", POINTS)
 
     drift = stats.mean(along["RS"][:, -10:].mean(1) - along["RS"][:, -30:-20].mean(1))
     claims = [
         *(paper.compared(groups, "All beat random search", a, "RS") for a in ("RE", *learners)),
         *(paper.compared(groups, "RE is quicker at first", "RE", b, early=True) for b in learners),
         *(paper.compared(groups, "Both RL methods pass RE in the end", a, "RE") for a in learners),
-        Claim("RS samples at a constant level", "late minus early", drift, "equal", margins.POINTS),
+        Claim("RS samples at a constant level", "late minus early", drift, "equal", POINTS),
         *sample_claims({k: rows[:, -1:] for k, rows in along.items()}, "the last evaluation"),
         *map(tail, learners),
     ]

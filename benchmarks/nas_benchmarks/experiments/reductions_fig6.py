@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from nas_benchmarks.experiments import margins
 from nas_benchmarks.experiments import reductions as paper
+from nas_benchmarks.experiments.experiment import SHARE
 from nas_benchmarks.reporting import plots, stats
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim, Tables
@@ -61,7 +61,7 @@ def judge(groups: Groups) -> list[Claim]:
 
     def mostly(text: str, label: str) -> Claim:
         excess = stats.mean(valid[label] - 0.5)
-        return Claim(text, f"valid share of {label}, minus 0.5", excess, "better", margins.SHARE)
+        return Claim(text, f"valid share of {label}, minus 0.5", excess, "better", SHARE)
 
     return [
         mostly("Uniform encodings are mostly valid", "Uniform"),
@@ -71,7 +71,7 @@ def judge(groups: Groups) -> list[Claim]:
             "valid share, Uniform minus Skip",
             stats.difference(valid["Uniform"], valid["Skip"]),
             "better",
-            margins.SHARE,
+            SHARE,
         ),
     ]
 

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.ranking.families import QUERIES
+from nas_benchmarks.ranking.families import QUERIES, TUNED_ON
 from nas_benchmarks.ranking.standings import MARKS, THIS_RUN, Standings
-from nas_benchmarks.ranking.tuning import TUNED_ON
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.fairness import Contest, Entrant
 from nas_benchmarks.reporting.scores import STAND_IN, edit_notes

@@ -21,6 +21,17 @@ TASKS = {  # By its name in a protocol: the family's title, and the class that n
     "transnas": ("TransNAS", "nas_gym.tasks.transnas:TransNASTask"),
     "table": ("Your tables", "nas_gym.tables.task:TableTask"),
 }
+_LCBENCH = tuple(f"LCBench {name}" for name in ("Fashion-MNIST", "higgs", "covertype", "vehicle"))
+_RL = ("NB201 cifar100", "cora", "citeseer", *_LCBENCH)
+_STAND_IN = "NAS-Bench-101"
+# The benchmarks on which the built-in agents' designs and defaults were chosen.
+TUNED_ON = {
+    "bayes": (_STAND_IN, *_RL, "cs", "photo"),
+    "meta-rl": _RL,
+    "reinforce": (_STAND_IN, *_RL),
+    "pqt": _RL,
+    "ppo": (_STAND_IN, *_RL),
+}
 
 
 def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:

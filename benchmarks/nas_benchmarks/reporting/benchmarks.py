@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
-from nas_benchmarks.reporting import curves, fairness, wording
+from nas_benchmarks.reporting import curves, fairness
 from nas_benchmarks.reporting.fairness import Contest, trained_on_this
-from nas_benchmarks.reporting.scores import Score, edit_notes
+from nas_benchmarks.reporting.scores import Score, conditions, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import by_benchmark
 from nas_gym import checks
@@ -147,4 +147,4 @@ def notes_of(benchmarks: Sequence[Benchmark]) -> list[str]:
 def conditions_of(benchmarks: list[Benchmark]) -> str:
     """Return the budgets on those benchmarks, with any limits and objectives."""
     firsts = (records[0] for each in benchmarks for records in each.groups.values())
-    return wording.conditions(firsts)
+    return conditions(firsts)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nas_benchmarks.reporting import curves, stats, wording
+from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.curves import Groups
+from nas_benchmarks.reporting.scores import budget_text
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.runs.naming import as_text
 from nas_gym.search.record import Record
@@ -216,7 +217,7 @@ def _allowance(record: Record) -> dict[str, float]:
 def budgets(records: Sequence[Record]) -> str:
     """Return what those searches had to spend."""
     each = sorted({tuple(sorted(_allowance(record).items())) for record in records})
-    texts = [wording.budget(records[0], dict(limits)) for limits in each]
+    texts = [budget_text(records[0], dict(limits)) for limits in each]
     return " or ".join(texts) if len(texts) <= _MOST_LISTED else f"{texts[0]} to {texts[-1]}"
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import curves, plots, stats, trials, wording
+from nas_benchmarks.reporting import curves, plots, stats, trials
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.plots import Styles
-from nas_benchmarks.reporting.scores import Score
+from nas_benchmarks.reporting.scores import Score, objective_name
 from nas_benchmarks.runs.results import Results
 from nas_gym import ArgumentError, checks
 from nas_gym.goals import Status
@@ -112,7 +112,7 @@ def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax:
         draw(middle.vectors()[middle.front()], ms=3, linewidth=1, **looks[agent])
     if true := record.about.true_front:
         draw(np.array(true), ms=1.5, color="black", linestyle=":", linewidth=0.8, zorder=3)
-    y, x = (wording.objective(record, record.objectives[k]) for k in pair)
+    y, x = (objective_name(record, record.objectives[k]) for k in pair)
     ax.set(xlabel=plots.plain(x), ylabel=plots.plain(y))
     plots.legend(ax, labels + ["true front"] * bool(true))
 

@@ -10,7 +10,7 @@ import numpy as np
 from nas_benchmarks.reporting import curves, fairness, stats, summary
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of
 from nas_benchmarks.reporting.fairness import trained_on_this
-from nas_benchmarks.reporting.spreadsheet import write_csv
+from nas_benchmarks.reporting.tables import write_csv
 from nas_benchmarks.runs.results import Results, metrics_at
 from nas_gym import checks
 

@@ -1,4 +1,4 @@
-"""What a benchmark's score is: what it measures, on which data, and whether that data is real.
+"""What a benchmark's score measures, on which data, and under which budgets and limits.
 
 Every table, axis and file takes its words for a score from here. They follow from a record's
 protocol and its task's class, so they are right for the runs of every release.
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nas_benchmarks.runs.naming import as_text
 from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Record
 from nas_gym.task_info import TaskInfo
@@ -104,3 +105,34 @@ def edit_notes(protocols: Iterable[Mapping[str, Any]]) -> list[str]:
         f"The run went on with same_scores after {', '.join(names)} changed, so it has results "
         "from before and after that edit."
     ]
+
+
+def objective_name(record: Record, name: str) -> str:
+    """Return the name and unit of the score or of a metric."""
+    if name == "score":
+        return Score.of(record).name()
+    return record.about.label(name, record.protocol)
+
+
+def budget_text(record: Record, limits: Mapping[str, float]) -> str:
+    """Return those limits in words, with the unit of that record's cost."""
+
+    def amount(key: str, value: float) -> str:
+        unit = record.about.cost_unit if key == "cost" else key
+        if unit.startswith("the "):  # Such as "the table's unit".
+            return f"a cost of {value:,.12g}"
+        return f"{value:,.12g} {unit}"
+
+    return " and ".join(amount(*item) for item in limits.items()) or "no stated budget"
+
+
+def conditions(records: Iterable[Record]) -> str:
+    """Return the budgets of those searches, with any limits and objectives."""
+    records = list(records)
+    budgets = (budget_text(record, record.protocol.get("budget") or {}) for record in records)
+    parts = [" or ".join(dict.fromkeys(budgets))]
+    for key in ("limit", "objectives"):
+        values = (record.protocol.get(key) for record in records)
+        if texts := dict.fromkeys(as_text(value).strip("[]") for value in values if value):
+            parts.append(f"{key} {' or '.join(texts)}")
+    return ", ".join(parts)

@@ -1,11 +1,13 @@
-"""A table of text, and its forms for a terminal and for LaTeX."""
+"""A table of text, and its forms for a terminal, for LaTeX and for a spreadsheet."""
 
+import csv
+import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
 from tabulate import tabulate
 
@@ -172,3 +174,19 @@ def escaped(text: str) -> str:
 def _cell(text: str) -> str:
     figure = text != "-" and _FIGURE.fullmatch(f"0{text}" if text.startswith("[") else text)
     return re.sub(r"(?<![\de])-", "$-$", escaped(text)) if figure else escaped(text)
+
+
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return value if _NUMBER.fullmatch(value) else f"'{value}"  # Or it would run as a formula.
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write CSV in which text stays text."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_csv_cell, header))
+    writer.writerows(map(_csv_cell, row) for row in rows)

@@ -1,6 +1,6 @@
 """What an arm runs, and the arms of several agents on a list of benchmarks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nas_agents import Agent
 from nas_benchmarks.runs.naming import as_text
+from nas_benchmarks.study.arms import labelled
 from nas_benchmarks.study.environments import AnyEnvironment, datasets_of, is_environment, title_of
 from nas_gym import ArgumentError, checks
 from nas_gym.meta.families import listed_datasets
@@ -15,6 +16,8 @@ from nas_gym.search.record import label_of
 
 Entry = AnyEnvironment | tuple[AnyEnvironment, Mapping[str, Any]]  # Alone, or with its arguments.
 Entries = Sequence[Entry] | Mapping[str, Entry]
+# Takes the training benchmarks, each as an environment and its arguments.
+Make = Callable[[list[tuple[Any, dict[str, Any]]]], Agent | Mapping[str, Agent]]
 
 
 class Benchmark(NamedTuple):
@@ -110,3 +113,37 @@ def _details(own: Mapping[str, Any], alike: list[Mapping[str, Any]]) -> list[str
     file = Path(str(own.get("data")))
     words = [file.name] if file.is_file() or "data" in varied else []
     return words + [f"{key}={as_text(own[key])}" for key in varied if key != "data"]
+
+
+def cross_validated(
+    make: Make,
+    benchmarks: Benchmarks,
+    others: Mapping[str, str | Agent],
+    shared: Mapping[str, Any],
+    folds: int,
+) -> dict[str, Method]:
+    """Return the others, and what `make` gives without its fold, on each benchmark.
+
+    Fold k holds out every `folds`-th benchmark from the k-th. With fewer benchmarks than folds,
+    each is a fold.
+    """
+    if len(benchmarks) < 2:
+        raise ArgumentError("cross-validation needs two benchmarks or more")
+    folds = min(checks.integer("folds", folds, 2, 10**6), len(benchmarks))
+    entries = [(env, {**shared, **own}) for env, own, _ in benchmarks.values()]
+    trained = [
+        _agents_of(make([entry for k, entry in enumerate(entries) if k % folds != fold]))
+        for fold in range(folds)
+    ]
+    if clash := sorted(others.keys() & trained[0].keys()):
+        raise ArgumentError(f"agents has {clash[0]} too: have make return {{LABEL: agent}}")
+    methods: dict[str, Method] = {}
+    for place, (name, benchmark) in enumerate(benchmarks.items()):
+        methods |= each_on_each({**others, **trained[place % folds]}, {name: benchmark}, shared)
+    return methods
+
+
+def _agents_of(made: object) -> dict[str, Agent]:
+    if not isinstance(made, Agent | Mapping):
+        checks.refuse("what make returns", "an Agent, or a dictionary of them by label", made)
+    return labelled([made] if isinstance(made, Agent) else made)
