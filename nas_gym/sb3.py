@@ -79,7 +79,8 @@ class SearchVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
-        infos, done = self._split(info.get("final_info", info)), terminated | truncated
+        infos = self._split(info.get("final_info", info))
+        done = terminated | truncated
         for row in np.flatnonzero(done):
             infos[row]["terminal_observation"] = info["final_obs"][row]
             infos[row]["TimeLimit.truncated"] = not terminated[row]

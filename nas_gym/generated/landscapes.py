@@ -29,7 +29,9 @@ _MAX_PAIRS = 2 * MAX_CHOICES
 _RIDGE, _PRODUCT, _BOTTLENECK = range(3)
 _WEIGHT, _CENTRE, _SHARPNESS = range(3)  # Columns of `bowls`.
 _LIKED, _COUNT, _LIKING, _NOISE, _PEAK, _UNIT = range(6)  # Columns of `whole`.
-_SAMPLES, _CLIMBS, _STEPS = 127, 3, 200
+_SAMPLES = 127
+_CLIMBS = 3
+_STEPS = 200
 
 
 class Landscapes(NamedTuple):
@@ -176,12 +178,14 @@ def deactivate(choices: Array, row: int, tasks: Landscapes) -> int:
 @inner
 def _quality(choices: Array, row: int, tasks: Landscapes) -> float:
     key = deactivate(choices, row, tasks)
-    effects, traits = tasks.parts[0], tasks.parts[1]
+    effects = tasks.parts[0]
+    traits = tasks.parts[1]
     whole = tasks.whole[row]
     total = 0.0
     count = 0
     for c in range(tasks.lengths[row]):
-        kind, size = tasks.kinds[row, c], tasks.sizes[row, c]
+        kind = tasks.kinds[row, c]
+        size = tasks.sizes[row, c]
         value = size // 2 if choices[c] == INACTIVE else choices[c]
         if kind < NUMBERS:
             traits[c] = tasks.traits[row, c, value]
@@ -198,8 +202,11 @@ def _quality(choices: Array, row: int, tasks: Landscapes) -> float:
             effects[c] = tasks.effects[row, c, low] + (place - low) * step - bowl
         total += effects[c]
     for pair in range(2 * tasks.lengths[row]):
-        kind, a, b = tasks.pairs[row, pair, 0], tasks.pairs[row, pair, 1], tasks.pairs[row, pair, 2]
-        weight, offset = tasks.strengths[row, pair, 0], tasks.strengths[row, pair, 1]
+        kind = tasks.pairs[row, pair, 0]
+        a = tasks.pairs[row, pair, 1]
+        b = tasks.pairs[row, pair, 2]
+        weight = tasks.strengths[row, pair, 0]
+        offset = tasks.strengths[row, pair, 1]
         if kind == _RIDGE:
             other = traits[b] if weight > 0 else 1 - traits[b]
             total -= 5 * abs(weight) * (traits[a] - other - offset) ** 2
@@ -229,7 +236,8 @@ def _draw_point(stream: Array, row: int, tasks: Landscapes, point: Array) -> Non
 @inner
 def _climb(stream: Array, row: int, tasks: Landscapes) -> float:
     """Return the quality that a hill climber reaches from a uniform start."""
-    best, trial = tasks.points[0], tasks.points[1]
+    best = tasks.points[0]
+    trial = tasks.points[1]
     length = tasks.lengths[row]
     _draw_point(stream, row, tasks, best)
     top = -math.inf
@@ -251,7 +259,8 @@ def _climb(stream: Array, row: int, tasks: Landscapes) -> float:
 
 @inner
 def _draw_scale(stream: Array, row: int, tasks: Landscapes) -> None:
-    whole, qualities = tasks.whole[row], tasks.qualities
+    whole = tasks.whole[row]
+    qualities = tasks.qualities
     whole[_NOISE] = 0
     for k in range(_SAMPLES):  # Kept in ascending order.
         _draw_point(stream, row, tasks, tasks.points[0])

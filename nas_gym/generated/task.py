@@ -27,7 +27,8 @@ class GeneratedTask(LookupTask):
         landscapes.generate(number, 0, tasks)
         length = int(tasks.lengths[0])
         names = [f"x{c + 1}" for c in range(length)]
-        kinds, sizes = tasks.kinds[0, :length].tolist(), tasks.sizes[0, :length].tolist()
+        kinds = tasks.kinds[0, :length].tolist()
+        sizes = tasks.sizes[0, :length].tolist()
         choices = dict(zip(names, map(_values, names, kinds, sizes), strict=True))
         conditions = {
             name: {names[parent]: choices[names[parent]][1:]}

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nas_gym.choices import FEW
 from nas_gym.kernels.jit import Array, inlined, inner, kernel
+from nas_gym.kernels.simd import copy
 from nas_gym.kernels.streams import mix
 from nas_gym.meta.memory import Memory, remembered
-from nas_gym.meta.shapes import FEW, Shapes
+from nas_gym.meta.shapes import Shapes
 from nas_gym.search.cache import EMPTY, find
 from nas_gym.space import INVALID
 
@@ -35,7 +37,7 @@ class Candidates(NamedTuple):
     counts: Array  # How many different ones there are.
     points: Array
     keys: Array
-    promising: Array  # Their places, from the one that the model likes most.
+    promising: Array  # Their indices, from the one that the model likes most.
 
     @classmethod
     def empty(cls, rows: int, count: int, width: int) -> "Candidates":
@@ -88,16 +90,15 @@ def _mark(point: Array, length: int, marks: Array) -> bool:
     code = 0
     for c in range(length):
         code = (code + point[c] + 1) * 0x2545F4914F6CDD1D
-    place = code >> 40 & len(marks) - 1
-    before: bool = marks[place]
-    marks[place] = True
+    slot = (code >> 40) & (len(marks) - 1)
+    before: bool = marks[slot]
+    marks[slot] = True
     return before
 
 
 @kernel
 def carry_over(rows: Array, kept: int, seen: Array, offered: Candidates, spare: Candidates) -> None:
     """Keep the most promising candidates that are still new, in that order."""
-    width = offered.points.shape[2]
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -106,13 +107,11 @@ def carry_over(rows: Array, kept: int, seen: Array, offered: Candidates, spare: 
             key = offered.keys[row, k]
             if count < kept and k < offered.counts[row] and not _is_in(seen, row, key):
                 spare.keys[0, count] = key
-                for c in range(width):
-                    spare.points[0, count, c] = offered.points[row, k, c]
+                copy(offered.points[row, k], spare.points[0, count])
                 count += 1
         for k in range(count):
             offered.keys[row, k] = spare.keys[0, k]
-            for c in range(width):
-                offered.points[row, k, c] = spare.points[0, k, c]
+            copy(spare.points[0, k], offered.points[row, k])
         offered.counts[row] = count
 
 
@@ -140,11 +139,15 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
     Some are uniform. The others are changes to a candidate that was kept, to a cross of two of the
     best trials, or to one of those, in equal numbers.
     """
-    streams, marks, total = drafts.streams, drafts.marks, drafts.points.shape[1]
+    streams = drafts.streams
+    marks = drafts.marks
+    total = drafts.points.shape[1]
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        length, sizes, order = shapes.lengths[row], shapes.sizes[row], memory.order[row]
+        length = shapes.lengths[row]
+        sizes = shapes.sizes[row]
+        order = memory.order[row]
         count = remembered(row, memory)
         for k in range(len(marks)):
             marks[k] = False
@@ -152,7 +155,7 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
             _mark(memory.points[row, k], length, marks)
         for k in range(kept.counts[row]):
             _mark(kept.points[row, k], length, marks)
-        again = _chance_of_another_change(row, shapes)
+        another_change = _chance_of_another_change(row, shapes)
         uniform = int(total * (_UNIFORM + (1 - _UNIFORM) * 4 / (4 + count * count)) + 0.5)
         for draft in range(total):
             point = drafts.points[row, draft]
@@ -163,9 +166,8 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
                 continue
             parent = mate = memory.points[row, order[_among_the_first(count, _share(bits, 0))]]
             if draft % 3 == 0 and kept.counts[row]:
-                parent = mate = kept.points[
-                    row, _among_the_first(kept.counts[row], _share(bits, 0))
-                ]
+                index = _among_the_first(kept.counts[row], _share(bits, 0))
+                parent = mate = kept.points[row, index]
             elif draft % 3 == 1:
                 mate = memory.points[row, order[int(_share(bits, 1) * min(count, 2 * _PARENTS))]]
             coins = _bits(streams, row)
@@ -176,7 +178,7 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
             for _ in range(2 * length + 2):
                 bits = _bits(streams, row)
                 _change(point, bits, row, shapes)
-                if _share(bits, 4) >= again and not _mark(point, length, marks):
+                if _share(bits, 4) >= another_change and not _mark(point, length, marks):
                     break
 
 
@@ -184,8 +186,9 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
 def split_streams(rows: Array, drafts: Drafts) -> None:
     """Give each draft of the flagged searches a stream of its own."""
     for row in range(len(rows)):
-        for draft in range(drafts.draft_streams.shape[1] if rows[row] else 0):
-            drafts.draft_streams[row, draft] = _bits(drafts.streams, row)
+        if rows[row]:
+            for draft in range(drafts.draft_streams.shape[1]):
+                drafts.draft_streams[row, draft] = _bits(drafts.streams, row)
 
 
 @kernel
@@ -195,7 +198,8 @@ def accept(rows: Array, drafts: Drafts, seen: Array, only_new: bool, offered: Ca
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        count, keys = offered.counts[row], offered.keys[row]
+        count = offered.counts[row]
+        keys = offered.keys[row]
         for draft in range(drafts.keys.shape[1]):
             key = drafts.keys[row, draft]
             if count == wanted:
@@ -204,14 +208,14 @@ def accept(rows: Array, drafts: Drafts, seen: Array, only_new: bool, offered: Ca
                 continue
             if not _holds(keys[:count], key):
                 keys[count] = key
-                for c in range(offered.points.shape[2]):
-                    offered.points[row, count, c] = drafts.points[row, draft, c]
+                copy(drafts.points[row, draft], offered.points[row, count])
                 count += 1
         offered.counts[row] = count
-        for k in range(count, wanted if count else 0):  # Too few are repeated.
+        if not count:
+            continue
+        for k in range(count, wanted):  # Too few are repeated.
             keys[k] = keys[k - count]
-            for c in range(offered.points.shape[2]):
-                offered.points[row, k, c] = offered.points[row, k - count, c]
+            copy(offered.points[row, k - count], offered.points[row, k])
 
 
 @inlined

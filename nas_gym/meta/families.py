@@ -26,7 +26,7 @@ def _arguments(env: object, env_kwargs: object) -> dict[str, Any]:
     if not isinstance(given := {} if env_kwargs is None else env_kwargs, Mapping):
         checks.refuse("env_kwargs", "a dictionary", env_kwargs)
     for key in given.keys() & _REFUSED:
-        hint = ": list the data sets in datasets" * (key == "dataset")
+        hint = ": list the data sets in datasets" if key == "dataset" else ""
         raise ArgumentError(f"{key} cannot be set when learning to search{hint}")
     return {**spec.kwargs, **given, "reduction": "bandit"}
 
@@ -63,7 +63,9 @@ def tasks_of(env: str, given: Mapping[str, Any]) -> list[LookupTask]:
     arguments = _arguments(env, {key: value for key, value in given.items() if key != "dataset"})
     named = given.get("dataset", arguments.get("dataset"))
     datasets = listed_datasets(named, lambda: _family(arguments))
-    return [_built(env, arguments | each) for each in [{"dataset": k} for k in datasets] or [{}]]
+    if not datasets:
+        return [_built(env, arguments)]
+    return [_built(env, arguments | {"dataset": dataset}) for dataset in datasets]
 
 
 def listed_datasets(named: Any, family: Callable[[], Sequence[str]]) -> Sequence[Any]:
@@ -78,16 +80,17 @@ def stack_of(
     env: str, env_kwargs: Mapping[str, Any] | None, datasets: str | Sequence[str] | None
 ) -> StackedTask:
     """`datasets` may be "A,B". With none, those that have the same choices as the first."""
-    arguments, known = _arguments(env, env_kwargs), datasets_of(env, env_kwargs)
+    arguments = _arguments(env, env_kwargs)
+    known = datasets_of(env, env_kwargs)
     names: Any = known if datasets is None else datasets
     if isinstance(names, str):
         names = [names] if names in known else [name.strip() for name in names.split(",")]
     if not isinstance(names, Sequence) or not names:
         checks.refuse("datasets", "a list of one or more names", datasets)
     names = [str(checks.plain(name)) for name in names]
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         checks.one_of("each of datasets", name, known)
-        if name in names[:place]:
+        if name in names[:index]:
             raise ArgumentError(f"datasets names {name!r} twice")
 
     parts: dict[str, LookupTask] = {}

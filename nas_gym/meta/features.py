@@ -121,7 +121,8 @@ def _of_neighbours(block: int, row: int, memory: Memory, models: Models, work: W
 @simd_inner
 def _predict(block: int, count: int, row: int, models: Models, work: Workspace) -> None:
     """Fill in the mean and the standard deviation."""
-    covariances, inverse = work.covariances, models.inverse[row]
+    covariances = work.covariances
+    inverse = models.inverse[row]
     mean = explained = spread(0)
     for slot in range(count):
         own = load(covariances[slot], block)
@@ -138,7 +139,9 @@ def _predict(block: int, count: int, row: int, models: Models, work: Workspace) 
 
 @simd_inner
 def _of_the_model(candidates: int, count: int, row: int, models: Models, work: Workspace) -> None:
-    means, deviations, features = work.lines[_MEAN], work.lines[_DEVIATION], work.features
+    means = work.lines[_MEAN]
+    deviations = work.lines[_DEVIATION]
+    features = work.features
     best = f32(-10 if count else 0)
     for slot in range(count):
         best = max(best, models.targets[row, slot] - models.noise[row] * models.alpha[row, slot])
@@ -150,7 +153,8 @@ def _of_the_model(candidates: int, count: int, row: int, models: Models, work: W
         top_mean = maximum(top_mean, load(means, block))
         top_deviation = maximum(top_deviation, load(deviations, block))
     for block in range(0, candidates, LANES):
-        mean, deviation = load(means, block), load(deviations, block)
+        mean = load(means, block)
+        deviation = load(deviations, block)
         store(features[PREDICTION], block, _clipped(0.5 + mean / 8))
         store(features[LEAD], block, _clipped(0.75 + (mean - best) / 4))
         store(features[UNCERTAINTY], block, _clipped(deviation / 2))
@@ -162,7 +166,8 @@ def _of_the_model(candidates: int, count: int, row: int, models: Models, work: W
 def _of_the_search(
     queries: float, row: int, memory: Memory, models: Models, features: Array
 ) -> None:
-    count, trials = remembered(row, memory), memory.trials[row]
+    count = remembered(row, memory)
+    trials = memory.trials[row]
     error = signal = f32(1)
     for slot in range(count):  # The error of predicting each trial from all the others.
         error += (models.alpha[row, slot] / models.inverse[row, slot, slot]) ** 2
@@ -179,14 +184,16 @@ def _of_the_search(
 @simd_inner
 def _rank_by_promise(work: Workspace, order: Array) -> None:
     """Put the candidates in order of prediction plus uncertainty, the highest first."""
-    bounds, ahead = work.lines[_BOUND], work.lines[_AHEAD]
-    for k in range(len(bounds)):  # The last bits become the place, so that no two are equal.
+    bounds = work.lines[_BOUND]
+    ahead = work.lines[_AHEAD]
+    for k in range(len(bounds)):  # The last bits become the index, so that no two are equal.
         bounds[k] = 50 + work.lines[_MEAN, k] + 2.5 * work.lines[_DEVIATION, k]
     bits = bounds.view(np.int32)
     for k in range(len(bounds)):
         bits[k] = bits[k] & -MAX_CANDIDATES | k
     for block in range(0, len(order), LANES):
-        own, count = load(bounds, block), spread(0)
+        own = load(bounds, block)
+        count = spread(0)
         for k in range(len(order)):
             count += above(bounds[k], own)
         store(ahead, block, count)
@@ -197,14 +204,16 @@ def _rank_by_promise(work: Workspace, order: Array) -> None:
 @simd_inner
 def _relate(row: int, memory: Memory, models: Models, work: Workspace, out: Array) -> None:
     """Fill in `out[candidate, slot, relation]`."""
-    count, sums = remembered(row, memory), work.lines
+    count = remembered(row, memory)
+    sums = work.lines
     clear(out.reshape(-1))
     for slot in range(count):
         clear(sums.reshape(-1))
         values = positions = 0
         families = 0
         for j in range(models.dimensions[row]):
-            kind, own = models.axes[row, j, model.KIND], models.coordinates[row, j, slot]
+            kind = models.axes[row, j, model.KIND]
+            own = models.coordinates[row, j, slot]
             values += kind == model.VALUE
             positions += kind == model.POSITION
             families += kind == model.COUNT and models.axes[row, j, model.COUNTED] == 0

@@ -41,20 +41,22 @@ def remembered(row: int, memory: Memory) -> int:
 @inner
 def remember(point: Array, gain: float, row: int, memory: Memory) -> int:
     """Add a trial, and return its slot."""
-    gains, ranks, order = memory.gains[row], memory.ranks[row], memory.order[row]
+    gains = memory.gains[row]
+    ranks = memory.ranks[row]
+    order = memory.order[row]
     count = remembered(row, memory)
-    slot = place = count
+    slot = position = count
     if count == CAPACITY:
-        place = CAPACITY // 2
-        for later in range(place, CAPACITY):
-            if memory.numbers[row, order[later]] < memory.numbers[row, order[place]]:
-                place = later
-        slot = order[place]
+        position = CAPACITY // 2
+        for later in range(position, CAPACITY):
+            if memory.numbers[row, order[later]] < memory.numbers[row, order[position]]:
+                position = later
+        slot = order[position]
         for other in range(count):
             ranks[other] -= (gains[other] > gains[slot]) + 0.5 * (gains[other] == gains[slot])
-        for later in range(place, CAPACITY - 1):
+        for later in range(position, CAPACITY - 1):
             order[later] = order[later + 1]
-        place = CAPACITY - 1
+        position = CAPACITY - 1
 
     rank = 0.0
     for other in range(count):
@@ -62,16 +64,16 @@ def remember(point: Array, gain: float, row: int, memory: Memory) -> int:
             above = (gains[other] > gain) + 0.5 * (gains[other] == gain)
             ranks[other] += above
             rank += 1 - above
-    while place > 0 and gains[order[place - 1]] < gain:
-        order[place] = order[place - 1]
-        place -= 1
-    order[place] = slot
+    while position > 0 and gains[order[position - 1]] < gain:
+        order[position] = order[position - 1]
+        position -= 1
+    order[position] = slot
     gains[slot] = gain
     ranks[slot] = rank
     for c in range(len(point)):
         memory.points[row, slot, c] = point[c]
     memory.trials[row] += 1
     memory.numbers[row, slot] = memory.trials[row]
-    if place == 0:
+    if position == 0:
         memory.improved[row] = memory.trials[row]
     return slot

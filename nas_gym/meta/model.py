@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nas_gym.choices import FEW
 from nas_gym.kernels.jit import Array, inlined, simd_inner
 from nas_gym.kernels.lanes import LANES, load, minimum, spread, sqrt, store, total
 from nas_gym.kernels.simd import clear, copy, dot, f32
 from nas_gym.meta.memory import CAPACITY, Memory, remembered
-from nas_gym.meta.shapes import FEW, Shapes
+from nas_gym.meta.shapes import Shapes
 
 VALUE, POSITION, COUNT = range(3)  # The kinds of coordinate.
 KIND, CHOICE, COUNTED, GROUP = range(4)  # Columns of `axes`. A group shares a weight.
@@ -50,7 +51,7 @@ class Models(NamedTuple):
     variance: Array  # Of the signal.
     vectors: Array
     pulls: Array
-    slopes: Array
+    gradients: Array
 
     @classmethod
     def empty(cls, rows: int, width: int) -> "Models":
@@ -69,7 +70,7 @@ class Models(NamedTuple):
             variance=np.zeros(rows, f32),
             vectors=np.zeros((2, CAPACITY), f32),
             pulls=np.zeros((CAPACITY, CAPACITY), f32),
-            slopes=np.zeros(most + 1, f32),
+            gradients=np.zeros(most + 1, f32),
         )
 
 
@@ -86,22 +87,31 @@ def _add_axis(row: int, models: Models, kind: int, choice: int, counted: int, pr
 
 
 @simd_inner
+def _members(c: int, row: int, shapes: Shapes) -> int:
+    """Return the size of the family that begins at choice c, or 0 if none does."""
+    members = 0
+    for other in range(c, shapes.lengths[row]):
+        members += shapes.families[row, other] == c
+    return members
+
+
+@simd_inner
 def begin(row: int, shapes: Shapes, models: Models) -> None:
     """Start a model with no trials. Positions and counts differ less, and so weigh more."""
     length = shapes.lengths[row]
     models.dimensions[row] = 0
     for c in range(length):
-        size, ordered = shapes.sizes[row, c], shapes.ordered[row, c]
-        members = 0
-        for other in range(length):
-            members += shapes.families[row, other] == c
-        each = _TOTAL_WEIGHT / length
+        size = shapes.sizes[row, c]
+        ordered = shapes.ordered[row, c]
+        members = _members(c, row, shapes)
+        prior = _TOTAL_WEIGHT / length
         if not ordered or size <= FEW:
-            _add_axis(row, models, VALUE, c, 0, each * (0.5 if ordered else 1))
+            _add_axis(row, models, VALUE, c, 0, prior * (0.5 if ordered else 1))
         if ordered:
-            _add_axis(row, models, POSITION, c, 0, each * (3 if size <= FEW else 12))
-        for value in range(size if members > 2 and size <= FEW and not ordered else 0):
-            _add_axis(row, models, COUNT, c, value, each * members * members / 2)
+            _add_axis(row, models, POSITION, c, 0, prior * (3 if size <= FEW else 12))
+        elif members > 2 and size <= FEW:
+            for value in range(size):
+                _add_axis(row, models, COUNT, c, value, prior * members * members / 2)
     clear(models.logs[row])
     models.noise[row] = _NOISE
     models.variance[row] = 1
@@ -112,7 +122,8 @@ def locate(points: Array, row: int, shapes: Shapes, models: Models, out: Array, 
     """Write the coordinates of the points into the columns of `out`, from `first` on."""
     count = len(points)
     for j in range(models.dimensions[row]):
-        kind, c = models.axes[row, j, KIND], models.axes[row, j, CHOICE]
+        kind = models.axes[row, j, KIND]
+        c = models.axes[row, j, CHOICE]
         line = out[j, first : first + count]
         if kind == VALUE:
             for k in range(count):
@@ -122,21 +133,22 @@ def locate(points: Array, row: int, shapes: Shapes, models: Models, out: Array, 
             for k in range(count):
                 line[k] = points[k, c] * step if points[k, c] >= 0 else f32(0.5)
         elif models.axes[row, j, COUNTED] == 0:  # This and the next lines count a family's values.
-            members = 0
-            for other in range(c, shapes.lengths[row]):
-                members += shapes.families[row, other] == c
+            share = f32(1 / _members(c, row, shapes))
             for value in range(shapes.sizes[row, c]):
                 clear(out[j + value, first : first + count])
             for other in range(c, shapes.lengths[row]):
-                for k in range(count if shapes.families[row, other] == c else 0):
+                if shapes.families[row, other] != c:
+                    continue
+                for k in range(count):
                     if points[k, other] >= 0:
-                        out[j + points[k, other], first + k] += f32(1 / members)
+                        out[j + points[k, other], first + k] += share
 
 
 @inlined
 def similarity(slot: int, others: Array, block: int, row: int, models: Models) -> Any:
     """Return the similarity of one trial to a block of the columns of `others`."""
-    own, weights = models.coordinates[row], models.weights[row]
+    own = models.coordinates[row]
+    weights = models.weights[row]
     distance = spread(0)
     for j in range(models.dimensions[row]):
         gap = load(others[j], block) - own[j, slot]
@@ -165,26 +177,26 @@ def _add_outer(vector: Array, scale: float, count: int, inverse: Array) -> None:
 @simd_inner
 def _include(slot: int, count: int, row: int, models: Models) -> None:
     """Extend the inverse by a trial. Its row and column there are zeros, as unused ones are."""
-    inverse, noise = models.inverse[row], models.noise[row]
-    covariance, solved = models.vectors[0], models.vectors[1]
+    inverse = models.inverse[row]
+    noise = models.noise[row]
+    covariance = models.vectors[0]
+    solved = models.vectors[1]
     for block in range(0, count, LANES):
-        store(
-            covariance,
-            block,
-            CONSTANT + similarity(slot, models.coordinates[row], block, row, models),
-        )
+        similar = similarity(slot, models.coordinates[row], block, row, models)
+        store(covariance, block, CONSTANT + similar)
     _times_inverse(covariance, count, inverse, solved)
     explained = spread(0)
     for block in range(0, count, LANES):
         explained += load(covariance, block) * load(solved, block)
-    left = max(1 + CONSTANT + noise - total(explained), noise)
+    residual_variance = max(1 + CONSTANT + noise - total(explained), noise)
     solved[slot] = -1
-    _add_outer(solved, 1 / left, count, inverse)
+    _add_outer(solved, 1 / residual_variance, count, inverse)
 
 
 @simd_inner
 def _exclude(slot: int, row: int, models: Models) -> None:
-    inverse, column = models.inverse[row], models.vectors[0]
+    inverse = models.inverse[row]
+    column = models.vectors[0]
     copy(inverse[slot], column)
     _add_outer(column, -1 / column[slot], CAPACITY, inverse)
     for k in range(CAPACITY):
@@ -195,7 +207,8 @@ def _exclude(slot: int, row: int, models: Models) -> None:
 def _solve(row: int, memory: Memory, models: Models) -> None:
     """The targets are nearly the normal quantiles of the ranks, so scores may have any scale."""
     count = remembered(row, memory)
-    targets, alpha = models.targets[row, :count], models.alpha[row]
+    targets = models.targets[row, :count]
+    alpha = models.alpha[row]
     for k in range(count):
         below = int(2 * memory.ranks[row, k]) + 1  # In halves, as `_LOGS` is.
         worse = _LOGS[below] - _LOGS[2 * count]
@@ -206,14 +219,18 @@ def _solve(row: int, memory: Memory, models: Models) -> None:
 
 
 @simd_inner
-def _climb(count: int, row: int, models: Models) -> None:
+def _ascend(count: int, row: int, models: Models) -> None:
     """Take one step up the posterior of the weights and the noise."""
-    inverse, alpha, own = models.inverse[row], models.alpha[row], models.coordinates[row]
-    dimensions, slopes, logs = models.dimensions[row], models.slopes, models.logs[row]
-    clear(slopes)
+    inverse = models.inverse[row]
+    alpha = models.alpha[row]
+    own = models.coordinates[row]
+    dimensions = models.dimensions[row]
+    gradients = models.gradients
+    logs = models.logs[row]
+    clear(gradients)
     for a in range(count):
         scale = alpha[a] / models.variance[row]
-        slopes[-1] += 0.5 * models.noise[row] * (scale * alpha[a] - inverse[a, a])
+        gradients[-1] += 0.5 * models.noise[row] * (scale * alpha[a] - inverse[a, a])
         for block in range(0, count, LANES):
             similar = similarity(a, own, block, row, models)
             pull = scale * load(alpha, block) - load(inverse[a], block)
@@ -225,11 +242,11 @@ def _climb(count: int, row: int, models: Models) -> None:
             for a in range(count):
                 gap = line - own[j, a]
                 sums += load(models.pulls[a], block) * minimum(gap * gap, 1)
-        slopes[models.axes[row, j, GROUP]] -= 0.5 * models.weights[row, j] * total(sums)
+        gradients[models.axes[row, j, GROUP]] -= 0.5 * models.weights[row, j] * total(sums)
     for j in range(-1, dimensions):
         precision = 1 if j < 0 else 2  # Of the prior on each logarithm.
-        slope = slopes[j] - precision * logs[j]
-        logs[j] += min(max(slope / (precision + 4), -0.5), 0.5)
+        gradient = gradients[j] - precision * logs[j]
+        logs[j] += min(max(gradient / (precision + 4), -0.5), 0.5)
     for j in range(dimensions):
         models.weights[row, j] = models.priors[row, j] * math.exp(logs[models.axes[row, j, GROUP]])
     models.noise[row] = _NOISE * math.exp(max(logs[-1], f32(-2.5)))
@@ -238,7 +255,8 @@ def _climb(count: int, row: int, models: Models) -> None:
 @simd_inner
 def learn(slot: int, row: int, shapes: Shapes, memory: Memory, models: Models) -> None:
     """Take in the trial that has just been remembered in that slot."""
-    trials, count = memory.trials[row], remembered(row, memory)
+    trials = memory.trials[row]
+    count = remembered(row, memory)
     if trials == 1:
         clear(models.inverse[row].reshape(-1))
     elif trials > CAPACITY:
@@ -247,7 +265,7 @@ def learn(slot: int, row: int, shapes: Shapes, memory: Memory, models: Models) -
     _include(slot, count, row, models)
     _solve(row, memory, models)
     if trials > 3 and trials % (1 + count // 10) == 0:  # The weights settle as trials add up.
-        _climb(count, row, models)
+        _ascend(count, row, models)
         clear(models.inverse[row, :count].reshape(-1))
         for k in range(count):
             _include(k, k + 1, row, models)

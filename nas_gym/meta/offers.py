@@ -75,11 +75,13 @@ class Offers:
 
     def offer(self, rows: Array, resolve: Resolve, queries: float) -> None:
         """Draw new candidates, and fill in the observation. `queries` is the budget."""
-        offered, drafts = self.candidates, self._drafts
+        offered = self.candidates
+        drafts = self._drafts
         wanted = offered.keys.shape[1]
         candidates.carry_over(rows, self._kept, self._seen, offered, self._spare)
         candidates.draw(rows, self.shapes, self.memory, offered, drafts)
-        short, streams = rows, None
+        short = rows
+        streams = None
         for attempt in range(2 * _LAST_ROUNDS):
             resolve(short, drafts.points, drafts.keys, streams)
             candidates.accept(short, drafts, self._seen, attempt < _LAST_ROUNDS, offered)

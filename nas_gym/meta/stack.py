@@ -28,8 +28,11 @@ class StackedSpace(ExtendedSpace):
         super().__init__(self._parts[0], " dataset", tuple(spaces))  # A name of its own.
 
     def _each_part(self, choices: Array, rows: Array) -> Iterator[tuple[Space, Array]]:
-        for place, space in enumerate(self._parts):
-            yield space, rows & (choices[:, -1] == place) if len(self._parts) > 1 else rows
+        if len(self._parts) == 1:
+            yield self.base, rows
+            return
+        for index, space in enumerate(self._parts):
+            yield space, rows & (choices[:, -1] == index)
 
     def _identify_architectures(self, choices: Array, rows: Array, keys: Array) -> None:
         architectures = self.architectures(choices)
@@ -73,16 +76,17 @@ class StackedTask(LookupTask):
             listings.append((listing[0].astype(np.int64), listing[1]))
         alike = all(np.array_equal(choices, listings[0][0]) for choices, _ in listings)
         self.space = StackedSpace({name: task.space for name, task in parts.items()}, alike)
-        self.minimise, self.cost_unit = first.minimise, first.cost_unit
+        self.minimise = first.minimise
+        self.cost_unit = first.cost_unit
 
         every = np.concatenate([choices for choices, _ in listings[: 1 if alike else None]])
-        hashes, places = np.unique(hashes_of(every), return_index=True)
+        hashes, firsts = np.unique(hashes_of(every), return_index=True)
         if len(hashes) * len(parts) > MAX_CELLS:
             raise ArgumentError(
                 f"{len(parts):,} data sets of {len(hashes):,} architectures are too many: "
                 f"the limit is {MAX_CELLS:,} pairs"
             )
-        self.architectures = every[places]
+        self.architectures = every[firsts]
         self.scores = np.full((len(parts), len(hashes)), math.nan)
         for row, (choices, scores) in zip(self.scores, listings, strict=True):
             signed = np.where(np.isnan(scores), -np.inf, -scores if self.minimise else scores)
@@ -114,8 +118,8 @@ class StackedTask(LookupTask):
             return
         architectures = self.space.architectures(choices)
         own_keys = np.empty_like(keys)
-        for place, task in enumerate(self.parts.values()):
-            on_it = (keys != INVALID) & (choices[:, -1] == place)
+        for index, task in enumerate(self.parts.values()):
+            on_it = (keys != INVALID) & (choices[:, -1] == index)
             if on_it.any():
                 task.space.identify(architectures, on_it, own_keys)
                 task.evaluate(architectures, own_keys, streams, score, cost)

@@ -36,7 +36,8 @@ class _Table:
         self._sign = goal.sign
         info = task_info(task, goal)
         if info.optimum is not None and info.median is not None:
-            self.best, self.median = goal.sign * info.optimum, goal.sign * info.median
+            self.best = goal.sign * info.optimum
+            self.median = goal.sign * info.median
             return
         streams = seed_streams(range(_SAMPLES), "median")
         choices = np.zeros((_SAMPLES, self.view.length), np.int64)
@@ -108,9 +109,9 @@ class TaskPool(SeededEvaluator):
             table.view.describe(on_it, shapes)
 
     def _each_table(self, rows: Array) -> Iterator[tuple[_Table, Array]]:
-        for table, places in self._groups:
-            if len(flagged := places[rows[places]]):
-                yield table, flagged
+        for table, indices in self._groups:
+            if len(chosen := indices[rows[indices]]):
+                yield table, chosen
 
     def resolve(self, rows: Array, drafts: Array, keys: Array, streams: Array | None) -> None:
         """Do as `SpaceView.resolve` does, in the space of each flagged search."""
@@ -135,7 +136,8 @@ class TaskPool(SeededEvaluator):
 
     def regrets(self, gains: Array) -> Array:
         """Return each search's gain as a regret: 0 at its task's best, and 1 at its median."""
-        best, median = self._bests[self._on], self._medians[self._on]
+        best = self._bests[self._on]
+        median = self._medians[self._on]
         regrets: Array = (best - gains) / np.maximum(best - median, 1e-300)
         return regrets
 
@@ -163,7 +165,8 @@ def _draw(
             continue
         on[row] = _GENERATED
         landscapes.generate(number, row, tasks)
-        kinds, sizes = tasks.kinds[row], tasks.sizes[row]
+        kinds = tasks.kinds[row]
+        sizes = tasks.sizes[row]
         shapes.lengths[row] = tasks.lengths[row]
         for c in range(tasks.lengths[row]):
             shapes.sizes[row, c] = sizes[c]
@@ -179,7 +182,9 @@ def _resolve(
     rows: Array, tasks: Landscapes, drafts: Array, keys: Array, streams: Array | None
 ) -> None:
     for row in range(len(rows)):
-        for draft in range(drafts.shape[1] if rows[row] else 0):
+        if not rows[row]:
+            continue
+        for draft in range(drafts.shape[1]):
             if streams is not None:
                 for c in range(tasks.lengths[row]):
                     drafts[row, draft, c] = below(streams[row], draft, tasks.sizes[row, c])
@@ -189,5 +194,6 @@ def _resolve(
 @kernel
 def _score(rows: Array, tasks: Landscapes, points: Array, gains: Array) -> None:
     for row in range(len(rows)):
-        for k in range(points.shape[1] if rows[row] else 0):
-            gains[row, k] = landscapes.score_of(points[row, k], row, tasks)
+        if rows[row]:
+            for k in range(points.shape[1]):
+                gains[row, k] = landscapes.score_of(points[row, k], row, tasks)

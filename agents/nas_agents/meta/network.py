@@ -47,7 +47,7 @@ class Network:
             (scratch / FILE).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
     def __call__(self, features: Array, rows: Array) -> Array:
-        """Return the place of the best candidate in each flagged row."""
+        """Return the index of the best candidate in each flagged row."""
         actions = np.zeros(len(rows), np.int64)
         units = np.zeros((2, features.shape[1], HIDDEN), np.float32)
         _choose(rows, features, self.first, self.second, self.last, units, actions)
@@ -84,7 +84,8 @@ def _read(path: Path) -> Network:
 def _layer(inputs: Array, weights: Array, out: Array) -> None:
     count = len(weights) - 1
     for k in range(len(inputs)):
-        low, high = load(weights[count], 0), load(weights[count], LANES)
+        low = load(weights[count], 0)
+        high = load(weights[count], LANES)
         for j in range(count):
             low += inputs[k, j] * load(weights[j], 0)
             high += inputs[k, j] * load(weights[j], LANES)

@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from nas_agents.meta.network import HIDDEN, INPUTS, Network
 from nas_gym.meta.features import FEATURES
 
-SEARCHES, QUERIES = 256, 80
+SEARCHES = 256
+QUERIES = 80
 STEPS_PER_ROUND = SEARCHES * QUERIES
 _MINIBATCHES = 40
 _CLIP = 0.2
@@ -35,8 +36,8 @@ class Recipe:
     policy_loss: float = 1.0
     rank_loss: float = 3.0
     learning_rate: float = 2e-3
-    discount: float = 0.98
-    trace: float = 0.9  # The lambda of generalised advantage estimation.
+    gamma: float = 0.98
+    gae_lambda: float = 0.9
 
 
 class _Actor(nn.Module):
@@ -63,14 +64,14 @@ class _Actor(nn.Module):
         )
 
 
-class _Round(NamedTuple):
+class _Rollout(NamedTuple):
     """Each has a row per step, and then one per search."""
 
     features: Tensor
     states: Tensor  # For the critic.
     ranks: Tensor
     actions: Tensor
-    log_chances: Tensor
+    log_probs: Tensor
     rewards: Tensor
 
 
@@ -98,20 +99,22 @@ def train(rounds: int, seed: int, recipe: Recipe) -> Iterator[tuple[Network, flo
     for number in range(rounds):
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - number / rounds)
         with torch.no_grad():
-            played, features = _play(envs, features, actor, head, generator)
-            advantages, returns = _advantages(played.rewards, critic(played.states)[..., 0], recipe)
-        samples = [each.flatten(0, 1) for each in (*played[:-1], advantages, returns)]
+            rollout, features = _play(envs, features, actor, head, generator)
+            advantages, returns = _advantages(
+                rollout.rewards, critic(rollout.states)[..., 0], recipe
+            )
+        samples = [each.flatten(0, 1) for each in (*rollout[:-1], advantages, returns)]
         for rows in torch.randperm(STEPS_PER_ROUND, generator=generator).chunk(_MINIBATCHES):
             optimiser.zero_grad()
             _loss(actor, critic, recipe, *(each[rows] for each in samples)).backward()
             nn.utils.clip_grad_norm_(actor.parameters(), 1.0)
             optimiser.step()
-        yield actor.network(head), played.rewards.sum(0).mean().item()
+        yield actor.network(head), rollout.rewards.sum(0).mean().item()
 
 
 def _play(
     envs: Any, observation: Any, actor: _Actor, head: int, generator: torch.Generator
-) -> tuple[_Round, Any]:
+) -> tuple[_Rollout, Any]:
     steps = []
     earned = torch.zeros(SEARCHES)
     for _ in range(QUERIES):
@@ -126,24 +129,23 @@ def _play(
             scores.mean(1, keepdim=True),
         ]
         state = _GAIN * (torch.cat(summary, 1) - 0.5)
-        log_chances = (actor(features)[head] * (30 if head else 1)).log_softmax(1)
-        actions = log_chances.exp().multinomial(1, generator=generator)
+        log_probs = (actor(features)[head] * (30 if head else 1)).log_softmax(1)
+        actions = log_probs.exp().multinomial(1, generator=generator)
         observation, reward, *_ = envs.step(actions[:, 0].numpy())
         rewards = torch.from_numpy(reward).float()
         earned = earned + rewards
-        steps.append(
-            (features, state, ranks, actions, log_chances.gather(1, actions)[:, 0], rewards)
-        )
-    return _Round(*map(torch.stack, zip(*steps, strict=True))), observation
+        steps.append((features, state, ranks, actions, log_probs.gather(1, actions)[:, 0], rewards))
+    return _Rollout(*map(torch.stack, zip(*steps, strict=True))), observation
 
 
 def _advantages(rewards: Tensor, values: Tensor, recipe: Recipe) -> tuple[Tensor, Tensor]:
     """Return the advantages, scaled to a standard deviation of 1, and the critic's targets."""
     advantages = torch.zeros_like(rewards)
-    later = next_value = torch.zeros(SEARCHES)
+    advantage = next_value = torch.zeros(SEARCHES)
     for step in reversed(range(QUERIES)):
-        surprise = rewards[step] + recipe.discount * next_value - values[step]
-        later = advantages[step] = surprise + recipe.discount * recipe.trace * later
+        td_error = rewards[step] + recipe.gamma * next_value - values[step]
+        advantage = td_error + recipe.gamma * recipe.gae_lambda * advantage
+        advantages[step] = advantage
         next_value = values[step]
     return (advantages - advantages.mean()) / advantages.std(), advantages + values
 
@@ -156,12 +158,12 @@ def _loss(
     states: Tensor,
     ranks: Tensor,
     actions: Tensor,
-    old_log_chances: Tensor,
+    old_log_probs: Tensor,
     advantages: Tensor,
     returns: Tensor,
 ) -> Tensor:
     logits, predicted_ranks = actor(features)
-    ratios = (logits.log_softmax(1).gather(1, actions)[:, 0] - old_log_chances).exp()
+    ratios = (logits.log_softmax(1).gather(1, actions)[:, 0] - old_log_probs).exp()
     clipped = ratios.clamp(1 - _CLIP, 1 + _CLIP)
     policy = -torch.minimum(ratios * advantages, clipped * advantages).mean()
     rank = nn.functional.mse_loss(predicted_ranks, ranks - 0.5)
