@@ -41,7 +41,7 @@ class SpaceView:
         # For each choice that is listed in another order: its indices by rank, and the reverse.
         self._reordered: dict[int, tuple[Array, Array]] = {}
         for c, (start, end) in enumerate(itertools.pairwise(space.offsets)):
-            if (np.diff(space.ranks[start:end]) < 0).any():
+            if space.numeric[c] and (np.diff(space.ranks[start:end]) < 0).any():
                 ranks = np.append(space.ranks[start:end], INACTIVE)
                 self._reordered[c] = (space.by_rank[start:end], ranks)
 
