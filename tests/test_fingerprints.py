@@ -295,3 +295,17 @@ def test_arrays_are_compared_by_their_contents_and_not_their_layout():
     same = {"array": np.asfortranarray(square), "frame": pd.DataFrame({0: [0.0, 2], 1: [1.0, 3]})}
     assert differences(before, fingerprint_of(same)) == []
     assert differences(before, fingerprint_of({"array": square.T})) == ["array"]
+
+
+def test_only_the_users_part_of_a_subclass_counts():
+    from nas_gym.space import Space
+
+    class Mine(Space):
+        depth = 1
+
+    space = Mine({"a": [1, 2, 3]})
+    space.width = 1
+    before = fingerprint_of({"space": space})
+    assert space.ordered.all()
+    assert fingerprint_of({"space": space}) == before
+    assert [name for name in before if name.startswith("space.")] == ["space.width"]

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import copyreg
+import dis
 import enum
 import functools
 import hashlib
@@ -22,8 +23,6 @@ from nas_gym.stored_values import storable
 
 NUMBERS = (type(None), bool, int, float, complex)
 SEQUENCES = (list, tuple, collections.deque)
-# What a task holds for nas-gym's sake. Its protocol is compared apart.
-_OF_EVERY_TASK = ("arguments", "protocol", "title", "_attempt")
 
 
 class Contents(NamedTuple):
@@ -170,19 +169,33 @@ def _of_ours(value: Any) -> Contents | None:
         return Contents(repr(value))
     if "Record" in ours:
         return Contents("record", {".values": value.values, ".score": value.score})
-    if is_own_class(cls):
-        own = {name: each for name, each in vars(value).items() if name not in _OF_EVERY_TASK}
-        return Contents("object", _attributes(own), (cls,))
+    if is_own_class(cls) or "Agent" in ours:
+        held = vars(value) | dict(getattr(value, "_given", {}))
+        held.pop("_attempt", None)  # It is made on demand, from a task's trainer.
+        set_by_us = _set_by_us(cls)
+        own = {name: each for name, each in held.items() if name not in set_by_us or callable(each)}
+        return Contents("object", {f".{k.lstrip('_')}": each for k, each in own.items()}, (cls,))
     if "Task" in ours:
         return Contents(value.name, unnamed=(value.arguments,))
-    if "Agent" in ours:
-        held = vars(value) | dict(value._given)
-        return Contents("agent", {f".{k.lstrip('_')}": v for k, v in held.items() if callable(v)})
     if "Arm" in ours:
         return Contents("arm", unnamed=(value.agent, value.spec.kwargs, value.wrappers))
     if ours & {"Attempt", "Caller"}:  # These take a trainer to a worker.
         return _as_pickled(value)
     return Contents(cls.__name__)
+
+
+@functools.cache
+def _set_by_us(cls: type) -> set[str]:
+    """Return the attributes that a class's bases in nas-gym set, which change between versions."""
+    names = set()
+    for base in (base for base in cls.__mro__ if base.__module__.startswith(OURS)):
+        for name, member in vars(base).items():
+            if isinstance(member, functools.cached_property):
+                names.add(name)
+            elif isinstance(function := getattr(member, "__func__", member), types.FunctionType):
+                stores = (i for i in dis.get_instructions(function) if i.opname == "STORE_ATTR")
+                names |= {store.argval for store in stores}
+    return names
 
 
 def parts_of(objective: Objective) -> dict[str, object]:
