@@ -258,12 +258,86 @@ def test_rows_are_averaged_over_a_column_that_was_set_only_if_the_user_says_so(t
     assert scores(table(columns, repeats=name)) == {(1,): 1.5, (2,): 4}
 
 
-@pytest.mark.parametrize("name", ["dataset", "split"])
-def test_data_sets_and_splits_are_neither_searched_nor_averaged(table, name):
-    columns = {"depth": [1, 1, 2, 2], name: ["valid", "test"] * 2, "score": [1, 2, 3, 5]}
-    with pytest.raises(DataError, match=f"set dataset_column={name}"):
-        table(columns)
-    assert scores(table(columns, dataset_column=name, dataset="valid")) == {(1,): 1, (2,): 3}
+GRID = pd.DataFrame(itertools.product([0.1, 0.2, 0.4], [1, 2, 3, 4]), columns=["lr", "depth"])
+GRID["score"] = np.random.default_rng(0).permutation(12) / 20 + 0.2
+TRUTH = {(lr, depth): round(score, 6) for lr, depth, score in GRID.itertuples(index=False)}
+
+
+def stacked(name, values, gains):
+    """The grid once for each value of another column, with that gain added to its scores."""
+    parts = zip(values, gains, strict=True)
+    return pd.concat([GRID.assign(**{name: v}, score=GRID.score + gain) for v, gain in parts])
+
+
+def refusal(table, frame, **arguments):
+    with pytest.raises(DataError) as caught:
+        table(frame, **arguments)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("split", ["valid", "test"]),
+        ("part", ["Dev", "Train"]),
+        ("kind", ["val", "holdout"]),
+        ("tag", ["val/acc", "test/acc"]),
+        ("on", ["svhn_val", "svhn_test"]),
+    ],
+)
+def test_a_table_with_a_row_for_each_split_is_searched_on_validation(table, name, values):
+    frame = stacked(name, values, [0, 0.1])
+    assert f"set dataset_column={name} dataset={values[0]}\n" in refusal(table, frame)
+    task = table(frame, dataset_column=name, dataset=values[0])
+    assert (scores(task), task.label("score", task.protocol)) == (TRUTH, "score")
+    other = table(frame, dataset_column=name, dataset=values[1])
+    assert split_named_in(other.label("score", other.protocol)) == split_named_in(values[1])
+
+
+@pytest.mark.parametrize("name", ["metric", "variable", "name"])
+def test_a_table_with_a_row_for_each_metric_has_that_metrics_direction(table, tmp_path, name):
+    frame = stacked(name, ["f1", "rmse"], [0, 1])
+    assert f"dataset_column={name} and dataset to one of 'f1', 'rmse'" in refusal(table, frame)
+    assert scores(table(frame, dataset_column=name, dataset="f1")) == TRUTH
+    assert "set minimise=True" in refusal(table, frame, dataset_column=name, dataset="rmse")
+    assert TableTask.datasets({"data": tmp_path / "t.csv", "dataset_column": name}) == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("loss", ["hinge", "log", "squared_error"]),
+        ("loss_fn", ["mse", "mae", "ce"]),
+        ("metric", ["cosine", "correlation", "euclidean"]),
+        ("mode", ["min", "max", "avg"]),
+        ("hidden_state_size", [16, 42, 64]),
+        ("split_ratio", [0.7, 0.8, 0.9]),
+        ("min_samples_split", [2, 3, 4]),
+        ("epochs", [10, 20, 40]),
+    ],
+)
+def test_settings_that_resemble_other_roles_are_choices(table, name, values):
+    assert table(stacked(name, values, [0, 0.01, 0.02])).space.names == ("lr", "depth", name)
+
+
+def test_a_test_column_must_run_the_way_that_the_score_does(table):
+    frame = GRID.assign(test_err=1 - GRID.score, final=-GRID.score, test_f1=GRID.score / 2)
+    frame["test_loss"] = np.arange(12) % 2  # Only its name says which way it runs.
+    for test in "test_err", "final", "test_loss":
+        assert "runs the other way" in refusal(table, frame, test=test)
+    assert table(frame, test="test_f1").optimum == 0.75
+    frame = frame.rename(columns={"score": "val_loss"})
+    arguments = {"score": "val_loss", "minimise": True}
+    assert "runs the other way" in refusal(table, frame[:3], test="test_f1", **arguments)
+    assert table(frame, test="test_loss", **arguments).optimum == 0.2
+
+
+def test_a_trained_score_is_not_known_and_a_test_score_is_no_metric(table):
+    frame = GRID.assign(holdoutacc=GRID.score, train_loss=GRID.score, test_ms=GRID.depth)
+    assert "named like a test score" in refusal(table, frame, metrics="holdoutacc")
+    assert table(frame, metrics="train_loss,test_ms").knowable() == ["test_ms"]
+    old = table(frame, metrics="holdoutacc", choices="lr,depth", **TableTask.old_arguments[3])
+    assert old.knowable() == ["holdoutacc"]
 
 
 def test_a_metric_with_few_values_is_known_by_the_seeds(table):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from nas_gym.kernels.jit import Array
+from nas_gym.ranks import mid_ranks
 from nas_gym.space import hashes_of
 from nas_gym.tables.cells import Cells
 
@@ -52,3 +53,13 @@ class Grid:
         keys = self.keys(curves)
         starting = np.unique(keys[levels == np.fmin.reduce(levels)])
         return len(starting) / len(np.unique(keys[~np.isnan(levels)])) if len(starting) else 1.0
+
+
+def clear_correlation(first: Array, second: Array) -> int:
+    """Return the sign of two measurements' rank correlation, or 0 if it may be chance."""
+    both = ~np.isnan(first) & ~np.isnan(second)
+    if both.sum() < 4 or np.ptp(first[both]) == 0 or np.ptp(second[both]) == 0:
+        return 0
+    correlation = np.corrcoef(mid_ranks(first[both]), mid_ranks(second[both]))[0, 1]
+    is_clear = abs(correlation) > max(0.3, min(0.95, 2.5 / math.sqrt(both.sum() - 1)))
+    return int(np.sign(correlation)) if is_clear else 0

@@ -1,6 +1,7 @@
 """What the name of a column says about it. Letter case and punctuation change nothing."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from nas_gym.data.columns import UNNAMED
@@ -188,3 +189,32 @@ def names_a_score(name: str) -> bool:
     if not (_RESOURCES | {"latency", "throughput", "size"}).isdisjoint(words_of(name)):
         return False
     return split_named_in(name) is not None or lower_is_better(name) is not None
+
+
+def names_an_objective(name: str) -> bool:
+    """Say whether a column of this name may hold the loss function that a run was trained on."""
+    said = set(words_of(name))
+    objectives = {"loss", "objective", "criterion"}
+    return bool(said & objectives) and said <= objectives | {
+        "fn",
+        "func",
+        "function",
+        "type",
+        "name",
+    }
+
+
+def holds_kinds_of_score(name: str, texts: Iterable[str]) -> bool:
+    """Say whether a column's values tell what each row's score is: val or test, acc or loss."""
+    values = {text.strip() for text in texts} - {""}
+    if len(values) < 2:
+        return False
+    splits = set(map(split_named_in, values))
+    if None not in splits and len(splits) > 1:
+        return True
+    is_free_text = role_by_name(name) in (Role.NOTE, Role.ID, Role.RUN)
+    if not is_free_text and any(v.casefold() in _SPLIT_WORDS and split_named_in(v) for v in values):
+        return True
+    if names_an_objective(name) or all(lower_is_better(value) is None for value in values):
+        return False
+    return 2 * sum(role_by_name(value) is Role.METRIC for value in values) > len(values)

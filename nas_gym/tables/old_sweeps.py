@@ -11,8 +11,8 @@ from nas_gym.data.columns import UNNAMED, Table
 from nas_gym.kernels.jit import Array
 from nas_gym.listed import Runs
 from nas_gym.tables.cells import Cells, LegacyCells
-from nas_gym.tables.roles import TableArguments
-from nas_gym.tables.sweep import Reading, architectures, level_values, results, rows_of_dataset
+from nas_gym.tables.roles import TableArguments, rows_of_dataset
+from nas_gym.tables.sweep import Reading, architectures, level_values, results
 
 # A tool's prefix, its own columns, and how many of those showed that a file was the tool's.
 _TOOLS = (

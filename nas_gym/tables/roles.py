@@ -11,12 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nas_gym import checks
 from nas_gym.choices import MAX_CHOICES
 from nas_gym.data.columns import Table, folded
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.tables import exports, headers, statuses
 from nas_gym.tables.cells import Array, Cells
-from nas_gym.tables.grid import Grid
+from nas_gym.tables.grid import Grid, clear_correlation
 from nas_gym.tables.headers import Role
 
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
@@ -46,11 +47,22 @@ def _setting(argument: str, *names: str) -> str:
     return f"{argument}={shlex.quote(','.join(names))}"
 
 
+def rows_of_dataset(table: Table, named: Mapping[str, str], dataset: str | None) -> Array:
+    if "dataset_column" not in named:
+        return np.arange(len(table.lines))
+    texts, codes = table.columns[named["dataset_column"]].distinct()
+    texts = list(map(str.strip, texts))
+    if dataset not in texts:
+        checks.one_of("dataset", dataset, sorted(set(texts))[:100])
+    return np.flatnonzero((np.array(texts) == dataset)[codes])
+
+
 class Roles:
     """A table whose every column has a role.
 
     Attributes:
         named: The column of each argument that names one, as the file spells it.
+        rows: Those of the data set that is searched.
         choices: The columns that were searched.
         marked: Whether the tool that wrote the file says which those are.
     """
@@ -66,6 +78,8 @@ class Roles:
         self.tool = exports.tool_of(table.columns)
         self.marked = bool(self.tool and self.tool.prefixes)
         self.grid = Grid(self.cells, len(table.lines))
+        self.rows = rows_of_dataset(table, self.named, arguments.dataset)
+        self._arguments = arguments
         self._dataset = [v for k, v in self.named.items() if k == "dataset_column"]
         self._fidelity = [v for k, v in self.named.items() if k == "fidelity"]
 
@@ -79,16 +93,18 @@ class Roles:
         self._roles = {name: self._role(name) for name in table.columns if name not in taken}
         self._roles |= dict.fromkeys(repeats, Role.SEED)
         self._roles |= dict.fromkeys(self._twins_of_lengths(), Role.PROGRESS)
-        self._refuse_to_mix_datasets()
         self.choices = self._default_choices() if arguments.choices is None else told
         if not 1 <= len(self.choices) <= MAX_CHOICES:
             raise self.error(
                 f"it has {len(self.choices)} columns of choices: set choices to 1 to {MAX_CHOICES}"
             )
-        self._refuse_to_average()
         if not self.marked and arguments.choices is None:
             self._review_choices(arguments.nearest)
+        self._refuse_to_mix_datasets()
+        self._refuse_to_average()
         self.minimise = self._direction() if arguments.minimise is None else arguments.minimise
+        self._refuse_opposite_test()
+        self._refuse_test_metrics()
 
     def having(self, *roles: Role) -> list[str]:
         """Return the columns of those roles that no argument but `repeats` names."""
@@ -116,20 +132,33 @@ class Roles:
         role = headers.role_by_name(name)
         if tool and exports.spelt(name) == tool.progress:
             return Role.PROGRESS
+        if role is Role.STATUS:
+            return role
         if tool and tool.owns(name):
-            if role is Role.STATUS:
-                return role
             return Role.RUN if role in (Role.RUN, Role.ID) else Role.NOTE
-        if role is Role.UNKNOWN or role is Role.METRIC:
-            return self._role_by_values(name, role)
+        if role is not Role.CHOICE and self._holds_statuses(name):
+            return Role.STATUS
+        if self._holds_kinds_of_score(name, name):
+            return Role.DATASET
         if role is Role.PROGRESS and self.cells.has_words(name):
             return Role.NOTE
-        return Role.METRIC if self.marked and role is Role.CHOICE else role
+        if self.marked and role in (Role.CHOICE, Role.UNKNOWN, Role.METRIC):
+            return Role.METRIC
+        is_objective = headers.names_an_objective(name) or folded(name) == "metric"
+        if is_objective and self.cells.has_words(name):
+            return Role.CHOICE
+        if folded(name) in ("split", "phase", "subset") and self.cells.has_words(name):
+            return Role.DATASET
+        if role is Role.UNKNOWN and self._dataset and not self.grid.varies(name, self._dataset):
+            return Role.CONSTANT  # It describes the data set.
+        return role
 
     def _role_of_parameter(self, name: str, parameter: str) -> Role:
         role = headers.role_by_name(parameter)
         if role in (Role.SEED, Role.RUN, Role.DATASET):
             return role
+        if self._holds_kinds_of_score(name, parameter):
+            return Role.DATASET
         if role in (Role.ID, Role.NOTE):
             # Such as a folder for each trial. If its values come again, it was searched.
             marked = [k for k in self.table.columns if self.tool and self.tool.parameter(k)]
@@ -141,20 +170,15 @@ class Roles:
                 return Role.PROGRESS
         return Role.CHOICE
 
-    def _role_by_values(self, name: str, by_name: Role) -> Role:
-        if statuses.holds_statuses(name, self.table.columns[name].first_distinct(50)):
-            return Role.STATUS
+    def _holds_statuses(self, name: str) -> bool:
         if folded(name) in ("outcome", "result") and self.cells.has_words(name):
-            return Role.STATUS
-        if self.marked:
-            return Role.METRIC
-        if folded(name) in ("loss", "metric", "objective") and self.cells.has_words(name):
-            return Role.CHOICE
-        if folded(name) in ("split", "phase", "subset") and self.cells.has_words(name):
-            return Role.DATASET  # Its rows of test scores must be neither searched nor averaged.
-        if by_name is Role.UNKNOWN and self._dataset and not self.grid.varies(name, self._dataset):
-            return Role.CONSTANT  # It describes the data set.
-        return by_name
+            return True
+        return statuses.holds_statuses(name, self.table.columns[name].first_distinct(50))
+
+    def _holds_kinds_of_score(self, name: str, called: str) -> bool:
+        texts = self.table.columns[name].first_distinct(50)
+        # Such values come again, as the names of runs do not.
+        return len(texts) < len(self.table.lines) and headers.holds_kinds_of_score(called, texts)
 
     # The columns together.
 
@@ -168,14 +192,32 @@ class Roles:
             and self.grid.count(name) == self.grid.count(length) == self.grid.count(name, length)
         ]
 
+    def _as_choice(self, name: str) -> str:
+        """Return the argument that makes this column a choice beside the others."""
+        return _setting("choices", *dict.fromkeys([*self.choices, name]))
+
     def _refuse_to_mix_datasets(self) -> None:
         for name in self.having(Role.DATASET):
-            values = set(self.cells.meanings(name)[0]) - {""}
-            if len(values) > 1 and self.grid.varies(name, self._dataset):
-                advice = "keep the rows of one, or if it was searched, list it in choices"
-                if not self._dataset:
-                    advice = f"set {_setting('dataset_column', name)}, and dataset to one of them"
-                raise self.error(f"the values of {name!r} are not scored alike: {advice}")
+            values = [str(value) for value in self.cells.meanings(name)[0] if value != ""]
+            if len(values) < 2 or not self.grid.varies(name, self._dataset):
+                continue
+            # Rows of test scores must be neither searched nor averaged.
+            validation = [
+                value for value in values if headers.split_named_in(value) == "validation"
+            ]
+            which = f"one of {_listed(validation or values)}"
+            if self._dataset:
+                advice = f"keep only the rows of {which}"
+            elif len(validation) == 1:
+                advice = (
+                    f"set {_setting('dataset_column', name)} {_setting('dataset', *validation)}"
+                )
+            else:
+                advice = f"set {_setting('dataset_column', name)} and dataset to {which}"
+            raise self.error(
+                f"the values of {name!r} may not be scored alike: {advice}\n"
+                f"If it is a setting that was searched, set {self._as_choice(name)}"
+            )
 
     def _default_choices(self) -> list[str]:
         candidates = self.having(Role.CHOICE, Role.UNKNOWN)
@@ -189,18 +231,19 @@ class Roles:
         varying = varying or candidates[:1]
         self._roles |= {name: Role.CONSTANT for name in candidates if name not in varying}
         unknown = self.having(Role.UNKNOWN)
+        datasets = [*self._dataset, *self.having(Role.DATASET)]
         choices = list(varying)
         # A metric has more values than the choices that it follows from, and makes them look idle.
         for name in sorted(unknown, key=self.grid.count)[::-1]:
             others = [other for other in choices if other != name]
-            if others and not self._was_varied(name, others + self._dataset):
+            if others and not self._was_varied(name, others + datasets):
                 choices = others
         if choices == varying:
             return choices
         # A seed that differs in every row would tell the rows apart whatever the choices were.
         shared = self.having(Role.SEED, Role.PROGRESS)
         apart = [name for name in shared if self.grid.crossed(name, choices, _MOSTLY)]
-        apart += [*self._fidelity, *self._dataset]
+        apart += [*self._fidelity, *datasets]
         loses_nothing = self.grid.count(*choices, *apart) == self.grid.count(*varying, *apart)
         if len(choices) > 1 and loses_nothing and self.grid.density(choices) >= _NEARLY_ALL:
             doubtful = _listed(name for name in varying if name not in choices)
@@ -286,15 +329,58 @@ class Roles:
         score = self.named["score"]
         if self.tool is exports.SCIKIT_LEARN and exports.spelt(score).startswith("mean_test_"):
             return False  # Its scorers negate losses.
-        lower = headers.lower_is_better(score)
+        name = self._score_name()
+        lower = headers.lower_is_better(name)
         if lower is False:
             return False
-        if lower and (self.cells.numbers(score) > 0).any():  # Else it may have been negated.
-            raise self.error(f"{score!r} is named like a loss: set minimise=True")
+        if lower and (self.cells.numbers(score, self.rows) > 0).any():  # Else it may be negated.
+            raise self.error(f"{name!r} is named like a loss: set minimise=True")
         raise self.error(
-            f"nothing says which way {score!r} is better: set minimise=True if it is lower, or "
+            f"nothing says which way {name!r} is better: set minimise=True if it is lower, or "
             "minimise=False if it is higher"
         )
+
+    def _score_name(self) -> str:
+        """Return the score's column, or in a table with a row for each metric, that metric."""
+        dataset = self._arguments.dataset
+        if dataset and self._holds_kinds_of_score(self._dataset[0], ""):
+            is_split = headers.split_named_in(dataset) and headers.leans_lower(dataset) is None
+            if not is_split and headers.role_by_name(dataset) is Role.METRIC:
+                return dataset
+        return self.named["score"]
+
+    # Test scores.
+
+    def _runs_like_score(self, test: str) -> bool:
+        """Say whether a column is better where the score is, as far as names and rows show."""
+        named = headers.leans_lower(test)
+        like_score = headers.leans_lower(self._score_name())
+        if named == like_score == headers.lower_is_better(test) == self.minimise:
+            return True  # If the rows disagree, that is a finding about the benchmark.
+        columns = (self.cells.numbers(name, self.rows) for name in (self.named["score"], test))
+        if sign := clear_correlation(*columns):
+            return sign > 0
+        return named in (None, self.minimise, like_score)
+
+    def _refuse_opposite_test(self) -> None:
+        test = self.named.get("test")
+        if test is not None and not self._runs_like_score(test):
+            raise self.error(
+                f"the test column {test!r} runs the other way from {self.named['score']!r}, so "
+                "reports would rank agents backwards.\nSet test to the same metric as score, or "
+                "leave test out"
+            )
+
+    def _refuse_test_metrics(self) -> None:
+        """Metrics guide a search, so a test score among them would leak into its result."""
+        if headers.split_named_in(self.named["score"]) == "test":
+            return  # Reports then say that the search is on test scores.
+        for name in filter(headers.names_a_score, self.metrics):
+            if headers.split_named_in(name) == "test":
+                raise self.error(
+                    f"{name!r} is named like a test score, which must not guide a search: take it "
+                    "out of metrics, limit, objectives and known"
+                )
 
     # What the reading of runs asks.
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_gym import checks
 from nas_gym.data.columns import Table
 from nas_gym.kernels.jit import Array
 from nas_gym.listed import Runs
@@ -35,16 +34,7 @@ class Reading(NamedTuple):
     levels: list[float] | None
     minimise: bool
     left_out: int  # Rows.
-
-
-def rows_of_dataset(table: Table, named: Mapping[str, str], dataset: str | None) -> Array:
-    if "dataset_column" not in named:
-        return np.arange(len(table.lines))
-    texts, codes = table.columns[named["dataset_column"]].distinct()
-    texts = list(map(str.strip, texts))
-    if dataset not in texts:
-        checks.one_of("dataset", dataset, sorted(set(texts))[:100])
-    return np.flatnonzero((np.array(texts) == dataset)[codes])
+    trained: Sequence[str] = ()  # The metrics whose names say that they come from training.
 
 
 def architectures(
@@ -120,7 +110,7 @@ class Sweep:
         self._cells = roles.cells
         self._named = roles.named
         self._left_out = Counter[str]()  # Rows, by the reason.
-        given = rows_of_dataset(table, roles.named, arguments.dataset)
+        given = roles.rows
         self._given = len(given)
         self._rows = self._without_empty_rows(given)
         # For each of the rows its run, and for each run its last row.
@@ -252,7 +242,10 @@ class Sweep:
         if left_out := self._left_out.total():
             why = ", ".join(f"{count:,} {reason}" for reason, count in (+self._left_out).items())
             self._say(f"left out {left_out:,} of {self._given:,} rows: {why}")
-        return Reading(self._named, choices, encodings, runs, levels, roles.minimise, left_out)
+        trained = list(filter(headers.names_a_score, arguments.metrics))
+        return Reading(
+            self._named, choices, encodings, runs, levels, roles.minimise, left_out, trained
+        )
 
     def _full_results(self) -> Array:
         """Return the last row of each run that finished."""

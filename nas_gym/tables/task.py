@@ -14,6 +14,7 @@ from nas_gym.errors import ArgumentError
 from nas_gym.files import file_digest
 from nas_gym.listed import NOISES, ListedSpace, ListedTask, index_encodings, summarise
 from nas_gym.nearest import NearestSpace
+from nas_gym.tables.headers import holds_kinds_of_score, split_named_in
 from nas_gym.tables.old_sweeps import old_reading
 from nas_gym.tables.roles import TableArguments
 from nas_gym.tables.sweep import Sweep
@@ -43,9 +44,14 @@ class TableTask(ListedTask):
 
     @classmethod
     def label(cls, name: str, protocol: Mapping[str, Any]) -> str:
-        """The score goes by the name of its column."""
-        column = protocol.get("score") if name == "score" else None
-        return f"score ({column})" if column and column != "score" else name
+        """The score goes by the name of its column, and of its rows if they are test rows."""
+        if name != "score":
+            return name
+        column = protocol.get("score", name)
+        dataset = protocol.get("dataset", "")
+        if split_named_in(dataset) in ("test", "training"):
+            return f"score ({dataset}: {column})"
+        return name if column == name else f"score ({column})"
 
     def __init__(
         self,
@@ -118,7 +124,9 @@ class TableTask(ListedTask):
         self._bought = {
             name
             for name, changed in zip(self.metric_names, changes, strict=True)
-            if changed or table.name(name, "metrics") in found.named.values()
+            if changed
+            or name in found.trained
+            or table.name(name, "metrics") in found.named.values()
         }
         self.title = path.name if dataset is None else f"{path.name} {dataset}"
         self.cost_unit = _cost_unit(table, found.named) or self.cost_unit
@@ -161,4 +169,7 @@ class TableTask(ListedTask):
         wanted = [checks.text("dataset_column", column)]
         table = read_table(path, wanted, arguments.get("encoding", "utf-8"), nested=True)
         texts = table.columns[table.name(column, "dataset_column")].distinct()[0]
+        if holds_kinds_of_score("", texts):
+            # Nothing may be learnt from test rows, nor from a metric that runs the other way.
+            return ()
         return tuple(sorted({text.strip() for text in texts}))
