@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 _PROBES = 10_000  # Combinations that are tried before a space is said to allow nothing.
 # For a choice, the values of other choices under which it has an effect. A list means "or".
 Conditions: TypeAlias = Mapping[str, Mapping[str, Any] | Sequence[Mapping[str, Any]]]
-# A choice, its parent, the parent's places that switch it on, and the number of the alternative.
+# A choice, its parent, the parent's indices that switch it on, and the number of the alternative.
 Switch: TypeAlias = tuple[int, int, list[int], int]
 _Alternative: TypeAlias = list[tuple[int, NDArray[np.bool_]]]
 
@@ -45,13 +45,13 @@ def alternatives_of(conditions: Conditions) -> dict[str, list[Mapping[str, Any]]
 
 
 def checked_choices(choices: Mapping[str, Iterable[Any]]) -> dict[str, Sequence[Any]]:
-    """A user's choices, each as a range or a tuple."""
+    """Return a user's choices, each as a range or a tuple."""
     if not isinstance(choices, Mapping) or not 1 <= len(choices) <= MAX_CHOICES:
         checks.refuse("choices", f"a dictionary of 1 to {MAX_CHOICES} named lists", choices)
     listed: dict[str, Sequence[Any]] = {}
     for name, values in choices.items():
-        ordered = hasattr(values, "__getitem__") and not isinstance(values, str | bytes | Mapping)
-        if not ordered or not 1 <= len(values) <= MAX_VALUES:  # type: ignore[arg-type]
+        is_list = hasattr(values, "__getitem__") and not isinstance(values, str | bytes | Mapping)
+        if not is_list or not 1 <= len(values) <= MAX_VALUES:  # type: ignore[arg-type]
             accepted = f"a list of 1 to {MAX_VALUES:,} values, an Int or a Float"
             checks.refuse(f"the choice {name!r}", accepted, values)
         checks.text("each choice's name", name)
@@ -173,7 +173,7 @@ class Choices:
         for name, size in zip(self.names, self.sizes, strict=True):
             if not 1 <= size < 2**15:
                 raise ArgumentError(f"the choice {name!r} has {size:,} values, not 1 to 32,767")
-        # For a choice that lists a value twice, the first place of each value.
+        # For a choice that lists a value twice, the first index of each value.
         self._firsts = {
             c: np.array(firsts)
             for c, values in enumerate(self.values)
@@ -184,7 +184,7 @@ class Choices:
         self._allowed: UserFunction[bool] | None = None
         if allowed is not None:
             self._allowed = UserFunction("allowed", allowed, self.names, bool)
-            self._find_allowed()
+            self._find_allowed(self._allowed)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.names)} choices>"
@@ -253,47 +253,44 @@ class Choices:
             circle = " needs ".join(reversed(error.args[1]))
             raise ArgumentError(f"the conditions are circular: {circle}") from None
 
-        def flagged(name: str, way: Mapping[str, Any]) -> _Alternative:
-            return [(self.names.index(k), self._flags(name, k, on)) for k, on in way.items()]
+        def masks(name: str, way: Mapping[str, Any]) -> _Alternative:
+            return [(self.names.index(k), self._switching_on(name, k, on)) for k, on in way.items()]
 
         return [
-            (self.names.index(name), [flagged(name, way) for way in ways[name]])
+            (self.names.index(name), [masks(name, way) for way in ways[name]])
             for name in order
             if name in ways and all(ways[name])
         ]
 
-    def _flags(self, name: str, parent: str, wanted: Any) -> NDArray[np.bool_]:
+    def _switching_on(self, name: str, parent: str, wanted: object) -> NDArray[np.bool_]:
+        """Return a mask of the parent's values that are `wanted`."""
         values = self.values[self.names.index(parent)]
         if isinstance(wanted, Ordered):
-            flags = [isinstance(v, Real) and wanted[0] <= v <= wanted[-1] for v in values]
+            mask = [isinstance(v, Real) and wanted[0] <= v <= wanted[-1] for v in values]
         else:
             listed = wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
-            for value in () if isinstance(wanted, range) else listed:
-                if not any(_equal(value, known) for known in values):
+            for value in listed:
+                if not isinstance(wanted, range) and not any(_equal(value, v) for v in values):
                     raise ArgumentError(
                         f"the condition on {name!r} names {value!r}, not a value of {parent!r}"
                     )
-            flags = [any(_equal(value, known) for value in listed) for known in values]
-        if not any(flags):
+            mask = [any(_equal(value, known) for value in listed) for known in values]
+        if not any(mask):
             raise ArgumentError(f"{name!r} is never active: no value of {parent!r} switches it on")
-        return np.array(flags)
+        return np.array(mask)
 
-    def _find_allowed(self) -> None:
+    def _find_allowed(self, allowed: UserFunction[bool]) -> None:
         tried: Iterable[Sequence[int]] = itertools.product(*map(range, self.sizes))
         what = "every combination of the choices"
         if math.prod(self.sizes.tolist()) > _PROBES:
             drawn = np.random.default_rng(0).integers(self.sizes, size=(_PROBES, len(self.sizes)))
             tried = [*drawn[:-2].tolist(), [0] * len(self.sizes), (self.sizes - 1).tolist()]
             what = f"all of {_PROBES:,} random combinations"
-        if not any(map(self.allows, tried)):
+        if not any(allowed(self.values_of(choices)) for choices in tried):
             raise ArgumentError(f"nothing is allowed: the function `allowed` rejects {what}")
 
-    def allows(self, choices: Sequence[int]) -> bool:
-        """What the user's function `allowed` says of one architecture."""
-        return self._allowed is None or self._allowed(self.values_of(choices))
-
     def canonical(self, choices: NDArray[Any]) -> NDArray[Any]:
-        """One encoding for each valid architecture, with -1 for a choice that has no effect."""
+        """Return one encoding for each valid architecture, with -1 for an inactive choice."""
         return self._merged(choices)
 
     def _merged(self, choices: NDArray[Any]) -> NDArray[Any]:
@@ -312,8 +309,7 @@ class Choices:
 
     def inactive(self, choices: Sequence[int]) -> list[bool]:
         """Say of each choice whether a condition switches it off."""
-        flags: list[bool] = (self._merged(np.array([choices]))[0] == INACTIVE).tolist()
-        return flags
+        return [k == INACTIVE for k in self._merged(np.array([choices]))[0].tolist()]
 
     def switches(self) -> list[Switch]:
         """Return the conditions as JSON can hold them, with parents first."""
@@ -325,31 +321,26 @@ class Choices:
         ]
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
-        """An architecture by name, with None for an inactive choice. Containers are copies."""
-        places = self._merged(np.array([choices]))[0].tolist()
+        """Return an architecture by name. An inactive choice is None, and a container a copy."""
+        indices = self._merged(np.array([choices]))[0].tolist()
         return {
             name: None if k == INACTIVE else copied(values[k])
-            for name, values, k in zip(self.names, self.values, places, strict=True)
+            for name, values, k in zip(self.names, self.values, indices, strict=True)
         }
 
     def indices_of(self, values: Mapping[str, Any]) -> list[int]:
-        """The reverse. Inactive choices may be left out; a range gives its nearest point."""
+        """Reverse `values_of`. Inactive choices may be left out; a range gives its nearest one."""
         if not isinstance(values, Mapping):
             checks.refuse("an architecture", "a dictionary of values by name", values)
         checks.known_keys("this space", values, self.names)
-        found = [
-            _place(listed, values[name]) if name in values else None
-            for name, listed in self.choices.items()
-        ]
-        places = [place or 0 for place in found]
-        for name, place, k in zip(
-            self.names, found, self._merged(np.array([places]))[0], strict=True
-        ):
-            if place is None and k != INACTIVE:
+        found = {name: _index(self.choices[name], value) for name, value in values.items()}
+        indices = [found.get(name) or 0 for name in self.names]
+        for name, is_inactive in zip(self.names, self.inactive(indices), strict=True):
+            if found.get(name) is None and not is_inactive:
                 if name not in values:
                     raise ArgumentError(f"{dict(values)} lacks a value for {name!r}")
                 checks.refuse(name, f"one of {self.choices[name]!r:.200}", values[name])
-        return places
+        return indices
 
 
 def _numbers_of(values: Sequence[object]) -> NDArray[np.float64]:
@@ -358,7 +349,7 @@ def _numbers_of(values: Sequence[object]) -> NDArray[np.float64]:
     return np.fromiter(values, float)
 
 
-def _place(listed: Sequence[Any], value: Any) -> int | None:
+def _index(listed: Sequence[Any], value: Any) -> int | None:
     if isinstance(listed, Ordered):
         inside = isinstance(value, Real) and listed[0] <= value <= listed[-1]
         return int(np.abs(np.subtract(listed.values, value)).argmin()) if inside else None
@@ -366,16 +357,16 @@ def _place(listed: Sequence[Any], value: Any) -> int | None:
     return min(equal, key=lambda k: type(listed[k]) is not type(value), default=None)
 
 
-def _equal(a: Any, b: Any) -> bool:
+def _equal(a: object, b: object) -> bool:
     with suppress(ValueError, TypeError, RuntimeError):  # Arrays and tensors have no truth value.
         return a is b or bool(a == b)
     return False
 
 
-def first_indices(values: Sequence[Any]) -> list[int]:
-    """Where each value is first listed. 1, 1.0 and True are three values, inside lists too."""
+def first_indices(values: Sequence[object]) -> list[int]:
+    """Return where each value is first listed. 1, 1.0 and True differ, inside lists too."""
 
-    def identity(value: Any) -> object:
+    def identity(value: object) -> object:
         if isinstance(value, (str, int, float)):
             return type(value), value
         if isinstance(value, list | tuple):
@@ -385,11 +376,11 @@ def first_indices(values: Sequence[Any]) -> list[int]:
         return id(value)
 
     seen: dict[object, int] = {}
-    return [seen.setdefault(identity(value), place) for place, value in enumerate(values)]
+    return [seen.setdefault(identity(value), index) for index, value in enumerate(values)]
 
 
 def copied(value: Any, models: bool = False) -> Any:
-    """So that a trial which changes a list or dictionary changes it for itself alone.
+    """Copy lists and dictionaries, so that a trial which changes one does so for itself alone.
 
     With `models`, whatever can be trained is copied too, as a module or an estimator can.
     """

@@ -113,7 +113,7 @@ class Goal:
     @property
     def protocol(self) -> dict[str, str]:
         """The texts that `parse` takes, without those that are empty."""
-        objectives = ("max:" * (name in self.maximised) + name for name in self.objectives)
+        objectives = (f"max:{name}" if name in self.maximised else name for name in self.objectives)
         both = {"limit": ",".join(map(str, self.limits)), "objectives": ",".join(objectives)}
         return {key: text for key, text in both.items() if text}
 
@@ -129,7 +129,7 @@ class Goal:
     # it is the first.
 
     def feasible(self, metrics: Floats) -> Flags:
-        """Flag the results that meet every limit."""
+        """Return a mask of the results that meet every limit."""
         return np.asarray((self._limit_losses(metrics) <= self.bounds).all(1))
 
     def tiers(self, can_win: Flags, choices: Integers) -> Integers:
@@ -137,12 +137,12 @@ class Goal:
         return np.where(can_win, self.fidelity.level(choices), NO_TIER)
 
     def ranking(self, tiers: Integers, score: Floats) -> Integers:
-        """Return the places of the results that can win, the winner's first."""
-        places = np.flatnonzero(tiers != NO_TIER)
-        return places[np.lexsort((-self.sign * score[places], -tiers[places]))]
+        """Return the indices of the results that can win, the winner's first."""
+        indices = np.flatnonzero(tiers != NO_TIER)
+        return indices[np.lexsort((-self.sign * score[indices], -tiers[indices]))]
 
     def improving(self, tiers: Integers, score: Floats) -> Integers:
-        """Return the places of the results that were the winner when they came."""
+        """Return the indices of the results that were the winner when they came."""
         ranking = self.ranking(tiers, score)
         came_before_all_better = ranking == np.minimum.accumulate(ranking)
         return np.sort(ranking[came_before_all_better])
@@ -228,15 +228,21 @@ def _limit(text: str) -> Limit:
     checks.refuse("each limit", 'a metric, one of <=, <, >= and >, and a number: "size<=5"', text)
 
 
-def non_dominated(vectors: Floats) -> NDArray[np.intp]:
+def non_dominated(vectors: Floats) -> Integers:
     """Return the rows that no other beats, where lower is better, in order of the first column.
 
     Of equal rows the first is taken. A row with a missing value is left out.
     """
     whole = np.flatnonzero(np.isfinite(vectors).all(1))
-    left = whole[np.lexsort(vectors[whole].T[::-1])]
-    front = []
+    ascending = whole[np.lexsort(vectors[whole].T[::-1])]
+    return ascending[uncovered(vectors[ascending])]
+
+
+def uncovered(vectors: Floats) -> Integers:
+    """Return the rows that are lower in some column than each row before them."""
+    left = np.arange(len(vectors))
+    found = []
     while len(left):
-        front.append(left[0])
+        found.append(left[0])
         left = left[(vectors[left] < vectors[left[0]]).any(1)]
-    return np.array(front, np.intp)
+    return np.array(found, np.intp)

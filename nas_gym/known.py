@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nas_gym import checks
 from nas_gym.derived import DerivedSpace
@@ -43,16 +43,16 @@ class Known:
     def __repr__(self) -> str:
         return f"<Known {', '.join(self.names) or 'nothing'}>"
 
-    def __call__(self, choices: Any) -> Array:
+    def __call__(self, choices: ArrayLike) -> Array:
         """Return NaN for a missing value, and for an invalid architecture. Fidelity is ignored."""
-        given, sizes = np.asarray(choices), self._space.sizes
+        given = np.asarray(choices)
+        sizes = self._space.sizes
         widths = (len(sizes), len(self._task.space.sizes))
         shaped = given.ndim in (1, 2) and given.shape[-1] in widths and given.dtype.kind in "iu"
-        if not shaped or not np.all(
-            (given[..., : len(sizes)] >= 0) & (given[..., : len(sizes)] < sizes)
-        ):
+        rows = np.atleast_2d(given)[:, : len(sizes)]
+        if not shaped or (rows < 0).any() or (rows >= sizes).any():
             checks.refuse("choices", f"rows of integers below {sizes.tolist()}", choices)
-        rows = np.ascontiguousarray(np.atleast_2d(given)[:, : len(sizes)], np.int64)
+        rows = np.ascontiguousarray(rows, np.int64)
         values = np.full((len(rows), len(self.names)), np.nan)
         if self.names and (valid := self._space.keys(rows) != INVALID).any():
             values[valid] = self._task.known_metrics(rows[valid], self.names)

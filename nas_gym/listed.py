@@ -44,7 +44,7 @@ def index_encodings(encodings: Array, owners: Array | None = None) -> dict[str, 
 
 
 def summarise(runs: Runs, levels: int = 1, each_run: bool = True) -> dict[str, Array]:
-    """The means for each key, of which every one needs a run. Missing values are left out."""
+    """Return the means for each key, which must have a run. Missing values are left out."""
     counts = np.bincount(runs.keys)
 
     def mean(column: Array) -> Array:
@@ -70,7 +70,7 @@ def summarise(runs: Runs, levels: int = 1, each_run: bool = True) -> dict[str, A
 
 
 def _frozen(**arrays: Array) -> dict[str, Array]:
-    """Read-only, as mapped arrays are, so that one compiled kernel serves both."""
+    """Make arrays read-only, as mapped ones are, so that one compiled kernel serves both."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     for array in arrays.values():
         array.flags.writeable = False
@@ -98,8 +98,9 @@ class ListedSpace(Space):
         return self.encodings
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
-        index = self._arrays["hashes"], self._arrays["owners"]
-        _identify(choices, rows, self.sizes, self._remembered, *index, keys)
+        hashes = self._arrays["hashes"]
+        owners = self._arrays["owners"]
+        _identify(choices, rows, self.sizes, self._remembered, hashes, owners, keys)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_remembered"}
@@ -114,8 +115,7 @@ class ListedSpace(Space):
         draw_rows(self.encodings, streams, rows, choices)
 
     def canonical(self, choices: Array) -> Array:
-        encodings: Array = self.encodings.take(self.keys(choices), 0).astype(np.int64)
-        return encodings
+        return self.answers(choices)[0].astype(np.int64)
 
     def answers(self, choices: Array) -> tuple[Array, Array]:
         keys = self.keys(choices)
@@ -131,12 +131,11 @@ class ListedSpace(Space):
 class ListedTask(LookupTask):
     """A subclass's constructor finds its arrays and calls `set_results`."""
 
-    default_budget = {"queries": 100}  # noqa: RUF012
     dataset_names: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def datasets(cls, arguments: Mapping[str, Any]) -> tuple[str, ...]:
-        """The values that `dataset` may take beside these arguments of the environment."""
+        """Return the values that `dataset` may take beside these arguments of the environment."""
         return cls.dataset_names
 
     def set_results(
@@ -150,8 +149,9 @@ class ListedTask(LookupTask):
     ) -> None:
         """Take the arrays of `summarise`, and set the optimum and the scale of rewards."""
         self.space = space if levels is None else FidelitySpace(space, levels, carries_on)
-        self._listed, self._arrays = space, arrays
-        self._levels = 1 if levels is None else len(levels)
+        self._listed = space
+        self._arrays = arrays
+        self._levels = len(self.space.fidelity.levels)
         self.noisy = noise == "run"
         self._outcomes = "runs" if self.noisy else "mean"
         sign = -1.0 if self.minimise else 1.0
@@ -160,12 +160,14 @@ class ListedTask(LookupTask):
 
         # No valid architecture may earn less than an invalid one, and the maps need 0 to 1.
         losses = -sign * arrays[self._outcomes][:, 0, 0]
-        best, worst = float(np.fmin.reduce(losses)), float(np.fmax.reduce(losses))
+        best = float(np.fmin.reduce(losses))
+        worst = float(np.fmax.reduce(losses))
         if not self.minimise and worst <= 0:
             self.unit = next((unit for unit in (1.0, 100.0) if -best <= unit), -best)
             return
         ordinary = _worst_ordinary(losses) if squash else worst
-        self.zero, self.unit = -sign * ordinary, ordinary - best or 1.0
+        self.zero = -sign * ordinary
+        self.unit = ordinary - best or 1.0
         if ordinary < worst:
             self.tail = self.unit / 9
             self.unit += self.tail
@@ -199,13 +201,14 @@ class ListedTask(LookupTask):
 
 
 def _worst_ordinary(losses: Array) -> float:
-    """The highest loss, or where runs diverged, the highest that is near the others.
+    """Return the highest loss, or where runs diverged, the highest that is near the others.
 
     A run diverged if it is 100 times as far out as the median loss. Most runs may have, so 10,000
     times as far as the best tenth counts too.
     """
     ranked = np.unique(losses[np.isfinite(losses)])
-    best, worst = float(ranked[0]), float(ranked[-1])
+    best = float(ranked[0])
+    worst = float(ranked[-1])
 
     def quantile(share: float) -> float:
         """Never the best loss itself, if there is another."""
@@ -232,9 +235,10 @@ def _identify(
     for row in range(len(rows)):
         number = 0
         inside = rows[row] and choices.shape[1] == len(sizes)
-        for c in range(len(sizes) if inside else 0):
-            number = number * sizes[c] + choices[row, c]
-            inside &= 0 <= choices[row, c] < sizes[c]
+        if inside:
+            for c in range(len(sizes)):
+                number = number * sizes[c] + choices[row, c]
+                inside &= 0 <= choices[row, c] < sizes[c]
         if not inside:
             keys[row] = INVALID
         elif len(remembered) and remembered[number] != _UNKNOWN:
@@ -249,15 +253,15 @@ def _identify(
 def _owner(key: np.int64, hashes: Array, owners: Array) -> int:
     """Return the number of the architecture that has an encoding with this hash."""
     # Hashes are uniform, so each guess from the gap lands much nearer than the last.
-    place = 0
+    index = 0
     for _ in range(3):
-        place += int((key - hashes[place]) * 2.0**-63 * len(hashes))
-        place = max(0, min(place, len(hashes) - 1))
-    while place > 0 and hashes[place] > key:
-        place -= 1
-    while place < len(hashes) - 1 and hashes[place] < key:
-        place += 1
-    return int(owners[place]) if hashes[place] == key else INVALID
+        index += int((key - hashes[index]) * 2.0**-63 * len(hashes))
+        index = max(0, min(index, len(hashes) - 1))
+    while index > 0 and hashes[index] > key:
+        index -= 1
+    while index < len(hashes) - 1 and hashes[index] < key:
+        index += 1
+    return int(owners[index]) if hashes[index] == key else INVALID
 
 
 @kernel
@@ -265,5 +269,6 @@ def _draw_runs(starts: Array, streams: Array, keys: Array) -> None:
     """Replace each architecture's key with the row of one of its runs."""
     for row in range(len(keys)):
         if keys[row] != INVALID:
-            first, end = starts[keys[row]], starts[keys[row] + 1]
+            first = starts[keys[row]]
+            end = starts[keys[row] + 1]
             keys[row] = first + below(streams, row, end - first)

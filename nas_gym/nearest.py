@@ -21,42 +21,43 @@ class NearestSpace(ListedSpace):
     snaps = True
 
     def __init__(self, choices: Mapping[str, Sequence[Any]], arrays: Arrays) -> None:
-        ranges, places = dict(choices), list[float]()
+        ranges = dict(choices)
+        coordinates = list[float]()
         for (name, values), column in zip(choices.items(), arrays["encodings"].T, strict=True):
             numbers = [value for value in values if not isinstance(value, str)]
             # Distances are cut off at 1, so names need only lie that far from everything.
-            places += range(-1, len(numbers) - len(values) - 1, -1)
+            coordinates += range(-1, len(numbers) - len(values) - 1, -1)
             if numbers:
-                ordered = _evenly_spread(
-                    numbers, np.bincount(column, minlength=len(values))[-len(numbers) :]
-                )
-                places += ordered.positions.tolist()
+                counts = np.bincount(column, minlength=len(values))
+                ordered = _evenly_spread(numbers, counts[-len(numbers) :])
+                coordinates += ordered.positions.tolist()
                 if len(numbers) == len(values) > 1:
                     ranges[name] = ordered
         super().__init__(ranges, arrays)
-        self._places = np.array(places, np.float32)
-        self._points = np.ascontiguousarray(self._places[self.offsets[:-1] + self.encodings].T)
+        self._coordinates = np.array(coordinates, np.float32)
+        self._points = self._coordinates[self.offsets[:-1] + self.encodings].T.copy()
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         super().identify(choices, rows, keys)
         distances = np.empty(self._points.shape[1], np.float32)
-        _find_nearest(self._places, self.offsets, self._points, distances, choices, rows, keys)
+        _find_nearest(self._coordinates, self.offsets, self._points, distances, choices, rows, keys)
 
 
 def _evenly_spread(numbers: Sequence[float], counts: Array) -> Ordered:
-    """On the scale, linear or logarithmic, on which the rows are more evenly spread."""
+    """Return the numbers on the scale, linear or logarithmic, that spreads rows more evenly."""
 
     def unevenness(points: Array) -> float:
         gaps = np.diff([(x - x[0]) / (x[-1] - x[0] or 1) for x in (points, ranks)], axis=0)
         return round(float(np.sum(counts * np.abs(gaps))), 6)
 
-    points, ranks = np.array(numbers, float), np.cumsum(counts) - counts / 2
+    points = np.array(numbers, float)
+    ranks = np.cumsum(counts) - counts / 2
     return Ordered(numbers, numbers[0] > 0 and unevenness(np.log(points)) < unevenness(points))
 
 
 @kernel
 def _find_nearest(
-    places: Array,
+    coordinates: Array,
     offsets: Array,
     points: Array,
     distances: Array,
@@ -69,9 +70,10 @@ def _find_nearest(
             for k in range(len(distances)):
                 distances[k] = 0
             for c in range(len(points)):
-                place, column = places[offsets[c] + choices[row, c]], points[c]
+                coordinate = coordinates[offsets[c] + choices[row, c]]
+                column = points[c]
                 for k in range(len(distances)):
-                    gap = column[k] - place
+                    gap = column[k] - coordinate
                     distances[k] += min(gap * gap, np.float32(1))
             # Distances are in the order of their bits, and a minimum of integers vectorises.
             bits = distances.view(np.int32)

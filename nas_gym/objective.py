@@ -63,13 +63,14 @@ class Objective:
         self.time_limit = None if time_limit is None else checks.positive("time_limit", time_limit)
         self.epochs = None if epochs is None else checks.integer("epochs", epochs, 1, MAX_VALUES)
         self.worst = None if worst is None else checks.number("worst", worst, -1e300, 1e300)
-        self.function, self.conditions, self.allowed = function, conditions, allowed
+        self.function = function
+        self.conditions = conditions
+        self.allowed = allowed
         self.rules = Choices(self.choices, conditions, allowed)
-        if not isinstance(known or {}, Mapping) or {"score", "test", "cost", *TIMES} & {
-            *(known or ())
-        }:
+        known = known or {}
+        if not isinstance(known, Mapping) or known.keys() & {"score", "test", "cost", *TIMES}:
             checks.refuse("known", "functions by name, for metrics that need no training", known)
-        self.known = {checks.text("each name in known", k): v for k, v in (known or {}).items()}
+        self.known = {checks.text("each name in known", k): v for k, v in known.items()}
         self.known_functions()  # This checks their parameters.
         try:
             signature = inspect.signature(function)
@@ -100,11 +101,11 @@ class Objective:
         return EnvSpec("Objective-v0", **ENTRY_POINTS, kwargs={**task, "reduction": "bandit"})
 
     def import_name(self) -> str | None:
-        """As "my_module:my_task", if a module other than the main script holds it."""
+        """Return "my_module:my_task", if a module other than the main script holds it."""
         return name_in(self._module, self)
 
     def code_checksum(self) -> str | None:
-        """Of the function's source, so that a run can tell when it has changed."""
+        """Return a checksum of the function's source, by which a run can tell an edit."""
         with suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
             return hashlib.sha256(inspect.getsource(self.function).encode()).hexdigest()[:16]
         return None

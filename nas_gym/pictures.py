@@ -1,6 +1,7 @@
 """What rendered frames share: size, colours, font, and a plain list of choices."""
 
 import io
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from PIL import ImageFont
+    from PIL import Image, ImageDraw, ImageFont
 
 SIZE = (512, 320)  # Multiples of 16, which video encoders want.
 INK = "#222222"
@@ -24,18 +25,25 @@ def font(size: int) -> "ImageFont.FreeTypeFont | ImageFont.ImageFont":
     return ImageFont.load_default(size)
 
 
-def listing(values: Mapping[str, Any]) -> NDArray[Any]:
-    """Names and values, in as many columns as they need."""
-    from PIL import Image, ImageDraw
+def canvas(scale: int = 1) -> "tuple[Image.Image, ImageDraw.ImageDraw]":
+    """Return a white picture, and a pen that draws on it."""
+    from PIL import Image, ImageDraw  # Pillow is slow to import.
 
-    image = Image.new("RGB", SIZE, "white")
-    pen = ImageDraw.Draw(image)
-    columns = -(-len(values) // 14)
-    per_column, width = -(-len(values) // columns), (SIZE[0] - 16) / columns
+    image = Image.new("RGB", (scale * SIZE[0], scale * SIZE[1]), "white")
+    return image, ImageDraw.Draw(image)
+
+
+def listing(values: Mapping[str, object]) -> NDArray[np.uint8]:
+    """Draw names and values, in as many columns as they need."""
+    image, pen = canvas()
+    columns = math.ceil(len(values) / 14)
+    per_column = math.ceil(len(values) / columns)
+    width = (SIZE[0] - 16) / columns
     letters = font(max(6, 20 - 4 * columns))
-    for place, (name, value) in enumerate(values.items()):
-        column, row = divmod(place, per_column)
-        x, y = 8 + width * (column + 0.62), 12 + row * min(30, (SIZE[1] - 16) / per_column)
+    for index, (name, value) in enumerate(values.items()):
+        column, row = divmod(index, per_column)
+        x = 8 + width * (column + 0.62)
+        y = 12 + row * min(30, (SIZE[1] - 16) / per_column)
         pen.text((x - 5, y), " ".join(name.split())[:30], INK, letters, "ra")
         pen.text((x + 5, y), " ".join(str(value).split())[:24], "#0072b2", letters)
     return np.array(image)

@@ -1,8 +1,9 @@
 """Ranges of numbers. Each is an ordered grid, so every reduction and agent takes it as a list."""
 
 import copy
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
@@ -21,7 +22,8 @@ class Ordered(Sequence[Any]):
     """Ascending numbers whose distances matter, on a logarithmic scale if `log` is set."""
 
     def __init__(self, values: Iterable[float], log: bool = False) -> None:
-        self.values, self.log = tuple(map(checks.plain, values)), checks.flag("log", log)
+        self.values = tuple(map(checks.plain, values))
+        self.log = checks.flag("log", log)
         numbers = all(isinstance(value, Real) and math.isfinite(value) for value in self.values)
         if not self.values or not numbers or list(self.values) != sorted(self.values):
             checks.refuse("values", "finite numbers in ascending order", self.values)
@@ -42,17 +44,18 @@ class Ordered(Sequence[Any]):
         """Return the range with those values in its list. It must hold each of them."""
         return self
 
-    def __getitem__(self, place: Any) -> Any:
-        return self.values[place]
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[float]:
         return iter(self.values)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self[0]}, {self[-1]}{', log=True' * self.log})"
+        scale = ", log=True" if self.log else ""
+        return f"{type(self).__name__}({self[0]}, {self[-1]}{scale})"
 
 
 class _Grid(Ordered):
@@ -66,7 +69,7 @@ class _Grid(Ordered):
     def positions(self) -> NDArray[np.float64]:
         return np.linspace(0, 1, len(self)) if self._positions is None else self._positions
 
-    def holds(self, value: Any) -> bool:
+    def holds(self, value: object) -> bool:
         if not isinstance(value, int | float) or isinstance(value, bool):
             return False
         if self.step is not None:
@@ -75,11 +78,11 @@ class _Grid(Ordered):
 
     def including(self, values: Iterable[float]) -> Self:
         added = sorted(set(map(self._kind, values)) - set(self.values))
-        places = np.searchsorted(self.values, added)
+        indices = np.searchsorted(self.values, added)
         positions = np.interp(added, self.values, self.positions)
         wider = copy.copy(self)
         wider.values = tuple(sorted([*self.values, *added]))
-        wider._positions = np.insert(self.positions, places, positions)
+        wider._positions = np.insert(self.positions, indices, positions)
         return wider
 
     def _take_steps(self, low: float, high: float, log: bool, step: float) -> None:
@@ -112,7 +115,8 @@ class Float(_Grid):
     def __init__(
         self, low: float, high: float, log: bool = False, step: float | None = None
     ) -> None:
-        low, high = (checks.number(f"Float's {k}", v, -1e300, 1e300) for k, v in _ends(low, high))
+        low = checks.number("Float's low", low, -1e300, 1e300)
+        high = checks.number("Float's high", high, -1e300, 1e300)
         _check_ends("Float", low, high, log)
         if step is not None:
             self._take_steps(low, high, log, checks.positive("step", step))
@@ -138,7 +142,8 @@ class Int(_Grid):
     _kind = int
 
     def __init__(self, low: int, high: int, log: bool = False, step: int | None = None) -> None:
-        low, high = (checks.integer(f"Int's {k}", v, -(2**53), 2**53) for k, v in _ends(low, high))
+        low = checks.integer("Int's low", low, -(2**53), 2**53)
+        high = checks.integer("Int's high", high, -(2**53), 2**53)
         _check_ends("Int", low, high, log)
         if step is not None:
             self._take_steps(low, high, log, checks.integer("step", step, 1, 2**53))
@@ -156,10 +161,6 @@ class Int(_Grid):
         super().__init__(values, log)
 
 
-def _ends(low: object, high: object) -> list[tuple[str, object]]:
-    return [("low", low), ("high", high)]
-
-
 def _check_ends(kind: str, low: float, high: float, log: bool) -> None:
     if low > high:
         raise ArgumentError(f"{kind}({low}, {high}) is empty: low must not be above high")
@@ -168,10 +169,10 @@ def _check_ends(kind: str, low: float, high: float, log: bool) -> None:
 
 
 def _inner_cells(low: float, high: float, log: bool) -> list[tuple[float, float]]:
-    """The edges of every cell but the two that hold the ends."""
+    """Return the edges of every cell but the two that hold the ends."""
     spaced: Any = np.geomspace if log else np.linspace
     edges = spaced(low, high, 2 * POINTS - 1)[1::2].clip(low, high).tolist()
-    return list(zip(edges, edges[1:], strict=False))  # noqa: RUF007
+    return list(itertools.pairwise(edges))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -218,7 +218,7 @@ def hashes_of(encodings: Array) -> Array:
 
 @inner
 def hash_of(encoding: Array) -> np.int64:
-    """63-bit keys: two of a million architectures share one with probability 5e-8."""
+    """Return a 63-bit key. Two of a million architectures share one with probability 5e-8."""
     key = np.uint64(1)
     for value in encoding:
         key = mix(key + np.uint64(value))

@@ -16,7 +16,7 @@ from nas_gym.choices import first_indices
 
 
 def stored_name(value: Any) -> Any:
-    """The value as JSON gives it back, or else a name that is the same in every process."""
+    """Return the value as JSON gives it back, or else a name that is the same in every process."""
     if type(value) in (str, int) or (type(value) is float and math.isfinite(value)):
         return value
     try:
@@ -26,8 +26,8 @@ def stored_name(value: Any) -> Any:
 
 
 def storable(values: Sequence[Any]) -> list[Any]:
-    """A name for each value. Where different values would share one, as lambdas do, each gets a
-    mark that follows from what it is, so that a change in their order shows."""
+    """Return a name for each value. Where different values would share one, as lambdas do, each
+    gets a mark that follows from what it is, so that a change in their order shows."""
     names = list(map(stored_name, values))
     if all(name is value for name, value in zip(names, values, strict=True)):
         return names
@@ -41,12 +41,12 @@ def storable(values: Sequence[Any]) -> list[Any]:
     return names
 
 
-def mark_of(value: Any) -> str:
-    """Five characters that follow from a function's code, or an object's attributes."""
+def mark_of(value: object) -> str:
+    """Return five characters that follow from a function's code, or an object's attributes."""
     return f"{zlib.crc32(_state(value).encode()):08x}"[:5]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return re.sub(r" at 0x\w+", "", repr(value))
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nas_gym import checks, names
+from nas_gym import checks, names, pictures
 from nas_gym.choices import INACTIVE
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array, kernel
@@ -69,7 +69,7 @@ class Task(ABC):
             cls.name = cls.__name__
 
     def __new__(cls, *positional: Any, **named: Any) -> Self:
-        """Remembers simple arguments, with which a run can build the task again."""
+        """Remember simple arguments, with which a run can build the task again."""
         task = super().__new__(cls)
         with suppress(TypeError):
             bound = inspect.signature(cls.__init__).bind(task, *positional, **named)
@@ -112,13 +112,13 @@ class Task(ABC):
 
     @classmethod
     def choices_of(cls, protocol: Mapping[str, Any]) -> Mapping[str, Sequence[Any]]:
-        """The values of each choice."""
+        """Return the values of each choice."""
         choices: Mapping[str, Sequence[Any]] = protocol["choices"]
         return choices
 
     @classmethod
     def shown(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> dict[str, Any]:
-        """The value of each choice that has an effect."""
+        """Return the value of each choice that has an effect."""
         pairs = zip(cls.choices_of(protocol).items(), choices, strict=True)
         return {name: values[k] for (name, values), k in pairs if k != INACTIVE}
 
@@ -137,7 +137,7 @@ class Task(ABC):
         """Return an architecture as text.
 
         Args:
-            choices: The place of each value in its list.
+            choices: The index of each value in its list.
             protocol: The task's protocol, with the space's "choices" added.
         """
         shown = cls.shown(choices, protocol)
@@ -149,19 +149,17 @@ class Task(ABC):
         """Return an architecture as an RGB picture.
 
         Args:
-            choices: The place of each value in its list.
+            choices: The index of each value in its list.
             protocol: The task's protocol, with the space's "choices" added.
         """
-        from nas_gym.pictures import listing  # Pillow is slow to import.
-
-        return listing(cls.shown(choices, protocol))
+        return pictures.listing(cls.shown(choices, protocol))
 
     @classmethod
     def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str | None:
         """Return an architecture as the benchmark's makers write it, if they have a way.
 
         Args:
-            choices: The place of each value in its list.
+            choices: The index of each value in its list.
             protocol: The task's protocol, with the space's "choices" added.
         """
         return None
@@ -226,18 +224,20 @@ class LookupTask(Task):
 
     def measurable(self, wanted: Sequence[str]) -> list[str]:
         """Return the names of the metrics, with "cost" if that is wanted and has no noise."""
-        with_cost = "cost" in wanted and "cost" not in self.metric_names and not self.noisy
-        return [*self.metric_names, *["cost"] * with_cost]
+        if "cost" in wanted and "cost" not in self.metric_names and not self.noisy:
+            return [*self.metric_names, "cost"]
+        return list(self.metric_names)
 
     def named_metrics(self, choices: Array, names: Sequence[str]) -> Array:
         """Return a column for each of those names, which must be `measurable`."""
-        columns, known = self.metrics(choices), self.measurable(names)
+        columns = self.metrics(choices)
+        known = self.measurable(names)
         if len(known) > len(self.metric_names):
             columns = np.column_stack([columns, self._first_results(choices)[1]])
         return columns[:, [known.index(name) for name in names]]
 
     def listing(self) -> tuple[Array, Array] | None:
-        """Every valid architecture, at full fidelity, and its mean score.
+        """Return every valid architecture, at full fidelity, and its mean score.
 
         The optimum within a limit, the range of each metric and the true front come from this.
         Every search calls it once, so return arrays that are at hand.
@@ -271,7 +271,7 @@ class TrainedTask(Task):
         and every clock stopped. It may replace `trainer`."""
 
     def ready(self, choices: list[int]) -> bool:
-        """Whether the trial can start without `prepare`."""
+        """Say whether the trial can start without `prepare`."""
         return True
 
     @property
@@ -287,7 +287,7 @@ class TrainedTask(Task):
         return outcome
 
     def tested(self, choices: list[int], chosen: Outcome) -> Outcome:
-        """The outcome of the chosen architecture, with its test score."""
+        """Return the outcome of the chosen architecture, with its test score."""
         return chosen
 
     def save_model(self, choices: list[int], chosen: Outcome, folder: Path) -> None:
@@ -307,7 +307,7 @@ def look_up(outcomes: Array, keys: Array, streams: Array, score: Array, cost: Ar
 
 
 def find_task(name: str) -> Any:
-    """What a short name, or "my_module:name", stands for."""
+    """Return what a short name, or "my_module:name", stands for."""
     if ":" not in name:
         name = SHORT_NAMES[checks.one_of("task", name, SHORT_NAMES)]
     return names.load("task", name)

@@ -70,14 +70,16 @@ class TaskInfo:
 
     def active(self, choices: Sequence[int]) -> list[int]:
         """Return the choices, with -1 for those that have no effect."""
-        places = list(choices)
+        indices = list(choices)
         for c, switches in itertools.groupby(self.switches, lambda switch: switch[0]):
             met: dict[tuple[int, ...], bool] = {}
             for _, parent, on, *alternative in switches:  # Format 2 had no alternatives.
-                met[tuple(alternative)] = met.get(tuple(alternative), True) and places[parent] in on
+                met[tuple(alternative)] = (
+                    met.get(tuple(alternative), True) and indices[parent] in on
+                )
             if not any(met.values()):
-                places[c] = INACTIVE
-        return places
+                indices[c] = INACTIVE
+        return indices
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
         """Return an architecture by name, as JSON can hold it. An inactive choice is None."""
@@ -90,7 +92,8 @@ class TaskInfo:
         """Call the task's `describe`, `draw` or `notation`, or else the plain one."""
         found = found or self._task_class()
         if all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
-            found, choices = Task, self.active(choices)
+            found = Task
+            choices = self.active(choices)
         return getattr(found, how)(list(choices), {**protocol, "choices": self.choices})
 
     def label(self, name: str, protocol: Mapping[str, Any]) -> str:

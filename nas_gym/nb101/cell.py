@@ -20,6 +20,10 @@ MAX_EDGES = 9
 CELLS = 423_624  # Distinct valid cells.
 EDGES = [(i, j) for i in range(VERTICES) for j in range(i + 1, VERTICES)]
 OPERATIONS = ("conv3x3-bn-relu", "conv1x1-bn-relu", "maxpool3x3")
+# What the table holds of each training run of a cell.
+_MEASURED = ("epoch", "training_time", "train_accuracy", "validation_accuracy", "test_accuracy")
+_MOMENTS = ("start", "halfway", "final")
+METRICS = (*(f"{moment}_{name}" for moment in _MOMENTS for name in _MEASURED), "total_time")
 Matrix = NDArray[np.int8]
 
 
@@ -40,27 +44,27 @@ def prune(masks: NDArray[np.int32]) -> NDArray[np.int32]:
 
 
 def is_valid(pruned: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Whether each pruned mask has a path, and no more edges than allowed."""
+    """Say whether each pruned mask has a path, and no more edges than allowed."""
     edges = sum((pruned >> k) & 1 for k in range(len(EDGES)))
     valid: NDArray[np.bool_] = (pruned != 0) & (edges <= MAX_EDGES)
     return valid
 
 
 def pack(choices: ArrayLike) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """For each row of choices, its mask, and its operations as the digits of a base-3 number."""
+    """Return each row's mask, and its operations as the digits of a base-3 number."""
     rows = np.atleast_2d(choices).astype(np.int32)
     masks = rows[:, : len(EDGES)] @ (1 << np.arange(len(EDGES), dtype=np.int32))
     return masks, rows[:, len(EDGES) :] @ (3 ** np.arange(INNER, dtype=np.int32))
 
 
 def live_edges(choices: ArrayLike) -> list[tuple[int, int]]:
-    """The edges of one cell that survive pruning."""
+    """Return the edges of one cell that survive pruning."""
     pruned = int(prune(pack(choices)[0])[0])
     return [edge for k, edge in enumerate(EDGES) if pruned >> k & 1]
 
 
 def fault(choices: ArrayLike) -> str:
-    """Why a cell is invalid, or an empty string."""
+    """Return why a cell is invalid, or an empty string."""
     if is_valid(prune(pack(choices)[0]))[0]:
         return ""
     if edges := len(live_edges(choices)):
@@ -86,9 +90,9 @@ def encode(matrix: ArrayLike, operations: Sequence[str]) -> NDArray[np.int64]:
         checks.refuse("matrix", "of 0s and 1s, with 1s only above the diagonal", matrix)
     if len(operations) != size or (operations[0], operations[-1]) != ("input", "output"):
         checks.refuse("operations", f"{size} names from 'input' to 'output'", operations)
-    places = [*range(size - 1), VERTICES - 1]
+    vertices = [*range(size - 1), VERTICES - 1]
     full = np.zeros((VERTICES, VERTICES), np.int64)
-    full[np.ix_(places, places)] = edges
+    full[np.ix_(vertices, vertices)] = edges
     inner = [
         OPERATIONS.index(checks.one_of("each inner operation", name, OPERATIONS))
         for name in operations[1:-1]

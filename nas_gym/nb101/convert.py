@@ -1,4 +1,19 @@
-"""Turn a NAS-Bench-101 TFRecord file into the arrays that `layout` describes."""
+"""Turn a TFRecord file into a table: a folder of arrays, with a row per cell in hash order.
+
+| Array | Shape | Content |
+|---|---|---|
+| shapes | 2**21 | the shape of each edge mask, or -1 |
+| cells | shapes, 3**5 | the row of each shape under each set of operations, or -1 |
+| hashes | cells | the official hash |
+| encodings | cells, 26 | the choices of the cell as the file stores it |
+| parameters | cells | trainable parameters |
+| records-E | cells, runs | for the epoch budget E, rows of metrics.bin |
+| runs-E | cells, runs, 2 | final validation accuracy and training time |
+| mean-E | cells, 1, 2 | their means over the runs |
+| test-E | cells | mean final test accuracy |
+
+`metrics.bin` holds a row of METRICS per record, as float64, in the order of the source file.
+"""
 
 import hashlib
 import itertools
@@ -15,9 +30,8 @@ from nas_gym.data.arrays import save_array
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
 from nas_gym.kernels.jit import Array
-from nas_gym.nb101.cell import CELLS, EDGES, INNER, OPERATIONS, VERTICES, encode, pack
+from nas_gym.nb101.cell import CELLS, EDGES, INNER, METRICS, OPERATIONS, VERTICES, encode, pack
 from nas_gym.nb101.isomorphism import number_cells
-from nas_gym.nb101.layout import METRICS
 from nas_gym.nb101.tfrecord import read_batches
 
 _MISPLACED = 1 << len(EDGES)
@@ -31,7 +45,7 @@ class _Packer:
     """Packs the adjacency and operations text of many records at once, as `pack` does choices."""
 
     def __init__(self) -> None:
-        # What a 1 at each place of a matrix of each size adds to the mask; too much if misplaced.
+        # What a 1 at each entry of a matrix of each size adds to the mask; too much if misplaced.
         self._weights = np.full((VERTICES + 1, VERTICES**2), _MISPLACED, np.float32)
         known = {}
         for size in range(2, VERTICES + 1):
@@ -52,7 +66,8 @@ class _Packer:
             numbers = np.fromiter(labels, np.intp, len(text))
         except KeyError as error:
             raise ValueError(f"unknown operations, {error}") from None
-        sizes, adjacency = self._sizes[numbers], np.ascontiguousarray(text["adjacency"])
+        sizes = self._sizes[numbers]
+        adjacency = np.ascontiguousarray(text["adjacency"])
         letters = adjacency.view(np.uint8).reshape(len(text), -1)
         ones = letters == ord("1")
         masks = np.einsum("rk,rk->r", self._weights[sizes], ones.astype(np.float32))
@@ -132,7 +147,8 @@ def _write(
     a_record_of[records["cell"]] = np.arange(len(records["cell"]))
     present = np.flatnonzero(a_record_of >= 0)
     present = present[np.argsort(hashes[present], kind="stable")]
-    first, hashes = a_record_of[present], hashes[present]
+    first = a_record_of[present]
+    hashes = hashes[present]
     if hashes.tobytes().translate(None, b"0123456789abcdef") or (hashes[1:] == hashes[:-1]).any():
         raise DataError(f"{source} is not NAS-Bench-101: its hashes are malformed or not distinct")
     row_of = np.full(CELLS, -1, np.int32)

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import Mapped
-from nas_gym.data.downloads import Download
+from nas_gym.data.downloads import Download, home
 from nas_gym.data.tabular import existing_file
 from nas_gym.errors import DataError
 from nas_gym.files import publish, scratch_in
-from nas_gym.nb101.layout import METRICS, tables_folder
+from nas_gym.nb101.cell import METRICS
 
 _BASE_URL = "https://storage.googleapis.com/nasbench"
 OFFICIAL = {
@@ -33,6 +33,11 @@ OFFICIAL = {
     ),
 }
 OFFICIAL_EPOCHS = (4, 12, 36, 108)
+
+
+def tables_folder() -> Path:
+    """Return the folder that has a table for each source file, named by that file's SHA-256."""
+    return home() / "nb101-format-1"
 
 
 class Arrays(Mapped):
@@ -54,14 +59,14 @@ class Arrays(Mapped):
 
 
 def converted(checksum: str) -> Arrays | None:
-    """The table of the file with that SHA-256, if it is there and whole."""
+    """Return the table of the file with that SHA-256, if it is there and whole."""
     with contextlib.suppress(OSError, ValueError, EOFError, KeyError):
         return Arrays(tables_folder() / checksum)
     return None
 
 
 def open_official(full: bool) -> Arrays:
-    """The official table. The full file also serves where only 108 epochs are needed."""
+    """Return the official table. The full file also serves where only 108 epochs are needed."""
     files = [OFFICIAL["nb101-full"]] if full else list(OFFICIAL.values())
     for file in files:
         if arrays := converted(str(file.checksum)):

@@ -9,7 +9,7 @@ from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS, VERTICES, is_valid, pru
 
 
 def number_cells() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
-    """Tables such that `cells[shapes[mask], operations]` numbers the distinct cells from 0.
+    """Return tables such that `cells[shapes[mask], operations]` numbers the distinct cells from 0.
 
     A shape is a valid pruned mask; `shapes` is -1 for invalid masks. Two encodings are one cell if
     some order of the inner vertices turns one into the other, so each is named by its smallest
@@ -26,9 +26,9 @@ def number_cells() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
     orders = np.array(list(itertools.permutations(range(INNER))))
     backwards = 1 << len(EDGES)  # Outweighs any mask, so an order that reverses an edge never wins.
     weights = {edge: 1 << k for k, edge in enumerate(EDGES)}
-    places = [[0, *(order + 1), VERTICES - 1] for order in orders]
+    renamings = [[0, *(order + 1), VERTICES - 1] for order in orders]
     moved = has @ np.array(
-        [[weights.get((p[i], p[j]), backwards) for p in places] for i, j in EDGES]
+        [[weights.get((p[i], p[j]), backwards) for p in renamings] for i, j in EDGES]
     )
     smallest = moved.min(1)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.nb101.cell import EDGES, OPERATIONS, VERTICES, cell_hash, decode, fault, live_edges
-from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
+from nas_gym.pictures import FADED, INK, PALETTE, canvas, font
 
 _NAMES = [name.removesuffix("-bn-relu") for name in OPERATIONS]
 _SHORT_NAMES = ("conv\n3x3", "conv\n1x1", "pool\n3x3")
@@ -41,13 +41,11 @@ def describe(choices: Sequence[int]) -> str:
 
 def draw(choices: Sequence[int]) -> NDArray[Any]:
     """Vertices in a row from input to output, joined by arcs. Pruned parts are grey."""
-    from PIL import Image, ImageDraw
-
     graph = _Graph(choices)
     scale = 2  # Drawn large and reduced, for smooth curves.
-    image = Image.new("RGB", (scale * SIZE[0], scale * SIZE[1]), "white")
-    pen = ImageDraw.Draw(image)
-    radius, middle = 22 * scale, image.height / 2
+    image, pen = canvas(scale)
+    radius = 22 * scale
+    middle = image.height / 2
     xs = np.linspace(2 * radius, image.width - 2 * radius, VERTICES)
 
     for i, j in sorted(graph.edges, key=graph.live_edges.__contains__):

@@ -11,7 +11,8 @@ from nas_gym.nb101.cell import EDGES, VERTICES
 # to output, then 3 paths of one operation, 9 of two and 27 of three.
 _STARTS = np.cumsum([0, 3, 3, 3, 1, 1, 1, 1, 1, 40]).tolist()
 _OPERATIONS, _FIRST, _LAST, _SKIP, _DEPTH, _FAN_OUT, _FAN_IN, _WEIGHTS, _PATHS, _END = _STARTS
-_OUTPUT, _EDGE_COUNT = VERTICES - 1, len(EDGES)
+_OUTPUT = VERTICES - 1
+_EDGE_COUNT = len(EDGES)
 
 
 def structure(pruned: Array) -> list[Array]:
@@ -26,14 +27,16 @@ def structure(pruned: Array) -> list[Array]:
 
 @kernel
 def _measure(cells: Array, edge: Array, work: Array, out: Array) -> None:
-    channels, depth = work[0], work[1]
+    channels = work[0]
+    depth = work[1]
     for row in range(len(cells)):
         k = 0
         for i in range(VERTICES):
             for j in range(i + 1, VERTICES):
                 edge[i, j] = cells[row, k]
                 k += 1
-        found, operation = out[row], cells[row, _EDGE_COUNT - 1 :]  # Indexed by vertex.
+        found = out[row]
+        operation = cells[row, _EDGE_COUNT - 1 :]  # Indexed by vertex.
         found[_SKIP] = found[_PATHS] = edge[0, _OUTPUT]
         for v in range(1, _OUTPUT):
             found[_FAN_OUT] += edge[0, v]
@@ -41,7 +44,8 @@ def _measure(cells: Array, edge: Array, work: Array, out: Array) -> None:
         weights = 0.05 + edge[0, _OUTPUT]
         for v in range(_OUTPUT - 1, 0, -1):
             # The output joins its inputs' channels. Other vertices are as wide as what they feed.
-            channels[v], depth[v] = edge[v, _OUTPUT] / max(found[_FAN_IN], 1.0), 1
+            channels[v] = edge[v, _OUTPUT] / max(found[_FAN_IN], 1.0)
+            depth[v] = 1
             a = operation[v]
             found[_PATHS + 1 + a] += edge[0, v] * edge[v, _OUTPUT]
             for w in range(v + 1, _OUTPUT):

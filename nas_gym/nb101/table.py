@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
-from nas_gym.nb101.cell import Matrix, cell_hash, decode
+from nas_gym.nb101.cell import METRICS, Matrix, cell_hash, decode
 from nas_gym.nb101.files import OFFICIAL, open_file, open_official
-from nas_gym.nb101.layout import METRICS
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,8 @@ class NASBench101:
         """
         if not isinstance(hash, str) or len(hash) != 32:
             checks.refuse("hash", "32 hexadecimal digits", hash)
-        arrays, wanted = self.arrays, hash.lower().encode()
+        arrays = self.arrays
+        wanted = hash.lower().encode()
         row = min(int(np.searchsorted(arrays["hashes"], wanted)), len(self) - 1)
         if arrays["hashes"][row] != wanted:
             raise ArgumentError(f"this file has no cell with the hash {hash}")

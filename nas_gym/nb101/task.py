@@ -20,7 +20,8 @@ from nas_gym.nb101.table import NASBench101
 from nas_gym.space import INVALID, Space, draw_rows
 from nas_gym.task import LookupTask, look_up
 
-_EDGE_COUNT, _KINDS = len(EDGES), len(OPERATIONS)
+_EDGE_COUNT = len(EDGES)
+_KINDS = len(OPERATIONS)
 _CHOICES: dict[str, Sequence[Any]] = {f"edge_{i}_{j}": (0, 1) for i, j in EDGES}
 _CHOICES |= {f"op_{v + 1}": OPERATIONS for v in range(INNER)}
 
@@ -31,25 +32,26 @@ class CellSpace(Space):
     def __init__(self, arrays: Arrays, sampler: str) -> None:
         super().__init__(_CHOICES)
         self._arguments = (arrays, sampler)
-        self._shapes, self._cells = arrays["shapes"], arrays["cells"]
-        self._encodings = arrays["encodings"] if sampler == "cells" else None
+        self._shapes = arrays["shapes"]
+        self._cells = arrays["cells"]
+        self._encodings = arrays["encodings"]
+        self._samples_cells = sampler == "cells"
 
     def identify(self, choices: Array, rows: Array, keys: Array) -> None:
         _identify(self._shapes, self._cells, choices, rows, keys)
 
     def sample(self, streams: Array, rows: Array, choices: Array) -> None:
-        if self._encodings is None:
-            super().sample(streams, rows, choices)
-        else:
+        if self._samples_cells:
             draw_rows(self._encodings, streams, rows, choices)
+        else:
+            super().sample(streams, rows, choices)
 
     def canonical(self, choices: Array) -> Array:
-        encodings: Array = self._arguments[0]["encodings"][self.keys(choices)].astype(np.int64)
-        return encodings
+        return self.answers(choices)[0].astype(np.int64)
 
     def answers(self, choices: Array) -> tuple[Array, Array]:
         keys = self.keys(choices)
-        return self._arguments[0]["encodings"].take(keys, 0), keys
+        return self._encodings.take(keys, 0), keys
 
     def features(self, choices: Array) -> list[Array]:
         return structure(self.canonical(choices))
@@ -59,7 +61,9 @@ class CellSpace(Space):
         adjacency = np.zeros((len(choices), VERTICES, VERTICES), np.float32)
         adjacency[:, *np.transpose(EDGES)] = choices[:, :_EDGE_COUNT]
         kinds = np.empty((len(choices), VERTICES), np.int64)
-        kinds[:, 0], kinds[:, 1:-1], kinds[:, -1] = _KINDS, choices[:, _EDGE_COUNT:], _KINDS + 1
+        kinds[:, 0] = _KINDS
+        kinds[:, 1:-1] = choices[:, _EDGE_COUNT:]
+        kinds[:, -1] = _KINDS + 1
         return {"adjacency": adjacency, "operations": np.eye(_KINDS + 2, dtype=np.float32)[kinds]}
 
     def paths(self, choices: Array) -> Array:
@@ -168,10 +172,8 @@ class CellTask(LookupTask):
 
     @classmethod
     def describe(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str:
-        text, epochs = (
-            rendering.describe(choices[: len(_CHOICES)]),
-            cls.shown(choices, protocol).get("fidelity"),
-        )
+        text = rendering.describe(choices[: len(_CHOICES)])
+        epochs = cls.shown(choices, protocol).get("fidelity")
         return text if epochs is None else f"{text}\ntrained for {epochs} epochs"
 
     @classmethod
@@ -180,7 +182,7 @@ class CellTask(LookupTask):
 
     @classmethod
     def notation(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> str | None:
-        """The arguments of the official API's ModelSpec, and the cell's hash, as JSON."""
+        """Return the arguments of the official API's ModelSpec, and the cell's hash, as JSON."""
         if fault(cell := choices[: len(_CHOICES)]):
             return None
         matrix, ops = decode(cell)

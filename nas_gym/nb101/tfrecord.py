@@ -17,7 +17,7 @@ import numpy as np
 
 from nas_gym.errors import DataError
 from nas_gym.kernels.jit import Array, inner, kernel
-from nas_gym.nb101.layout import METRICS
+from nas_gym.nb101.cell import METRICS
 
 MAX_PAYLOAD = 1 << 16
 _CHUNK = 1 << 22
@@ -36,8 +36,8 @@ _LOOKALIKES = {
     b"PK": "a zip archive, which must be unpacked first",
     b"version https://git-lfs": "a Git LFS pointer",
 }
-_HASH, _ADJACENCY, _OPERATIONS = 32, 49, 96  # The longest that each text field can be.
 _TEXT = np.dtype([("hash", "S32"), ("adjacency", "S49"), ("operations", "S96")])
+_HASH, _ADJACENCY, _OPERATIONS = (_TEXT[k].itemsize for k in range(3))  # The longest of each.
 _QUOTE, _BACKSLASH, _NEWLINE_LETTER, _PADDING, _ZERO = b'"\\n=0'
 
 
@@ -68,11 +68,13 @@ def _batches(path: Path) -> Generator[Batch, None, None]:
     with path.open("rb") as file:
         while True:
             filled += file.readinto(buffer[filled:].data)
-            text, numbers = np.zeros(_BATCH, _TEXT), np.zeros((_BATCH, 2), np.int64)
+            text = np.zeros(_BATCH, _TEXT)
+            numbers = np.zeros((_BATCH, 2), np.int64)
             metrics = np.zeros((_BATCH, len(METRICS)))
             outputs = (text.view(np.uint8).reshape(_BATCH, -1), numbers, metrics.view(np.int64))
             count, used, fault = _parse(buffer[:filled], *tables, *outputs)
-            records, offset = records + count, offset + used
+            records = records + count
+            offset = offset + used
             if not records and (fault == _BAD_LENGTH or filled < 12):
                 raise _wrong_kind(path, buffer[:filled].tobytes())
             if fault != _MORE:
@@ -124,9 +126,11 @@ def _little_endian(data: Array) -> int:
 
 @inner
 def _masked_crc(data: Array, table: Array) -> int:
-    crc, whole = 0xFFFFFFFF, len(data) // 8 * 8
+    crc = 0xFFFFFFFF
+    whole = len(data) // 8 * 8
     for block in range(whole // 8):
-        before, crc = crc, 0
+        before = crc
+        crc = 0
         for k in range(8):
             crc ^= table[7 - k, (before >> 8 * k ^ data[8 * block + k]) & 255]
     for k in range(whole, len(data)):
@@ -146,17 +150,18 @@ def _parse(
     metrics: Array,
 ) -> tuple[int, int, int]:
     """Parse whole records until the outputs are full. Returns their count, size and any fault."""
-    count, start, fault = 0, 0, _MORE
+    count = 0
+    start = 0
+    fault = _MORE
     for row in range(len(text)):
         count = row
         if start + 12 > len(data):
             break
-        if _masked_crc(data[start : start + 8], crc_table) != _little_endian(
-            data[start + 8 : start + 12]
-        ):
+        header = data[start : start + 8]
+        if _masked_crc(header, crc_table) != _little_endian(data[start + 8 : start + 12]):
             fault = _BAD_LENGTH
             break
-        length = _little_endian(data[start : start + 8])
+        length = _little_endian(header)
         if not 0 <= length <= MAX_PAYLOAD:
             fault = _TOO_LONG
             break
@@ -171,20 +176,21 @@ def _parse(
         if size < 0 or not _read_message(scratch, size, numbers[row], metrics[row]):
             fault = _NOT_A_CELL
             break
-        count, start = row + 1, end + 4
+        count = row + 1
+        start = end + 4
     return count, start, fault
 
 
 @inner
 def _split(payload: Array, base64_table: Array, text: Array, numbers: Array, message: Array) -> int:
     """Copy out the text fields and the epochs, and decode the metrics. Returns their size or -1."""
-    place = 0
+    offset = 0
     for width in (_HASH, _ADJACENCY, _OPERATIONS, 0):
         opening = _before_quote(payload)
         for k in range(opening):
             digit = np.int64(payload[k]) - _ZERO
             if 0 <= digit <= 9:
-                if place != _HASH or numbers[0] > 10**6:
+                if offset != _HASH or numbers[0] > 10**6:
                     return -1
                 numbers[0] = 10 * numbers[0] + digit
         payload = payload[opening + 1 :]
@@ -192,12 +198,16 @@ def _split(payload: Array, base64_table: Array, text: Array, numbers: Array, mes
             length = _before_quote(payload)
             if length > width:
                 return -1
-            field = text[place : place + length]
+            field = text[offset : offset + length]
             for k in range(length):
                 field[k] = payload[k]
-            payload, place = payload[length + 1 :], place + width
+            payload = payload[length + 1 :]
+            offset = offset + width
 
-    size, bits, held, previous = 0, 0, 0, 0
+    size = 0
+    bits = 0
+    held = 0
+    previous = 0
     for k in range(len(payload)):
         letter = payload[k]
         value = base64_table[letter]
@@ -207,7 +217,8 @@ def _split(payload: Array, base64_table: Array, text: Array, numbers: Array, mes
             if letter != _BACKSLASH and letter != _PADDING:
                 return -1
         elif previous != _BACKSLASH or letter != _NEWLINE_LETTER:
-            bits, held = bits << 6 | value, held + 6
+            bits = bits << 6 | value
+            held = held + 6
             if held >= 8:
                 held -= 8
                 message[size] = bits >> held & 255
@@ -242,11 +253,14 @@ def _read_message(data: Array, size: int, numbers: Array, metrics: Array) -> boo
     Its fields: 1 an evaluation (three times), 2 trainable parameters, 3 total time. An evaluation
     has the doubles 1 epoch, 2 training time, and 3 train, 4 validation and 5 test accuracy.
     """
-    at, evaluation_end, evaluations = size * 0, 0, 0
+    at = size * 0
+    evaluation_end = 0
+    evaluations = 0
     while at < size:
         nested = at < evaluation_end
         tag, at = _varint(data, at)
-        field, wire_type = tag >> 3, tag & 7
+        field = tag >> 3
+        wire_type = tag & 7
         if at >= size:
             return False
         if wire_type == 0:
@@ -265,7 +279,8 @@ def _read_message(data: Array, size: int, numbers: Array, metrics: Array) -> boo
             if not 0 <= length <= size - at:
                 return False
             if field == 1 and not nested:
-                evaluations, evaluation_end = evaluations + 1, at + length
+                evaluations = evaluations + 1
+                evaluation_end = at + length
             else:
                 at += length
         elif wire_type == 5:

@@ -30,10 +30,12 @@ def to_torch(
         seed: The first weights follow from it.
     """
     if isinstance(record, Record):
-        protocol, info = record.protocol, record.about
+        protocol = record.protocol
+        info = record.about
         choices = record.choices if choices is None else choices
     elif episodes := getattr(getattr(record, "unwrapped", None), "episodes", None):
-        protocol, info = episodes.protocol, task_info(episodes.task, episodes.setup.goal)
+        protocol = episodes.protocol
+        info = task_info(episodes.task, episodes.setup.goal)
     else:
         accepted = 'an environment, or one search\'s, such as results.records["bayes"][0]'
         checks.refuse("record", accepted, record)

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from nas_gym.nb101.cell import Matrix, decode
 
-WIDTHS, DEPTH = (128, 256, 512), 3  # The channels of each stack, and its cells.
+WIDTHS = (128, 256, 512)  # The channels of each stack.
+DEPTH = 3  # The cells of each stack.
 
 
 def network(choices: Sequence[int], classes: int) -> nn.Sequential:
     matrix, operations = decode(choices)
-    layers: list[nn.Module] = [_convolution(3, channels := WIDTHS[0], 3)]
+    channels = WIDTHS[0]
+    layers: list[nn.Module] = [_convolution(3, channels, 3)]
     for width in WIDTHS:
         if width != channels:
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
@@ -39,8 +41,9 @@ class Cell(nn.Module):
         last = len(matrix) - 1
         self.sources = [[u for u in range(1, v) if matrix[u, v]] for v in range(last + 1)]
         self.widths = widths = [0] * last + [outputs]
-        for place, v in enumerate(joined := self.sources[last]):
-            widths[v] = outputs // len(joined) + (place < outputs % len(joined))
+        joined = self.sources[last]
+        for index, v in enumerate(joined):
+            widths[v] = outputs // len(joined) + (index < outputs % len(joined))
         for v in range(last - 1, 0, -1):  # Any other vertex is as wide as its widest reader.
             widths[v] = widths[v] or max(widths[w] for w in np.flatnonzero(matrix[v]))
         self.projections = nn.ModuleDict(

@@ -15,7 +15,8 @@ def network(choices: Sequence[int], classes: int) -> nn.Sequential:
     for width in WIDTHS:
         if width != channels:
             layers.append(Downsampling(channels, width))
-        layers += [Cell(choices, channels := width) for _ in range(DEPTH)]
+        layers += [Cell(choices, width) for _ in range(DEPTH)]
+        channels = width
     layers += [nn.BatchNorm2d(channels), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     return nn.Sequential(*layers, nn.Linear(channels, classes))
 

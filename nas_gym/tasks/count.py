@@ -7,6 +7,7 @@ import numpy as np
 
 from nas_gym import checks
 from nas_gym.kernels.jit import Array, kernel
+from nas_gym.pictures import FADED, INK, PALETTE, SIZE, canvas, font
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
 
@@ -16,7 +17,6 @@ MAX_N = 256
 class CountTask(LookupTask):
     name = "count"
     default_budget = {"proposals": 4000}  # noqa: RUF012
-    cost_unit = "evaluations"
     preset = "evo-nas-count"
     optimum = 1.0
 
@@ -46,17 +46,15 @@ class CountTask(LookupTask):
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
-        from PIL import Image, ImageDraw  # Slow to import.
-
-        from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
-
-        image = Image.new("RGB", SIZE, "white")
-        pen = ImageDraw.Draw(image)
-        n, margin = len(choices), 36
-        step, unit = (SIZE[0] - 2 * margin) / n, (SIZE[1] - 2 * margin) / n
+        image, pen = canvas()
+        n = len(choices)
+        margin = 36
+        step = (SIZE[0] - 2 * margin) / n
+        unit = (SIZE[1] - 2 * margin) / n
         floor = SIZE[1] - margin
         for k, value in enumerate(choices):
-            left, right = margin + (k + 0.1) * step, margin + (k + 0.9) * step
+            left = margin + (k + 0.1) * step
+            right = margin + (k + 0.9) * step
             colour = PALETTE[0] if value == k else FADED
             pen.rectangle((left, floor - (value + 1) * unit, right, floor), fill=colour)
             target = floor - (k + 1) * unit

@@ -6,7 +6,7 @@ import numpy as np
 
 from nas_gym.kernels.jit import Array
 from nas_gym.listed import ListedSpace
-from nas_gym.pictures import FADED, INK, PALETTE, SIZE, font
+from nas_gym.pictures import FADED, INK, PALETTE, canvas, font
 
 EDGES = [(source, node) for node in (1, 2, 3) for source in range(node)]
 _ROUTES = ((3,), (0, 4), (1, 5), (0, 2, 5))  # The edges of each way from the input to the output.
@@ -41,15 +41,13 @@ class EdgeCellSpace(ListedSpace):
 
 def draw_cell(choices: Sequence[int]) -> Array:
     """Draw the nodes, and each edge with its operation. One that is "none" is only a faint line."""
-    from PIL import Image, ImageDraw
-
     spots = np.array([(42, 160), (185, 40), (327, 280), (470, 160)])
     names = ("none", "skip", "conv 1x1", "conv 3x3", "avg pool")
     fills = (None, "white", *PALETTE)
-    image = Image.new("RGB", SIZE, "white")
-    pen = ImageDraw.Draw(image)
+    image, pen = canvas()
     for (source, node), operation in zip(EDGES, choices, strict=True):
-        start, end = spots[source], spots[node]
+        start = spots[source]
+        end = spots[node]
         pen.line([*start, *end], INK if operation else FADED, 2 if operation else 1)
         if operation:
             along = (end - start) / np.linalg.norm(end - start)

@@ -1,9 +1,10 @@
-"""NAS-Bench-Graph (Qin et al., 2022), through its makers' package."""
+"""NAS-Bench-Graph (Qin et al., 2022), through its makers' package, which has no training times."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import nas_bench_graph
@@ -14,7 +15,7 @@ from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.data.downloads import home
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
-from nas_gym.pictures import INK, PALETTE, SIZE, font
+from nas_gym.pictures import INK, PALETTE, SIZE, canvas, font
 
 DATASETS = (
     *("cora", "citeseer", "pubmed", "cs", "physics"),
@@ -32,13 +33,13 @@ def _choices(dataset: str) -> dict[str, Sequence[Any]]:
 
 
 def _graph(values: Sequence[Any]) -> tuple[list[int], list[str]]:
-    """What each node reads, and its operation."""
+    """Return what each node reads, and its operation."""
     return [0, *values[: NODES - 1]], list(values[NODES - 1 :])
 
 
 @cache
 def _official_hashes(choices: tuple[Sequence[Any], ...]) -> Array:
-    """For every encoding in order, the key under which the package's rules file it."""
+    """Return, for every encoding in order, the key under which the package's rules file it."""
     operations = choices[-1]
 
     @cache
@@ -79,7 +80,8 @@ def _count(
     depths: Array,
 ) -> None:
     kinds = operations.shape[1]
-    depth, last = work[0], work[1]  # For each node. `last` is its latest operation but a skip.
+    depth = work[0]
+    last = work[1]  # Each node's latest operation but a skip.
     last[0] = skip
     for row in range(len(choices)):
         for node in range(1, NODES + 1):
@@ -104,7 +106,6 @@ def _count(
 class GraphTask(ListedTask):
     name = "graph"
     search_settings = ("package",)
-    cost_unit = "evaluations"  # The package holds no training times.
     dataset_names = DATASETS
     metric_names = ("parameters", "latency")
 
@@ -112,9 +113,10 @@ class GraphTask(ListedTask):
         choices = _choices(checks.one_of("dataset", dataset, DATASETS))
         release = version("nas-bench-graph")
 
-        def fill(folder: Any) -> None:
+        def fill(folder: Path) -> None:
             bench = nas_bench_graph.light_read(dataset)  # A file of the package itself.
-            hashes, listed = _official_hashes(tuple(choices.values())), sorted(bench)
+            hashes = _official_hashes(tuple(choices.values()))
+            listed = sorted(bench)
             known = np.isin(hashes, listed)  # The graph of four skips is not.
             encodings = np.indices(tuple(map(len, choices.values()))).reshape(len(choices), -1).T
             used, owners = np.unique(hashes[known], return_inverse=True)
@@ -122,7 +124,8 @@ class GraphTask(ListedTask):
                 np.array([bench[key][field] for key in used.tolist()], float)
                 for field in ("valid_perf", "perf", "para", "latency")
             )
-            cost, metrics = np.ones(len(used)), [(millions * 1e6).round(), latency]
+            cost = np.ones(len(used))
+            metrics = [(millions * 1e6).round(), latency]
             arrays = summarise(Runs(np.arange(len(used)), score, cost, test, metrics), 1, False)
             checksum = digest(np.stack([score, cost, test], 1).tobytes().hex())
             arrays |= index_encodings(encodings[known], owners) | {"checksum": np.array([checksum])}
@@ -155,11 +158,10 @@ class GraphTask(ListedTask):
 
     @classmethod
     def draw(cls, choices: Sequence[int], protocol: Mapping[str, Any]) -> Array:
-        """A tree from the input, whose leaves all feed the output."""
-        from PIL import Image, ImageDraw
-
+        """Draw a tree from the input, whose leaves all feed the output."""
         links, operations = _graph(list(cls.shown(choices, protocol).values()))
-        depths, leaves = [0], [node for node in range(1, NODES + 1) if node not in links]
+        depths = [0]
+        leaves = [node for node in range(1, NODES + 1) if node not in links]
         for link in links:
             depths.append(depths[link] + 1)
 
@@ -167,17 +169,16 @@ class GraphTask(ListedTask):
             children = [k + 1 for k, link in enumerate(links) if link == node]
             return [leaf for child in children for leaf in below(child)] or [node]
 
-        def place(node: int, depth: int) -> tuple[float, float]:
+        def spot(node: int, depth: int) -> tuple[float, float]:
             height = np.mean([below(0).index(leaf) + 0.5 for leaf in below(node)]) / len(leaves)
             return 40 + depth * (SIZE[0] - 80) / (max(depths) + 1), SIZE[1] * float(height)
 
-        spots = [*map(place, range(NODES + 1), depths), place(0, max(depths) + 1)]
-        image = Image.new("RGB", SIZE, "white")
-        pen = ImageDraw.Draw(image)
+        spots = [*map(spot, range(NODES + 1), depths), spot(0, max(depths) + 1)]
+        image, pen = canvas()
         for node, link in enumerate(links, 1):
             pen.line([spots[link], spots[node]], INK, 2)
         for leaf in leaves:
-            pen.line([spots[leaf], place(leaf, max(depths)), spots[-1]], INK, 2)
+            pen.line([spots[leaf], spot(leaf, max(depths)), spots[-1]], INK, 2)
         for (x, y), label in zip(spots, ["input", *operations, "output"], strict=True):
             fill = "white" if label in ("input", "output", "skip") else PALETTE[0]
             pen.rounded_rectangle((x - 30, y - 17, x + 30, y + 17), 8, fill, INK)

@@ -62,13 +62,13 @@ class LCBenchTask(ListedTask):
 
     @staticmethod
     def downloads(dataset: str, curves: bool = False) -> list[Download]:
-        """The settings, which all data sets share, then the results, then perhaps the curves."""
-        own = [_download(dataset, part) for part in ("results", "metrics")[: 1 + curves]]
-        return [_download("adult", "config"), *own]
+        """Return the settings, which all data sets share, the results, and perhaps the curves."""
+        parts = ("results", "metrics") if curves else ("results",)
+        return [_download("adult", "config"), *(_download(dataset, part) for part in parts)]
 
 
 def _columns(path: Path, *names: str) -> list[Array]:
-    """Sorted by the first two."""
+    """Return those columns, sorted by the first two."""
     import pyarrow.parquet
 
     with path.open("rb") as file:
@@ -80,14 +80,15 @@ def _columns(path: Path, *names: str) -> list[Array]:
 def _convert(settings: Path, results: Path, curves: Path | None = None) -> dict[str, Array]:
     with reading(settings):
         trials, *columns = _columns(settings, "trial", *PARAMETERS)
-        values, places = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
-    arrays = dict(zip(PARAMETERS, values, strict=True)) | index_encodings(np.stack(places, 1))
+        values, indices = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
+    arrays = dict(zip(PARAMETERS, values, strict=True)) | index_encodings(np.stack(indices, 1))
     with reading(results):
         names = ("trial", "final_val_accuracy", "final_test_accuracy", "model_parameters")
         listed, score, test, size = _columns(results, *names)
         if not np.array_equal(listed, trials):
             raise ValueError(f"its trials are not those of {settings.name}")
-    cost, levels = np.ones(len(trials)), 1
+    cost = np.ones(len(trials))
+    levels = 1
     if curves:
         with reading(curves):
             measured = ("Train/val_accuracy", "Train/test_result", "time")
@@ -95,6 +96,7 @@ def _convert(settings: Path, results: Path, curves: Path | None = None) -> dict[
             trained = (epochs >= 1) & (epochs <= EPOCHS)  # Row 0 is untrained, and 51 one more.
             if not np.array_equal(listed[trained], trials.repeat(EPOCHS)):
                 raise ValueError(f"it lacks {EPOCHS} epochs of each trial of {settings.name}")
-        (score, test, cost), levels = (column[trained].astype(float) for column in points), EPOCHS
+        score, test, cost = (column[trained].astype(float) for column in points)
+        levels = EPOCHS
     runs = Runs(np.arange(len(score)), score, cost, test, [size.repeat(levels)])
     return arrays | summarise(runs, levels, each_run=False)

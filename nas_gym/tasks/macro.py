@@ -67,7 +67,7 @@ def _convert(path: Path) -> dict[str, Array]:
         _, first, owners = np.unique(list(map(_network, codes)), True, True)
         rows = [
             (key, accuracy, entry["params"], entry["flops"])
-            for key, entry in enumerate(stored[codes[place]] for place in first)
+            for key, entry in enumerate(stored[codes[index]] for index in first)
             for accuracy in entry["test_acc"]
         ]
         keys, score, *metrics = np.array(rows, float).T

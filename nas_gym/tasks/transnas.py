@@ -14,7 +14,7 @@ from nas_gym.data.benchmarks import Folder, checksums_in, converted, located, re
 from nas_gym.data.downloads import Download
 from nas_gym.kernels.jit import Array
 from nas_gym.listed import ListedSpace, ListedTask, Runs, index_encodings, summarise
-from nas_gym.pictures import INK, PALETTE, SIZE, font
+from nas_gym.pictures import INK, PALETTE, SIZE, canvas, font
 from nas_gym.tasks.edge_cells import EDGES, EdgeCellSpace, draw_cell
 
 _METRICS = {
@@ -29,11 +29,14 @@ _METRICS = {
 DATASETS = tuple(_METRICS)
 _OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3")
 _MODULES = ("plain", "double_channels", "halve_resolution", "both")
-_FEWEST, _MOST = 4, 6  # Modules of a macro network.
+_FEWEST = 4  # Modules of a macro network.
+_MOST = 6
 _ABSENT = len(_MODULES)
 CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "micro": {f"edge_{source}_{node}": _OPERATIONS for source, node in EDGES},
-    "macro": {f"module_{k + 1}": _MODULES + ("none",) * (k >= _FEWEST) for k in range(_MOST)},
+    "macro": {
+        f"module_{k + 1}": _MODULES if k < _FEWEST else (*_MODULES, "none") for k in range(_MOST)
+    },
 }
 _PATTERNS = {"micro": r"64-41414-([0-3]_[0-3]{2}_[0-3]{3})", "macro": r"64-([1-4]{4,6})-basic"}
 _SOURCE = (
@@ -47,7 +50,6 @@ class TransNASTask(ListedTask):
     """The source has one validation score for each network, and no test scores or times."""
 
     name = "transnas"
-    cost_unit = "evaluations"
     dataset_names = DATASETS
 
     def __init__(
@@ -87,19 +89,19 @@ class TransNASTask(ListedTask):
 
 def _draw_modules(modules: Sequence[int]) -> Array:
     """Draw each module's output as a box: tall for its resolution, and wide for its channels."""
-    from PIL import Image, ImageDraw
-
-    image = Image.new("RGB", SIZE, "white")
-    pen = ImageDraw.Draw(image)
+    image, pen = canvas()
     gap = SIZE[0] / (len(modules) + 1)
     middle = 135
     pen.line([gap / 2, middle, SIZE[0] - gap / 2, middle], INK, 2)
-    height, width = 110.0, 6.0
-    for place, kind in enumerate([None, *modules]):
+    height = 110.0
+    width = 6.0
+    for index, kind in enumerate([None, *modules]):
         name = "input" if kind is None else _MODULES[kind]
-        height *= 0.65 if name in ("halve_resolution", "both") else 1
-        width *= 1.5 if name in ("double_channels", "both") and width < 20 else 1
-        x = gap * (place + 0.5)
+        if name in ("halve_resolution", "both"):
+            height *= 0.65
+        if name in ("double_channels", "both") and width < 20:
+            width *= 1.5
+        x = gap * (index + 0.5)
         box = x - width, middle - height, x + width, middle + height
         pen.rectangle(box, "white" if kind is None else PALETTE[0], INK)
         pen.multiline_text((x, 262), name.replace("_", "\n"), INK, font(14), "ma", align="center")
@@ -119,8 +121,9 @@ def _encodings(string: str, space: str) -> list[list[int]]:
     if space == "micro":
         return [digits]
     modules = [digit - 1 for digit in digits] + [_ABSENT] * (_MOST - len(digits))
-    others = range(_ABSENT) if len(digits) == _FEWEST else ()
-    return [modules, *([*modules[:-1], last] for last in others)]
+    if len(digits) > _FEWEST:
+        return [modules]
+    return [modules, *([*modules[:-1], last] for last in range(_ABSENT))]
 
 
 def _convert(path: Path, space: str) -> dict[str, Array]:
