@@ -134,8 +134,10 @@ class Space(Choices):
             rows: Flags the rows to handle.
             choices: Takes the draws.
         """
-        attempts = 1 if self._allowed is None else _ATTEMPTS
-        self._draw_until_valid(self._draw, attempts, streams, rows, choices)
+        if self._allowed is None:
+            self._draw(streams, rows, choices)
+        else:
+            self._draw_until_valid(self._draw, _ATTEMPTS, streams, rows, choices)
 
     def _draw(self, streams: Array, rows: Array, choices: Array) -> None:
         _sample_encodings(self.sizes, streams, rows, choices)
