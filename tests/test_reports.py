@@ -166,7 +166,9 @@ def test_an_agent_keeps_its_colour_and_frames_match_the_records():
     assert each[0] == each[1]
     assert len(set(each[0].values())) == 3
     assert each[2].items() <= each[0].items()
-    assert plots.styles(["yours", *"abcdefghijk"], drawn[2:])["yours"]["color"] == each[2]["yours"]
+    assert (
+        plots.styles_of(["yours", *"abcdefghijk"], drawn[2:])["yours"]["color"] == each[2]["yours"]
+    )
     seeds, along = seed_frame(results), curve_frame(results)
     assert seeds.score.tolist() == [r.score for rs in results.records.values() for r in rs]
     assert sorted(set(along.queries)) == list(range(1, 21))

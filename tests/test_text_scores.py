@@ -106,7 +106,9 @@ def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, capl
     assert report["tf_idf"]["roc_auc"] > 0.8
 
     scores, by_class, matrix = classes.sections(record)
-    assert f"{record.test:.4f}" in scores.rows[0]["Test ROC-AUC [95% interval]"]
-    assert by_class.rows[0]["Recall"] == f"{recall[0]:.1%}"
-    assert list(matrix.rows[1].values()) == ["NA", *map(str, confusion[1].flat)]
+    assert (
+        f"{record.test:.4f}" in scores.rows[0][scores.header.index("Test ROC-AUC [95% interval]")]
+    )
+    assert by_class.rows[0][by_class.header.index("Recall")] == f"{recall[0]:.1%}"
+    assert matrix.rows[1] == ["NA", *map(str, confusion[1].flat)]
     assert classes.headline(record).endswith("left out of the test ROC-AUC: rare.")

@@ -29,12 +29,14 @@ DEVICES = ("fpga", "edgegpu", "raspi4", "edgetpu", "pixel3", "eyeriss")
 class TPE(Agent):
     """With its defaults, told the objectives or the constraint. A repeat is free."""
 
-    reductions, knows_objectives = ("bandit",), True
+    reductions = ("bandit",)
+    knows_objectives = True
     sampler: Any = optuna.samplers.TPESampler
 
     def search(self, env: Any, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        goal, sizes = problem_of(env).goal, env.action_space.nvec.tolist()
+        goal = problem_of(env).goal
+        sizes = env.action_space.nvec.tolist()
         directions = ["maximize", "minimize"] if goal.objectives else ["maximize"]
         study = optuna.create_study(directions=directions, sampler=self.sampler(seed=seed))
         while True:
@@ -73,7 +75,8 @@ def measured(agent: Any, seeds: int, arguments: dict[str, Any], metric: str, lim
     if limit:
         return [record.optimum - record.score for record in records]
     points = points[np.isfinite(points[:, 1])]
-    worst, area = points.max(0), np.ptp(points, axis=0).prod()
+    worst = points.max(0)
+    area = np.ptp(points, axis=0).prod()
     whole = hypervolume(points[non_dominated(points)], worst)
     return [(whole - hypervolume(record.vectors(), worst)) / area for record in records]
 
@@ -91,16 +94,14 @@ def main() -> None:
         "devices": (list(itertools.product(DATASETS, DEVICES)), ["random", "bayes"]),
         "limit": ([(name, "fpga") for name in DATASETS], ["random", "Optuna TPE", "bayes"]),
     }[given.part]
-    rows, limit = [], given.part == "limit"
+    limit = given.part == "limit"
+    own_seeds = {"random": 100} | dict.fromkeys(PEERS, given.slow_seeds)
+    rows = []
     for dataset, device in pairs:
-        row, arguments = (
-            {"data set": dataset, "device": device},
-            {"dataset": dataset, "data": given.data},
-        )
+        row = {"data set": dataset, "device": device}
+        arguments = {"dataset": dataset, "data": given.data}
         for agent in agents:
-            seeds = (
-                given.slow_seeds if agent in PEERS else 100 if agent == "random" else given.seeds
-            )
+            seeds = own_seeds.get(agent, given.seeds)
             measure = partial(
                 measured, PEERS.get(agent, agent), seeds, arguments, f"{device}_latency", limit
             )

@@ -24,7 +24,8 @@ _ACTIVATIONS: dict[str, Any] = {  # Each with its slope, as a function of its ou
 
 def _spirals() -> tuple[Floats, Any]:
     rng = np.random.default_rng(0)
-    radius, arm = rng.random(900), rng.integers(3, size=900)
+    radius = rng.random(900)
+    arm = rng.integers(3, size=900)
     angle = 6 * radius + arm * 2 * np.pi / 3 + rng.normal(0, 0.25, 900)
     return radius[:, None] * np.column_stack([np.sin(angle), np.cos(angle)]), arm
 
@@ -44,7 +45,8 @@ _DATA: dict[str, Any] = {
 def _split(name: str) -> tuple[Any, ...]:
     x, y = _DATA[name]()
     order = np.random.default_rng(0).permutation(len(y))
-    x, y = preprocessing.scale(x)[order].astype(np.float32), y[order]
+    x = preprocessing.scale(x)[order].astype(np.float32)
+    y = y[order]
     return x[:500], y[:500], x[500:], y[500:]
 
 
@@ -117,7 +119,9 @@ def _network(name: str, measure: str, layers: int, highest: float, **more: Any) 
 
 
 _KINDS = list(_ACTIVATIONS)
-_DECAY, _BATCH, _SCALE = Float(1e-7, 0.1, log=True), [8, 16, 32, 64], Float(0.1, 10, log=True)
+_DECAY = Float(1e-7, 0.1, log=True)
+_BATCH = [8, 16, 32, 64]
+_SCALE = Float(0.1, 10, log=True)
 TUNING = {
     "digits_net": _network("digits", "accuracy", 3, 1, activation=_KINDS, decay=_DECAY),
     "spirals_net": _network("spirals", "loss", 3, 10, activation=_KINDS, batch=_BATCH),

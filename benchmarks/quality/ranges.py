@@ -57,7 +57,8 @@ def search(agent: str, objective: Objective, seed: int, trials: int = TRIALS) ->
         study = make_agent(agent).start(objective, seed)
     rows = []
     for _ in range(trials):
-        start, trial = time.process_time(), study.ask()
+        start = time.process_time()
+        trial = study.ask()
         values = suggested(trial, objective) if agent in SAMPLERS else trial.values
         asked = time.process_time()
         result = gain(objective, values)
@@ -83,7 +84,8 @@ def main() -> None:
     rows = []
     for name in given.objectives.split(","):
         objective = (suite.TUNING | suite.HELD_OUT | networks.TUNING | networks.HELD_OUT)[name]
-        sign, level = -1 if objective.minimise else 1, None
+        sign = -1 if objective.minimise else 1
+        level = None
         for agent in given.agents.split(","):
             measure = partial(_searches, agent, objective, given.seeds, given.trials)
             runs = kept(given.out, f"{name}-{agent}-{given.seeds}-{given.trials}", measure)
@@ -92,7 +94,7 @@ def main() -> None:
             reached = np.flatnonzero(best.mean(0) >= (math.inf if level is None else level))
             rows.append(
                 {
-                    "objective": name + " (lower is better)" * objective.minimise,
+                    "objective": f"{name} (lower is better)" if objective.minimise else name,
                     "agent": agent,
                     "best at 25": mean(sign * best[:, :25][:, -1], 4),
                     f"best at {given.trials}": mean(sign * best[:, -1], 4),

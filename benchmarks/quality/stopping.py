@@ -39,7 +39,9 @@ class SyneTune(Agent):
         logging.getLogger("syne_tune").setLevel(logging.ERROR)
         problem = problem_of(env)
         space: Any = problem.space
-        rows, last = space.base.encodings, int(space.fidelity.levels[-1])
+        rows = space.without_fidelity.encodings
+        levels = space.fidelity.levels
+        last = int(max(levels))
         scheduler = baselines.ASHA(
             {"row": randint(0, len(rows) - 1)}, "score", "epoch", last, problem.minimise, seed
         )
@@ -49,9 +51,8 @@ class SyneTune(Agent):
             trial = Trial(number, scheduler.suggest().config, None)
             scheduler.on_trial_add(trial)
             for epoch in epochs:
-                info = env.step([*rows[trial.config["row"]], space.fidelity.levels.index(epoch)])[
-                    -1
-                ]
+                choices = space.fidelity.at(rows[trial.config["row"]], levels.index(epoch))
+                info = env.step(choices)[-1]
                 result = {"score": float(info["score"]), "epoch": epoch}
                 if not info["valid"] or scheduler.on_trial_result(trial, result) == "STOP":
                     break
@@ -77,9 +78,8 @@ def tables(taskset: Path, lcbench: Path) -> dict[str, tuple[str, dict[str, Any]]
 
 def full_cost(env_id: str, arguments: dict[str, Any]) -> float:
     """The mean over 1,000 uniform architectures."""
-    (record,) = compare(env_id, ["random"], seeds=1, queries=1000, env_kwargs=arguments).records[
-        "random"
-    ]
+    results = compare(env_id, ["random"], seeds=1, queries=1000, env_kwargs=arguments)
+    (record,) = results.records["random"]
     return record.cost / record.queries
 
 
@@ -98,9 +98,11 @@ def main() -> None:
     parser.add_argument("--slow-seeds", type=int, default=30, help="of Syne Tune")
     parser.add_argument("--bayes-seeds", type=int, default=30, help="0 leaves it out")
     given = parser.parse_args()
-    rows, fewer = [], {"Syne Tune": given.slow_seeds, "asha with bayes": given.bayes_seeds}
+    rows = []
+    fewer = {"Syne Tune": given.slow_seeds, "asha with bayes": given.bayes_seeds}
     for name, table in tables(given.taskset, given.lcbench).items():
-        row, unit = {"table": name}, full_cost(*table)
+        row = {"table": name}
+        unit = full_cost(*table)
         for label, (agent, trainings) in AGENTS.items():
             seeds = fewer.get(label, given.seeds)
             if not seeds:

@@ -25,7 +25,8 @@ from nas_gym.meta.families import stack_of
 from nas_gym.space import INVALID
 from nas_gym.tasks.lcbench import DATASETS, LCBenchTask
 
-ENV, NAMES = "LCBench-v0", sorted(DATASETS)
+ENV = "LCBench-v0"
+NAMES = sorted(DATASETS)
 SHUFFLE = np.random.default_rng(0).permutation(2000)
 
 
@@ -89,12 +90,14 @@ def syne_tune(given: dict[str, Any]) -> None:
     )
 
     stack = stack_of(ENV, given, NAMES)
-    space, scores = stack.parts[NAMES[0]].space, dict(zip(NAMES, stack.scores, strict=True))
+    space = stack.parts[NAMES[0]].space
+    scores = dict(zip(NAMES, stack.scores, strict=True))
     rows = pd.DataFrame(map(space.values_of, stack.architectures)).astype(float)
     row_of = np.argsort(space.keys(stack.architectures))
     ranges: Any = space.choices
     domains = {k: (loguniform if r.log else uniform)(r[0], r[-1]) for k, r in ranges.items()}
-    regrets, agreement = defaultdict(list), []
+    regrets = defaultdict(list)
+    agreement = []
     for past, held_out in folds():
         evaluations = {  # It minimises.
             name: past_tasks.TransferLearningTaskEvaluations(
@@ -109,7 +112,8 @@ def syne_tune(given: dict[str, Any]) -> None:
         agreement += [spearmanr(-predicted[:, 0], scores[name])[0] for name in held_out]
         for label in ("as it comes", "drawing from the table's rows"):
             if label != "as it comes":
-                searcher.X_candidates, searcher.mu_pred = rows, predicted
+                searcher.X_candidates = rows
+                searcher.mu_pred = predicted
                 searcher.sigma_pred = searcher.sigma_pred[: len(rows)]
             lists = []
             for _ in range(10):
@@ -133,7 +137,8 @@ def steps(given: dict[str, Any]) -> None:
     for env, own in ((ENV, given), ("NB201-v0", given), ("HPOLib-v0", given), ("NBGraph-v0", {})):
         for rows, queries in ((64, 10), (64, 50), (1024, 10), (1024, 50)):
             whole = gym.make_vec("LearnToSearch-v0", rows, env=env, env_kwargs=own, queries=queries)
-            pair, seconds = (whole, gym.make_vec(env, rows, **own)), []
+            pair = (whole, gym.make_vec(env, rows, **own))
+            seconds = []
             whole.action_space.seed(0)
             actions = [whole.action_space.sample() for _ in range(10)] * 5
             for envs in pair * 7:

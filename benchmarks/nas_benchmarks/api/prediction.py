@@ -46,19 +46,23 @@ def predict(
 def predictions(
     model: Folder, file: Folder, text_column: str | None, encoding: str, keep_input: bool
 ) -> Iterator[dict[str, Any]]:
-    """What `predict` returns, in one or more parts, so that the file can be of any size."""
+    """Return what `predict` returns, in one or more parts, so that the file can be of any size."""
     from nas_gym.text import Classifier
 
     keep = checks.flag("keep_input", keep_input)
-    path, classifier = existing_file("FILE", file), Classifier(model)
+    path = existing_file("FILE", file)
+    classifier = Classifier(model)
     if path.suffix.lower() == ".txt" and text_column is None:
         parts = _lines(path, encoding, keep)
     else:
         parts = _rows(path, text_column or classifier.text_column, encoding, keep)
     for cells, columns in parts:
         texts = list(map(clean, cells))
-        chances = classifier.probabilities(texts)
-        found = {"labels": classifier.labels(chances), "probabilities": chances.tolist()}
+        probabilities = classifier.probabilities(texts)
+        found = {
+            "labels": classifier.labels(probabilities),
+            "probabilities": probabilities.tolist(),
+        }
         if keep:
             for values in found.values():
                 values[:] = (v if text else None for v, text in zip(values, texts, strict=True))

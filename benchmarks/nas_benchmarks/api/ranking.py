@@ -91,9 +91,8 @@ def _benchmarks(
     arguments = {"data": str(data or "skip"), "downloads": downloads and str(downloads)}
     families, reasons = available(arguments, wanted)
     if NB101 in wanted and data is None:
-        reasons.insert(
-            0, f"{NB101} is left out: the stored results are of a stand-in for its file."
-        )
+        reason = f"{NB101} is left out: the stored results are of a stand-in for its file."
+        reasons.insert(0, reason)
     found = {k: v for family in families for k, v in benchmarks_in(family, arguments).items()}
     if not found:
         raise ArgumentError(f"no benchmark can be run. {' '.join(reasons)}")
@@ -105,7 +104,5 @@ def _benchmarks(
 def _write_page(board: Leaderboard, folder: Path) -> Path:
     from nas_benchmarks.reporting.page import Analysis, write_summary  # It loads Matplotlib.
 
-    count = len(board.counted)
-    title = f"Leaderboard: {count} benchmark{'s' * (count > 1)}, {QUERIES} queries"
-    analysis = Analysis(title, CAPTION, [board.figure()])
+    analysis = Analysis(f"Leaderboard: {board.size}, {QUERIES} queries", CAPTION, [board.figure()])
     return write_summary(folder / _PAGE, analysis, board.tables(), board.left_out)

@@ -46,9 +46,9 @@ def reproduce(
     usual = [key for key in BUDGETS if key in experiment.rules]
     checks.known_keys(f"the budget of {name}", budget, experiment.budgets or usual)
     rules = experiment.rules | {"keep": experiment.keep}
-    for changes in (experiment.quick_rules if quick else {}, budget):
-        if changes:  # A budget replaces the one before it, whole.
-            rules = {key: value for key, value in rules.items() if key not in BUDGETS} | changes
+    if quick:
+        rules = _with_budget(rules, experiment.quick_rules)
+    rules = _with_budget(rules, budget)
     out = options["out"]
     if out is None:
         stem = f"{name}-quick" if quick else name
@@ -71,6 +71,12 @@ def reproduce(
         settings=dict(settings or {}),
     )
     return running.start(plan, lambda plan, _: experiments.arms_of(plan), out, options["progress"])
+
+
+def _with_budget(rules: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget replaces the one before it, whole."""
+    kept = {key: value for key, value in rules.items() if key not in BUDGETS}
+    return {**kept, **changes} if changes else rules
 
 
 def report(*paths: Folder, out: Folder | None = None) -> Results:

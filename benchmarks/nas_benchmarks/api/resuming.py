@@ -109,13 +109,13 @@ def _from_here(value: Any) -> Any:
 @contextlib.contextmanager
 def _where_it_began(plan: Plan) -> Iterator[None]:
     """Relative paths start there, and the user's modules may be there or in the present folder."""
-    added = [place for place in (str(Path.cwd()), plan.folder) if place not in sys.path]
+    added = [folder for folder in (str(Path.cwd()), plan.folder) if folder not in sys.path]
     sys.path += added
     try:
         with contextlib.chdir(plan.folder if Path(plan.folder).is_dir() else "."):
             yield
     finally:
-        sys.path[:] = [place for place in sys.path if place not in added]
+        sys.path[:] = [folder for folder in sys.path if folder not in added]
 
 
 def _arms(
@@ -143,22 +143,22 @@ def _arms(
         held = getattr(task, "arguments", None) or {}  # A task that is built has had its arguments.
         shared = {k: v for k, v in (shared | benchmarks[""].arguments).items() if k not in held}
         benchmarks = {"": Benchmark(task, {}, {})}
-    nameless = {
-        "task" if "" in benchmarks else "benchmarks": any(
-            b.env is None for b in benchmarks.values()
-        ),
-        "agents": agents is None and not all(name for name, _ in plan.agents.values()),
-        "wrappers": wrappers is None and not all(plan.wrappers),
-    }
-    if missing := [what for what, lacking in nameless.items() if lacking]:
+    missing = []
+    if any(benchmark.env is None for benchmark in benchmarks.values()):
+        missing.append("task" if "" in benchmarks else "benchmarks")
+    if agents is None and not all(name for name, _ in plan.agents.values()):
+        missing.append("agents")
+    if wrappers is None and not all(plan.wrappers):
+        missing.append("wrappers")
+    if missing:
         raise ArgumentError(
             f"this run's {' and '.join(missing)} cannot be imported by name: from Python, call "
             f"nas_benchmarks.resume(DIR, {', '.join(f'{what}=...' for what in missing)})"
         )
     if agents is None:
         agents = {k: make_agent(str(name), **given) for k, (name, given) in plan.agents.items()}
-    applied = planning.loaded_wrappers(
-        list(map(str, plan.wrappers)) if wrappers is None else wrappers
-    )
+    if wrappers is None:
+        wrappers = list(map(str, plan.wrappers))
+    applied = planning.loaded_wrappers(wrappers)
     methods = each_on_each(labelled(agents), benchmarks, shared)
     return planning.arms_of(plan, methods, applied, earlier, same_scores)

@@ -63,7 +63,8 @@ def train(
         What the folder holds, with its `datasets` and the facts of its `training`.
     """
     limit = math.inf if minutes is None else 60 * checks.positive("minutes", minutes)
-    deadline, folder = time.monotonic() + limit, Path(out).expanduser()
+    deadline = time.monotonic() + limit
+    folder = Path(out).expanduser()
     checks.one_of("agent", agent, AGENTS)
     training = {
         "agent": agent,
@@ -84,19 +85,22 @@ def train(
         datasets=datasets,
         queries=queries,
     )
-    stack, space = envs.searches.stack, envs.search_space
+    stack = envs.searches.stack
     if agent == "learned" and len(stack.parts) < 2:
         raise ArgumentError("learned needs two data sets or more: it practises on each in turn")
     # A space describes only its own architectures, and these data sets may have different ones.
-    space = space if stack.alike else Space(space.choices)
+    space = envs.search_space if stack.alike else Space(envs.search_space.choices)
     # One thread is faster at this size, and gives the same sums on any machine.
     with _claimed(folder), threadpool_limits(1, "blas"):
-        rng, architectures = np.random.default_rng(seed), stack.architectures
+        rng = np.random.default_rng(seed)
+        architectures = stack.architectures
         # Failed and diverged runs count as the worst ordinary one, or they would swamp the prior.
         scores = completed(space, architectures, np.maximum(stack.scores, stack.ranges[:, :1]))
-        past, embed = on_scales(scores), Embedding(space, space.names, architectures)
+        past = on_scales(scores)
+        embed = Embedding(space, space.names, architectures)
         kernel = fit_kernel(past, lambda rows: embed(architectures[rows]), embed.widths, rng)
-        choices, portfolio = plain_choices(space), greedy_list(past, rng)
+        choices = plain_choices(space)
+        portfolio = greedy_list(past, rng)
         trained = Trained(
             folder, list(stack.parts), choices, architectures, scores, portfolio, kernel
         )
@@ -161,13 +165,14 @@ def _claimed(folder: Path) -> Iterator[None]:
 
 def _better_policies(
     learner: Reinforcement, steps: int, deadline: float, count: Callable[[int], object]
-) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The best policy so far and its facts: at the start, and at each checkpoint."""
+) -> Iterator[tuple[Any, dict[str, float]]]:
+    """Yield the best policy so far and its facts: at the start, and at each checkpoint."""
 
     def out_of_time() -> bool:
         return time.monotonic() > deadline
 
-    best, facts = learner.policy, dict[str, Any](steps=0, policy_from_step=0)
+    best = learner.policy
+    facts: dict[str, float] = {"steps": 0, "policy_from_step": 0}
     yield best, facts
     began = time.monotonic()
     if not steps or math.isnan(first := learner.judge(best, out_of_time)):
@@ -183,9 +188,6 @@ def _better_policies(
         if learner.steps > facts["steps"]:
             facts["steps"] = learner.steps
             if (found := learner.judge(learner.policy, out_of_time)) > facts["return"]:
-                best, facts["return"], facts["policy_from_step"] = (
-                    learner.policy,
-                    found,
-                    learner.steps,
-                )
+                best = learner.policy
+                facts |= {"return": found, "policy_from_step": learner.steps}
             yield best, facts

@@ -39,7 +39,8 @@ def _environment(spec: EnvSpec) -> dict[str, Any]:
         arguments = arguments_of(pkgutil.resolve_name(str(spec.entry_point))) | spec.kwargs
         arguments.pop("render_mode", None)
         return {"arguments": arguments, "budget": {}, "datasets": []}
-    task, reduction = find_task(spec.kwargs["task"]), spec.kwargs["reduction"]
+    task = find_task(spec.kwargs["task"])
+    reduction = spec.kwargs["reduction"]
     arguments = arguments_of(task) | arguments_of(REDUCTIONS[reduction])
     arguments |= {"reduction": reduction, "reward": task.default_reward}
     return {
@@ -63,7 +64,7 @@ def catalogue() -> dict[str, Any]:
 
 
 def data_sets() -> dict[str, Any]:
-    """Whether each is here, and where it comes from."""
+    """Say of each data set whether it is here, and where it comes from."""
     downloads = OFFICIAL | {name: dataset.download for name, dataset in DATASETS.items()}
     facts = {
         name: f"{'here' if file.path.exists() or converted(str(file.checksum)) else 'not here'}: "
@@ -79,17 +80,15 @@ def data_sets() -> dict[str, Any]:
 
 
 def _downloads(task: Any) -> list[Download]:
-    """Of all its data sets, without learning curves."""
+    """Return the files of all its data sets, without learning curves."""
     return list(dict.fromkeys(file for name in task.dataset_names for file in task.downloads(name)))
 
 
 def prepare(source: str) -> dict[str, Any]:
     """Make a data set ready to use, and describe it."""
     if source in FAMILIES:
-        return {
-            "files": len([file.fetch() for file in _downloads(FAMILIES[source])]),
-            "folder": str(home()),
-        }
+        files = [file.fetch() for file in _downloads(FAMILIES[source])]
+        return {"files": len(files), "folder": str(home())}
     if source in DATASETS:
         rows, classes = load_examples(source).targets.shape
         return {"rows": rows, "classes": classes, "file": str(DATASETS[source].download.path)}
@@ -110,7 +109,8 @@ def as_text(experiments: bool) -> str:
     def pairs(values: dict[str, Any]) -> str:
         return " ".join(f"{key}={value}" for key, value in values.items())
 
-    known, lines = catalogue(), ["Environments, with the defaults of --set"]
+    known = catalogue()
+    lines = ["Environments, with the defaults of --set"]
     for name, env in known["environments"].items():
         sets = f"Data sets: {', '.join(env['datasets'])}" if env["datasets"] else ""
         budget = f"Budget: {pairs(env['budget'])}" if env["budget"] else ""
@@ -120,11 +120,10 @@ def as_text(experiments: bool) -> str:
         reductions = f"Reductions: {', '.join(agent['reductions'])}"
         settings = f"Settings: {', '.join(agent['settings']) or 'none'}"
         lines += entry(name, agent["about"], reductions, settings)
-    if not experiments:
-        return "\n".join(
-            [*lines, "", "With --experiments, this also lists the papers' experiments."]
-        )
-    lines += ["", "Experiments"]
-    for name, title in known["experiments"].items():
-        lines += entry(name, title)
+    if experiments:
+        lines += ["", "Experiments"]
+        for name, title in known["experiments"].items():
+            lines += entry(name, title)
+    else:
+        lines += ["", "With --experiments, this also lists the papers' experiments."]
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """What the commands share: their options, and how results are printed."""
 
 import contextlib
+import itertools
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -158,8 +159,9 @@ def users_code(traceback: bool = False) -> Iterator[None]:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     except TrialError as error:
-        for note in getattr(error, "__notes__", ()) if traceback else ():
-            click.echo(note, err=True)
+        if traceback:
+            for note in getattr(error, "__notes__", ()):
+                click.echo(note, err=True)
         raise
 
 
@@ -167,8 +169,8 @@ def show(results: "nas_benchmarks.Results", as_json: bool, traceback: bool = Fal
     from nas_benchmarks.reporting import summary
 
     click.echo(json.dumps(results.to_dict()) if as_json else summary.as_table(results))
-    for records in results.records.values() if traceback else ():
-        for record in records:
+    if traceback:
+        for record in itertools.chain(*results.records.values()):
             for number, notes in record.trials.items():
                 if "traceback" in notes:
                     where = f"{record.agent}, seed {record.seed}, proposal {number}"

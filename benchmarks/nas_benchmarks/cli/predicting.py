@@ -43,10 +43,10 @@ def predict(folder: str, file: str, as_json: bool, **options: Any) -> None:
 def _header(part: dict[str, Any]) -> list[str]:
     from nas_gym.data.columns import UNNAMED
 
-    chances = [f"p({name})" for name in part["classes"]]
+    probabilities = [f"p({name})" for name in part["classes"]]
     if "columns" not in part:
-        return ["text", "label", *chances]
-    added = ["predicted_label", *chances]
+        return ["text", "label", *probabilities]
+    added = ["predicted_label", *probabilities]
     while not part["columns"].keys().isdisjoint(added):
         added = [f"new_{name}" for name in added]
     return ["" if name.startswith(UNNAMED) else name for name in part["columns"]] + added
@@ -54,9 +54,11 @@ def _header(part: dict[str, Any]) -> list[str]:
 
 def _rows(part: dict[str, Any]) -> Iterator[list[Any]]:
     columns = part["columns"].values() if "columns" in part else [part["texts"]]
-    for label, chances, *cells in zip(part["labels"], part["probabilities"], *columns, strict=True):
+    for label, probabilities, *cells in zip(
+        part["labels"], part["probabilities"], *columns, strict=True
+    ):
         yield [
             *(json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in cells),
             "|".join(label) if isinstance(label, list) else label,
-            *(chances or [None] * len(part["classes"])),
+            *(probabilities or [None] * len(part["classes"])),
         ]

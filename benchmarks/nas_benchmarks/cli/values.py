@@ -35,7 +35,7 @@ def typed(texts: Mapping[str, str], receivers: Iterable[type]) -> dict[str, Any]
 
 
 def _accepted_types(receiver: type) -> dict[str, set[Any]]:
-    """For each parameter, the types that its annotation names, or else its default's."""
+    """Return, for each parameter, the types that its annotation names, or else its default's."""
     constructor = receiver.__init__  # type: ignore[misc]
     hints = {}
     with contextlib.suppress(NameError, TypeError):

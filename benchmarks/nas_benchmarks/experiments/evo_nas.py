@@ -42,7 +42,7 @@ def method(label: str, n: int | None = None, **settings: Any) -> Method:
 
 def draw_best(groups: Groups, title: str) -> Figure:
     figure, ax = plots.panel(title)
-    plots.draw_best(ax, groups, "score", "proposals", LEVEL, False, plots.styles(AGENTS))
+    plots.draw_best(ax, groups, "score", "proposals", LEVEL, False, plots.styles_of(AGENTS))
     ax.set(xlabel="trials", ylabel="best reward so far")
     return figure
 

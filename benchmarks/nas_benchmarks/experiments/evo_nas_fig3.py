@@ -19,7 +19,7 @@ def draw(groups: Groups) -> list[Figure]:
         for label, records in groups.items()
     }
     trials = WINDOW + np.arange(averages["Random"].shape[1], dtype=float)
-    plots.draw_bands(ax, trials, averages, paper.LEVEL, plots.styles(paper.AGENTS), steps=False)
+    plots.draw_bands(ax, trials, averages, paper.LEVEL, plots.styles_of(paper.AGENTS), steps=False)
     ax.set(xlabel="trials", ylabel=f"reward over {WINDOW} trials")
     return [figure, paper.draw_best(groups, "Best")]
 

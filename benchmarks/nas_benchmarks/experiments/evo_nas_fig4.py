@@ -36,7 +36,7 @@ def settle(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def methods(arguments: dict[str, Any]) -> dict[str, Method]:
-    """The paper's agents, and random search unless random=false or a run began without it."""
+    """Run the paper's agents, and random search unless random=false or a run began without it."""
     rest = dict(arguments)
     random = checks.flag("random", rest.pop("random", False))
     return paper.methods(paper.WITH_RANDOM if random else paper.AGENTS)(rest)
@@ -79,15 +79,16 @@ def tables(groups: Groups) -> Tables:
         f"{name}: {what}, ± 2 standard errors": [
             {"data set": dataset}
             | {agent: cell(values) for agent, values in finals(runs, column, scale).items()}
-            | {"in the paper": PUBLISHED.get(dataset, ("-", "-"))[place]}
+            | {"in the paper": PUBLISHED.get(dataset, ("-", "-"))[index]}
             for dataset, runs in by_dataset(groups).items()
         ]
-        for place, (what, column, scale, _, name) in enumerate(MEASURES)
+        for index, (what, column, scale, _, name) in enumerate(MEASURES)
     } | against_random(groups)
 
 
 def judge(groups: Groups) -> list[Claim]:
-    claims, each = [], by_dataset(groups)
+    claims = []
+    each = by_dataset(groups)
     for dataset, runs in each.items():
         trials = finals(runs, "queries", 1)
         for other in RIVALS:
@@ -102,7 +103,9 @@ def judge(groups: Groups) -> list[Claim]:
                 measure = f"% more trials on {dataset}, {other} over Neural"
                 text = "Evolution favours fast models"
                 claims.append(Claim(text, measure, gap, "better", PERCENT))
-    for other in RIVALS if len(each) > 1 else ():
+    if len(each) == 1:
+        return claims
+    for other in RIVALS:
         measure = f"test ROC-AUC, averaged over the data sets, Evo-NAS minus {other}"
         gap = paper.test_gap(groups, "Evo-NAS", other)
         claims.append(Claim("Evo-NAS beats both", measure, gap, "better", POINTS))

@@ -13,7 +13,7 @@ from nas_benchmarks.reporting.stats import Floats
 
 
 def averages(groups: Groups) -> tuple[int, dict[str, Floats]]:
-    """Over 50 trials, or over a quarter of the shortest search if that is less."""
+    """Return a window of 50 trials, or a quarter of the shortest search, and means over it."""
     fewest = {agent: min(r.queries for r in records) for agent, records in groups.items()}
     window = min(50, max(1, min(fewest.values()) // 4))
     return window, {
@@ -27,14 +27,13 @@ def averages(groups: Groups) -> tuple[int, dict[str, Floats]]:
 def draw(groups: Groups) -> list[Figure]:
     figures = []
     for dataset, runs in by_dataset(groups).items():
-        (figure, ax), (window, lines), looks = (
-            plots.panel(dataset),
-            averages(runs),
-            plots.styles(runs),
-        )
+        figure, ax = plots.panel(dataset)
+        window, lines = averages(runs)
+        styles = plots.styles_of(runs)
         for label, rows in lines.items():
-            trials, colour = window + np.arange(rows.shape[1]), looks[label]["color"]
-            ax.plot(trials, rows.mean(0), **looks[label])
+            trials = window + np.arange(rows.shape[1])
+            colour = styles[label]["color"]
+            ax.plot(trials, rows.mean(0), **styles[label])
             ax.fill_between(trials, rows.min(0), rows.max(0), color=colour, alpha=0.15, lw=0)
         ax.set(xlabel="trials", ylabel=f"reward over {window} trials")
         plots.legend(ax, runs)

@@ -15,7 +15,7 @@ from nas_benchmarks.reporting.stats import Floats
 
 
 def pairs(groups: Groups) -> dict[str, Floats]:
-    """For each metric, its validation and test values, a column per model."""
+    """Return, for each metric, its validation and test values, a column per model."""
     records = [record for record in groups["Random"] if record.test is not None]
     notes = [
         record.trials[int(record.history["proposals"][record.improving()[-1]])]

@@ -30,7 +30,8 @@ from nas_gym.data.downloads import home
 from nas_gym.meta.families import datasets_of, stack_of
 
 _log = logging.getLogger(__name__)
-FOLDS, MARGIN = 5, 0.05  # A difference on LCBench counts beyond this many points.
+FOLDS = 5
+MARGIN = 0.05  # A difference on LCBench counts beyond this many points.
 # Each family's unit of regret. HPOLib's losses differ a thousandfold between its data sets.
 UNITS = {
     "LCBench-v0": "points",
@@ -38,11 +39,12 @@ UNITS = {
     "HPOLib-v0": "% of the best loss",
     "NBGraph-v0": "points",
 }
-PRIOR, START = "bayes with a prior", "learned, untrained"
+PRIOR = "bayes with a prior"
+START = "learned, untrained"
 
 
 def _families(arguments: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], list[str]]]:
-    """Each one's id, arguments and data sets. NAS-Bench-Graph's proteins has a space of its own."""
+    """Yield each one's id, arguments and data sets, less proteins, which has its own space."""
     for env in str(arguments["families"]).split(","):
         checks.one_of("each of families", env, UNITS)
         given = {} if env == "NBGraph-v0" else {"data": arguments["data"]}
@@ -55,7 +57,8 @@ def settle(given: dict[str, Any]) -> dict[str, Any]:
     checks.known_keys("this experiment", given, defaults)
     arguments: dict[str, Any] = defaults | given
     checks.integer("most", arguments["most"], 3, 35)
-    steps, roots = checks.integer("steps", arguments["steps"], 0, 10**10), {}
+    steps = checks.integer("steps", arguments["steps"], 0, 10**10)
+    roots = {}
     for env, own, names in _families(arguments):  # All data loads before any training starts.
         scores = stack_of(env, own, names).scores.tobytes().hex()
         roots[env] = str(home() / "trained" / digest(__version__, env, steps, scores)[:16])
@@ -75,7 +78,7 @@ def _trained(root: Path, names: list[str], steps: int, training: list[Any]) -> d
     datasets = [own["dataset"] for _, own in training]
     env, own = training[0]
     own = {key: value for key, value in own.items() if key != "dataset"}
-    fold = next(place for place, name in enumerate(names) if name not in datasets)
+    fold = next(index for index, name in enumerate(names) if name not in datasets)
     folder = built_once(root / f"fold-{fold}", partial(_train, env, own, datasets, steps))
     return {
         "portfolio": make_agent("portfolio", trained=str(folder / "trained")),
@@ -96,12 +99,14 @@ def methods(arguments: dict[str, Any]) -> dict[str, Method]:
 
 
 def regrets(groups: Groups) -> dict[str, dict[str, Floats]]:
-    """By family and agent: the mean over seeds, with a row per data set and a column per query."""
+    """Return the means by family and agent, with a row per data set and a column per query."""
     found: dict[str, dict[str, list[Floats]]] = {}
     for benchmark, runs in by_dataset(groups).items():
-        family, record = benchmark.partition(" ")[0], curves.first(runs)
+        family = benchmark.partition(" ")[0]
+        record = curves.first(runs)
         best = record.optimum or 1
-        unit = best / 100 if record.sign < 0 else 0.01 if best <= 1 else 1
+        point = 0.01 if best <= 1 else 1
+        unit = best / 100 if record.sign < 0 else point
         grid = np.arange(1, record.queries + 1)
         for label, rows in fairness.counted(runs, "regret", "queries", grid).items():
             found.setdefault(family, {}).setdefault(label, []).append(rows.mean(0) / unit)
@@ -118,12 +123,12 @@ def draw(groups: Groups) -> list[Figure]:
     for family, each in regrets(groups).items():
         figure, ax = plots.panel(f"{family}, {len(each['learned'])} held-out data sets")
         means = {label: rows.mean(0, keepdims=True) for label, rows in each.items()}
-        looks = {**plots.styles(each)}
-        looks[PRIOR] = looks["bayes"] | {"linestyle": "--"}
-        looks["portfolio"] = {"color": "#009e73"}
-        looks["learned"] = {"color": "#d55e00"}
-        looks[START] = looks["learned"] | {"linestyle": ":"}
-        plots.draw_bands(ax, np.arange(1.0, means["learned"].size + 1), means, None, looks)
+        styles = {**plots.styles_of(each)}
+        styles[PRIOR] = styles["bayes"] | {"linestyle": "--"}
+        styles["portfolio"] = {"color": "#009e73"}
+        styles["learned"] = {"color": "#d55e00"}
+        styles[START] = styles["learned"] | {"linestyle": ":"}
+        plots.draw_bands(ax, np.arange(1.0, means["learned"].size + 1), means, None, styles)
         ax.set(xlabel="queries", ylabel=f"mean regret ({UNITS[f'{family}-v0']})")
         plots.log_x(ax)
         plots.log_y(ax, np.concatenate(list(means.values())))
@@ -138,7 +143,8 @@ def tables(groups: Groups) -> Tables:
         for label, regret in each.items():
             row = {"agent": label}
             for queries in _budgets(each):
-                own, learned = regret[:, queries - 1], each["learned"][:, queries - 1]
+                own = regret[:, queries - 1]
+                learned = each["learned"][:, queries - 1]
                 row[f"{queries} queries"] = f"{own.mean():.2f}"
                 gap = "-" if label == "learned" else stats.mean(own - learned).text()
                 row[f"behind learned at {queries}"] = gap

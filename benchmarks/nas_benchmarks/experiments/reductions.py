@@ -14,7 +14,9 @@ from nas_benchmarks.reporting.estimates import Claim, Says
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.study.methods import Method
 
-BANDIT, EDITOR, TREE = "NB101Bandit-v0", "NB101Editor-v0", "NB101Tree-v0"
+BANDIT = "NB101Bandit-v0"
+EDITOR = "NB101Editor-v0"
+TREE = "NB101Tree-v0"
 REDUCTION = ("reduction", "horizon", "start", "stop_action")
 EARLY = 0.1  # "At first" means after this share of the budget.
 
@@ -55,7 +57,7 @@ def budget(groups: Groups) -> float:
 
 
 def accuracy(groups: Groups, label: str, early: bool = False) -> Floats:
-    """The test accuracy of each seed's chosen cell, in points."""
+    """Return the test accuracy of each seed's chosen cell, in points."""
     when = EARLY * budget(groups) if early else math.inf
     return 100 * fairness.counted(groups, "test", "cost", [when])[label][:, 0]
 
@@ -70,5 +72,7 @@ def compared(
 
 def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) -> Claim:
     share = stats.share([record.stop == "stuck" for record in groups[label]])
-    measure = f"share of {label} runs that get stuck" + f", minus {beyond}" * bool(beyond)
+    measure = f"share of {label} runs that get stuck"
+    if beyond:
+        measure += f", minus {beyond}"
     return Claim(text, measure, stats.less(share, beyond), says, SHARE)

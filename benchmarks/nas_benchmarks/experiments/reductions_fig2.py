@@ -37,11 +37,11 @@ def sampled(groups: Groups, label: str) -> Floats:
 
 
 def draw(groups: Groups) -> list[Figure]:
-    (second, b), (third, c) = plots.panel("(b) sampled"), plots.panel("(c) final")
+    second, b = plots.panel("(b) sampled")
+    third, c = plots.panel("(c) final")
     grid = MOMENTS * paper.budget(groups)
-    plots.draw_bands(
-        b, grid, {label: sampled(groups, label) for label in groups}, None, steps=False
-    )
+    samples = {label: sampled(groups, label) for label in groups}
+    plots.draw_bands(b, grid, samples, None, steps=False)
     test = Score.of(curves.first(groups)).name("test")
     b.set(xlabel=plots.axis_name(groups, "cost"), ylabel=f"latest {test}")
     plots.log_x(b)
@@ -50,7 +50,7 @@ def draw(groups: Groups) -> list[Figure]:
 
 
 def sample_claims(late: dict[str, Floats], what: str) -> list[Claim]:
-    """Those of panel b, given each method's late samples in points, a row per seed."""
+    """Return the claims of panel b, given each method's late samples in points, a row per seed."""
 
     def higher(text: str, a: str, b: str) -> Claim:
         gap = stats.difference(late[a].mean(1), late[b].mean(1))
@@ -79,7 +79,8 @@ def _spelt_out(claim: Claim) -> Claim:
 
 
 def judge(groups: Groups) -> list[Claim]:
-    learners, along = ("Bandit", "Editor"), {k: 100 * sampled(groups, k) for k in groups}
+    learners = ("Bandit", "Editor")
+    along = {k: 100 * sampled(groups, k) for k in groups}
 
     def tail(label: str) -> Claim:
         ours, theirs = (stats.tail_terms(paper.accuracy(groups, k), TAIL) for k in (label, "RE"))

@@ -5,7 +5,8 @@ from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Claim
 from nas_benchmarks.study.methods import Method
 
-FIXED, RANDOM = ("Tree", "Editor zero"), "Editor random"
+FIXED = ("Tree", "Editor zero")
+RANDOM = "Editor random"
 METHODS = {
     "Tree": Method(paper.TREE, "reinforce"),
     "Editor zero": paper.editor(start="zero"),

@@ -35,8 +35,10 @@ def matrices(choices: Array) -> Array:
 def draw(groups: Groups) -> list[Figure]:
     figures = []
     for letter, (label, records) in zip("abc", groups.items(), strict=True):
-        figures.append(figure := Figure(figsize=(plots.WIDTH, 1.9), layout="constrained"))
-        cells, (left, right) = matrices(last(records, "choices")), figure.subplots(1, 2)
+        figure = Figure(figsize=(plots.WIDTH, 1.9), layout="constrained")
+        figures.append(figure)
+        left, right = figure.subplots(1, 2)
+        cells = matrices(last(records, "choices"))
         side = VERTICES + 1
         sheet = np.ones((4 * side, 4 * side, 3))
         for k, (cell, valid) in enumerate(zip(cells[0], last(records, "valid")[0], strict=True)):

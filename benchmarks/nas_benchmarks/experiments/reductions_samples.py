@@ -16,21 +16,23 @@ METHODS = {label: method for label, method in reductions_fig2.METHODS.items() if
 
 
 def shorten(record: Record) -> Record:
-    valid, new = np.flatnonzero(record.history["valid"]), trials.evaluations(record)
+    valid = np.flatnonzero(record.history["valid"])
+    new = trials.evaluations(record)
     return record.select(np.unique(np.r_[record.improving(), valid[-LAST:], new[-LAST:]]))
 
 
 def late(groups: Groups) -> dict[str, Floats]:
-    """The test accuracy of each search's last samples, in points."""
+    """Return the test accuracy of each search's last samples, in points."""
     count = min(LAST, *(len(record.history["test"]) for record in curves.every(groups)))
     return {k: 100 * np.array([r.history["test"][-count:] for r in rs]) for k, rs in groups.items()}
 
 
 def draw(groups: Groups) -> list[Figure]:
-    (figure, ax), looks = plots.panel(), plots.styles(groups)
+    figure, ax = plots.panel()
+    styles = plots.styles_of(groups)
     shares = np.linspace(0, 1, 401)
     for label, samples in late(groups).items():
-        ax.plot(np.quantile(samples, shares), shares, linewidth=1.2, **looks[label])
+        ax.plot(np.quantile(samples, shares), shares, linewidth=1.2, **styles[label])
     ax.set(xlabel="test accuracy (%)", ylabel="share of late samples at or below", xlim=(88, 95))
     plots.legend(ax, groups)
     return [figure]

@@ -54,7 +54,7 @@ def methods(
 
 
 def test_gap(groups: Groups, a: str, b: str, datasets: Sequence[str] = ()) -> Estimate:
-    """Agent a's test ROC-AUC minus b's, in points, averaged over some data sets or all of them.
+    """Return agent a's test ROC-AUC minus b's, in points, averaged over some or all data sets.
 
     The interval is for other seeds on these data sets, not for other data sets.
     """
@@ -65,12 +65,13 @@ def test_gap(groups: Groups, a: str, b: str, datasets: Sequence[str] = ()) -> Es
 
 
 def draw_runs(values: Mapping[str, Floats], title: str, what: str) -> Figure:
-    """An empty circle per run, and a filled one at their mean, with one standard deviation."""
-    (figure, ax), looks = plots.panel(title), plots.styles(values)
-    for place, (label, runs) in enumerate(values.items()):
-        colour = looks[label]["color"]
-        ax.plot([place - 0.1] * len(runs), runs, "o", color=colour, mfc="none")
-        ax.errorbar(place + 0.1, runs.mean(), runs.std(), fmt="o", color=colour, capsize=4)
+    """Draw an empty circle per run, and a filled one at their mean, with a standard deviation."""
+    figure, ax = plots.panel(title)
+    styles = plots.styles_of(values)
+    for x, (label, runs) in enumerate(values.items()):
+        colour = styles[label]["color"]
+        ax.plot([x - 0.1] * len(runs), runs, "o", color=colour, mfc="none")
+        ax.errorbar(x + 0.1, runs.mean(), runs.std(), fmt="o", color=colour, capsize=4)
     ax.set_xticks(range(len(values)), list(values))
     ax.set(ylabel=what, xlim=(-0.5, len(values) - 0.5))
     return figure

@@ -55,6 +55,11 @@ class Leaderboard:
         stand_ins = self._stand_ins()
         return [name for name in self.standings.benchmarks if name not in stand_ins] or stand_ins
 
+    @property
+    def size(self) -> str:
+        """The number of `counted` benchmarks, in words."""
+        return "1 benchmark" if len(self.counted) == 1 else f"{len(self.counted)} benchmarks"
+
     def regrets(self, queries: int = QUERIES) -> dict[str, float]:
         """Return each agent's mean normalised regret, the best first. It counts no stand-in.
 
@@ -185,7 +190,7 @@ class Leaderboard:
         ]
         family, *others = self._families(counted)
         which = ", with each family weighted equally" if others else f" of {family}"
-        title = f"Normalised regret on {len(counted)} benchmark{'s' * (len(counted) > 1)}{which}"
+        title = f"Normalised regret on {self.size}{which}"
         facts = self._facts(list(benchmarks))
         return Table.of(title, rows, " ".join(notes), "leaderboard", facts=facts)
 

@@ -8,7 +8,9 @@ from nas_benchmarks.study.environments import environment
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, listed
 from nas_gym import NASGymError
 
-NB101, GRAPH, TRANSNAS = "NB101Bandit-v0", "NBGraph-v0", "TransNAS-v0"
+NB101 = "NB101Bandit-v0"
+GRAPH = "NBGraph-v0"
+TRANSNAS = "TransNAS-v0"
 FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
 QUERIES = 100
 TASKS = {  # By its name in a protocol: the family's title, and the class that names its score.
@@ -36,9 +38,11 @@ TUNED_ON = {
 
 def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:
     """`data` is a NAS-Bench-101 file or "skip", and `downloads` a folder of the others' files."""
-    data, folder = arguments.get("data"), arguments.get("downloads")
+    data = arguments.get("data")
+    folder = arguments.get("downloads")
     if data not in (None, "skip") and Path(data).is_dir():
-        data, folder = None, folder or data
+        folder = folder or data
+        data = None
     if family == NB101 and data == "skip":
         return {}
     if family == NB101:  # Published results on it are at 150 queries.
@@ -56,7 +60,8 @@ def available(
     arguments: Mapping[str, Any], wanted: Sequence[str] = FAMILIES
 ) -> tuple[list[str], list[str]]:
     """Return the families whose data can be had, and why each of the others is left out."""
-    families, reasons = [], []
+    families = []
+    reasons = []
     for family in wanted:
         try:
             for env, own, _ in benchmarks_in(family, arguments).values():

@@ -97,7 +97,8 @@ class Standings:
 
     def beside(self, baselines: "Standings") -> tuple["Standings", list[str]]:
         """Return both sets of agents on the benchmarks that are alike, and why others are not."""
-        alike, reasons = [], []
+        alike = []
+        reasons = []
         for name, entry in self.benchmarks.items():
             if name not in baselines.benchmarks:
                 reasons.append(f"{name} is left out: the stored results lack it.")

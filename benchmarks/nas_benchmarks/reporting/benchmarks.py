@@ -81,7 +81,7 @@ class Benchmark:
         return {key for key, agent in self.agents.items() if agent in best}
 
     def sign(self, of: str) -> int:
-        """1 if more of the measure is better, and otherwise -1."""
+        """Return 1 if more of the measure is better, and otherwise -1."""
         return {"regret": -1, "gap": -1, "hypervolume": 1}.get(of, self.first.sign)
 
     @property
@@ -90,13 +90,8 @@ class Benchmark:
         return "hypervolume" if self.first.objectives else "score"
 
 
-def shown(agent: str, records: list[Record]) -> str:
-    """Return the agent's name in a table."""
-    return f"{agent} (trained on this)" if trained_on_this(records) else agent
-
-
 def distinct(records: list[Record]) -> list[Record]:
-    """Without those that repeat an earlier one's seed and evaluations."""
+    """Return the records, without those that repeat an earlier one's seed and evaluations."""
     seen: dict[object, Record] = {}
     for record in records:
         made = (record.history[key].tobytes() for key in ("proposals", "choices", "score"))
@@ -113,13 +108,13 @@ def benchmarks_of(results: Study) -> list[Benchmark]:
     found = []
     for name, agents in by_benchmark(arms).items():
         benchmark = Benchmark(name, varied=results.varied)
-        for place, agent in agents.items():
-            records = results.records[labels[place]]
+        for index, agent in agents.items():
+            records = results.records[labels[index]]
             if agent in benchmark.agents.values():
-                agent = labels[place]
-            key = shown(agent, records)
+                agent = labels[index]
+            key = f"{agent} (trained on this)" if trained_on_this(records) else agent
             benchmark.agents[key] = agent
-            benchmark.labels[key] = labels[place]
+            benchmark.labels[key] = labels[index]
             benchmark.groups[key] = distinct(records)
             benchmark.repeats[key] = len(records) - len(benchmark.groups[key])
         found.append(benchmark)
@@ -146,5 +141,4 @@ def notes_of(benchmarks: Sequence[Benchmark]) -> list[str]:
 
 def conditions_of(benchmarks: list[Benchmark]) -> str:
     """Return the budgets on those benchmarks, with any limits and objectives."""
-    firsts = (records[0] for each in benchmarks for records in each.groups.values())
-    return conditions(firsts)
+    return conditions([records[0] for each in benchmarks for records in each.groups.values()])

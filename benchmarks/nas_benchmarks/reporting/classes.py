@@ -1,25 +1,20 @@
 """A text search's winner on the test rows, as tables: beside TF-IDF, by class, and confusions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from nas_benchmarks.reporting.tables import Table
 from nas_gym.search.record import Record
 
 _WIDEST = 25  # With more classes than this, the commonest confusions stand in for the matrix.
 
 
-class Section(NamedTuple):
-    title: str
-    rows: list[dict[str, str]]
-    note: str
-
-
 def test_report(record: Record) -> dict[str, Any] | None:
-    """What the task stored of its chosen model, if anything."""
+    """Return what the task stored of its chosen model, if anything."""
     return next((n["test_report"] for n in record.trials.values() if "test_report" in n), None)
 
 
 def headline(record: Record) -> str:
-    """For the terminal. Empty if the record has no test report."""
+    """Return the lines for a terminal, if the record has a test report."""
     if not (report := test_report(record)):
         return ""
     return (
@@ -28,8 +23,8 @@ def headline(record: Record) -> str:
     ).strip()
 
 
-def sections(record: Record) -> list[Section]:
-    """For the page. Empty if the record has no test report."""
+def sections(record: Record) -> list[Table]:
+    """Return the tables for the page, if the record has a test report."""
     if not (report := test_report(record)):
         return []
     baseline = report["tf_idf"]
@@ -58,14 +53,14 @@ def sections(record: Record) -> list[Section]:
         for k, name in enumerate(report["classes"])
     ]
     return [
-        Section(
+        _table(
             "The best model beside TF-IDF",
             scores,
             f"{_verdict(report)} Both have the same split. The intervals show how far a score "
             f"could move with {report['rows']:,} other test rows. Trust the test score: the "
             "validation score picked the model, so it is too high.",
         ),
-        Section(
+        _table(
             "By class",
             by_class,
             "Precision is the share of the rows given a class that truly have it. Recall is the "
@@ -75,7 +70,13 @@ def sections(record: Record) -> list[Section]:
     ]
 
 
-def _confusions(report: dict[str, Any]) -> Section:
+def _table(title: str, rows: list[dict[str, str]], note: str) -> Table:
+    """Unlike `Table.of`, this keeps a column that has no value."""
+    header = list(rows[0]) if rows else []
+    return Table(title, header, [list(row.values()) for row in rows], note)
+
+
+def _confusions(report: dict[str, Any]) -> Table:
     pairs = list(zip(report["classes"], report["confusion"], strict=True))
     if report["multi_label"]:
         names = ("Rightly not given", "Wrongly given", "Missed", "Rightly given")
@@ -83,14 +84,14 @@ def _confusions(report: dict[str, Any]) -> Section:
             {"Class": name} | {k: f"{n:,}" for k, n in zip(names, no + yes, strict=True)}
             for name, (no, yes) in pairs
         ]
-        return Section("Confusion matrix", rows, "Test rows. Each class is judged by itself.")
+        return _table("Confusion matrix", rows, "Test rows. Each class is judged by itself.")
     if len(pairs) <= _WIDEST:
         rows = [
             {"True class": name}
             | {f"as {given}": f"{n:,}" for given, n in zip(report["classes"], counts, strict=True)}
             for name, counts in pairs
         ]
-        return Section("Confusion matrix", rows, "Test rows, by true class and the class given.")
+        return _table("Confusion matrix", rows, "Test rows, by true class and the class given.")
     mistakes = sorted(
         (-count, name, given)
         for name, counts in pairs
@@ -99,7 +100,7 @@ def _confusions(report: dict[str, Any]) -> Section:
     )
     rows = [{"True class": a, "Given": b, "Test rows": f"{-n:,}"} for n, a, b in mistakes[:_WIDEST]]
     note = f"The commonest {len(rows)} of {len(mistakes)} mistakes. --json has the whole matrix."
-    return Section("Confusion matrix", rows, note)
+    return _table("Confusion matrix", rows, note)
 
 
 def _score(found: dict[str, Any]) -> str:
@@ -112,7 +113,9 @@ def _share(value: float | None) -> str:
 
 def _verdict(report: dict[str, Any]) -> str:
     low, high = report["difference_interval"]
-    side = "ahead of" if low > 0 else "behind" if high < 0 else "not clearly apart from"
+    side = "not clearly apart from"
+    if low > 0 or high < 0:
+        side = "ahead of" if low > 0 else "behind"
     gap = f"{report['difference']:+.4f} [{low:+.4f}, {high:+.4f}]"
     return f"The model is {side} TF-IDF: the difference is {gap}."
 

@@ -31,7 +31,7 @@ def finals(records: Sequence[Record], column: str) -> Floats:
 
 
 def latest(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
-    """For each record, the column of its last entry at or before each point of the grid."""
+    """Return, for each record, the column of its last entry at or before each point of the grid."""
     return np.array(
         [
             np.append(math.nan, r.history[column])[np.searchsorted(r.history[axis], grid, "right")]
@@ -41,13 +41,13 @@ def latest(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -
 
 
 def best_so_far(records: Sequence[Record], column: str, axis: str, grid: ArrayLike) -> Floats:
-    """For each record, the "score", "test" or "expected" score of the winner at each point."""
+    """Return each record's winning "score", "test" or "expected" score at each point."""
     rows = np.empty((len(records), np.size(grid)))
     for row, record in zip(rows, records, strict=True):
-        places = record.improving()
-        reached = np.searchsorted(record.history[axis][places], grid, "right")
+        indices = record.improving()
+        reached = np.searchsorted(record.history[axis][indices], grid, "right")
         values = record.expected_scores() if column == "expected" else record.history[column]
-        row[:] = np.append(math.nan, values[places])[reached]
+        row[:] = np.append(math.nan, values[indices])[reached]
     return rows
 
 
@@ -115,7 +115,8 @@ def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Flo
     take means of `fairness.counted`, and not of these.
     """
     if of in ("hypervolume", "gap"):
-        box, true = Box.around(groups), first(groups).about.true_front
+        box = Box.around(groups)
+        true = first(groups).about.true_front
         volumes = {label: box.volumes(records, axis, grid) for label, records in groups.items()}
         most = math.nan if true is None else box.volume(true)
         gaps = {label: (most - rows).round(12) for label, rows in volumes.items()}
@@ -130,8 +131,9 @@ def curves(groups: Groups, of: str, axis: str, grid: ArrayLike) -> dict[str, Flo
 
 
 def measures(groups: Groups) -> list[str]:
-    """Those that `curves` has for these searches."""
-    records, one = every(groups), first(groups)
+    """Return the MEASURES that `curves` has for these searches."""
+    records = every(groups)
+    one = first(groups)
     has = {
         "score": True,
         "test": any(record.test is not None for record in records),
@@ -143,7 +145,7 @@ def measures(groups: Groups) -> list[str]:
 
 
 def budget_axis(groups: Groups) -> str:
-    """What the budget is counted in."""
+    """Return what the budget is counted in."""
     record = first(groups)
     limits = {"seconds" if key == "minutes" else key for key in record.protocol.get("budget") or ()}
     # Queries are no measure of work if they train for different times.
@@ -156,8 +158,8 @@ def starts(groups: Groups, axis: str) -> list[float]:
     def first_result(record: Record) -> Floats:
         """A past result is there at 0, which a logarithmic axis lacks."""
         own = np.flatnonzero(record.history["proposals"] > 0)
-        places = np.maximum(record.improving()[:1], own[0] if len(own) else 0)
-        return record.history[axis][places]
+        indices = np.maximum(record.improving()[:1], own[0] if len(own) else 0)
+        return record.history[axis][indices]
 
     return [
         max((x for record in records for x in first_result(record)), default=math.inf)
@@ -166,7 +168,7 @@ def starts(groups: Groups, axis: str) -> list[float]:
 
 
 def grid_for(groups: Groups, axis: str, points: int = 120, log: bool = True) -> Floats:
-    """From where the first agent has a result in every seed, to where the last search ends."""
+    """Return points from where the first agent has a result in every seed, to the very end."""
     end = max(max(getattr(record, axis) for record in every(groups)), 1e-9)
     start = min(max(min(starts(groups, axis)), end * 1e-9), end / 2)
     return (np.geomspace if log else np.linspace)(start, end, points)

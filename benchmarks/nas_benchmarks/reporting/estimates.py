@@ -16,7 +16,7 @@ Says = Literal["better", "equal", "worse", "no better", "no worse"]
 
 
 def number(value: float | None, digits: int = 6) -> str:
-    """With that many significant digits, whatever its size."""
+    """Return the value with that many significant digits, whatever its size."""
     return "-" if value is None or math.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
@@ -33,12 +33,12 @@ def _leading(value: float) -> int:
     return math.floor(math.log10(abs(value)))
 
 
-def _down_to(value: float, place: int, scientific: bool) -> str:
-    """The value, with 10**place as its last digit."""
-    value = round(value, -place) + 0.0
+def _down_to(value: float, power: int, scientific: bool) -> str:
+    """Return the value, with 10**power as its last digit."""
+    value = round(value, -power) + 0.0
     if not scientific:
-        return f"{value:.{max(0, -place)}f}"
-    return f"{value:.{max(0, _leading(value) - place)}e}" if value else "0"
+        return f"{value:.{max(0, -power)}f}"
+    return f"{value:.{max(0, _leading(value) - power)}e}" if value else "0"
 
 
 @dataclass(frozen=True)
@@ -57,25 +57,25 @@ class Estimate:
     def _arm(self) -> float:
         return max(self.high - self.value, self.value - self.low)
 
-    def place(self, brief: bool = False) -> int | None:
-        """The power of ten of the last digit that matters: the second of the half-width."""
+    def last_digit(self, brief: bool = False) -> int | None:
+        """Return the power of ten of the last digit that matters: the second of the half-width."""
         if not 0 < self._arm < math.inf:
             return None
         size = max(abs(self.low), abs(self.high))
         unsure = min(self._arm, size if brief else size / 5)
         return math.floor(math.log10(max(unsure, size * 1e-13))) - 1
 
-    def text(self, digits: int = 4, brief: bool = False, place: int | None = None) -> str:
+    def text(self, digits: int = 4, brief: bool = False, power: int | None = None) -> str:
         """`digits` is for a value with no interval. A brief text has only the longer arm."""
-        own = self.place(brief)
+        own = self.last_digit(brief)
         caution = "constant" if self.caution and self.low == self.high else self.caution
         note = FOOTNOTES[caution][0] if caution else ""
-        if own is None and (place is None or not 1e-4 <= abs(self.value) < 1e7):
+        if own is None and (power is None or not 1e-4 <= abs(self.value) < 1e7):
             return number(self.value, digits) + note
         scientific = not 1e-4 <= max(abs(self.low), abs(self.high)) < 1e7
         if own is None:  # The digits of the values beside it.
-            return _down_to(self.value, min(place or 0, _leading(self.value)), False) + note
-        last = own if place is None else place
+            return _down_to(self.value, min(power or 0, _leading(self.value)), False) + note
+        last = own if power is None else power
         value, low, high, arm = (_down_to(x, last, scientific) for x in (*self, self._arm))
         return (f"{value} ± {arm}" if brief else f"{value} [{low}, {high}]") + note
 
@@ -85,7 +85,7 @@ class Best(str):
 
 
 def naming_the_best(rows: Sequence[dict[str, str]]) -> list[dict[str, str]]:
-    """For formats without bold type: the rows, each with the names of its marked columns."""
+    """Return the rows with the names of their marked columns, for formats without bold type."""
     marked = [", ".join(k for k, cell in row.items() if isinstance(cell, Best)) for row in rows]
     pairs = zip(rows, marked, strict=True)
     return [row | {"best": names} for row, names in pairs] if any(marked) else list(rows)
@@ -109,7 +109,8 @@ class Claim:
     @property
     def _possible(self) -> set[str]:
         """Where the interval reaches. One with no width, as when all runs tie, tells nothing."""
-        low, high, margin = self.estimate.low, self.estimate.high, self.margin
+        _, low, high = self.estimate
+        margin = self.margin
         reach = {
             "better": high > margin,
             "equal": low <= margin and high >= -margin,
@@ -141,7 +142,7 @@ class Claim:
         return ". ".join(f"{text}: {c.figure}, {c.verdict}" for text, c in self.readings)
 
     def unless(self, reading: str, other: "Claim") -> "Claim":
-        """This claim, with what it would be under another reading."""
+        """Return this claim, with what it would be under another reading."""
         return replace(self, readings=(*self.readings, (reading, other)))
 
     def to_dict(self) -> dict[str, Any]:

@@ -190,7 +190,7 @@ def trained_on_this(records: Sequence[Record]) -> bool:
 
 def stopped_short(record: Record) -> bool:
     """Say whether the search has a winner that was not trained in full."""
-    return record.fidelity is not None and record.fidelity < record.about.choices["fidelity"][-1]
+    return record.fidelity is not None and record.fidelity < max(record.about.fidelity.levels)
 
 
 def _training(record: Record) -> float:

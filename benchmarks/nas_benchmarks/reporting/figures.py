@@ -38,37 +38,42 @@ class Plot(NamedTuple):
 def palette(benchmarks: list[Benchmark], drawn: Sequence[Figure] = ()) -> Styles:
     """Return each agent's style, under its name and under the marked names that tables show."""
     agents = {key: agent for benchmark in benchmarks for key, agent in benchmark.agents.items()}
-    looks = plots.styles(agents.values(), drawn)
-    return {**looks, **{key: looks[agent] for key, agent in agents.items()}}
+    styles = plots.styles_of(agents.values(), drawn)
+    return {**styles, **{key: styles[agent] for key, agent in agents.items()}}
 
 
 def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
-    history, places = record.history, trials.evaluations(record)
-    status = history["status"][places]
+    history = record.history
+    indices = trials.evaluations(record)
+    status = history["status"][indices]
     timed = record.trials or "simulate" in record.protocol
     axis = "seconds" if timed else curves.budget_axis({"": [record]})
-    x, score, best = history[axis], history["score"], record.improving()
-    good = places[history["valid"][places]]
+    x = history[axis]
+    score = history["score"]
+    best = record.improving()
+    good = indices[history["valid"][indices]]
     kinds = {
-        "trial": (places[status == Status.SCORED], colour),
-        "over the limit": (places[status == Status.OVER_LIMIT], "#bbbbbb"),
+        "trial": (indices[status == Status.SCORED], colour),
+        "over the limit": (indices[status == Status.OVER_LIMIT], "#bbbbbb"),
     }
-    many = len(places) > _MOST_MARKERS
+    many = len(indices) > _MOST_MARKERS
     labels = [label for label, (each, _) in kinds.items() if len(each)]
     for each, ink in map(kinds.__getitem__, labels):
         ax.plot(x[each], score[each], "o", color=ink, ms=3, alpha=0.6, mew=0, rasterized=many)
     ends = np.append(best, best[-1:])
     line = np.append(x[best], getattr(record, axis))[: len(ends)]
     ax.step(line, score[ends], where="post", color="black", linewidth=1)
-    if len(failed := places[status == Status.FAILED]):
+    labels.append("best so far")
+    if len(failed := indices[status == Status.FAILED]):
         edge = np.full(len(failed), 0.03 if record.sign > 0 else 0.97)
         ax.plot(x[failed], edge, "x", color="#cc3311", ms=4, transform=ax.get_xaxis_transform())
         ax.margins(y=0.1)
+        labels.append("failed")
     if len(good) and 0 < 30 * score[good].min() < score[good].max():
         plots.log_y(ax, score[good])
     ax.set_xlabel(plots.axis_name({"": [record]}, axis))
     ax.set_ylabel(plots.plain(Score.of(record).name()))
-    plots.legend(ax, [*labels, "best so far", *["failed"] * bool(len(failed))])
+    plots.legend(ax, labels)
 
 
 def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
@@ -86,20 +91,22 @@ def of_search(record: Record, colour: str) -> dict[str, Plot]:
     found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour), stand_in)}
     if trials.is_whole(record) and (mattered := trials.importance(record)):
         when = "" if mattered.fidelity is None else f" at a fidelity of {mattered.fidelity:g}"
+        doubt = ", which is too little to trust this" if mattered.explained < 0.2 else ""
         caption = (
             f"Which choices mattered: how much worse the ranks of {mattered.architectures:,} "
             f"architectures{when} are predicted without each. "
-            f"All together explain {mattered.explained:.0%} of the variance"
-            f"{', which is too little to trust this' * (mattered.explained < 0.2)}. "
+            f"All together explain {mattered.explained:.0%} of the variance{doubt}. "
             "Interactions between choices are not counted."
         )
         found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour), stand_in)
     return found
 
 
-def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax: Axes) -> None:
-    record, volumes = benchmark.first, benchmark.finals["hypervolume"]
-    signs, labels = record.goal.signs, list(benchmark.groups)
+def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], styles: Styles, ax: Axes) -> None:
+    record = benchmark.first
+    volumes = benchmark.finals["hypervolume"]
+    signs = record.goal.signs
+    labels = list(benchmark.groups)
     # Only with two objectives is a front a staircase.
     flat = {} if len(signs) == 2 else {"linestyle": "none"}
 
@@ -109,12 +116,13 @@ def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], looks: Styles, ax:
 
     for agent, records in benchmark.groups.items():
         middle = records[np.argsort(volumes[agent])[(len(records) - 1) // 2]]
-        draw(middle.vectors()[middle.front()], ms=3, linewidth=1, **looks[agent])
+        draw(middle.vectors()[middle.front()], ms=3, linewidth=1, **styles[agent])
     if true := record.about.true_front:
         draw(np.array(true), ms=1.5, color="black", linestyle=":", linewidth=0.8, zorder=3)
+        labels.append("true front")
     y, x = (objective_name(record, record.objectives[k]) for k in pair)
     ax.set(xlabel=plots.plain(x), ylabel=plots.plain(y))
-    plots.legend(ax, labels + ["true front"] * bool(true))
+    plots.legend(ax, labels)
 
 
 def _some_lack_a_result(groups: curves.Groups, axis: str) -> bool:
@@ -123,9 +131,11 @@ def _some_lack_a_result(groups: curves.Groups, axis: str) -> bool:
     return any(np.isnan(rows).any() for rows in begun.values())
 
 
-def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
-    """The first is the one that says most."""
-    groups, finals, axis = benchmark.groups, benchmark.finals, curves.budget_axis(benchmark.groups)
+def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
+    """Return a benchmark's figures. The first is the one that says most."""
+    groups = benchmark.groups
+    finals = benchmark.finals
+    axis = curves.budget_axis(groups)
     means = "" if benchmark.one_seed else " Means over seeds, with 95% intervals."
     within = " within the limit" if benchmark.first.goal.limits else ""
     score = benchmark.score
@@ -133,20 +143,20 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
 
     def add(name: str, of: str, caption: str, axis: str = axis) -> None:
         if of in finals:
-            draw = partial(plots.draw_best, groups=groups, of=of, axis=axis, looks=looks)
-            late = of in ("score", "test", "regret") and _some_lack_a_result(groups, axis)
-            why = f" A search with no result{within} counts as the worst score."
-            found[name] = Plot(caption + means + why * late, draw, score.stand_in)
+            draw = partial(plots.draw_best, groups=groups, of=of, axis=axis, styles=styles)
+            caption += means
+            if of in ("score", "test", "regret") and _some_lack_a_result(groups, axis):
+                caption += f" A search with no result{within} counts as the worst score."
+            found[name] = Plot(caption, draw, score.stand_in)
 
     add("gap", "gap", "The hypervolume of the true front, minus that of the results so far.")
     add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
     if objectives := benchmark.first.objectives:
         whose = "" if benchmark.one_seed else " of each agent's median search, by hypervolume"
         for k in range(1, len(objectives)):
-            draw = partial(_draw_fronts, benchmark, (0, k), looks)
-            found["front" if k == 1 else f"front-{k}"] = Plot(
-                f"The front{whose}.", draw, score.stand_in
-            )
+            draw = partial(_draw_fronts, benchmark, (0, k), styles)
+            name = "front" if k == 1 else f"front-{k}"
+            found[name] = Plot(f"The front{whose}.", draw, score.stand_in)
     else:
         add("regret", "regret", f"The gap to the best {score.split} score there is{within}.")
     add("curves", "score", f"The best so far{within}. A search that has stopped keeps its value.")
@@ -160,46 +170,45 @@ def of_benchmark(benchmark: Benchmark, looks: Styles) -> dict[str, Plot]:
     if not benchmark.one_seed:
         of = "test" if "test" in finals and not objectives else benchmark.sought
         measure = score.name(of)
-        draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, looks=looks)
-        found["final"] = Plot(
-            "How the final results are spread over seeds.", draw_final, score.stand_in
-        )
+        draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, styles=styles)
+        caption = "How the final results are spread over seeds."
+        found["final"] = Plot(caption, draw_final, score.stand_in)
     return found
 
 
-def of_searches(benchmark: Benchmark, looks: Styles) -> dict[str, dict[str, Plot]]:
-    """With one seed each, the figures of each agent's search."""
+def of_searches(benchmark: Benchmark, styles: Styles) -> dict[str, dict[str, Plot]]:
+    """Return the figures of each agent's search, if each has one seed."""
     if not benchmark.one_seed:
         return {}
     found = {}
     for k, (agent, (record,)) in enumerate(benchmark.groups.items()):
         end = f"-{k + 1}" if k else ""
-        each = of_search(record, looks[agent]["color"])
+        each = of_search(record, styles[agent]["color"])
         found[agent] = {name + end: plot for name, plot in each.items()}
     return found
 
 
-def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
-    (axis, grid), begun = overview.axis, overview.begun
-    looks = dict(zip(overview.regrets, map(looks.__getitem__, overview.agents), strict=True))
+def of_overview(overview: Overview, styles: Styles) -> dict[str, Plot]:
+    axis, grid = overview.axis
+    begun = overview.begun
+    styles = dict(zip(overview.regrets, map(styles.__getitem__, overview.agents), strict=True))
 
     def regret(ax: Axes) -> None:
         values = {agent: rows.mean(1)[:, begun] for agent, rows in overview.regrets.items()}
-        plots.draw_bands(ax, grid[begun], values, stats.LEVEL, looks)
+        plots.draw_bands(ax, grid[begun], values, stats.LEVEL, styles)
         plots.log_y(ax, np.array([rows.mean(0) for rows in values.values()]))
         ax.set(xlabel=axis, ylabel="mean normalised regret")
 
     def ranks(ax: Axes) -> None:
-        plots.draw_bands(
-            ax, grid[begun], {a: x[None, begun] for a, x in overview.ranks.items()}, None, looks
-        )
+        values = {agent: row[None, begun] for agent, row in overview.ranks.items()}
+        plots.draw_bands(ax, grid[begun], values, None, styles)
         ax.set(xlabel=axis, ylabel="mean rank (1 is best)")
 
     def final(ax: Axes) -> None:
         middles = overview.interquartile_means
-        for place, (agent, (value, low, high)) in enumerate(middles.items()):
-            ax.plot([low, high], [place] * 2, color=looks[agent]["color"], linewidth=2)
-            ax.plot(value, place, "o", color=looks[agent]["color"], ms=4)
+        for y, (agent, (value, low, high)) in enumerate(middles.items()):
+            ax.plot([low, high], [y, y], color=styles[agent]["color"], linewidth=2)
+            ax.plot(value, y, "o", color=styles[agent]["color"], ms=4)
         ax.set_yticks(range(len(middles)), [plots.plain(agent)[:32] for agent in middles])
         ax.set(xlabel="normalised regret (IQM)", ylim=(len(middles) - 0.5, -0.5))
         ax.locator_params("x", nbins=4)
@@ -218,7 +227,7 @@ def of_overview(overview: Overview, looks: Styles) -> dict[str, Plot]:
 
 
 def plot(results: Results, name: str = "curves", benchmark: str | None = None) -> Figure:
-    """One of a report's figures, as a Matplotlib figure to restyle and save.
+    """Return one of a report's figures, as a Matplotlib figure to restyle and save.
 
     Args:
         results: What `compare`, `suite`, `report` or `load_results` returns.
@@ -226,14 +235,15 @@ def plot(results: Results, name: str = "curves", benchmark: str | None = None) -
         benchmark: With several, the one to draw. By default, the overview of them all.
     """
     each = {found.name: found for found in benchmarks_of(results)}
-    looks = palette(list(each.values()))
+    styles = palette(list(each.values()))
     if benchmark is not None or len(each) == 1:
         chosen = each[checks.one_of("benchmark", benchmark or next(iter(each)), each)]
-        named = of_benchmark(chosen, looks)
-        for search in () if name in named else of_searches(chosen, looks).values():
-            named |= search
+        named = of_benchmark(chosen, styles)
+        if name not in named:
+            for search in of_searches(chosen, styles).values():
+                named |= search
     elif overview := Overview.of(list(each.values())):
-        named = of_overview(overview, looks)
+        named = of_overview(overview, styles)
     else:
         raise ArgumentError(f"no agent ran on every benchmark: name one of {', '.join(each)}")
     return named[checks.one_of("name", name, named)].figure()

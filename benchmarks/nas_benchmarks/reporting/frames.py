@@ -39,9 +39,10 @@ def _seeds(benchmark: Benchmark, agent: str) -> Iterator[Row]:
         row = {field: getattr(record, field) for field in _FIELDS} | _where(benchmark, agent)
         row |= {of: float(benchmark.finals[of][agent][k]) for of in further}
         row |= {"found": record.score is not None, "budget": fairness.budgets([record])}
-        row |= {"fidelity": record.fidelity} if record.about.fidelity else {}
-        for place in record.ranking()[:1] if record.metrics else ():
-            for name, value in metrics_at(record, place).items():
+        if record.about.fidelity:
+            row["fidelity"] = record.fidelity
+        if record.metrics and len(ranking := record.ranking()):
+            for name, value in metrics_at(record, ranking[0]).items():
                 row[f"metric_{name}" if name in _COLUMNS else name] = value
         yield row
 
@@ -69,7 +70,7 @@ def seed_frame(results: Results) -> "pandas.DataFrame":
 def curve_frame(
     results: Results, axis: str | None = None, grid: Sequence[float] | None = None
 ) -> "pandas.DataFrame":
-    """The best-so-far curves on a common grid: a row per search and point.
+    """Return the best-so-far curves on a common grid: a row per search and point.
 
     The columns are `benchmark`, `agent`, `seed`, the axis, `score`, and where they exist `test`,
     `regret`, `hypervolume` and `gap`. Until a search has a result, its score is NaN, and its
@@ -82,10 +83,11 @@ def curve_frame(
     """
     import pandas
 
-    benchmarks, frames = benchmarks_of(results), []
+    benchmarks = benchmarks_of(results)
     axis = checks.one_of("axis", axis or curves.budget_axis(benchmarks[0].groups), curves.AXES)
     if grid is not None and (np.ndim(grid) != 1 or np.asarray(grid).dtype.kind not in "iuf"):
         checks.refuse("grid", "a list of numbers", grid)
+    frames = []
     for benchmark in benchmarks:
         end = max(getattr(record, axis) for record in curves.every(benchmark.groups))
         steps = np.linspace(end / 100, end, 100)
@@ -118,10 +120,8 @@ def _summaries(benchmark: Benchmark) -> Iterator[Row]:
             for agent in benchmark.groups
         }
 
-    usual, cautions = (
-        ends(("score", "test", "regret")),
-        summary.estimates(benchmark, benchmark.sought),
-    )
+    usual = ends(("score", "test", "regret"))
+    cautions = summary.estimates(benchmark, benchmark.sought)
     further = ends([of for of in ("hypervolume", "gap") if of in benchmark.finals])
     notes = " ".join(notes_of([benchmark]))
     for agent, records in benchmark.groups.items():
@@ -138,15 +138,15 @@ def _summaries(benchmark: Benchmark) -> Iterator[Row]:
 def _points(benchmark: Benchmark, count: int) -> Iterator[Sequence[Any]]:
     groups = benchmark.groups
     tested = all(record.tested_throughout for record in curves.every(groups))
-    wanted = ("score", "hypervolume", "test" * tested)
+    wanted = ("score", "hypervolume", "test") if tested else ("score", "hypervolume")
     for axis in ("cost", "queries"):
         grid = curves.grid_for(groups, axis, count)
         for of in (of for of in benchmark.finals if of in wanted):
             for agent, rows in fairness.to_show(groups, of, axis, grid).items():
                 middle, half = stats.band(rows, stats.LEVEL)
-                label, where = benchmark.labels[agent], _where(benchmark, agent).values()
+                where = _where(benchmark, agent).values()
                 for point in np.array([grid, middle, middle - half, middle + half]).T.tolist():
-                    yield label, of, axis, *point, *where
+                    yield benchmark.labels[agent], of, axis, *point, *where
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:

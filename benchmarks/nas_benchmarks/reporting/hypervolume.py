@@ -9,16 +9,17 @@ _DIRECTIONS = 2**14  # Of an estimate. They are always the same.
 
 
 def hypervolume(points: ArrayLike, reference: ArrayLike) -> float:
-    """`points` has a row per point. Those with NaN, or beyond the reference, add nothing."""
+    """Return the volume of those rows. One with NaN, or beyond the reference, adds nothing."""
     rows = np.reshape(points, (-1, np.size(reference)))
     return float(growing(rows, reference, [len(rows)])[0])
 
 
 def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Floats:
-    """For each count, the hypervolume of that many of the first points."""
+    """Return, for each count, the hypervolume of that many of the first points."""
     import moocore
 
-    rows, corner = np.asarray(points, float), np.asarray(reference, float)
+    rows = np.asarray(points, float)
+    corner = np.asarray(reference, float)
     kept = np.flatnonzero((rows < corner).all(1))
     useful = []  # Most points are covered by an earlier one, and change no volume.
     while len(kept):
@@ -32,6 +33,6 @@ def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Float
             return float(moocore.hypervolume(rows[useful[:size]], ref=corner))
         return float(moocore.hv_approx(rows[useful[:size]], ref=corner, nsamples=_DIRECTIONS))
 
-    sizes, places = np.unique(np.searchsorted(useful, counts), return_inverse=True)
-    volumes: Floats = np.array(list(map(volume, sizes)))[places]
+    sizes, inverse = np.unique(np.searchsorted(useful, counts), return_inverse=True)
+    volumes: Floats = np.array(list(map(volume, sizes)))[inverse]
     return volumes

@@ -15,6 +15,7 @@ from nas_benchmarks.reporting.estimates import Estimate, number
 from nas_benchmarks.reporting.fairness import Contest, trained_on_this
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, cells
+from nas_gym.ranks import mid_ranks
 
 SHARES = np.linspace(0.02, 1, 50)  # Of the budget.
 
@@ -29,24 +30,25 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, benchmark: Benchmark) -> "Scale":
-        """From the task where it tells, so that the scale does not depend on who was compared."""
-        groups, record, sign = benchmark.groups, benchmark.first, benchmark.sign(benchmark.sought)
-        records = [r for r in curves.every(groups) if r.score is not None]
+        """Take it from the task if it can, so that it does not depend on who was compared."""
+        record = benchmark.first
+        sign = benchmark.sign(benchmark.sought)
+        records = [r for r in curves.every(benchmark.groups) if r.score is not None]
         listed = record.about.median is not None and not record.objectives
         if not records and not listed:
             return cls(sign, 0, "(no search has a result)", "(no search has a result)")
         if record.objectives:
-            box, true = curves.Box.around(groups), record.about.true_front
-            best, median = box.volume(true) if true else None, None
+            box = curves.Box.around(benchmark.groups)
+            best = box.volume(record.about.true_front) if record.about.true_front else None
             starts = [box.volume(r.vectors()[r.improving()[:1]]) for r in records]
         else:
-            best, median = record.optimum, record.about.median
+            best = record.optimum
             starts = [r.history["score"][r.improving()[0]] for r in records]
         best_is = "best found" if best is None else "optimum"
         if best is None:
             ends = sign * np.concatenate(list(benchmark.finals[benchmark.sought].values()))
             best = sign * float(np.nanmax(ends))
-        typicals = {"median architecture": median}
+        typicals = {"median architecture": record.about.median if listed else None}
         if starts:
             typicals["median first result"] = float(np.median(starts))
             typicals["worst first result"] = min(starts, key=lambda value: sign * value)
@@ -57,9 +59,8 @@ class Scale(NamedTuple):
 
     def regret(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):  # A diverged loss stays finite, and so can be averaged.
-            return (
-                np.minimum((self.best - values) / (self.best - self.typical), 1e99).round(12) + 0.0
-            )
+            regrets = np.minimum((self.best - values) / (self.best - self.typical), 1e99)
+            return regrets.round(12) + 0.0
 
 
 def regrets_of(benchmark: Benchmark, scale: Scale, axis: str, grid: Floats) -> dict[str, Floats]:
@@ -94,7 +95,7 @@ class Overview:
 
     @classmethod
     def of(cls, benchmarks: list[Benchmark]) -> "Overview | None":
-        """Of the benchmarks that have every agent, or else of the agents that are on them all."""
+        """Take the benchmarks that have every agent, or else the agents that are on them all."""
         each = [list(b.agents.values()) for b in benchmarks]
         agents = list(dict.fromkeys(itertools.chain(*each)))
         full = [b for b in benchmarks if len(b.groups) == len(agents)]
@@ -106,13 +107,9 @@ class Overview:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        """As tables show them."""
-        trained = Counter(
-            b.agents[key]
-            for b in self.benchmarks
-            for key in b.groups
-            if trained_on_this(b.groups[key])
-        )
+        """The agents' names, as tables show them."""
+        groups = ((b.agents[key], b.groups[key]) for b in self.benchmarks for key in b.groups)
+        trained = Counter(agent for agent, records in groups if trained_on_this(records))
         return {
             a: f"{a} (trained on {trained[a]} of these)" if trained[a] else a for a in self.agents
         }
@@ -162,7 +159,7 @@ class Overview:
 
     @cached_property
     def regrets(self) -> dict[str, Floats]:
-        """For each agent, by seed, benchmark and share of the budget."""
+        """Each agent's regrets, by seed, benchmark and share of the budget."""
         columns: dict[str, list[Floats]] = {agent: [] for agent in self.agents}
         for b, scale, (axis, end) in zip(self.benchmarks, self.scales, self._budgets, strict=True):
             found = regrets_of(b, scale, axis, SHARES * end * (1 + 1e-12))
@@ -179,11 +176,10 @@ class Overview:
 
     @cached_property
     def ranks(self) -> dict[str, Floats]:
-        """By mean regret on each benchmark, averaged over benchmarks, along the budget."""
-        from scipy.stats import rankdata
-
+        """Each agent's rank by mean regret, averaged over benchmarks, along the budget."""
         means = np.round([rows.mean(0) for rows in self.regrets.values()], 12)
-        return dict(zip(self.regrets, rankdata(means, axis=0).mean(1), strict=True))
+        ranks = np.apply_along_axis(mid_ranks, 0, means) + 0.5
+        return dict(zip(self.regrets, ranks.mean(1), strict=True))
 
     @cached_property
     def interquartile_means(self) -> dict[str, Estimate]:
@@ -194,7 +190,8 @@ class Overview:
         """The better ranked agent comes first."""
         if not self.ranked:
             return []
-        finals, means = self.finals, {a: x.mean(0).round(12) for a, x in self.finals.items()}
+        finals = self.finals
+        means = {agent: rows.mean(0).round(12) for agent, rows in finals.items()}
         pairs = list(itertools.combinations(sorted(finals, key=lambda a: self.ranks[a][-1]), 2))
         p_values = stats.holm([stats.signed_rank_test(means[a], means[b]) for a, b in pairs])
         return [
@@ -222,15 +219,15 @@ class Overview:
         means = {agent: stats.within(stats.mean(values), 0) for agent, values in each.items()}
         return cells(means, best, brief, fewest=3)
 
-    def _family(self, places: list[int]) -> str:
-        """Named by the word that its benchmarks' titles start with, or else by its task."""
-        word, *others = {self.benchmarks[k].first.about.name.partition(" ")[0] for k in places}
-        task = self.benchmarks[places[0]].first.protocol["task"]
+    def _family(self, indices: list[int]) -> str:
+        """Name it by the word that its benchmarks' titles start with, or else by its task."""
+        word, *others = {self.benchmarks[k].first.about.name.partition(" ")[0] for k in indices}
+        task = self.benchmarks[indices[0]].first.protocol["task"]
         name = task if others else word or task
-        return f"{self.benchmarks[places[0]].score.titled(name)} ({len(places)})"
+        return f"{self.benchmarks[indices[0]].score.titled(name)} ({len(indices)})"
 
     def summaries(self) -> list[Table]:
-        """Over all benchmarks, and over each family if there are several."""
+        """Return a table over all benchmarks, and one over each family if there are several."""
         means = self._means(range(len(self.benchmarks)))
         middles = cells(self.interquartile_means, set(), fewest=3)
         entrants = {self._names[a]: entrant for a, entrant in self._contest.entrants.items()}
@@ -258,11 +255,11 @@ class Overview:
         title = f"Normalised regret on {len(self.benchmarks)} benchmarks, {self._conditions}"
         tables = [Table.of(title, rows, note, "overview", facts=self._facts)]
         families: dict[tuple[str, bool], list[int]] = {}
-        for place, benchmark in enumerate(self.benchmarks):
+        for index, benchmark in enumerate(self.benchmarks):
             family = (benchmark.first.protocol["task"], benchmark.score.stand_in)
-            families.setdefault(family, []).append(place)
+            families.setdefault(family, []).append(index)
         if 1 < len(families) < len(self.benchmarks):
-            each = [self._means(places, brief=True) for places in families.values()]
+            each = [self._means(indices, brief=True) for indices in families.values()]
             header = ["agent", *map(self._family, families.values())]
             body = [[agent, *(column[agent] for column in each)] for agent in self.finals]
             title = f"Mean normalised regret by family, {self._conditions}"

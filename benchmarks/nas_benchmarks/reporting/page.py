@@ -15,16 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nas_benchmarks.reporting import (
-    classes,
-    curves,
-    figures,
-    frames,
-    plots,
-    stats,
-    summary,
-    trials,
-)
+from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of, score_notes
 from nas_benchmarks.reporting.estimates import Best, naming_the_best
 from nas_benchmarks.reporting.folder import report_files, summary_files
@@ -63,7 +54,8 @@ class _Files:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True, parents=True)
-        self.folder, self._taken = folder, set[str]()
+        self.folder = folder
+        self._taken: set[str] = set()
 
     def path(self, name: str, kind: str) -> Path:
         stems = (re.sub(r"\W+", "-", each).strip("-") for each in numbered(name.lower()[:60]))
@@ -78,7 +70,8 @@ class _Files:
         return Block("table", table)
 
     def picture(self, name: str, figure: Figure, caption: str) -> tuple[str, str]:
-        plots.save(figure, stem := self.path(name, "figure"))
+        stem = self.path(name, "figure")
+        plots.save(figure, stem)
         return _data_url("svg+xml", stem.with_suffix(".svg").read_bytes()), caption
 
     def pictures(self, named: Mapping[str, figures.Plot]) -> Block:
@@ -124,16 +117,11 @@ def _beats(benchmark: Benchmark) -> Table:
     # A search that found nothing has NaN, and so loses even to the worst score.
     ends = curves.curves(benchmark.groups, of, "queries", [math.inf])
     finals = {agent: benchmark.sign(of) * rows[:, 0] for agent, rows in ends.items()}
-    rows = [
-        [
-            a,
-            *(
-                "" if a == b else f"{stats.probability_of_beating(x, finals[b]):.2f}"
-                for b in finals
-            ),
-        ]
-        for a, x in finals.items()
-    ]
+
+    def chance(a: str, b: str) -> str:
+        return "" if a == b else f"{stats.probability_of_beating(finals[a], finals[b]):.2f}"
+
+    rows = [[a, *(chance(a, b) for b in finals)] for a in finals]
     measure = benchmark.score.name(of)
     note = (
         f"The chance that a run of the row's agent ends with a better {measure} than a run "
@@ -145,13 +133,14 @@ def _beats(benchmark: Benchmark) -> Table:
 
 def _winners(benchmark: Benchmark, brief: bool) -> Block:
     def drawn(record: Record) -> str:
-        Image.fromarray(record.draw()).save(png := io.BytesIO(), "png")
+        png = io.BytesIO()
+        Image.fromarray(record.draw()).save(png, "png")
         return _data_url("png", png.getvalue())
 
     best = summary.overall_winner(benchmark)
     shown = [best] if brief and best else list(summary.winners(benchmark).items())
     cards = [(a, r, summary.scores_of(r), "" if brief else drawn(r)) for a, r in shown]
-    return Block("winners", cards, "Best architecture" + "s" * (len(cards) > 1))
+    return Block("winners", cards, "Best architectures" if len(cards) > 1 else "Best architecture")
 
 
 def _seed_ranges(records: list[Record]) -> str:
@@ -168,7 +157,7 @@ def _how_it_ran(benchmark: Benchmark) -> Iterator[Block]:
     def shown(values: dict[str, str]) -> str:
         same = len(set(values.values())) == 1
         texts = [text if same else f"{agent}: {text}" for agent, text in values.items()]
-        return "\n".join(text[:2000] + "…" * (len(text) > 2000) for text in dict.fromkeys(texts))
+        return "\n".join(t if len(t) <= 2000 else f"{t[:2000]}…" for t in dict.fromkeys(texts))
 
     protocol = [(key, shown(values)) for key, values in summary.protocols(benchmark).items()]
     yield Block("facts", protocol, "Protocol")
@@ -182,15 +171,15 @@ def _how_it_ran(benchmark: Benchmark) -> Iterator[Block]:
 
 
 def _benchmark(
-    benchmark: Benchmark, looks: plots.Styles, out: _Files, brief: bool
+    benchmark: Benchmark, styles: plots.Styles, out: _Files, brief: bool
 ) -> Iterator[Block]:
     """A brief section, one of several, has only the figures that say most."""
     yield out.table(summary.table(benchmark))
-    named = figures.of_benchmark(benchmark, looks)
+    named = figures.of_benchmark(benchmark, styles)
     if brief:
         named = {k: plot for k, plot in named.items() if k in (next(iter(named)), "front")}
     lone = len(benchmark.groups) == 1
-    searches = {} if brief else figures.of_searches(benchmark, looks)
+    searches = {} if brief else figures.of_searches(benchmark, styles)
     if not (lone and searches):
         yield out.pictures(named)
     facts = [*benchmark.score.definition(), *score_notes([benchmark])]
@@ -204,10 +193,10 @@ def _benchmark(
             )
             equal = " and trained equally long" if record.about.fidelity else ""
             yield Block("note", f"To tell which choices mattered takes {needs}{equal}.")
-        for table in (
-            trials.best_ten(record),
-            *[summary.front_table(record)] * bool(record.objectives),
-        ):
+        tables = [trials.best_ten(record)]
+        if record.objectives:
+            tables.append(summary.front_table(record))
+        for table in tables:
             title = f"{table.title}{whose}, {benchmark.setting}"
             if table.rows:
                 yield out.table(replace(table, title=title, name=table.title, facts=facts))
@@ -221,14 +210,12 @@ def _benchmark(
         yield out.table(summary.paper_table([benchmark]))
     if found := summary.overall_winner(benchmark):
         yield _winners(benchmark, brief)
-        for title, rows, note in classes.sections(found[1]):
-            header = list(rows[0]) if rows else []
-            yield out.table(Table(title, header, [list(row.values()) for row in rows], note))
+        yield from map(out.table, classes.sections(found[1]))
     yield from _how_it_ran(benchmark)
 
 
 def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
-    """Also gives the results their `overview`."""
+    """Write the report, and give the results their `overview`."""
     folder = writable_folder(out)
     with report_files(folder).writing() as scratch:
         _write_report(results, _Files(scratch), analysis)
@@ -238,7 +225,7 @@ def write_page(results: Results, out: Folder, analysis: Analysis | None = None) 
 @np.errstate(over="ignore", invalid="ignore")  # A diverged loss may be too large to square.
 def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> None:
     benchmarks = benchmarks_of(results)
-    looks = figures.palette(benchmarks, analysis.figures if analysis else ())
+    styles = figures.palette(benchmarks, analysis.figures if analysis else ())
     overview = Overview.of(benchmarks)
     setting = summary.setting(benchmarks)
     frames.write_csv_files(benchmarks, top.folder)
@@ -246,28 +233,29 @@ def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> N
     if overview:
         results.overview = overview.to_dict()
         blocks += map(top.table, overview.summaries())
-        blocks.append(top.pictures(figures.of_overview(overview, looks)))
+        blocks.append(top.pictures(figures.of_overview(overview, styles)))
         blocks += map(top.table, overview.details())
     blocks += _own_tables(results, benchmarks, top)
     seeded = not all(each.one_seed for each in benchmarks)
     if seeded and len(benchmarks) > 1:
         blocks.append(top.table(summary.paper_table(benchmarks)))
-    warnings, sections = summary.warnings(results), []
+    sections = []
     if len(benchmarks) == 1:
-        blocks += _benchmark(benchmarks[0], looks, top, brief=False)
+        blocks += _benchmark(benchmarks[0], styles, top, brief=False)
     else:
         folders = _Files(top.folder / "benchmarks")
         for benchmark in benchmarks:
             own = _Files(folders.path(benchmark.name, "folder"))
             notes = [Block("note", note) for note in summary.data_notes([benchmark])]
-            sections.append((benchmark.title, [*_benchmark(benchmark, looks, own, True), *notes]))
+            sections.append((benchmark.title, [*_benchmark(benchmark, styles, own, True), *notes]))
     lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
     title = f"{next(iter(benchmarks[0].groups))} on {setting}" if lone else setting
+    facts = score_notes(benchmarks)
     _write(
         top.folder / "report.html",
         title=analysis.title if analysis else title,
-        notes=[f"{setting}."] * bool(analysis) + score_notes(benchmarks),
-        warnings=warnings,
+        notes=[f"{setting}.", *facts] if analysis else facts,
+        warnings=summary.warnings(results),
         blocks=blocks,
         sections=sections,
         sources=[] if sections else summary.data_notes(benchmarks),

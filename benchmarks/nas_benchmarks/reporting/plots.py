@@ -5,7 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
@@ -20,7 +20,8 @@ from nas_benchmarks.reporting.scores import STAND_IN, Score
 from nas_benchmarks.reporting.stats import Floats
 
 Styles = Mapping[str, dict[str, Any]]
-WIDTH, FONT = 3.3, 8  # Inches and points.
+WIDTH = 3.3  # Inches.
+FONT = 8  # Points.
 # Okabe and Ito's colours and four of Tol's, for colour-blind readers, each with its usual agent.
 _COLOURS = {
     "random": "#555555",
@@ -38,21 +39,22 @@ _COLOURS = {
 _DASHES = ("-", "--", ":", "-.")
 
 
-def styles(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
+def styles_of(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
     """An agent's colour is the one it was `drawn` in, or else by its name, if that one is free."""
-    usual, colours = list(_COLOURS), list(_COLOURS.values())
+    usual = list(_COLOURS)
+    colours = list(_COLOURS.values())
     names = dict.fromkeys(labels)
     lines = (line for figure in drawn for ax in figure.axes for line in ax.get_lines())
     used = {str(line.get_label()): str(line.get_color()) for line in lines}
-    places = {k: colours.index(used[k]) for k in names if used.get(k) in colours}
-    for name in sorted(set(names) - set(places), key=lambda name: (name not in usual, name)):
+    slots = {k: colours.index(used[k]) for k in names if used.get(k) in colours}
+    for name in sorted(set(names) - set(slots), key=lambda name: (name not in usual, name)):
         wanted = usual.index(name) if name in usual else zlib.crc32(name.encode(errors="replace"))
         count = len(colours)
         tries = (
             lap * count + (wanted + k) % count for lap in range(len(names)) for k in range(count)
         )
-        places[name] = next(place for place in tries if place not in places.values())
-    each = {name: divmod(places[name], len(colours)) for name in names}
+        slots[name] = next(slot for slot in tries if slot not in slots.values())
+    each = {name: divmod(slots[name], len(colours)) for name in names}
     return {
         label: {"color": colours[k], "linestyle": _DASHES[(lap + (k > 5)) % len(_DASHES)]}
         for label, (lap, k) in each.items()
@@ -60,7 +62,7 @@ def styles(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
 
 
 def plain(text: str) -> str:
-    """A user's text, short enough to fit, and never read as a formula."""
+    """Return a user's text, short enough to fit, and never read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in text)
     return (text if len(text) <= 44 else f"{text[:24]}…{text[-19:]}").replace("$", r"\$")
 
@@ -87,8 +89,9 @@ def mark_stand_in(figure: Figure) -> None:
 
 
 def legend(ax: Axes, labels: Iterable[str]) -> None:
-    """For the panel's lines, in order. It goes underneath, and the figure grows to hold it."""
-    texts, figure = list(map(plain, labels)), ax.get_figure(root=True)
+    """Label the panel's lines in order, underneath it. The figure grows to hold the labels."""
+    texts = list(map(plain, labels))
+    figure = ax.get_figure(root=True)
     assert figure is not None
     for line, text in zip(ax.get_lines(), texts, strict=False):
         line.set_label(text)
@@ -122,7 +125,7 @@ def _plain_ticks(axis: Axis) -> None:
 
 
 def log_x(ax: Axes) -> None:
-    """If the axis spans enough for that to help."""
+    """Make the x axis logarithmic, if it spans enough for that to help."""
     low, high = ax.dataLim.intervalx
     if 0 < 15 * low < high:
         ax.set_xscale("log")
@@ -132,8 +135,9 @@ def log_x(ax: Axes) -> None:
 
 
 def log_y(ax: Axes, means: Floats) -> None:
-    """Logarithmic, but with room for a regret of 0."""
-    low, high = np.nanmin(means, initial=np.inf), np.nanmax(means, initial=0)
+    """Make the y axis logarithmic, but with room for a regret of 0."""
+    low = np.nanmin(means, initial=np.inf)
+    high = np.nanmax(means, initial=0)
     if high > 8 * low and high > 0:
         least = np.min(means, where=means > 0, initial=high)
         linear = 10 ** np.floor(np.log10(least if low > 0 else max(least, high / 300)))
@@ -151,21 +155,21 @@ def draw_bands(
     grid: Floats,
     values: Mapping[str, Floats],
     level: float | None,
-    looks: Styles | None = None,
+    styles: Styles | None = None,
     steps: bool = True,
 ) -> None:
-    """Each mean, within its interval, or within one standard deviation if `level` is None.
+    """Draw each mean within its interval, or within one standard deviation if `level` is None.
 
     With `steps`, a value holds until the next point of the grid, as a best score so far does.
     """
     style = "steps-post" if steps else "default"
-    step: Any = "post" if steps else None
-    looks = looks or styles(values)
+    step: Literal["post"] | None = "post" if steps else None
+    styles = styles or styles_of(values)
     for label, rows in values.items():
         middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
-        ax.plot(grid, middle, linewidth=1.2, drawstyle=style, **looks[label])
+        ax.plot(grid, middle, linewidth=1.2, drawstyle=style, **styles[label])
         if len(rows) > 1:
-            colour = looks[label]["color"]
+            colour = styles[label]["color"]
             band = middle - half, middle + half
             ax.fill_between(grid, *band, step=step, color=colour, alpha=0.15, lw=0)
     legend(ax, values)
@@ -178,17 +182,18 @@ def draw_best(
     axis: str,
     level: float | None = stats.LEVEL,
     log: bool = True,
-    looks: Styles | None = None,
+    styles: Styles | None = None,
 ) -> None:
     grid = curves.grid_for(groups, axis, log=log)
     counted = axis in ("queries", "proposals")
     grid = np.unique(np.ceil(grid - 1e-9)) if counted else grid
     values = fairness.to_show(groups, of, axis, grid)
-    draw_bands(ax, grid, values, level, looks, steps=counted)
+    draw_bands(ax, grid, values, level, styles, steps=counted)
     ax.set(xlabel=axis_name(groups, axis), ylabel=plain(Score.of(curves.first(groups)).name(of)))
     means = np.array([rows.mean(0) for rows in values.values()])
     later = means[:, len(grid) // 4 :]
-    low, high = np.nanmin(later, initial=np.inf), np.nanmax(later, initial=-np.inf)
+    low = np.nanmin(later, initial=np.inf)
+    high = np.nanmax(later, initial=-np.inf)
     if log:
         log_x(ax)
     if of in ("regret", "gap"):
@@ -205,20 +210,23 @@ def axis_name(groups: Groups, axis: str) -> str:
 
 
 def draw_final(
-    ax: Axes, finals: Mapping[str, Floats], measure: str, looks: Styles | None = None
+    ax: Axes, finals: Mapping[str, Floats], measure: str, styles: Styles | None = None
 ) -> None:
-    """The cumulative distribution, over seeds, of a final measure."""
-    looks = looks or styles(finals)
+    """Draw the cumulative distribution, over seeds, of a final measure."""
+    styles = styles or styles_of(finals)
     for label, values in finals.items():
-        ordered, shares = np.sort(values), np.linspace(0, 1, len(values) + 1)
-        ax.step(np.append(ordered[0], ordered), shares, where="post", linewidth=1.2, **looks[label])
+        ordered = np.sort(values)
+        shares = np.linspace(0, 1, len(values) + 1)
+        ax.step(
+            np.append(ordered[0], ordered), shares, where="post", linewidth=1.2, **styles[label]
+        )
     ax.set(xlabel=plain(f"final {measure}"), ylabel="share of seeds at or below")
     ax.locator_params("x", nbins=4)
     legend(ax, finals)
 
 
 def save(figure: Figure, stem: Path) -> None:
-    """As SVG and PDF, whose text stays text, and as PNG."""
+    """Save it as SVG and PDF, whose text stays text, and as PNG."""
     settings: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": ""}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The page's own text shows such names in full.

@@ -5,7 +5,7 @@ protocol and its task's class, so they are right for the runs of every release.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,11 +23,6 @@ _SPLITS = {
 }
 
 
-def stands_in(protocol: Mapping[str, Any]) -> bool:
-    """Say whether the data is known not to be the benchmark's official file."""
-    return protocol.get("official") is False
-
-
 def _split_named_in(name: str) -> str:
     words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
     return next((split for split, names in _SPLITS.items() if words & names), "validation")
@@ -40,7 +35,7 @@ class Score:
     split: str  # "validation", "test" or "training".
     metric: str  # With its unit.
     tested: str  # The same, of the test score that a winner may have as well.
-    stand_in: bool
+    stand_in: bool  # Whether the data is known not to be the benchmark's official file.
 
     @classmethod
     def of(cls, record: Record) -> "Score":
@@ -56,7 +51,7 @@ class Score:
         if protocol["task"] == "table" and (column := protocol.get("test")):
             tested = about.label("score", {**protocol, "score": column})
             split = "test" if column == protocol["score"] else split
-        return cls(split, metric, tested, stands_in(protocol))
+        return cls(split, metric, tested, protocol.get("official") is False)
 
     def __str__(self) -> str:
         return f"{self.name()}, from a {STAND_IN}" if self.stand_in else self.name()
@@ -126,9 +121,8 @@ def budget_text(record: Record, limits: Mapping[str, float]) -> str:
     return " and ".join(amount(*item) for item in limits.items()) or "no stated budget"
 
 
-def conditions(records: Iterable[Record]) -> str:
+def conditions(records: Sequence[Record]) -> str:
     """Return the budgets of those searches, with any limits and objectives."""
-    records = list(records)
     budgets = (budget_text(record, record.protocol.get("budget") or {}) for record in records)
     parts = [" or ".join(dict.fromkeys(budgets))]
     for key in ("limit", "objectives"):

@@ -14,9 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nas_benchmarks.reporting.estimates import Estimate
+from nas_gym.ranks import mid_ranks
 
 Floats = NDArray[np.float64]
-LEVEL, RESAMPLES = 0.95, 2000
+LEVEL = 0.95
+RESAMPLES = 2000
 
 
 def _present(values: ArrayLike) -> Floats:
@@ -25,21 +27,22 @@ def _present(values: ArrayLike) -> Floats:
     return present
 
 
-def _quantile(freedom: Any, level: float) -> Any:
+def _quantile(freedom: float, level: float) -> float:
     from scipy.special import stdtrit
 
-    return stdtrit(freedom, (1 + level) / 2)
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 def _error(sample: Floats) -> float:
-    """The standard error of the mean: exactly 0 for equal values, and with no overflow."""
+    """Return the standard error of the mean: exactly 0 for equal values, and with no overflow."""
     span = float(np.ptp(sample))
     return span and span * float(((sample - sample[0]) / span).std(ddof=1)) / math.sqrt(len(sample))
 
 
 def caution(sample: Floats) -> str:
-    """Why an interval of the sample's mean may miss its level, if there is a visible reason."""
-    n, most = len(sample), np.unique(sample, return_counts=True)[1].max()
+    """Say why an interval of the sample's mean may miss its level, if there is a visible reason."""
+    n = len(sample)
+    most = np.unique(sample, return_counts=True)[1].max()
     if most == n or (2 * most > n and n - most < 10):
         return "tied"
     if n < 3:
@@ -57,47 +60,48 @@ def mean(values: ArrayLike, level: float = LEVEL) -> Estimate:
     if len(sample) < 2:
         return Estimate(float(sample[0]) if len(sample) else math.nan)
     value = float(sample.mean() if np.ptp(sample) else sample[0])
-    half = float(_quantile(len(sample) - 1, level)) * _error(sample)
+    half = _quantile(len(sample) - 1, level) * _error(sample)
     return Estimate(value, value - half, value + half, caution(sample))
 
 
 def spread(values: ArrayLike) -> Estimate:
-    """The mean, with one standard deviation to each side."""
+    """Return the mean, with one standard deviation to each side."""
     sample = _present(values)
     value = mean(sample).value
     deviation = _error(sample) * math.sqrt(len(sample)) if len(sample) > 1 else math.nan
-    return Estimate(value, value - deviation, value + deviation, "tied" * (deviation == 0))
+    return Estimate(value, value - deviation, value + deviation, "tied" if deviation == 0 else "")
 
 
 def _welch(a: Floats, b: Floats) -> tuple[float, float]:
-    """The standard error of a difference of means, and its degrees of freedom."""
+    """Return the standard error of a difference of means, and its degrees of freedom."""
     error = math.hypot(_error(a), _error(b))
     shares = sum((_error(x) / error) ** 4 / (len(x) - 1) for x in (a, b)) if error else 1
     return error, 1 / shares
 
 
 def difference(a: ArrayLike, b: ArrayLike, level: float = LEVEL) -> Estimate:
-    """The mean of a less that of b, with Welch's interval."""
-    first, second = _present(a), _present(b)
+    """Return the mean of a less that of b, with Welch's interval."""
+    first = _present(a)
+    second = _present(b)
     value = mean(first).value - mean(second).value
     if min(len(first), len(second)) < 2:
         return Estimate(value)
     error, freedom = _welch(first, second)
-    half = float(_quantile(freedom, level)) * error
+    half = _quantile(freedom, level) * error
     # The shape of a large sample that adds little to the error does no harm.
     cautions = [caution(x) for x in (first, second) if len(x) < 30 or 2 * _error(x) >= error]
     return Estimate(value, value - half, value + half, max(cautions, default=""))
 
 
 def gain(a: ArrayLike, b: ArrayLike) -> Estimate:
-    """By how many percent the geometric mean of a exceeds that of b."""
+    """Return by how many percent the geometric mean of a exceeds that of b."""
     logs = difference(np.log(a), np.log(b))
     value, low, high = (100 * math.expm1(min(x, 700)) for x in logs)
     return Estimate(value, low, high, logs.caution)
 
 
 def within(estimate: Estimate, low: float, high: float = math.inf) -> Estimate:
-    """Cuts the interval to the values that are possible."""
+    """Cut the interval to the values that are possible."""
     ends = np.clip([estimate.low, estimate.high], min(low, estimate.value), high).tolist()
     return replace(estimate, low=ends[0], high=ends[1])
 
@@ -108,39 +112,41 @@ def less(estimate: Estimate, amount: float) -> Estimate:
 
 
 def spread_terms(samples: Floats) -> Floats:
-    """A term per row, whose mean is the standard deviation of all the values."""
-    squares, spread = ((samples - samples.mean()) ** 2).mean(1), samples.std()
+    """Return a term per row, whose mean is the standard deviation of all the values."""
+    squares = ((samples - samples.mean()) ** 2).mean(1)
+    spread = samples.std()
     terms: Floats = (spread + squares / spread) / 2 if spread else squares
     return terms
 
 
 def tail_terms(values: Floats, share: float) -> Floats:
-    """A term per value, whose mean is that of the lowest share of them, however ties fall."""
+    """Return a term per value, whose mean is that of their lowest share, however ties fall."""
     edge = np.quantile(values, share, method="inverted_cdf")
     terms: Floats = edge + np.minimum(values - edge, 0) / share
     return terms
 
 
 def jackknife(statistic: Callable[[NDArray[np.intp]], float], count: int) -> Estimate:
-    """For a smooth statistic of paired values. It is given the places of those to use."""
-    places = np.arange(count)
+    """Estimate a smooth statistic of paired values. It is given the indices of those to use."""
+    indices = np.arange(count)
     if count < 3:
-        return Estimate(statistic(places))
-    without = np.array([statistic(np.delete(places, k)) for k in places])
-    return mean(statistic(places) + (count - 1) * (without.mean() - without))
+        return Estimate(statistic(indices))
+    without = np.array([statistic(np.delete(indices, k)) for k in indices])
+    return mean(statistic(indices) + (count - 1) * (without.mean() - without))
 
 
-def share(flags: ArrayLike, level: float = LEVEL) -> Estimate:
-    """With Clopper and Pearson's interval, which never falls short of its level."""
+def share(mask: ArrayLike, level: float = LEVEL) -> Estimate:
+    """Return the share that is true. Clopper and Pearson's interval always keeps its level."""
     from scipy.stats import binomtest
 
-    count, total = int(np.count_nonzero(flags)), np.size(flags)
+    count = int(np.count_nonzero(mask))
+    total = np.size(mask)
     interval = binomtest(count, total).proportion_ci(level)
     return Estimate(count / total, float(interval.low), float(interval.high))
 
 
 def band(curves: Floats, level: float) -> tuple[Floats, Floats]:
-    """The mean of curves (one per row), and the half-width of its interval."""
+    """Return the mean of curves (one per row), and the half-width of its interval."""
     if len(curves) < 2:
         return curves[0], np.full(curves.shape[1], math.nan)
     error = curves.std(0, ddof=1) / math.sqrt(len(curves))
@@ -148,15 +154,16 @@ def band(curves: Floats, level: float) -> tuple[Floats, Floats]:
 
 
 def holm(p_values: Sequence[float]) -> Floats:
-    """The p-values, corrected for there being several."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    """Return the p-values, corrected for there being several."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
     steps = np.sort(p_values) * np.arange(len(order), 0, -1)
     corrected[order] = np.minimum(np.maximum.accumulate(steps), 1)
     return corrected
 
 
 def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> set[str]:
-    """The sample with the highest mean, and the next, down to one that Welch's test tells from it.
+    """Return the sample with the highest mean, and the next that Welch's test cannot tell from it.
 
     If `paired`, the values are of the same benchmarks, and the test is of their differences.
     The tests are corrected by Holm's method. Only samples of two values or more take part, and
@@ -185,15 +192,13 @@ def as_good_as_best(samples: Mapping[str, ArrayLike], paired: bool = False) -> s
 
 
 def _placements(a: ArrayLike, b: ArrayLike) -> Floats:
-    """For each of a, the share of b that it beats. Ties count half; missing is worst."""
+    """Return, for each of a, the share of b that it beats. Ties count half; missing is worst."""
     ours, theirs = (np.nan_to_num(np.asarray(x, float), nan=-math.inf) for x in (a, b))
-    theirs.sort()
-    ranks = np.searchsorted(theirs, ours, "left") + np.searchsorted(theirs, ours, "right")
-    return np.asarray(ranks / 2 / len(theirs))
+    return mid_ranks(ours, theirs) / len(theirs)
 
 
 def probability_of_beating(a: ArrayLike, b: ArrayLike) -> float:
-    """The chance that a run of a scores above a run of b."""
+    """Return the chance that a run of a scores above a run of b."""
     return float(_placements(a, b).mean())
 
 
@@ -202,33 +207,35 @@ def probability_of_beating(a: ArrayLike, b: ArrayLike) -> float:
 
 
 def probability_of_improvement(a: Floats, b: Floats) -> Estimate:
-    """`probability_of_beating`, averaged over benchmarks, with DeLong's standard error."""
+    """Return `probability_of_beating`, averaged over benchmarks, with DeLong's standard error."""
     ours, theirs = (
         np.mean([_placements(x, y) for x, y in zip(first.T, second.T, strict=True)], 0)
         for first, second in ((a, b), (b, a))
     )
-    value, gap = float(ours.mean()), difference(ours, theirs)
+    value = float(ours.mean())
+    gap = difference(ours, theirs)
     half = (gap.high - gap.low) / 2
     return within(Estimate(value, value - half, value + half, "" if half else "tied"), 0, 1)
 
 
 def interquartile_mean(values: Floats) -> Estimate:
-    """The mean of the middle half of all runs.
+    """Return the mean of the middle half of all runs.
 
     The interval is a stratified bootstrap's. That takes the benchmarks to be independent and the
     seeds to be many, so it is widened to cover a t interval over seeds as well.
     """
     from scipy import stats
 
-    def statistic(*columns: Any, axis: int = -1) -> Any:
+    def statistic(*columns: Floats, axis: int = -1) -> Any:
         return stats.trim_mean(np.concatenate(columns, axis), 0.25, axis)
 
     value = float(statistic(*values.T))
     if len(values) < 2:
         return Estimate(value)
-    ordered, cut = np.sort(values, None), values.size // 4
+    ordered = np.sort(values, None)
+    cut = values.size // 4
     terms = values.clip(ordered[cut], ordered[-1 - cut]).mean(1) / (1 - 2 * cut / values.size)
-    half = float(_quantile(len(values) - 1, LEVEL)) * _error(terms)
+    half = _quantile(len(values) - 1, LEVEL) * _error(terms)
     low, high = stats.bootstrap(
         list(values.T),
         statistic,
@@ -244,13 +251,11 @@ def interquartile_mean(values: Floats) -> Estimate:
 
 
 def signed_rank_test(a: Floats, b: Floats) -> float:
-    """The p-value of Wilcoxon's test, on a mean per benchmark."""
+    """Return the p-value of Wilcoxon's test, on a mean per benchmark."""
     from scipy.stats import wilcoxon
 
     gaps = (a - b)[a != b]
+    if not len(gaps):
+        return 1.0
     # With ties among few values, SciPy's own choice is to try every sign, which takes seconds.
-    return (
-        float(wilcoxon(gaps, method="exact" if len(gaps) < 14 else "auto").pvalue)
-        if len(gaps)
-        else 1.0
-    )
+    return float(wilcoxon(gaps, method="exact" if len(gaps) < 14 else "auto").pvalue)

@@ -28,7 +28,7 @@ _LONGEST = 12  # Benchmarks, beyond which a terminal shows only the summaries.
 
 
 def estimates(benchmark: Benchmark, of: str) -> dict[str, Estimate]:
-    """Each agent's mean of a measure, which is NaN if the benchmark lacks it."""
+    """Return each agent's mean of a measure, which is NaN if the benchmark lacks it."""
     finals = benchmark.finals.get(of, dict.fromkeys(benchmark.groups, math.nan))
     lowest = -math.inf if of in ("score", "test") else 0
     return {a: stats.within(stats.mean(np.ravel(x)), lowest) for a, x in finals.items()}
@@ -65,9 +65,8 @@ def table(benchmark: Benchmark, regret: bool = True) -> Table:
     if benchmark.first.objectives:
         notes.append(curves.Box.around(benchmark.groups).explained(benchmark.first))
     facts = [*score.definition(), *notes_of([benchmark])]
-    return Table.of(
-        f"Results on {benchmark.setting}", rows, " ".join(notes), "summary", facts=facts
-    )
+    title = f"Results on {benchmark.setting}"
+    return Table.of(title, rows, " ".join(notes), "summary", facts=facts)
 
 
 def setting(benchmarks: list[Benchmark]) -> str:
@@ -83,7 +82,9 @@ def paper_table(benchmarks: list[Benchmark]) -> Table:
     for benchmark in benchmarks:
         kinds = ["hypervolume"] if benchmark.first.objectives else ["score", "test"]
         kinds = [of for of in kinds if of in benchmark.finals]
-        for of in kinds if len(benchmarks) == 1 else kinds[-1:]:
+        if len(benchmarks) > 1:
+            kinds = kinds[-1:]
+        for of in kinds:
             name = benchmark.score.name(of)
             heading = name if len(benchmarks) == 1 else f"{benchmark.title}: {name}"
             columns[heading] = _paper_column(benchmark, of)
@@ -139,13 +140,12 @@ def claims_table(claims: list[Claim], benchmarks: list[Benchmark]) -> Table:
         "minus the margin, and equal if it is between. A claim holds if all of the interval is "
         "where it says, and does not hold if none of it is."
     )
-    return Table.of(
-        f"Claims: {setting(benchmarks)}", rows, note, "claims", facts=notes_of(benchmarks)
-    )
+    title = f"Claims: {setting(benchmarks)}"
+    return Table.of(title, rows, note, "claims", facts=notes_of(benchmarks))
 
 
 def protocols(benchmark: Benchmark) -> dict[str, dict[str, str]]:
-    """For each item of the protocol, its value under each agent."""
+    """Return, for each item of the protocol, its value under each agent."""
     each = {agent: comparable(records[0].protocol) for agent, records in benchmark.groups.items()}
     keys = dict.fromkeys(key for protocol in each.values() for key in protocol)
     return {key: {a: as_text(p.get(key)) for a, p in each.items()} for key in keys}
@@ -157,13 +157,13 @@ def _different(key: str, values: dict[str, str]) -> str:
 
 
 def _nearest_miss(records: list[Record]) -> str:
-    misses = [(r, place) for r in records if (place := r.nearest_miss()) is not None]
+    misses = [(r, index) for r in records if (index := r.nearest_miss()) is not None]
     if not misses:
         return ""
-    record, place = min(misses, key=lambda miss: miss[0].excess()[miss[1]])
-    values = record.values_of(record.history["choices"][place].tolist())
-    figures = {name: record.metrics[name][place] for name in record.goal.names}
-    figures[Score.of(record).heading()] = record.history["score"][place]
+    record, index = min(misses, key=lambda miss: miss[0].excess()[miss[1]])
+    values = record.values_of(record.history["choices"][index].tolist())
+    figures = {name: record.metrics[name][index] for name in record.goal.names}
+    figures[Score.of(record).heading()] = record.history["score"][index]
     return (
         f" The nearest miss has {', '.join(f'{k} {number(v)}' for k, v in figures.items())}: "
         f"{', '.join(f'{k}={trials.value_text(v)}' for k, v in values.items() if v is not None)}."
@@ -189,11 +189,9 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
     if len(budgets) > 1:
         yield f"The searches by {label} differ in budget ({'; '.join(budgets)}): resume the run."
     if short := sum(map(stopped_short, records)):
-        judged = (
-            "Regret is by what they reach in full"
-            if records[0].expected
-            else "Their scores are of shorter trainings"
-        )
+        judged = "Their scores are of shorter trainings"
+        if records[0].expected:
+            judged = "Regret is by what they reach in full"
         yield f"In {some(short)}, the winner was not trained in full. {judged}."
     faults = [notes["fault"] for record in records for notes in record.trials.values()]
     if failed := list(filter(None, faults)):
@@ -229,31 +227,31 @@ def warnings_across(benchmarks: list[Benchmark], varied: tuple[str, ...]) -> lis
 
 
 def warnings(results: Results) -> list[str]:
-    """What a reader must know before comparing."""
+    """Return what a reader must know before comparing."""
     benchmarks = benchmarks_of(results)
     each = [warning for b in benchmarks for warning in warnings_of(b, results.varied)]
     return warnings_across(benchmarks, results.varied) + each
 
 
 def data_notes(benchmarks: list[Benchmark]) -> list[str]:
-    """Which data files the results come from."""
+    """Say which data files the results come from."""
     # Other checksums are made from several files, or from a file's own, and so match no file's.
     kinds = {
         True: "an official file, SHA-256",
         False: f"a {STAND_IN}, SHA-256",
         None: "nas-gym's checksum",
     }
-    notes = (
-        f"Data: {f'{dataset}, ' if (dataset := p.get('dataset')) else ''}"
-        f"{kinds[p.get('official')]} {p['checksum']}"
-        for p in (benchmark.first.protocol for benchmark in benchmarks)
-        if "checksum" in p
-    )
+    notes = []
+    for benchmark in benchmarks:
+        protocol = benchmark.first.protocol
+        if "checksum" in protocol:
+            dataset = f"{protocol['dataset']}, " if protocol.get("dataset") else ""
+            notes.append(f"Data: {dataset}{kinds[protocol.get('official')]} {protocol['checksum']}")
     return list(dict.fromkeys(notes))
 
 
 def winners(benchmark: Benchmark) -> dict[str, Record]:
-    """Each agent's search with the best score, at the highest fidelity reached."""
+    """Return each agent's search with the best score, at the highest fidelity reached."""
     found = {agent: best_record(records) for agent, records in benchmark.groups.items()}
     return {agent: record for agent, record in found.items() if record}
 
@@ -266,7 +264,7 @@ def overall_winner(benchmark: Benchmark) -> tuple[str, Record] | None:
 
 
 def scores_of(record: Record) -> str:
-    """The chosen architecture's scores, and the metrics that were sought or else the first few."""
+    """Return the winner's scores, and the metrics that were sought or else the first few."""
     heading = Score.of(record).heading()
     figures = [(heading, record.score), ("test", record.test), ("fidelity", record.fidelity)]
     metrics = metrics_at(record, record.ranking()[0])
@@ -286,29 +284,29 @@ def front_table(record: Record) -> Table:
 
 def _one_benchmark(benchmark: Benchmark) -> str:
     lines = [table(benchmark, regret=False).text()]
-    lines += [f"Objectives: {_directions(benchmark.first)}"] * bool(benchmark.first.objectives)
+    if benchmark.first.objectives:
+        lines.append(f"Objectives: {_directions(benchmark.first)}")
     lines += data_notes([benchmark])
     if found := overall_winner(benchmark):
         agent, best = found
         lines += ["", f"Best architecture ({agent}, seed {best.seed}): {scores_of(best)}"]
-        lines.append(described := best.describe())
-        lines += [
-            text
-            for text in (best.notation, classes.headline(best))
-            if text and text not in described
-        ]
-        lines += [f"Its files are in {best.folder}"] if best.folder else []
+        described = best.describe()
+        others = (best.notation, classes.headline(best))
+        lines += [described, *(text for text in others if text and text not in described)]
+        if best.folder:
+            lines.append(f"Its files are in {best.folder}")
         if best.objectives and len(curves.every(benchmark.groups)) == 1:
             lines += ["", replace(front_table(best), facts=score_notes([benchmark])).text()]
     return "\n".join(lines)
 
 
 def as_table(results: Results) -> str:
-    """What a command prints: an experiment's findings, an overview, or the agents' results."""
+    """Return what a command prints: an experiment's findings, an overview, or each result."""
     benchmarks = benchmarks_of(results)
     if len(benchmarks) == 1 and not (results.claims or results.tables or results.headline):
         return _one_benchmark(benchmarks[0])
-    overview, few = Overview.of(benchmarks), len(benchmarks) <= _LONGEST
+    overview = Overview.of(benchmarks)
+    few = len(benchmarks) <= _LONGEST
     tables = overview.summaries() if overview and not results.claims else []
     if few or not overview:
         tables += own_tables(results, benchmarks)

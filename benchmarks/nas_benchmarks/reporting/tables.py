@@ -32,7 +32,7 @@ class Table:
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Mapping[str, str]], *rest: Any, **named: Any) -> "Table":
-        """From rows by column. Columns that are wholly "-" are left out."""
+        """Make a table from rows by column. Columns that are wholly "-" are left out."""
         keys = dict.fromkeys(key for row in rows for key in row)
         header = [key for key in keys if any(row.get(key, "-") != "-" for row in rows)]
         return cls(
@@ -42,7 +42,7 @@ class Table:
     @property
     def notes(self) -> str:
         cells = [cell for row in self.rows for cell in row]
-        best = BEST * any(isinstance(cell, Best) for cell in cells)
+        best = BEST if any(isinstance(cell, Best) for cell in cells) else ""
         footnotes = [
             f"{mark} {text}"
             for mark, text in _FOOTNOTES.items()
@@ -63,28 +63,30 @@ class Table:
         return "\n".join([self.title, body, *notes])
 
     def markdown(self) -> str:
-        """For the manual, whose cells are all our own text."""
+        """Return the table for the manual, whose cells are all our own text."""
         rows = [[f"**{c}**" if isinstance(c, Best) else c for c in row] for row in self.rows]
         lines = [self.header, ["---"] * len(self.header), *rows]
         body = "\n".join(f"|{'|'.join(line)}|" for line in lines)
         return f"{body}\n\n{self.notes}".rstrip()
 
     def latex(self) -> str:
-        """For booktabs. In a wide table, long texts wrap, or else intervals go underneath."""
+        """Return it for booktabs. If it is wide, long texts wrap, or intervals go underneath."""
 
         def line(texts: Sequence[str]) -> str:
             # The line before ends in a command that would take these as its arguments.
-            return "{}" * texts[0].startswith(("[", "*", "(")) + " & ".join(texts) + r" \\"
+            guard = "{}" if texts[0].startswith(("[", "*", "(")) else ""
+            return guard + " & ".join(texts) + r" \\"
 
-        numeric, body = self.numeric, []
+        numeric = self.numeric
         lengths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
         width = sum(max(n, len(k)) + 3 for n, k in zip(lengths, self.header, strict=True))
         wide = width > 95
-        columns = [
-            "r" if figure else r"p{0.15\linewidth}" if wide and length > 32 else "l"
-            for figure, length in zip(numeric, lengths, strict=True)
-        ]
+        columns = ["r" if figure else "l" for figure in numeric]
+        for index, length in enumerate(lengths):
+            if wide and length > 32 and not numeric[index]:
+                columns[index] = r"p{0.15\linewidth}"
         split = wide and set(columns) <= {"l", "r"}
+        body = []
         for row in self.rows:
             parts = [
                 [*re.split(r" (?=[\[(])", cell, maxsplit=1), ""] if split and figure else [cell, ""]
@@ -126,11 +128,11 @@ def annotated(cell: str, text: str) -> str:
 def cells(
     estimates: Mapping[str, Estimate], best: set[str], brief: bool = False, fewest: int = 4
 ) -> dict[str, str]:
-    """Estimates that are to be compared, as text: with the same last digit, where that suits."""
+    """Return estimates that are to be compared as text, with one last digit where that suits."""
     digits = digits_for((estimate.value for estimate in estimates.values()), fewest)
-    places = {place for e in estimates.values() if (place := e.place(brief)) is not None}
-    place = max(places) if places and max(places) - min(places) < 2 else None
-    texts = {name: estimate.text(digits, brief, place) for name, estimate in estimates.items()}
+    powers = {power for e in estimates.values() if (power := e.last_digit(brief)) is not None}
+    power = max(powers) if powers and max(powers) - min(powers) < 2 else None
+    texts = {name: estimate.text(digits, brief, power) for name, estimate in estimates.items()}
     return {name: Best(text) if name in best else text for name, text in texts.items()}
 
 
@@ -167,7 +169,7 @@ def _character(character: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """The text, such that LaTeX prints it and runs none of it."""
+    """Return the text, such that LaTeX prints it and runs none of it."""
     return re.sub("-(?=-)", "-{}", "".join(map(_character, unicodedata.normalize("NFC", text))))
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nas_benchmarks.reporting.estimates import digits_for, number
 from nas_benchmarks.reporting.scores import Score
@@ -14,11 +13,13 @@ from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text
 from nas_gym.goals import Integers, Status
+from nas_gym.ranks import mid_ranks
 from nas_gym.search.record import Record
 
-Places = NDArray[np.intp]
 FEWEST_TRIALS = 10  # To say which choices mattered.
-_MOST_TRIALS, _MOST_CHOICES, _MOST_VALUES = 2000, 100, 12
+_MOST_TRIALS = 2000
+_MOST_CHOICES = 100
+_MOST_VALUES = 12
 _MOST_REACH = 0.8  # Importance is judged at the highest fidelity that this share of trials reached.
 
 
@@ -26,8 +27,8 @@ def value_text(value: Any) -> str:
     return number(value) if isinstance(value, float) else as_text(value)
 
 
-def evaluations(record: Record) -> Places:
-    """The places in the history of the queries: neither cached nor invalid proposals."""
+def evaluations(record: Record) -> Integers:
+    """Return the indices in the history of the queries: neither cached nor invalid proposals."""
     return np.flatnonzero(np.diff(record.history["queries"], prepend=0) > 0)
 
 
@@ -37,18 +38,19 @@ def is_whole(record: Record) -> bool:
 
 
 def results_table(
-    title: str, record: Record, places: Places, note: str, brief: bool = False
+    title: str, record: Record, indices: Integers, note: str, brief: bool = False
 ) -> Table:
-    """Those entries of the history, with their scores, values and metrics."""
+    """Return those entries of the history, with their scores, values and metrics."""
 
     def figures(named: Iterable[tuple[str, Floats]]) -> list[tuple[str, list[str]]]:
-        each = [(name, x[places], digits_for(x[places], 4)) for name, x in named]
+        each = [(name, x[indices], digits_for(x[indices], 4)) for name, x in named]
         return [(k, [number(v, d) for v in x]) for k, x, d in each if not np.isnan(x).all()]
 
-    history, sought = record.history, record.goal.names
-    rows = [record.about.active(row) for row in history["choices"][places].tolist()]
+    history = record.history
+    sought = record.goal.names
+    rows = [record.about.active(row) for row in history["choices"][indices].tolist()]
     columns = [
-        ("trial", [str(number or "past") for number in history["queries"][places]]),
+        ("trial", [str(number or "past") for number in history["queries"][indices]]),
         *figures([(Score.of(record).heading(), history["score"]), ("test", history["test"])]),
         *figures(item for item in record.metrics.items() if item[0] in sought),
         *(
@@ -62,43 +64,42 @@ def results_table(
 
 
 def best_ten(record: Record) -> Table:
-    """In the order that chooses the winner. Each architecture is shown once."""
-    places = record.ranking()
+    """Return the best architectures, each once, in the order that chooses the winner."""
+    indices = record.ranking()
     note = "" if is_whole(record) else "This record kept only some of its evaluations. "
     if record.goal.limits:
         note += f"Only results within the limit, {record.protocol['limit']}. "
     if record.about.fidelity:
         note += "The longest trained come first, since the winner is chosen among them. "
-    if len(places):
-        rows = np.array([record.about.active(row) for row in record.history["choices"][places]])
-        architectures = rows[:, :-1] if record.about.fidelity else rows
-        places = places[np.sort(np.unique(architectures, axis=0, return_index=True)[1])]
-    note += "An empty value had no effect." * bool(record.about.switches)
-    return results_table("The best ten", record, places[:10], note.strip())
+    if len(indices):
+        rows = np.array([record.about.active(row) for row in record.history["choices"][indices]])
+        architectures = record.about.fidelity.architectures(rows)
+        indices = indices[np.sort(np.unique(architectures, axis=0, return_index=True)[1])]
+    if record.about.switches:
+        note += "An empty value had no effect."
+    return results_table("The best ten", record, indices[:10], note.strip())
 
 
 class Importance(NamedTuple):
-    shares: dict[
-        str, float
-    ]  # Of the variance of the architectures' ranks, by choice, largest first.
+    shares: dict[str, float]  # Of the variance of the ranks, by choice, the largest first.
     explained: float  # By all choices together.
     architectures: int
     fidelity: float | None  # At which their scores were compared.
 
 
-def _features(values: Sequence[Any], places: NDArray[Any]) -> Floats:
-    """A column per common value, or for numbers a few tents along their order.
+def _features(values: Sequence[Any], indices: Integers) -> Floats:
+    """Return a column per common value, or for numbers a few tents along their order.
 
     They are 0 where the choice is inactive, so that what switched it off gets the credit.
     """
-    active = places >= 0
-    seen, counts = np.unique(places[active], return_counts=True)
+    active = indices >= 0
+    seen, counts = np.unique(indices[active], return_counts=True)
     if len(seen) > 4 and all(isinstance(values[k], int | float) for k in seen):
         order = np.zeros(len(values))
         order[seen[np.argsort([values[k] for k in seen])]] = np.linspace(0, 3, len(seen))
-        columns = np.maximum(0, 1 - abs(order[places][:, None] - np.arange(4)))
+        columns = np.maximum(0, 1 - abs(order[indices][:, None] - np.arange(4)))
     else:
-        columns = places[:, None] == seen[np.argsort(-counts)[:_MOST_VALUES]]
+        columns = indices[:, None] == seen[np.argsort(-counts)[:_MOST_VALUES]]
     centred: Floats = (columns - active @ (1.0 * columns) / max(active.sum(), 1)) * active[:, None]
     return centred
 
@@ -109,41 +110,41 @@ def _compared(record: Record) -> tuple[Integers, Floats, float | None]:
     Only the best reach the highest fidelities, so it is the highest that most of them reached.
     """
     history = record.history
+    fidelity = record.about.fidelity
     queried = np.isin(np.arange(len(history["valid"])), evaluations(record))
-    places = np.flatnonzero(history["valid"] & (queried | bool(record.about.fidelity)))
-    rows = np.array([record.about.active(row) for row in history["choices"][places].tolist()])
-    fidelity = None
-    if record.about.fidelity and len(places):
+    indices = np.flatnonzero(history["valid"] & (queried | bool(fidelity)))
+    rows = np.array([record.about.active(row) for row in history["choices"][indices].tolist()])
+    trained_for = None
+    if fidelity and len(indices):
+        architectures = fidelity.architectures(rows)
         # A training's earlier epochs are no queries, and neither is another encoding of it.
-        tried = set(map(tuple, rows[queried[places], :-1].tolist()))
-        own = np.array([tuple(row) in tried for row in rows[:, :-1].tolist()])
-        reached = np.bincount(np.unique(rows[own], axis=0)[:, -1], minlength=1)
+        tried = set(map(tuple, architectures[queried[indices]].tolist()))
+        is_tried = np.array([tuple(row) in tried for row in architectures.tolist()])
+        reached = np.bincount(fidelity.level(np.unique(rows[is_tried], axis=0)), minlength=1)
         level = np.flatnonzero(reached >= _MOST_REACH * reached.max())[-1]
-        fidelity = record.about.choices["fidelity"][level]
-        kept = own & (rows[:, -1] == level)
-        places = places[kept]
-        rows = rows[kept, :-1]
-    _, firsts, owners = np.unique(rows, True, True, axis=0)
-    means = np.bincount(owners, history["score"][places]) / np.bincount(owners)
+        trained_for = fidelity.levels[level]
+        kept = is_tried & (fidelity.level(rows) == level)
+        indices = indices[kept]
+        rows = architectures[kept]
+    _, firsts, owners = np.unique(rows, return_index=True, return_inverse=True, axis=0)
+    means = np.bincount(owners, history["score"][indices]) / np.bincount(owners)
     order = np.argsort(firsts)
-    return rows[firsts[order]], means[order], fidelity
+    return rows[firsts[order]], means[order], trained_for
 
 
 def importance(record: Record) -> Importance | None:
-    """How much worse the architectures' ranks are predicted without each choice.
+    """Return how much worse the architectures' ranks are predicted without each choice.
 
     The model is a ridge regression with a term per choice, judged on trials that are left out one
     at a time. So a choice gets no credit for having been tried alongside one that mattered.
     """
-    from scipy.stats import rankdata
-
     choices, scores, fidelity = _compared(record)
     step = math.ceil(len(scores) / _MOST_TRIALS) or 1
     choices = choices[::step]
     scores = scores[::step]
     if len(scores) < FEWEST_TRIALS or choices.shape[1] > _MOST_CHOICES or not np.ptp(scores):
         return None
-    ranks = rankdata(scores)
+    ranks = mid_ranks(scores)
     target = (ranks - ranks.mean()) / ranks.std()
     names = list(record.about.choices)[: choices.shape[1]]
     blocks = list(map(_features, record.about.choices.values(), choices.T))
@@ -151,15 +152,18 @@ def importance(record: Record) -> Importance | None:
     inverse = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
     solved = features @ inverse
     weights = solved.T @ target
-    residual, leverage = target - features @ weights, (solved * features).sum(1) + 1 / len(target)
-    error, shares, start = np.mean((residual / (1 - leverage)) ** 2), {}, 0
+    residual = target - features @ weights
+    leverage = (solved * features).sum(1) + 1 / len(target)
+    error = np.mean((residual / (1 - leverage)) ** 2)
+    shares = {}
+    start = 0
     for name, block in zip(names, blocks, strict=True):
-        own = slice(start, start := start + block.shape[1])
+        own = slice(start, start + block.shape[1])
+        start = own.stop
         # Dropping a block of columns changes the fit by this much, with no new regression.
         change = np.linalg.solve(inverse[own, own], solved[:, own].T).T
-        without = (residual + change @ weights[own]) / (
-            1 - leverage + (change * solved[:, own]).sum(1)
-        )
+        without = residual + change @ weights[own]
+        without /= 1 - leverage + (change * solved[:, own]).sum(1)
         shares[name] = float(np.clip(np.mean(without**2) - error, 0, 1))
     ordered = dict(sorted(shares.items(), key=lambda item: -item[1]))
     return Importance(ordered, max(0.0, 1 - float(error)), len(scores), fidelity)
@@ -173,21 +177,21 @@ class Failure(NamedTuple):
 
 
 def failures(records: Sequence[Record]) -> list[Failure]:
-    """Grouped by cause, the commonest first. Messages that differ only in numbers are one cause."""
+    """Group failures by cause, the commonest first. Numbers in a message make no other cause."""
     causes: dict[str, list[tuple[dict[str, Any], dict[str, str]]]] = {}
     others: list[dict[str, str]] = []
     for record in records:
         bad = record.history["status"] == Status.FAILED
         if not bad.any() and not record.trials:
             continue
-        for place in evaluations(record):
-            named = record.values_of(record.history["choices"][place].tolist())
+        for index in evaluations(record):
+            named = record.values_of(record.history["choices"][index].tolist())
             values = {name: value_text(value) for name, value in named.items() if value is not None}
-            if not bad[place]:
+            if not bad[index]:
                 others.append(values)
                 continue
             notes = {"fault": "the task has no score for it"}
-            notes |= record.trials.get(int(record.history["proposals"][place]), {})
+            notes |= record.trials.get(int(record.history["proposals"][index]), {})
             # The line where it was raised stays part of the cause.
             cause = re.sub(r"line \d+\)$|(0x\w+|\d[\d.]*(e[-+]?\d+)?)", _masked, notes["fault"])
             causes.setdefault(cause, []).append((notes, values))

@@ -79,7 +79,7 @@ def seed_list(seeds: int | Iterable[int]) -> list[int]:
 
 
 def as_json(value: Any) -> Any:
-    """The value as it would come back from a file."""
+    """Return the value as it would come back from a file."""
 
     def fallback(item: object) -> Any:
         return stored_name(item) if checks.plain(item) is item else checks.plain(item)

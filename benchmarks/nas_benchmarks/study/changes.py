@@ -19,7 +19,6 @@ from nas_gym.search.rules import BUDGETS
 from nas_gym.space import INVALID
 from nas_gym.wrappers import Record
 
-_VERSION = "nas-gym's version"
 _MAY_DIFFER = ("rules", "compute", "folder", "began_in_format")  # In two calls for one run.
 
 
@@ -95,7 +94,7 @@ def _protocol_changes(was: Record, blank: Record, plan: Plan) -> Iterator[str]:
         if before[key] == now.get(key) or key == "budget" or is_an_edit:
             continue
         if key == "version":
-            yield _VERSION
+            yield "nas-gym's version"
         else:
             raise _changed("the data" if key == "checksum" else key, before[key], now.get(key))
 
@@ -115,8 +114,10 @@ def _setting_changes(was: Record, arm: Arm, plan: Plan) -> Iterator[str]:
 def refuse_rejected(run: Run, arms: list[Arm]) -> None:
     """Refuse if a stored trial is now ruled out. In other ways, `allowed` may change."""
     earlier = run.blanks()
+    if not earlier:
+        return
     rejected = 0
-    for arm in arms if earlier else ():
+    for arm in arms:
         space = set_up(**arm.spec.kwargs).space
         for record in run.records(earlier[arm.label]):
             tried = record.history["choices"][record.history["status"] != Status.INVALID]
@@ -126,6 +127,6 @@ def refuse_rejected(run: Run, arms: list[Arm]) -> None:
     if rejected:
         raise ArgumentError(
             f"cannot resume {run.folder}: allowed now rejects {rejected:,} stored "
-            f"trial{'s' * (rejected > 1)}, or a limit on a known metric does. Put the rule back, "
-            "or search into a new folder"
+            f"{'trials' if rejected > 1 else 'trial'}, or a limit on a known metric does. "
+            "Put the rule back, or search into a new folder"
         )

@@ -26,7 +26,7 @@ def is_environment(env: object) -> bool:
 
 
 def _spec_of(env: object) -> EnvSpec | None:
-    """None if it is a task, or the name of one."""
+    """Return its spec, or None if it is a task or the name of one."""
     if isinstance(env, EnvSpec):
         return env
     if is_environment(env) and not isinstance(env, str):
@@ -52,8 +52,9 @@ def _is_plain(spec: EnvSpec) -> bool:
 def environment(
     env: AnyEnvironment, env_kwargs: Mapping[str, Any], began_in_format: int = FORMAT
 ) -> EnvSpec:
-    """A spec that holds its task ready built, so that every search shares the loaded data."""
-    spec, given = _spec_of(env), {k: v for k, v in env_kwargs.items() if k != "render_mode"}
+    """Return a spec that holds its task ready built, so that all searches share its data."""
+    spec = _spec_of(env)
+    given = {k: v for k, v in env_kwargs.items() if k != "render_mode"}
     if spec is None or _is_plain(spec):
         arguments = (spec.kwargs if spec else {"task": env}) | given
         arguments.pop("render_mode", None)
@@ -89,7 +90,8 @@ def objective_of(env: AnyEnvironment) -> Objective | None:
 
 def datasets_of(env: AnyEnvironment, arguments: Mapping[str, Any]) -> Sequence[str]:
     """Return the data sets of a family, or of a table's `dataset_column`. Others have none."""
-    spec, task = _spec_of(env), task_of(env)
+    spec = _spec_of(env)
+    task = task_of(env)
     fixed = spec.kwargs if spec else {}
     is_family = isinstance(task, type) and hasattr(task, "datasets") and "dataset" not in fixed
     return task.datasets(fixed | dict(arguments)) if is_family else ()
@@ -106,7 +108,7 @@ def title_of(env: AnyEnvironment) -> str:
 
 
 def import_name(env: AnyEnvironment) -> tuple[str | None, dict[str, Any]]:
-    """A name and arguments that give the same environment in a new process, if there are any."""
+    """Return a name and arguments that give the same environment in a new process, if any do."""
     if isinstance(env, str) and (":" in env or env in ENV_IDS):
         return env, {}
     if spec := _spec_of(env):
@@ -125,7 +127,8 @@ def import_name(env: AnyEnvironment) -> tuple[str | None, dict[str, Any]]:
     if isinstance(env, Objective):
         return env.import_name(), {}
     cls = env if isinstance(env, type) else type(env)
-    name, held = name_in(cls.__module__, env), getattr(env, "arguments", None)
+    name = name_in(cls.__module__, env)
+    held = getattr(env, "arguments", None)
     if name or held is None:
         return name, {}
     return name_in(cls.__module__, cls), held

@@ -28,15 +28,17 @@ def load(name: str | None) -> Experiment:
 
 def other_reading(experiment: Experiment) -> dict[str, Method]:
     """Return the methods that run as well, where the paper can be read in another way."""
-    _, suffix, methods = experiment.reading or ("", "", {})
+    if not (reading := experiment.reading):
+        return {}
     return {
-        f"{label}, {suffix}": replace(method, most_seeds=READING_SEEDS)
-        for label, method in methods.items()
+        f"{label}, {reading.suffix}": replace(method, most_seeds=READING_SEEDS)
+        for label, method in reading.methods.items()
     }
 
 
 def _methods(plan: Plan) -> dict[str, Method]:
-    experiment, given = load(plan.experiment), plan.env_kwargs
+    experiment = load(plan.experiment)
+    given = plan.env_kwargs
     if callable(experiment.methods):
         return experiment.methods(given)
     if fixed := sorted(given.keys() & set(experiment.varied)):

@@ -138,8 +138,8 @@ def cross_validated(
     if clash := sorted(others.keys() & trained[0].keys()):
         raise ArgumentError(f"agents has {clash[0]} too: have make return {{LABEL: agent}}")
     methods: dict[str, Method] = {}
-    for place, (name, benchmark) in enumerate(benchmarks.items()):
-        methods |= each_on_each({**others, **trained[place % folds]}, {name: benchmark}, shared)
+    for index, (name, benchmark) in enumerate(benchmarks.items()):
+        methods |= each_on_each({**others, **trained[index % folds]}, {name: benchmark}, shared)
     return methods
 
 

@@ -96,6 +96,7 @@ def arms_of(
         if (id(agent), reduction) not in fingerprints:
             parts = edits.parts_of_agent(agent, reduction, wrappers)
             fingerprints[id(agent), reduction] = fingerprint_of(parts)
+        of_agent = fingerprints[id(agent), reduction]
         arm = Arm(
             name=method.name or label,
             benchmark=method.benchmark,
@@ -109,10 +110,7 @@ def arms_of(
             past=beginning.past,
             past_runs=[Path(folder).name for folder in plan.past],
             folders=folders,
-            fingerprint={
-                "task": beginning.fingerprint,
-                "agent": fingerprints[id(agent), reduction],
-            },
+            fingerprint={"task": beginning.fingerprint, "agent": of_agent},
             code=beginning.code,
             edits=beginning.edits,
         )
@@ -153,22 +151,22 @@ def _beginning(
         if not blank:
             edited = edits.since_past(records, fingerprint, task, same_scores)
     space = spec.kwargs["task"].space
-    first = (blank.protocol.get("first") if blank else None) or _places(space, plan.start)
+    first = (blank.protocol.get("first") if blank else None) or _indices(space, plan.start)
     if first and past:
         known = space.keys(np.array([choices for choices, _ in past]))
         first = [choices for choices in first if space.keys(np.array([choices]))[0] not in known]
     return _Beginning(spec, first, past, fingerprint, code, edited)
 
 
-def _places(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:
-    """Return each architecture of `start` once, as its places."""
+def _indices(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:
+    """Return each architecture of `start` once, as its indices."""
     found: list[list[int]] = []
     for given in start:
-        places = space.indices_of(given)
-        values = space.values_of(places).items()
+        indices = space.indices_of(given)
+        values = space.values_of(indices).items()
         for (name, value), is_range in zip(values, space.is_range, strict=True):
             if is_range and value is not None and value != given[name]:
                 _log.warning(f"start: {name}={given[name]} becomes {value}, on its grid.")
-        if places not in found:
-            found.append(places)
+        if indices not in found:
+            found.append(indices)
     return found

@@ -99,7 +99,9 @@ def take_up(
 def _remember_stored(run: Run, plan: Plan, arms: list[Arm]) -> None:
     """A known metric that is measured again, such as a timing, might rule a stored trial out."""
     for arm in arms:
-        for seed in plan.seeds if arm.trained else ():
+        if not arm.trained:
+            continue
+        for seed in plan.seeds:
             for choices, outcome in run.outcomes(arm.label, str(seed), models=False).items():
                 arm.task.remember(choices, outcome)
 
