@@ -15,7 +15,8 @@ from nas_gym.tables.headers import Role, lower_is_better, role_by_name, split_na
 from nas_gym.tables.task import TableTask
 
 NAMES = {
-    Role.SEED: "seed, Seed_ID, dataSeed, model_seed, clf__random_state, fold, repeat",
+    Role.SEED: "seed, Seed_ID, dataSeed, model_seed, clf__random_state, fold, repeat, "
+    "inner_fold, fold_no, cv_split_idx, rng_key, randState, seed_val, data_rng",
     Role.RUN: "run, trial_id, Run ID, jobid",
     Role.ID: "id, Unnamed: 0, config_id, name",
     Role.NOTE: "hostname, created_at, output_dir",
@@ -318,6 +319,36 @@ def test_a_table_with_a_row_for_each_metric_has_that_metrics_direction(table, tm
 )
 def test_settings_that_resemble_other_roles_are_choices(table, name, values):
     assert table(stacked(name, values, [0, 0.01, 0.02])).space.names == ("lr", "depth", name)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "gains"),
+    [
+        ("draw", [0, 1, 2], [0, 0, 0]),
+        ("s", [7, 8, 9], [0.001, 0, -0.001]),
+        ("graine", [7, 1337, 2024], [-0.1, 0.1, 0]),
+        ("seed_of_weights", [5, 50, 500], [-0.1, 0.1, 0]),
+        ("config/fold_of_data", [5, 50, 500], [-0.1, 0.1, 0]),
+    ],
+)
+def test_a_seed_under_an_unknown_name_is_asked_about(table, name, values, gains):
+    frame = stacked(name, values, gains)
+    if "/" in name:
+        frame = frame.rename(columns={"lr": "config/lr", "depth": "config/depth"})
+    assert f"repeats={name} if" in refusal(table, frame)
+    assert scores(table(frame, repeats=name)) == TRUTH
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_epoch_under_an_unknown_name_is_asked_about(table, sign):
+    frame = stacked("seen", [100, 200, 400], [-0.2 * sign, -0.1 * sign, 0])
+    assert "fidelity=seen if" in refusal(table, frame, minimise=sign < 0)
+    assert scores(table(frame, fidelity="seen", minimise=sign < 0)) == TRUTH
+    assert "seen" in table(frame, minimise=sign > 0).space.names
+
+
+def test_a_counted_setting_with_an_effect_of_its_own_is_a_choice(table):
+    assert "tiles" in table(stacked("tiles", [1, 2, 3], [0, 0.1, 0.03])).space.names
 
 
 def test_a_test_column_must_run_the_way_that_the_score_does(table):

@@ -10,6 +10,8 @@ from nas_gym.ranks import mid_ranks
 from nas_gym.space import hashes_of
 from nas_gym.tables.cells import Cells
 
+_NEGLIGIBLE = 0.001  # A share of the variance of the scores.
+
 
 class Grid:
     """The combinations of values that a table's rows have."""
@@ -53,6 +55,47 @@ class Grid:
         keys = self.keys(curves)
         starting = np.unique(keys[levels == np.fmin.reduce(levels)])
         return len(starting) / len(np.unique(keys[~np.isnan(levels)])) if len(starting) else 1.0
+
+    def _means(self, name: str, others: Sequence[str], scores: Array) -> tuple[Array, Array, Array]:
+        """Return the mean scores for each setting of the others and each value of this column, in
+        three arrays: the setting's number, the value's number in ascending order, and the mean."""
+        scored = ~np.isnan(scores)
+        keys = self.keys([name, *others])[scored]
+        _, first, pairs = np.unique(keys, return_index=True, return_inverse=True)
+        settings = np.unique(self.keys(others)[scored][first], return_inverse=True)[1]
+        values = np.unique(self._codes[name][scored][first], return_inverse=True)[1]
+        return settings, values, _mean_by(pairs, scores[scored])
+
+    def has_effect(self, name: str, others: Sequence[str], scores: Array, chance: float) -> bool:
+        """Say whether a column moves the mean score, by a two-way analysis of variance."""
+        from scipy.special import fdtrc  # It is slow to import, and few tables need it.
+
+        settings, values, means = self._means(name, others, scores)
+        levels = len(np.unique(values)) - 1
+        freedom = len(means) - len(np.unique(settings)) - levels
+        if levels < 1 or freedom < 1:
+            return False
+        within = means - _mean_by(settings, means)[settings]
+        effects = _mean_by(values, within)[values]
+        if effects.var() <= _NEGLIGIBLE * means.var():
+            return False
+        noise = max((within - effects).var(), 1e-12 * effects.var())
+        return bool(fdtrc(levels, freedom, effects.var() / levels / (noise / freedom)) < chance)
+
+    def share_rising(self, name: str, others: Sequence[str], scores: Array) -> float:
+        """Return the share of the others' settings in which the score rises along a column."""
+        settings, values, means = self._means(name, others, scores)
+        ranks = mid_ranks(means)
+        x = values - _mean_by(settings, values)[settings]
+        y = ranks - _mean_by(settings, ranks)[settings]
+        spreads = np.sqrt(_mean_by(settings, x * x) * _mean_by(settings, y * y))
+        is_rising = _mean_by(settings, x * y) > 0.6 * spreads  # Their correlation is above 0.6.
+        return int(is_rising.sum()) / max(1, int((np.bincount(settings) > 1).sum()))
+
+
+def _mean_by(groups: Array, values: Array) -> Array:
+    means: Array = np.bincount(groups, values) / np.bincount(groups)
+    return means
 
 
 def clear_correlation(first: Array, second: Array) -> int:

@@ -77,7 +77,13 @@ _QUALIFIERS = _set(
 )
 _LENGTHS = _set("epochs steps iterations iters rounds")
 _PROGRESS = _set("epoch step iteration iter round checkpoint fidelity budget resource resources")
-_SEEDS = _set("seed rng fold rep repeat repetition replicate replica replication")
+_SEEDS = _set(
+    "seed seeds rng prng fold kfold rep repeat repetition replicate replica replication restart"
+)
+_OF_SEEDS = _SPLIT_WORDS | _set(
+    "value key state k outer inner cross random rand data split init model global torch numpy env"
+)
+_AMOUNTS = _set("n num max min use size count rate ratio prob")
 _RUNS = _set("run trial job attempt")
 _IDS = _set("id idx index number num no nr uuid uid hash name row config experiment exp arm sweep")
 _NOTES = _set(
@@ -97,6 +103,7 @@ _EITHER = re.compile(r"(model|network|net) size|(grad|gradient|weights?) norm")
 _ARITHMETIC = re.compile(
     r"^\s*[-\u2212\d]|(?<![^\W_])(?<!-)10*(\.0)?\s*[-\u2212/]"
 )  # As in 1-accuracy.
+_SEED = re.compile(r"(seed|rand(om)? ?(state|key)|\b(split|cv) (id|idx|index|no|num|number))$")
 _STATUS = re.compile(
     r"((run|trial|job|exit|final|train|training) )?(status|state)|(exit|return) code"
 )
@@ -120,9 +127,10 @@ def role_by_name(name: str) -> Role:
         return Role.ID
     if not words or _EITHER.fullmatch(text):
         return Role.UNKNOWN
-    if text.endswith(("seed", "random state")):
+    is_count = words[0] in ("n", "num", "number")
+    if _SEED.search(text) or (said & _SEEDS and said <= _SEEDS | _OF_SEEDS | _IDS and not is_count):
         return Role.SEED
-    for role, nouns in (Role.SEED, _SEEDS), (Role.RUN, _RUNS), (Role.DATASET, _DATASETS):
+    for role, nouns in (Role.RUN, _RUNS), (Role.DATASET, _DATASETS):
         if words[0] in nouns and said <= nouns | _IDS:
             return role
     if said <= _IDS:
@@ -142,6 +150,21 @@ def role_by_name(name: str) -> Role:
     if is_planned_length or is_variable or text in ("rate", "step size"):
         return Role.CHOICE
     return Role.UNKNOWN
+
+
+def is_unfamiliar(name: str) -> bool:
+    """Say whether a choice of this name could as well be a seed or an epoch."""
+    said = set(words_of(name))
+    if name.casefold() in ("e", "i", "s") or re.search("seed|rng", name.casefold()):
+        return said.isdisjoint(_AMOUNTS)
+    is_setting = bool(said & _SETTINGS) and said.isdisjoint(_IDS | _PROGRESS)
+    return role_by_name(name) is Role.UNKNOWN and not is_setting and said.isdisjoint(_AMOUNTS)
+
+
+def hints_at_repeats(name: str) -> bool:
+    """Say whether some part of a name is a word for repeated runs."""
+    pattern = r"seed|\bp?rng|fold|\b(cv|splits?|reps?|runs?|trials?|rand|rs)\b"
+    return re.search(pattern, " ".join(words_of(name))) is not None
 
 
 def names_a_length(name: str) -> bool:

@@ -23,6 +23,7 @@ from nas_gym.tables.headers import Role
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
 _MOSTLY = 0.6  # Of the combinations. Two settings whose values all differ list a half.
 _NEARLY_ALL = 0.9
+_USUAL_SEEDS = {42, 123, 666, 777, 1234, 1337, 3407, 12345}
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ class Roles:
         if not self.marked and arguments.choices is None:
             self._review_choices(arguments.nearest)
         self._refuse_to_mix_datasets()
+        if arguments.choices is None:
+            self._refuse_doubtful_choices()
         self._refuse_to_average()
         self.minimise = self._direction() if arguments.minimise is None else arguments.minimise
         self._refuse_opposite_test()
@@ -245,7 +248,8 @@ class Roles:
         apart = [name for name in shared if self.grid.crossed(name, choices, _MOSTLY)]
         apart += [*self._fidelity, *datasets]
         loses_nothing = self.grid.count(*choices, *apart) == self.grid.count(*varying, *apart)
-        if len(choices) > 1 and loses_nothing and self.grid.density(choices) >= _NEARLY_ALL:
+        is_grid = len(choices) > 1 and self.grid.density(choices) >= _NEARLY_ALL
+        if is_grid and loses_nothing and not self._doubts(choices):
             doubtful = _listed(name for name in varying if name not in choices)
             raise self.error(
                 f"{doubtful} may be ids or metrics, and the other columns are a grid without "
@@ -263,6 +267,76 @@ class Roles:
         seeds = self.having(Role.SEED, Role.RUN)
         shared = [seed for seed in seeds if self.grid.crossed(seed, others, _MOSTLY)]
         return not shared or self.grid.varies(name, [*others, *shared])
+
+    def _doubts(self, choices: Sequence[str]) -> dict[str, str]:
+        """Return why some of those columns may be no choices, though they form a grid."""
+        doubts = {}
+        for name in choices:
+            called = (self.tool and self.tool.parameter(name)) or name
+            others = [other for other in choices if other != name]
+            if not others or not headers.is_unfamiliar(called):
+                continue
+            values = [value for value in self.cells.meanings(name)[0] if value != ""]
+            if len(values) < 2 or any(isinstance(value, str) or value < 0 for value in values):
+                continue
+            if headers.hints_at_repeats(called) and all(value % 1 == 0 for value in values):
+                doubts[name] = "is named like a seed"
+            elif self.grid.crossed(name, others, _MOSTLY):
+                if self._holds_seeds(name, others, values):
+                    doubts[name] = "has values like seeds"
+                elif self._holds_epochs(name, others, values):
+                    doubts[name] = "improves the score everywhere, as epochs do"
+        return doubts
+
+    def _scores(self) -> Array:
+        """Return each row's score, with NaN for the rows of other data sets."""
+        scores = np.full(len(self.table.lines), np.nan)
+        scores[self.rows] = self.cells.numbers(self.named["score"], self.rows)
+        return scores
+
+    def _holds_seeds(self, name: str, others: Sequence[str], values: Sequence[float]) -> bool:
+        if any(value % 1 for value in values):
+            return False
+        if not _USUAL_SEEDS.isdisjoint(values) and len(values) <= 20:
+            return True
+        if self.marked or (np.diff(values) != 1).any():
+            return False
+        chance = 0.01 if len(values) > 2 else 0.2  # Two such values are more often a switch.
+        return not self.grid.has_effect(name, others, self._scores(), chance)
+
+    def _holds_epochs(self, name: str, others: Sequence[str], values: Sequence[float]) -> bool:
+        if self.marked or self._fidelity or len(values) < 3:
+            return False
+        # A few fractions are a rate, and a few round numbers of epochs were planned.
+        is_planned = headers.names_a_length(name) and (np.diff(values) != 1).any()
+        if len(values) <= 5 and (is_planned or any(value % 1 for value in values)):
+            return False
+        lower = self._arguments.minimise
+        if lower is None:
+            lower = headers.lower_is_better(self._score_name())
+        signs = {None: (1, -1), False: (1,), True: (-1,)}[lower]
+        return any(self.grid.share_rising(name, others, k * self._scores()) >= 0.8 for k in signs)
+
+    def _refuse_doubtful_choices(self) -> None:
+        doubts = self._doubts(self.choices)
+        reasons = ", and ".join(f"{name!r} {doubt}" for name, doubt in doubts.items())
+        if len(doubts) > 1:
+            raise self.error(
+                f"{reasons}.\n"
+                f"Set choices to those that were searched, out of {_listed(self.choices)}"
+            )
+        if doubts:
+            raise self.error(f"{reasons}.\n{self._ways_to_read(*doubts)}")
+
+    def _ways_to_read(self, name: str) -> str:
+        """Return the arguments for a column that tells otherwise equal rows apart."""
+        ways = [
+            f"{self._as_choice(name)} if it was searched",
+            f"{_setting('repeats', *self._arguments.repeats, name)} if such rows are repeated runs",
+        ]
+        if not self._fidelity and not self.cells.has_words(name):
+            ways.append(f"{_setting('fidelity', name)} if it says how long a run had trained")
+        return f"Set {', or '.join(ways)}"
 
     def _refuse_to_average(self) -> None:
         """Rows with the same choices become repeated runs, so they must differ in nothing else
@@ -295,8 +369,7 @@ class Roles:
             ):
                 raise self.error(
                     f"rows with the same choices would be averaged, though they differ in {name!r}."
-                    "\nName it in choices if it was searched, as fidelity if it says how long a "
-                    "run had trained, or in repeats if such rows are repeated runs"
+                    f"\n{self._ways_to_read(name)}"
                 )
 
     def _review_choices(self, nearest: bool) -> None:
