@@ -351,6 +351,48 @@ def test_a_counted_setting_with_an_effect_of_its_own_is_a_choice(table):
     assert "tiles" in table(stacked("tiles", [1, 2, 3], [0, 0.1, 0.03])).space.names
 
 
+def with_a_crash(name, usual, odd):
+    """The grid, in which the first run went wrong and has the highest score."""
+    return GRID.assign(**{name: [odd] + [usual] * 11}, score=[0.99, *GRID.score[1:]])
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "odd"),
+    [
+        ("exception", "", "worker lost"),
+        ("error_msg", "none", "RuntimeError: no device"),
+        ("end_reason", "patience", "loss exploded"),
+        ("run_finished", "yes", "no"),
+        ("not_converged", "F", "T"),
+        ("has_nan", 0, 1),
+        ("valid", True, False),
+        ("returncode", 0, -9),
+    ],
+)
+def test_a_run_that_went_wrong_never_wins(table, name, usual, odd):
+    for arguments in {}, {"choices": "lr,depth"}:
+        assert table(with_a_crash(name, usual, odd), **arguments).optimum == GRID.score[1:].max()
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "odd", "finished"),
+    [
+        ("notes", "baseline", "crashed at the end", None),
+        ("kaputt", "N", "Y", "N"),
+        ("healthy", 1, 0, "1"),
+        ("nan_count", 0, 7, "0"),
+        ("problem", "", "disk full", "blank"),
+    ],
+)
+def test_a_column_that_may_be_a_status_is_asked_about(table, name, usual, odd, finished):
+    frame = with_a_crash(name, usual, odd)
+    assert f"status={name} if" in refusal(table, frame, choices="lr,depth")
+    assert table(frame, ignore=name).optimum == 0.99
+    if finished:
+        assert re.search(f"Set finished to .*'{finished}'", refusal(table, frame, status=name))
+    assert table(frame, status=name, finished=finished).optimum == GRID.score[1:].max()
+
+
 def test_a_test_column_must_run_the_way_that_the_score_does(table):
     frame = GRID.assign(test_err=1 - GRID.score, final=-GRID.score, test_f1=GRID.score / 2)
     frame["test_loss"] = np.arange(12) % 2  # Only its name says which way it runs.

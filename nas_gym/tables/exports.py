@@ -22,7 +22,8 @@ class Tool(NamedTuple):
     progress: str = ""  # The column that says how long a run had trained.
 
     def owns(self, column: str) -> bool:
-        return spelt(column) in self.own.split(",")
+        name = spelt(column)
+        return name in self.own.split(",") or name.startswith(("system_attrs_", "tags.mlflow."))
 
     def parameter(self, column: str) -> str | None:
         """Return the name that the user gave a parameter, or None if the column is not one."""

@@ -54,7 +54,7 @@ _RESOURCES = _set(
 )
 _MEASURES = _RESOURCES | _set(
     """score metric metrics objective result best final mean avg std sem stddev rank entropy
-    converged proposals queries cached held"""
+    proposals queries cached held"""
 )
 # Those three are in the names of settings too, such as eval_every.
 _METRICS = _LOSSES | _GAINS | _MEASURES | _HELD_OUT - {"eval", "evaluation", "cv"}

@@ -34,7 +34,9 @@ class TableArguments:
     choices: Sequence[str] | None = None
     metrics: Sequence[str] = ()
     repeats: Sequence[str] = ()
+    status: Sequence[str] = ()
     finished: Sequence[str] = ()
+    ignore: Sequence[str] = ()
     minimise: bool | None = None
     short_curves: str | None = None
     dataset: str | None = None
@@ -86,13 +88,16 @@ class Roles:
 
         told = [table.name(name, "choices") for name in arguments.choices or ()]
         repeats = [table.name(name, "repeats") for name in arguments.repeats]
-        taken = [*set(self.named.values()), *told, *repeats]
+        status = [table.name(name, "status") for name in arguments.status]
+        ignored = [table.name(name, "ignore") for name in arguments.ignore]
+        taken = [*set(self.named.values()), *told, *repeats, *status, *ignored]
         if len(set(taken)) < len(taken):
             raise ArgumentError(
-                f"choices and repeats must name each column once, and not {' or '.join(self.named)}"
+                "choices, repeats, status and ignore must name each column once, and not "
+                + " or ".join(self.named)
             )
         self._roles = {name: self._role(name) for name in table.columns if name not in taken}
-        self._roles |= dict.fromkeys(repeats, Role.SEED)
+        self._roles |= dict.fromkeys(repeats, Role.SEED) | dict.fromkeys(status, Role.STATUS)
         self._roles |= dict.fromkeys(self._twins_of_lengths(), Role.PROGRESS)
         self.choices = self._default_choices() if arguments.choices is None else told
         if not 1 <= len(self.choices) <= MAX_CHOICES:
@@ -110,7 +115,7 @@ class Roles:
         self._refuse_test_metrics()
 
     def having(self, *roles: Role) -> list[str]:
-        """Return the columns of those roles that no argument but `repeats` names."""
+        """Return the columns of those roles that no argument but `repeats` or `status` names."""
         return [name for name, role in self._roles.items() if role in roles]
 
     def error(self, text: str) -> DataError:
@@ -176,7 +181,7 @@ class Roles:
     def _holds_statuses(self, name: str) -> bool:
         if folded(name) in ("outcome", "result") and self.cells.has_words(name):
             return True
-        return statuses.holds_statuses(name, self.table.columns[name].first_distinct(50))
+        return statuses.holds_statuses(name, self.table.columns[name])
 
     def _holds_kinds_of_score(self, name: str, called: str) -> bool:
         texts = self.table.columns[name].first_distinct(50)
@@ -456,6 +461,27 @@ class Roles:
                 )
 
     # What the reading of runs asks.
+
+    def refuse_unread_statuses(self, rows: Array) -> None:
+        """Refuse if a column that is not read as a status may say that some of those rows, which
+        are to count as results, are of runs that went wrong."""
+        for name in self.having(Role.UNKNOWN, Role.METRIC, Role.NOTE, Role.ID):
+            if name in self.metrics or (self.tool and self.tool.owns(name)):
+                continue
+            otherwise = _setting("ignore", *self._arguments.ignore, name)
+            if name in self.choices:
+                others = [other for other in self.choices if other != name]
+                if not others or self.grid.crossed(name, others, _MOSTLY):
+                    continue
+                otherwise = self._as_choice(name)
+            is_unknown = headers.role_by_name(name) is Role.UNKNOWN
+            sign = statuses.sign_of_trouble(name, self.table.columns[name], rows, is_unknown)
+            if sign is not None:
+                raise self.error(
+                    f"{sign[:60]!r} in {name!r} may mark a run that went wrong.\nSet "
+                    f"{_setting('status', *self._arguments.status, name)} if that column says how "
+                    f"runs ended, and otherwise {otherwise}"
+                )
 
     def lengths(self) -> list[str]:
         """Return the columns that say how long a run had trained, the most telling first."""

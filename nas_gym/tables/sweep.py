@@ -120,6 +120,9 @@ class Sweep:
             self._find_curves()
         self._reasons = np.full(len(self._last), "", object)  # Why a run has not finished.
         self._endings = self._find_endings()
+        counted = self._last[self._endings == Ending.FINISHED]
+        scores = self._cells.numbers(roles.named["score"], counted)
+        roles.refuse_unread_statuses(counted[~np.isnan(scores)])
 
     def _say(self, text: str) -> None:
         _log.warning(f"{self._roles.table.source}: {text}")
@@ -199,7 +202,8 @@ class Sweep:
             if min(meanings) > Ending.FINISHED:
                 raise self._roles.error(
                     f"no run's {name!r} is known to mean that it finished. Set finished to those "
-                    f"that do, out of {', '.join(map(repr, sorted(texts)[:20]))}"
+                    f"that do, out of {', '.join(repr(t or 'blank') for t in sorted(texts)[:20])}. "
+                    "If it is no status, name it in ignore"
                 )
             said = np.array(meanings)[codes]
             reasons = np.array([f"with {name} {text.strip() or 'blank'}" for text in texts], object)

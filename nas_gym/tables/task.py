@@ -73,6 +73,8 @@ class TableTask(ListedTask):
         short_curves: str | None = None,
         repeats: Names = None,
         finished: Names = None,
+        status: Names = None,
+        ignore: Names = None,
         _legacy: int = 0,  # The format that a resumed run began in, if that is an earlier one.
     ) -> None:
         checks.one_of("noise", noise, NOISES)
@@ -97,7 +99,9 @@ class TableTask(ListedTask):
             choices=None if choices is None else _names("choices", choices),
             metrics=self.metric_names,
             repeats=_names("repeats", repeats),
+            status=_names("status", status),
             finished=_names("finished", finished),
+            ignore=_names("ignore", ignore),
             minimise=None if minimise is None else checks.flag("minimise", minimise),
             short_curves=short_curves,
             dataset=None if dataset is None else str(dataset),
@@ -143,7 +147,9 @@ class TableTask(ListedTask):
             "decimal": decimal,
             "short_curves": short_curves,
             "repeats": list(arguments.repeats),
+            "status": list(arguments.status),
             "finished": list(arguments.finished),
+            "ignore": list(arguments.ignore),
             "rows_left_out": found.left_out,
             "squashed": self.tail > 0,
         }
