@@ -46,6 +46,22 @@ def test_scikit_learns_results_read_as_they_are(tmp_path, caplog):
     assert "the choices are param_max_depth, param_max_features" in line
 
 
+@pytest.mark.parametrize("ending", ["csv", "json"])
+def test_a_count_and_a_share_that_scikit_learn_writes_alike_stay_apart(tmp_path, ending):
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.tree import DecisionTreeClassifier
+
+    x = np.random.default_rng(0).random((60, 3))
+    grid = {"min_samples_leaf": [1, 0.2], "max_features": [1.0, 1]}
+    fitted = GridSearchCV(DecisionTreeClassifier(random_state=0), grid, cv=2).fit(x, x[:, 1] > 0.5)
+    frame = pd.DataFrame(fitted.cv_results_)
+    frame.to_csv(tmp_path / "grid.csv")
+    frame.to_json(tmp_path / "grid.json", orient="records")
+    task = TableTask(tmp_path / f"grid.{ending}", "mean_test_score")
+    assert values(task) == {"param_max_features": ["1", "1.0"], "param_min_samples_leaf": [0.2, 1]}
+    assert sorted(task.listing()[1]) == pytest.approx(sorted(frame["mean_test_score"]))
+
+
 def test_optunas_failed_and_pruned_trials_are_left_out_aloud(table, caplog):
     header, *rows = samples.optuna_table()
     task = table([header, *rows], score="value", cost="duration", match="nearest", minimise=False)

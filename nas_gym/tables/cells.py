@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,9 +34,17 @@ class Cells:
     """A table's columns as numbers. `decimal` is the decimal mark, if the user named one.
 
     Otherwise the `measured` columns, which hold only numbers, show which marks the file uses.
+    The values of the columns in `names` are names, even if they look like numbers.
     """
 
-    def __init__(self, table: Table, measured: Iterable[str], decimal: str | None) -> None:
+    def __init__(
+        self,
+        table: Table,
+        measured: Iterable[str],
+        decimal: str | None,
+        names: Collection[str] = (),
+    ) -> None:
+        self._names = names
         self._table, self._decimal, self._measured = table, decimal, list(measured)
         self._known: dict[str, bool] = {}
 
@@ -116,6 +124,8 @@ class Cells:
         """
         texts, codes = self._table.columns[name].distinct(rows)
         texts = list(map(str.strip, texts))
+        if name in self._names:
+            return _ordered(texts, codes)
         numbers = self._as_numbers([text for text in texts if text.lower() not in _UNSET])
         return _ordered([numbers.get(text, text) for text in texts], codes)
 

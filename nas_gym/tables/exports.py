@@ -1,10 +1,13 @@
 """The exports of tuning tools: which columns are parameters, and which are the tool's own."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
 
-from nas_gym.data.columns import folded
+import numpy as np
+
+from nas_gym.data.columns import Column, Table, folded
 
 
 def spelt(text: str) -> str:
@@ -86,3 +89,29 @@ def tool_of(columns: Collection[str]) -> Tool | None:
     }
     fitting = [tool for tool, count in found.items() if count >= tool.needed]
     return max(fitting, key=lambda tool: (bool(tool.prefixes), found[tool]), default=None)
+
+
+def exact_parameters(table: Table) -> dict[str, Column]:
+    """Return those parameters of scikit-learn in which one number stands for two settings.
+
+    It writes a max_features of 1, one feature, and of 1.0, all features, both as 1.0. Only its
+    column `params` keeps them apart, and the columns that are returned are spelt as they are there.
+    """
+    columns = {spelt(name): column for name, column in table.columns.items()}
+    exact = {}
+    for name in table.columns:
+        if not (parameter := SCIKIT_LEARN.parameter(name)):
+            continue
+        texts = list(map(str, columns.get(f"params/{parameter}", ())))  # In JSON, it is nested.
+        if "params" in columns:
+            pattern = re.compile(
+                rf"'{re.escape(parameter)}': (?:np\.\w+\()?([-+\d.e]+)\)?[,}}]", re.I
+            )
+            found = (pattern.search(str(settings)) for settings in columns["params"])
+            texts = [
+                m[1] if m else cell for m, cell in zip(found, table.columns[name], strict=True)
+            ]
+        spellings = set(map(str, texts))
+        if any(f"{text}.0" in spellings for text in spellings):
+            exact[name] = Column(texts, np.arange(len(texts)))
+    return exact

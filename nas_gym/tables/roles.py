@@ -7,7 +7,7 @@ still open is refused, with an argument to copy only where that is sure to be ri
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,14 +71,15 @@ class Roles:
     """
 
     def __init__(self, table: Table, arguments: TableArguments) -> None:
-        self.table = table
+        self.tool = exports.tool_of(table.columns)
+        exact = exports.exact_parameters(table) if self.tool is exports.SCIKIT_LEARN else {}
+        self.table = table = replace(table, columns=table.columns | exact)
         self.named = {role: table.name(name, role) for role, name in arguments.columns.items()}
         self.metrics = [table.name(name, "metrics") for name in arguments.metrics]
         if self.named.get("test") in self.metrics or "score" in map(folded, arguments.metrics):
             raise ArgumentError("metrics must not name the test column, nor one called 'score'")
         measured = [name for role, name in self.named.items() if role != "dataset_column"]
-        self.cells = Cells(table, measured + self.metrics, arguments.decimal)
-        self.tool = exports.tool_of(table.columns)
+        self.cells = Cells(table, measured + self.metrics, arguments.decimal, exact)
         self.marked = bool(self.tool and self.tool.prefixes)
         self.grid = Grid(self.cells, len(table.lines))
         self.rows = rows_of_dataset(table, self.named, arguments.dataset)
