@@ -80,6 +80,22 @@ def test_mlflows_search_runs_read_as_they_are(table):
     assert values(task) == {"params.depth": [2, 4, 8], "params.rate": [0.01, 0.1]}
 
 
+@pytest.mark.parametrize("parameters", [["", "", ""], ["", "", 6], [2, 0.01, ""]])
+def test_a_parent_run_of_mlflow_is_no_run(table, parameters):
+    header = ["run_id", "tags.mlflow.parentRunId", "score", "params.x", "params.lr", "params.n"]
+    rows = [[f"r{k}", "top", k / 10, *setting, ""] for k, setting in enumerate(GRID)]
+    task = table([header, ["top", "", 0.5, *parameters], *rows])
+    assert values(task) == {"params.x": [2, 4, 8], "params.lr": [0.01, 0.1]}
+    assert sorted(task.listing()[1]) == [k / 10 for k in range(6)]
+
+
+def test_a_score_with_no_choices_is_refused_unless_blanks_are_values(table):
+    rows = [["depth", "clip", "score"], [2, 1, 0.1], [4, 1, 0.2], ["", "", 0.3]]
+    with pytest.raises(DataError, match=r"line 4.*has no choices"):
+        table(rows)
+    assert table([*rows, ["", 1, 0], [2, "", 0]]).optimum == 0.3
+
+
 def test_a_halving_search_is_not_averaged_over_its_rounds(table):
     header = ["iter", "n_resources", "param_trees", "param_c", "mean_test_score"]
     rows = [header, [0, 20, 20, 1, 0.5], [0, 20, 20, 2, 0.8], [1, 60, 60, 1, 0.7]]

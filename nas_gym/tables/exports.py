@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_gym.data.columns import Column, Table, folded
+from nas_gym.kernels.jit import Array
 
 
 def spelt(text: str) -> str:
@@ -115,3 +116,13 @@ def exact_parameters(table: Table) -> dict[str, Column]:
         if any(f"{text}.0" in spellings for text in spellings):
             exact[name] = Column(texts, np.arange(len(texts)))
     return exact
+
+
+def parent_runs(table: Table, runs: Array) -> Array:
+    """Return a mask of the rows that MLflow names as the parent of one of those runs."""
+    columns = {spelt(name): column for name, column in table.columns.items()}
+    parents = columns.get("tags.mlflow.parentrunid") or columns.get("parent_run_id")
+    if parents is None or "run_id" not in columns:
+        return np.zeros(len(runs), bool)
+    named = set(parents.distinct(runs)[0]) - {""}
+    return np.array([run in named for run in columns["run_id"]])

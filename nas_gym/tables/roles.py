@@ -105,6 +105,7 @@ class Roles:
             raise self.error(
                 f"it has {len(self.choices)} columns of choices: set choices to 1 to {MAX_CHOICES}"
             )
+        self._refuse_summaries()
         if not self.marked and arguments.choices is None:
             self._review_choices(arguments.nearest)
         self._refuse_to_mix_datasets()
@@ -122,13 +123,31 @@ class Roles:
     def error(self, text: str) -> DataError:
         return DataError(f"{self.table.source}: {text}")
 
+    def _blank(self, name: str) -> Array:
+        texts, codes = self.table.columns[name].distinct()
+        blank: Array = np.array([text.strip() in ("", "-") for text in texts], bool)[codes]
+        return blank
+
     def empty_rows(self, choices: Sequence[str]) -> Array:
-        """Flag the rows with neither a score nor any of those, as a parent run of MLflow has."""
-        empty: Array = np.isnan(self.cells.numbers(self.named["score"]))
-        for name in choices:
-            texts, codes = self.table.columns[name].distinct(empty)
-            empty[empty] = np.array([text.strip() in ("", "-") for text in texts], bool)[codes]
-        return empty
+        """Return a mask of the rows that are no runs: those with neither a score nor a value of
+        those choices, and MLflow's parent runs, whose score is a copy of a child's."""
+        unset: Array = np.all([self._blank(name) for name in choices], 0)
+        unscored = np.isnan(self.cells.numbers(self.named["score"]))
+        if not self.tool or self.tool.name != "MLflow":
+            return unset & unscored
+        # It writes a parameter that is None as "None", so a run with only blanks has none.
+        return unset | exports.parent_runs(self.table, ~unset & ~unscored)
+
+    def _refuse_summaries(self) -> None:
+        """Blanks in every choice are a setting only if each choice is blank in other rows too."""
+        if len(self.choices) < 2 or self.tool is exports.SCIKIT_LEARN:
+            return
+        blanks = np.array([self._blank(name) for name in self.choices])
+        unset = blanks.all(0)
+        scored = unset & ~self.empty_rows(self.choices)
+        if scored.any() and not blanks[:, ~unset].any(1).all():
+            fault = "has no choices: remove that row, or if it is a run, write its choices"
+            raise self.table.complain(self.named["score"], int(scored.argmax()), fault)
 
     # One column at a time.
 

@@ -138,7 +138,7 @@ class Sweep:
             fault = "is not a number, and no row has a result"
             raise self._roles.table.complain(self._named["score"], int(rows[0]), fault)
         empty = self._roles.empty_rows(self._roles.choices)[rows]
-        self._left_out["with no choices and no score"] = int(empty.sum())
+        self._left_out["that have no choices, or are parents of runs"] = int(empty.sum())
         return rows[~empty]
 
     def _find_curves(self) -> None:
