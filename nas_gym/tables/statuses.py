@@ -50,7 +50,7 @@ _FILLERS |= {"msg", "message", "reason", "type", "code", "info", "text"}
 def _words(text: str) -> str:
     """Return a status as words in lower case, without a class before it, as in TrialState.FAIL."""
     status = spelt(text).rpartition("state.")[2].rpartition("status.")[2].removesuffix(".0")
-    return " ".join(re.findall(r"[^\W_]+", status)) or "blank"
+    return " ".join(re.findall(r"^-\d+$|[^\W_]+", status)) or "blank"
 
 
 def _trouble_in(words: str) -> Ending | None:
@@ -100,7 +100,7 @@ def holds_statuses(name: str, column: Column) -> bool:
     flagged = _flagged(name)
     if flagged and said <= _YES | _NOTHING:
         return True
-    if all(words.isdigit() or words == "blank" for words in said):
+    if all(words.lstrip("-").isdigit() or words == "blank" for words in said):
         return _is_code(name) and "0" in said and _share_of_nothing(*column.distinct()) >= 0.5
     has_trouble = any(map(_trouble_in, said))
     if _is_reason(name) or (has_trouble and any(map(_FINISHED.fullmatch, said))):

@@ -206,7 +206,9 @@ class Sweep:
                     "If it is no status, name it in ignore"
                 )
             said = np.array(meanings)[codes]
-            reasons = np.array([f"with {name} {text.strip() or 'blank'}" for text in texts], object)
+            reasons = np.array(
+                [f"with {name} {text.strip()[:40] or 'blank'}" for text in texts], object
+            )
             self._reasons[said > Ending.FINISHED] = reasons[codes][said > Ending.FINISHED]
             endings = np.maximum(endings, said)
         return endings
