@@ -118,6 +118,20 @@ def made_up_sweep(rng):
     metrics = rng.permutation(["test_score", "seconds", "gap", "n_params"])[: rng.integers(4)]
     extras = rng.permutation(["constant", "twin", "id"])[: rng.integers(4)]
 
+    is_grid = len(set(dict(settings))) == 3
+    seed_names = ["seed", "outer_fold", "rng_key", "seed_of_net"]
+    if is_grid and not prefix:
+        seed_names.append("draw")
+    seed_name = prefix + pick(*seed_names)
+    epoch_name = pick("epoch", "t") if tool == "none" and is_grid and not short_curves else "epoch"
+    has_twin = "twin" in extras and epoch_name == "epoch"
+    split_name = pick(None, None, "stage", "on")
+    status_values = ("finished", "cancelled")
+    if tool == "none":
+        status, *status_values = pick(
+            ("status", *status_values), ("completed", "Y", "N"), ("rc", 0, 9), ("bad", "no", "yes")
+        )
+
     rows, truth = [], {}
     for place, setting in enumerate(settings):
         length = 4 - (short_curves is not None and place % 3 == 1)
@@ -132,25 +146,32 @@ def made_up_sweep(rng):
         for seed, final in zip(seeds, finals, strict=True):
             for epoch in range(1 if has_curves else length, length + 1):
                 row = dict(zip(names, setting, strict=True))
-                row[score] = final if epoch == length else rng.random()
+                row[score] = final + (length - epoch) * (1 if minimise else -1) * rng.uniform(
+                    0.9, 1
+                )
                 if (fate, seed, epoch) == ("diverged", 0, length):
                     row[score] = np.nan
                 row |= {name: rng.random() for name in [*metrics, *own]}
                 if len(seeds) > 1 or seed_step:
-                    row[f"{prefix}seed"] = seed + seed_step * place
+                    row[seed_name] = seed + seed_step * place
                 if has_curves:
-                    row |= {"epoch": epoch} | ({"seen": 500 * epoch} if "twin" in extras else {})
+                    row |= {epoch_name: epoch} | ({"seen": 500 * epoch} if has_twin else {})
                 if has_status:
-                    row[status] = "cancelled" if fate == "cancelled" else "finished"
+                    row[status] = status_values[fate == "cancelled"]
                 if tool != "none" or "id" in extras:
                     row[run_id] = 10 * place + seed
                 if "constant" in extras:
                     row[f"{prefix}mode"] = "fast"
+                if split_name:
+                    rows.append(row | {split_name: "test", score: row[score] + 0.1})
+                    row[split_name] = "val"
                 rows.append(row)
     frame = pd.DataFrame(rows).sample(frac=1, random_state=rng)
     frame = frame[rng.permutation(frame.columns)]
     frame = frame.rename(columns=pick(str, str.upper))
     answers = {"minimise": minimise, "short_curves": short_curves, "choices": names}
+    answers |= {"repeats": seed_name, "fidelity": epoch_name, "dataset_column": split_name}
+    answers |= {"dataset": "val", "status": status, "finished": str(status_values[0])}
     begun = {"score": score} | pick({}, {"choices": names}) | pick({}, {"match": "nearest"})
     return frame, begun, answers, truth
 
@@ -161,9 +182,18 @@ def advice_in(message, answers):
     advice = {key: shlex.split(value)[0] for key, value in found}
     if len(advice) < len(found):  # It offers two values.
         return {key: answers[key] for key in advice}
+    if asked := re.search(r"Set (choices|finished) to", message):
+        return {asked[1]: answers[asked[1]]}
+    if " if " in message or "If it is" in message:  # It offers several readings of a column.
+        true = {k: ",".join(v) if k == "choices" else str(v) for k, v in answers.items()}
+        return {
+            key: value
+            for key, value in advice.items()
+            if sorted(value.lower().split(",")) == sorted(true.get(key, "").split(","))
+        }
     if "minimise" in advice:
         advice["minimise"] = advice["minimise"] == "True"
-    return {"choices": answers["choices"]} if "Set choices to" in message else advice
+    return advice
 
 
 @pytest.mark.parametrize("block", range(4))
