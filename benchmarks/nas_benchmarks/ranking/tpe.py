@@ -1,15 +1,13 @@
 """Optuna's TPE sampler as an agent, so that it runs under the same cache and budget as ours."""
 
 import warnings
-from collections.abc import Sequence
 from importlib.metadata import version
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nas_agents.base import Agent, Problem, problem_of
-from nas_agents.gp.encoding import FEW
+from nas_gym.choices import FEW
 from nas_gym.errors import require_extra
 from nas_gym.space import INVALID, Space
 
@@ -17,7 +15,7 @@ _REDRAWS = 1000
 
 
 class TPE(Agent):
-    """Optuna's sampler with its defaults, which knows ascending numbers by their order.
+    """Optuna's sampler with its defaults, which sees each value of a choice by its rank.
 
     Left alone on a table, TPE can repeat one row for thousands of trials. So a proposal that is
     repeated or invalid is changed until it is new, and TPE is told of what was really scored.
@@ -40,14 +38,17 @@ class TPE(Agent):
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         space = problem_of(env).space
-        choices = dict(zip(space.names, map(_distribution, space.values), strict=True))
+        distributions = map(_distribution, space.sizes, space.ordered)
+        choices = dict(zip(space.names, distributions, strict=True))
+        offsets = space.offsets[:-1]
         rng = np.random.default_rng(seed)
         seen = {INVALID}
         with warnings.catch_warnings(action="ignore"):
             study = optuna.create_study(direction="maximize", sampler=self.sampler(seed))
             while True:
                 trial = study.ask(choices)
-                proposed = [round(trial.params[name]) for name in choices]
+                ranks = [round(trial.params[name]) for name in choices]
+                proposed = space.by_rank[offsets + ranks].tolist()
                 action = _made_new(proposed, space, seen, rng)
                 _, reward, _, _, info = env.step(action)
                 if info["stop"]:
@@ -56,7 +57,7 @@ class TPE(Agent):
                     study.tell(trial, reward)
                     continue
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)  # The sampler ignores those.
-                scored = dict(zip(choices, action, strict=True))
+                scored = dict(zip(choices, space.ranks[offsets + action].tolist(), strict=True))
                 study.add_trial(
                     optuna.create_trial(params=scored, distributions=choices, value=reward)
                 )
@@ -79,12 +80,11 @@ def _made_new(
     return found
 
 
-def _distribution(values: Sequence[Any]) -> Any:
-    """Return Optuna's description of the places in a list of values."""
+def _distribution(size: int, is_ordered: bool) -> Any:
+    """Return Optuna's description of the ranks of a choice's values."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-    numbers = all(isinstance(value, Real) for value in values)
-    if not numbers or len(values) < 3 or list(values) != sorted(values):
-        return CategoricalDistribution(range(len(values)))
-    kind = FloatDistribution if len(values) > FEW else IntDistribution
-    return kind(0, len(values) - 1)
+    if not is_ordered:
+        return CategoricalDistribution(range(size))
+    kind = FloatDistribution if size > FEW else IntDistribution
+    return kind(0, int(size) - 1)
