@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nas_gym.goals import uncovered
+
 Floats = NDArray[np.float64]
 MOST_EXACT = 5  # With more objectives a volume is estimated, since an exact one can take hours.
 _DIRECTIONS = 2**14  # Of an estimate. They are always the same.
@@ -21,10 +23,7 @@ def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Float
     rows = np.asarray(points, float)
     corner = np.asarray(reference, float)
     kept = np.flatnonzero((rows < corner).all(1))
-    useful = []  # Most points are covered by an earlier one, and change no volume.
-    while len(kept):
-        useful.append(kept[0])
-        kept = kept[(rows[kept] < rows[kept[0]]).any(1)]
+    useful = kept[uncovered(rows[kept])]  # Most points change no volume.
 
     def volume(size: int) -> float:
         if not size:
