@@ -270,6 +270,10 @@ def test_every_table_says_when_the_search_is_on_test_scores(benchmarks, seeds, t
     [
         ("testAcc", "test"),
         ("final/test_f1", "test"),
+        ("testacc", "test"),
+        ("holdout_acc", "test"),
+        ("tst_acc", "test"),
+        ("trainacc", "training"),
         ("latest", "validation"),
         ("train_f1", "training"),
     ],
@@ -279,6 +283,21 @@ def test_a_column_that_names_its_data_is_believed(column, split, tmp_path):
     given = {"data": path, "score": column, "minimise": False}
     results = compare("NASTable-v0", ["random"], seeds=1, queries=2, env_kwargs=given)
     assert results.to_dict()["agents"]["random"]["score_is"] == f"{split} score ({column})"
+
+
+@pytest.mark.parametrize(
+    ("goal", "is_said"),
+    [
+        ({"objectives": "score,max:test_acc"}, True),
+        ({"limit": "test_acc>=0.3"}, True),
+        ({"objectives": "score,test_time"}, False),
+        ({}, False),
+    ],
+)
+def test_a_table_says_when_a_test_score_is_an_objective_or_a_limit(goal, is_said):
+    task = Objective({"x": [1, 2]}, lambda x: {"score": x, "test_acc": 1 / x, "test_time": x})
+    results = compare(task, ["random"], seeds=1, queries=2, env_kwargs=goal, workers=0)
+    assert ("which is a test score" in " ".join(summary.as_table(results).split())) == is_said
 
 
 def test_every_table_says_when_its_scores_are_a_stand_ins(data, tmp_path):

@@ -4,28 +4,18 @@ Every table, axis and file takes its words for a score from here. They follow fr
 protocol and its task's class, so they are right for the runs of every release.
 """
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nas_benchmarks.runs.naming import as_text
+from nas_gym.goals import Goal, parts_of
 from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.record import Record
+from nas_gym.tables.headers import names_a_score, split_named_in
 from nas_gym.task_info import TaskInfo
 
 STAND_IN = "stand-in"
-# The data that a score was measured on, by the words with which its name can say so.
-_SPLITS = {
-    "validation": {"val", "valid", "validation", "dev"},
-    "test": {"test", "testing"},
-    "training": {"train", "training"},
-}
-
-
-def _split_named_in(name: str) -> str:
-    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return next((split for split, names in _SPLITS.items() if words & names), "validation")
 
 
 @dataclass(frozen=True)
@@ -36,6 +26,7 @@ class Score:
     metric: str  # With its unit.
     tested: str  # The same, of the test score that a winner may have as well.
     stand_in: bool  # Whether the data is known not to be the benchmark's official file.
+    test_metrics: tuple[str, ...]  # Test scores among the objectives, limits and known metrics.
 
     @classmethod
     def of(cls, record: Record) -> "Score":
@@ -45,13 +36,16 @@ class Score:
     def of_task(cls, about: TaskInfo, protocol: Mapping[str, Any]) -> "Score":
         """It is a validation score, unless the task's name for it says otherwise."""
         name = about.label("score", protocol)
-        split = _split_named_in(name)
+        split = split_named_in(name) or "validation"
         metric = name.removeprefix(f"{split} ")
         tested = metric
         if protocol["task"] == "table" and (column := protocol.get("test")):
             tested = about.label("score", {**protocol, "score": column})
             split = "test" if column == protocol["score"] else split
-        return cls(split, metric, tested, protocol.get("official") is False)
+        goal = Goal.parse(protocol.get("limit"), protocol.get("objectives"))
+        seen = dict.fromkeys([*goal.names, *parts_of("known", protocol.get("known"))])
+        tests = tuple(k for k in seen if split_named_in(k) == "test" and names_a_score(k))
+        return cls(split, metric, tested, protocol.get("official") is False, tests)
 
     def __str__(self) -> str:
         return f"{self.name()}, from a {STAND_IN}" if self.stand_in else self.name()
@@ -88,6 +82,8 @@ class Score:
             notes.append(f"The data of {benchmark} is a {STAND_IN}, and NOT an official file.")
         if self.split != "validation":
             notes.append(f"{benchmark} is searched on {self.name()}.")
+        for name in self.test_metrics:
+            notes.append(f"The search of {benchmark} also sees {name}, which is a test score.")
         return notes
 
 
