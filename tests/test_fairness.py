@@ -312,6 +312,10 @@ def test_every_table_says_when_its_scores_are_a_stand_ins(data, tmp_path):
     assert ["stand-in" in name for name in both.overview["score_is"]] == [True, False]
 
 
+def test_the_json_has_notes_even_if_there_is_nothing_to_say():
+    assert compare("CountSeq-v0", ["random"], seeds=2, queries=2).to_dict()["notes"] == []
+
+
 def test_a_transnas_score_has_its_metric_and_no_files_digest(benchmarks):
     given = {"data": benchmarks, "dataset": "normal"}
     text = summary.as_table(

@@ -87,9 +87,9 @@ class Results:
             "claims": [claim.to_dict() for claim in self.claims],
             "tables": {title: naming_the_best(rows) for title, rows in self.tables.items()},
             "overview": self.overview,
-            "notes": notes_of(benchmarks_of(self)),
         }
-        return {"agents": agents} | {key: value for key, value in added.items() if value}
+        always = {"agents": agents, "notes": notes_of(benchmarks_of(self))}
+        return always | {key: value for key, value in added.items() if value}
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row per entry of each record's history, with its notes, choices and metrics.
