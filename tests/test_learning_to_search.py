@@ -247,7 +247,7 @@ def test_the_posterior_equals_one_computed_afresh():
     for column in tried.T:
         posterior.add(points.take(column))
     forecast = posterior.forecast(results)
-    near = np.exp(-((points.place[:, :, None] - points.place[:, None]) ** 2).sum(0))
+    near = np.exp(-((points.embedding[:, :, None] - points.embedding[:, None]) ** 2).sum(0))
     for (scale, (shared, smooth, noise)), row in itertools.product(enumerate(variances), range(3)):
         past, spread, own = points.past[scale], points.spread[scale], tried[row]
         k = shared * np.cov(past.T, bias=True)
@@ -422,7 +422,7 @@ def test_training_repeats_from_its_seed_and_never_reads_the_other_data_sets(fold
     )
     assert first == again
     assert first["kernel"] != different["kernel"]
-    assert (first["format"], first["datasets"], first["choices"]) == (1, PAST, CHOICES)
+    assert (first["format"], first["datasets"], first["choices"]) == (2, PAST, CHOICES)
 
 
 def test_minutes_stop_training(table, tmp_path, monkeypatch):
@@ -477,7 +477,7 @@ def test_the_commands_train_then_compare(table, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2"),
+        ({"format": 3}, "has format 3"),
         ({"past_checksum": "0"}, "past.npz has changed"),
         ({"policy": [[1.0]]}, "'policy' in trained.json"),
         ({"portfolio": [10**6]}, "'portfolio' in trained.json"),

@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.proposing import ProposingAgent
-from nas_agents.transfer.past import translated
+from nas_agents.transfer.past import plain_choices, translated
 from nas_agents.transfer.policy import UNTRAINED
 from nas_agents.transfer.prior import Kernel
 from nas_gym import ArgumentError, DataError, __version__
@@ -20,7 +21,7 @@ from nas_gym.files import OwnFiles, file_digest
 from nas_gym.kernels.jit import Array
 from nas_gym.space import Space
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks `ordered`.
 MANIFEST = "trained.json"
 PAST = "past.npz"
 
@@ -33,6 +34,7 @@ class Trained:
     folder: Path
     datasets: list[str]
     choices: dict[str, list[Any]]  # The space: each choice's values.
+    ordered: list[str] | None  # The choices that the kernel knows by their ranks.
     architectures: Array  # A row of indices for each.
     scores: Array  # [data set, architecture]: higher is better.
     portfolio: Array  # Rows of `architectures`, in the order to try them.
@@ -51,6 +53,13 @@ class Trained:
         except ValueError as fault:
             raise ArgumentError(f"{self.folder} was trained on another space: {fault}") from None
 
+    def ordered_in(self, space: Space) -> list[str]:
+        """Return the choices of `space` to rank: those that were ranked in training, and ranges."""
+        if self.ordered is None:  # Format 1 ranked a choice of three or more numbers alone.
+            sets = {name: set(values) for name, values in plain_choices(space).items()}
+            return [k for k, v in sets.items() if len(v) > 2 and str not in map(type, v)]
+        return [*self.ordered, *compress(space.names, space.ordered & space.is_range)]
+
     def save(self) -> None:
         """Write the folder. A later checkpoint changes one file, so a kill leaves a whole one."""
         with OwnFiles(self.folder, "training").writing() as scratch:
@@ -65,6 +74,7 @@ class Trained:
                 "kernel": {name: array.tolist() for name, array in self.kernel._asdict().items()},
                 "past_checksum": file_digest(past),
                 "portfolio": self.portfolio.tolist(),
+                "ordered": self.ordered,
                 "choices": self.choices,
             }
             lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
@@ -92,16 +102,15 @@ def load(agent: str, trained: str | os.PathLike[str] | None) -> Trained:
 
 
 def _read(folder: Path, manifest: Mapping[str, Any]) -> Trained:
-    if manifest["format"] != FORMAT:
-        raise DataError(
-            f"{folder} has format {manifest['format']}, and this nas-gym reads format {FORMAT}"
-        )
+    if (found := manifest["format"]) not in (1, FORMAT):
+        raise DataError(f"{folder} has format {found}, and this nas-gym reads up to {FORMAT}")
     if file_digest(folder / PAST) != manifest["past_checksum"]:
         raise ValueError(f"{PAST} has changed")
     with np.load(folder / PAST, allow_pickle=False) as past:
         architectures = past["architectures"]
         scores = past["scores"]
     choices = dict(manifest["choices"])
+    ordered = None if found == 1 else list(manifest["ordered"])
     datasets = list(manifest["datasets"])
     kernel = Kernel(*(np.array(manifest["kernel"][name], float) for name in Kernel._fields))
     policy = None if manifest["policy"] is None else np.array(manifest["policy"], float)
@@ -110,6 +119,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Trained:
         "datasets": scores.shape == (len(datasets), len(architectures)),
         "choices": architectures.shape[1:] == (len(choices),)
         and (architectures.max(0) < list(map(len, choices.values()))).all(),
+        "ordered": set(ordered or ()) <= set(choices),
         "portfolio": portfolio.ndim == 1 and np.isin(portfolio, range(len(architectures))).all(),
         "kernel": (kernel.variances.shape, kernel.weights.ndim) == ((2, 3), 1)
         and all((np.isfinite(array) & (array > 0)).all() for array in kernel),
@@ -120,7 +130,16 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Trained:
             raise ValueError(f"{name!r} in {MANIFEST} is not as it was written")
     training = dict(manifest["training"])
     return Trained(
-        folder, datasets, choices, architectures, scores, portfolio, kernel, policy, training
+        folder,
+        datasets,
+        choices,
+        ordered,
+        architectures,
+        scores,
+        portfolio,
+        kernel,
+        policy,
+        training,
     )
 
 

@@ -62,11 +62,12 @@ class _Pool:
             choices = np.concatenate([choices, _answered(space, drawn)])
             keys, first = np.unique(space.keys(choices), return_index=True)
             choices = choices[np.sort(first[keys != INVALID])]
-        self._embed = Embedding(space, list(trained.choices), choices)
+        ordered = trained.ordered_in(space)
+        self._embed = Embedding(space, list(trained.choices), ordered, choices)
         self._embed.weigh(trained.kernel.weights)
         self._embed_past = self._embed
         if not valid.all():  # The space has no features for what is invalid in it.
-            self._embed_past = Embedding(Space(space.choices), space.names, listed)
+            self._embed_past = Embedding(Space(space.choices), space.names, ordered, listed)
         self._known = rng.permutation(len(listed))[:SAMPLE]
         self._embedded = self._embed_past(listed[self._known])
         past = self._past_of(choices)

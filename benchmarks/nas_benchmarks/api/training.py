@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from nas_agents.portfolio import greedy_list
 from nas_agents.transfer.folder import Trained, load
-from nas_agents.transfer.past import Embedding, completed, plain_choices
+from nas_agents.transfer.past import Embedding, completed, ordered_names, plain_choices
 from nas_agents.transfer.prior import CAPACITY, fit_kernel, on_scales
 from nas_agents.transfer.reinforcement import PAIRS, Reinforcement
 from nas_gym import ArgumentError, checks
@@ -88,21 +88,22 @@ def train(
     stack = envs.searches.stack
     if agent == "learned" and len(stack.parts) < 2:
         raise ArgumentError("learned needs two data sets or more: it practises on each in turn")
+    ordered = ordered_names(envs.search_space)
     # A space describes only its own architectures, and these data sets may have different ones.
     space = envs.search_space if stack.alike else Space(envs.search_space.choices)
     # One thread is faster at this size, and gives the same sums on any machine.
     with _claimed(folder), threadpool_limits(1, "blas"):
         rng = np.random.default_rng(seed)
         architectures = stack.architectures
+        embed = Embedding(space, space.names, ordered, architectures)
         # Failed and diverged runs count as the worst ordinary one, or they would swamp the prior.
-        scores = completed(space, architectures, np.maximum(stack.scores, stack.ranges[:, :1]))
+        scores = completed(np.maximum(stack.scores, stack.ranges[:, :1]), embed, architectures)
         past = on_scales(scores)
-        embed = Embedding(space, space.names, architectures)
         kernel = fit_kernel(past, lambda rows: embed(architectures[rows]), embed.widths, rng)
         choices = plain_choices(space)
         portfolio = greedy_list(past, rng)
         trained = Trained(
-            folder, list(stack.parts), choices, architectures, scores, portfolio, kernel
+            folder, list(stack.parts), choices, ordered, architectures, scores, portfolio, kernel
         )
         if agent != "learned":
             replace(trained, training=training).save()
