@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from nas_agents import make_agent
-from nas_agents.asha import ASHA, rung_places
+from nas_agents.asha import ASHA, rung_indices
 from nas_agents.gp.encoding import Encoding
 from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
@@ -187,7 +187,7 @@ def test_a_search_goes_on_when_a_metric_is_always_missing_or_always_over(agent, 
     ],
 )
 def test_the_rungs_of_asha(levels, expected):
-    assert [levels[k] for k in rung_places(levels, 3, 5)] == expected
+    assert [levels[k] for k in rung_indices(levels, 3, 5)] == expected
 
 
 @pytest.fixture(scope="module")

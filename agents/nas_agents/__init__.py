@@ -50,12 +50,13 @@ def agent_class(name: str) -> type[Agent]:
 
 
 def import_name(agent: Agent) -> tuple[str | None, dict[str, Any]]:
-    """The arguments with which `make_agent` rebuilds the agent, or None if it cannot."""
-    cls, given = type(agent), dict(agent._given)
-    name, simple = names.import_name(cls), all(map(checks.simple, given.values()))
+    """Return the arguments with which `make_agent` rebuilds the agent, or None if it cannot."""
+    cls = type(agent)
+    name = names.import_name(cls)
+    simple = all(map(checks.simple, agent._given.values()))
     if not simple or "<locals>" in name or cls.__init__ is not Agent.__init__:
         return None, {}
-    return {path: short for short, path in _AGENTS.items()}.get(name, name), given
+    return {path: short for short, path in _AGENTS.items()}.get(name, name), dict(agent._given)
 
 
 def make_agent(name: str, /, **settings: Any) -> Agent:

@@ -5,7 +5,7 @@ that reaches a rung is carried on to the next if it is among the best 1/eta of t
 No worker waits: if nothing is due to be carried on, a new architecture starts on the lowest rung.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,6 @@ from nas_agents.gp.candidates import Sampler
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.proposer import EachRow, OneSearch, OnOneThread
 from nas_gym import ArgumentError, checks
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
@@ -47,7 +46,7 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
             checks.number("min_epochs", self.min_epochs, 0, 1e18)
 
     def settings(self, env: Any) -> "ASHA.Settings":
-        if not isinstance(problem_of(env).space, FidelitySpace):
+        if not problem_of(env).space.fidelity:
             raise ArgumentError(
                 "the agent asha needs learning curves: set multi_fidelity=True, or give a table a "
                 "fidelity column, or an Objective its epochs"
@@ -60,26 +59,26 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "ASHA.Settings"
     ) -> Proposer:
-        space, goal = problem.space, problem.goal
-        assert isinstance(space, FidelitySpace)
+        space = problem.space.without_fidelity
         sources: Sequence[OneSearch]
         if settings.proposals == "bayes":
             # The model knows each architecture by its latest result, its longest training.
-            sources = optimisers(replace(problem, space=space.base), seeds, Bayes.Settings())
+            sources = optimisers(replace(problem, space=space), seeds, Bayes.Settings())
         else:
-            sources = [_Uniform(space.base, seed) for seed in seeds]
-        pairs: Iterable[tuple[int, OneSearch]] = zip(seeds, sources, strict=True)
-        ladders = [_Ladder(space, goal, seed, settings, source) for seed, source in pairs]
+            sources = [_Uniform(space, seed) for seed in seeds]
+        ladders = [_Ladder(problem, seed, settings, sources[k]) for k, seed in enumerate(seeds)]
         return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
 
 
-def rung_places(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
-    """The place of each rung among the levels. One too near the full fidelity is left out."""
-    numbers, top = np.array(levels, float), len(levels) - 1
+def rung_indices(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
+    """Return each rung's index among the levels. One too near the full fidelity is left out."""
+    numbers = np.array(levels, float)
+    top = len(levels) - 1
     trained = np.flatnonzero((numbers > 0) & (numbers >= least))  # Level 0 is an untrained model.
     if len(trained) < 2:
         return [top]
-    logs, step = np.log(numbers[trained]), np.log(eta)
+    logs = np.log(numbers[trained])
+    step = np.log(eta)
     wanted = max(logs[0], logs[-1] - step * (rungs - 1)) + step * np.arange(rungs - 1)
     wanted = wanted[wanted < logs[-1] - step / 2]
     return sorted({*trained[abs(logs - wanted[:, None]).argmin(1)].tolist(), top})
@@ -101,19 +100,21 @@ class _Rung:
         """
         self._results = np.vstack([self._results[1 - RIVALS :], result])
         self._lots = np.append(self._lots[1 - RIVALS :], self._rng.random())
-        places, alive = self._goal.standings(self._results), np.isfinite(result[0])
-        ahead = (places < places[-1]) | ((places == places[-1]) & (self._lots < self._lots[-1]))
-        passed = bool(alive and ahead.sum() < max(1, int(share * len(places) + 1e-9)))
+        ranks = self._goal.standings(self._results)
+        alive = np.isfinite(result[0])
+        ahead = (ranks < ranks[-1]) | ((ranks == ranks[-1]) & (self._lots < self._lots[-1]))
+        passed = bool(alive and ahead.sum() < max(1, int(share * len(ranks) + 1e-9)))
         self._stopped = [*self._stopped[1 - RIVALS :], choices if alive and not passed else None]
         return passed
 
     def revive(self) -> Array | None:
-        """The best trial that stopped here, if there is one."""
+        """Return the best trial that stopped here, if there is one."""
         stopped = [k for k, choices in enumerate(self._stopped) if choices is not None]
         if not stopped:
             return None
         best = stopped[self._goal.standings(self._results)[stopped].argmin()]
-        choices, self._stopped[best] = self._stopped[best], None
+        choices = self._stopped[best]
+        self._stopped[best] = None
         return choices
 
 
@@ -121,7 +122,8 @@ class _Uniform:
     """Architectures that were not drawn before, while there are any."""
 
     def __init__(self, space: Space, seed: int) -> None:
-        self._draw, self._space = Sampler(space, np.random.default_rng([seed, 3]), 64), space
+        self._space = space
+        self._draw = Sampler(space, np.random.default_rng([seed, 3]), 64)
         self._drawn: list[Array] = []
         self._asked: set[int] = set()
 
@@ -145,19 +147,15 @@ class _Ladder:
     """One search."""
 
     def __init__(
-        self,
-        space: FidelitySpace,
-        goal: Goal,
-        seed: int,
-        settings: ASHA.Settings,
-        source: OneSearch,
+        self, problem: Problem, seed: int, settings: ASHA.Settings, source: OneSearch
     ) -> None:
-        self._base, self._share = space.base, 1 / settings.eta
-        self._levels = rung_places(
-            space.fidelity.levels, settings.eta, settings.rungs, settings.min_epochs
-        )
+        self._space = problem.space.without_fidelity
+        self._fidelity = problem.space.fidelity
+        self._share = 1 / settings.eta
+        levels = self._fidelity.levels
+        self._levels = rung_indices(levels, settings.eta, settings.rungs, settings.min_epochs)
         rng = np.random.default_rng([seed, 4])
-        self._rungs = [_Rung(goal, rng) for _ in self._levels[:-1]]
+        self._rungs = [_Rung(problem.goal, rng) for _ in self._levels[:-1]]
         self._source = source  # Of new architectures.
         self._due: list[Array] = []
         self._begun: set[int] = set()
@@ -166,22 +164,23 @@ class _Ladder:
         if self._due:
             return self._due.pop()
         choices = self._source.ask()
-        if (key := self._base.keys(choices[None]).item()) in self._begun:
+        if (key := self._space.keys(choices[None]).item()) in self._begun:
             # Nothing new is left, so the budget goes to the best that were stopped.
             for k in reversed(range(len(self._rungs))):
                 if (revived := self._rungs[k].revive()) is not None:
-                    return np.append(revived, self._levels[k + 1])
+                    return self._fidelity.at(revived, self._levels[k + 1])
         if key != INVALID:
             self._begun.add(key)
-        return np.append(choices, self._levels[0])
+        return self._fidelity.at(choices, self._levels[0])
 
     def tell(self, choices: Array, result: Array) -> None:
-        choices, level = choices[:-1].copy(), choices[-1]
-        if (key := self._base.keys(choices[None]).item()) == INVALID:
+        level = int(self._fidelity.level(choices))
+        choices = self._fidelity.architectures(choices).copy()
+        if (key := self._space.keys(choices[None]).item()) == INVALID:
             return
         self._begun.add(key)
         self._source.tell(choices, result)
         if level in self._levels[:-1]:
             k = self._levels.index(level)
             if self._rungs[k].passes(choices, result, self._share):
-                self._due.append(np.append(choices, self._levels[k + 1]))
+                self._due.append(self._fidelity.at(choices, self._levels[k + 1]))

@@ -13,12 +13,11 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.gp.candidates import Sampler
-from nas_agents.gp.encoding import MAX_LISTED, fine_choices
+from nas_agents.gp.encoding import check_size, ordinal_choices
 from nas_agents.neural.ensemble import Ensemble
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_agents.proposing.proposer import EachRow
-from nas_gym import ArgumentError, checks
-from nas_gym.goals import Goal
+from nas_gym import checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
@@ -56,31 +55,30 @@ class Bananas(ProposingAgent["Bananas.Settings"]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "Bananas.Settings"
     ) -> Proposer:
-        searches = [_Search(problem.space, problem.goal, seed, settings) for seed in seeds]
-        return EachRow(problem, searches)
+        return EachRow(problem, [_Search(problem, seed, settings) for seed in seeds])
 
 
 def encoded(space: Space, choices: Array) -> Array:
-    """Return the path encoding, or else one-hot choices, with a range as one number."""
+    """Return the path encoding, or else one-hot choices, with an ordinal one as a number."""
     if (paths := space.paths(choices)) is not None:
         return paths
-    fine, canonical = fine_choices(space), space.canonical(choices)
-    if space.offsets[-1] - space.sizes[list(fine)].sum() > MAX_LISTED:
-        raise ArgumentError(f"bananas takes at most {MAX_LISTED:,} values over all the lists")
+    check_size(space)
+    canonical = space.canonical(choices)
+    positions = np.where(canonical < 0, 0.5, space.positions[space.offsets[:-1] + canonical])
     columns = [
-        np.where(places < 0, 0.5, fine[c][places]) if c in fine else places[:, None] == range(size)
-        for c, (places, size) in enumerate(zip(canonical.T, space.sizes, strict=True))
+        positions[:, c] if ordinal else canonical[:, [c]] == range(space.sizes[c])
+        for c, ordinal in enumerate(ordinal_choices(space))
     ]
     return np.column_stack(columns).astype(np.float32)
 
 
 class _Search:
-    def __init__(self, space: Space, goal: Goal, seed: int, settings: Bananas.Settings) -> None:
-        self._space = space
-        self._goal = goal
+    def __init__(self, problem: Problem, seed: int, settings: Bananas.Settings) -> None:
+        self._space = problem.space
+        self._goal = problem.goal
         self._settings = settings
         self._rng = np.random.default_rng([seed, 6])
-        self._draw = Sampler(space, self._rng, settings.candidates)
+        self._draw = Sampler(problem.space, self._rng, settings.candidates)
         self._choices: list[Array] = []
         self._results: list[Array] = []
         self._due: list[Array] = []
@@ -95,7 +93,8 @@ class _Search:
         return self._due.pop(0)
 
     def _next_batch(self) -> list[Array]:
-        settings, draw = self._settings, self._draw
+        settings = self._settings
+        draw = self._draw
         losses = self._goal.standings(np.array(self._results)).astype(float)
         best = np.argsort(losses, kind="stable")[:MEMORY]
         choices = np.array(self._choices)[best]
@@ -103,11 +102,11 @@ class _Search:
         candidates = children[: settings.candidates]
         if not len(candidates) or not np.isfinite(losses).any():
             return []
-        inputs, unseen = (encoded(self._space, each) for each in (choices, candidates))
+        inputs = encoded(self._space, choices)
         sizes = [inputs.shape[1], *[settings.width] * settings.layers]
         ensemble = Ensemble(settings.ensemble, sizes, settings.learning_rate, self._rng)
         ensemble.fit(inputs, _errors(losses[best]), settings.epochs)
-        predicted = ensemble.predict(unseen)
+        predicted = ensemble.predict(encoded(self._space, candidates))
         draws = self._rng.normal(predicted.mean(0), predicted.std(0, ddof=1))
         return list(candidates[np.argsort(draws, kind="stable")[: settings.batch]])
 

@@ -60,7 +60,8 @@ class Agent(ABC, Generic[S]):
     @classmethod
     def setting_names(cls) -> list[str]:
         """What the constructor, `make_agent` and `--opt` take."""
-        return [f.name for f in dataclasses.fields(cls.Settings)] + ["preset"] * bool(cls.presets)
+        names = [field.name for field in dataclasses.fields(cls.Settings)]
+        return [*names, "preset"] if cls.presets else names
 
     def _own(self) -> dict[str, Any]:
         return {k: v for k, v in self._given.items() if k != "preset" or not self.presets}
@@ -159,7 +160,7 @@ class VectorAgent(Agent[S]):
 
 
 def search_of(env: Any) -> "Search":
-    """Return the search inside an environment. Its `active` flags the rows not yet stopped.
+    """Return the search inside an environment. Its `active` is a mask of the running rows.
 
     Args:
         env: An environment that has been through `wrap_search`.

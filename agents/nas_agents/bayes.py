@@ -30,7 +30,7 @@ PARENTS = 10  # The best architectures whose changes are candidates.
 LEADERS = 5  # The most promising candidates, from which further steps are taken.
 RUNNERS_UP = 50  # Candidates that are carried over to the next proposal.
 UNIFORM = 0.2  # The share of candidates that are uniform samples.
-# The largest steps along fine choices, as shares of their ranges: from the best architectures,
+# The largest steps along ordinal choices, as shares of their ranges: from the best architectures,
 # then twice from the leaders.
 REACHES = (0.4, 0.3, 0.15)
 BLENDED_REACH = 0.25
@@ -66,9 +66,7 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         trained = self._given.get("trained")
-        return super().notes(problem) | (
-            folder.notes(self.name, trained, problem) if trained else {}
-        )
+        return folder.notes(self.name, trained, problem) if trained else {}
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "Bayes.Settings"
@@ -129,8 +127,9 @@ class Optimiser:
         self._count = max(10, int(self._share_of_candidates() * settings.candidates))
         # Lists and conditions cut a live objective into parts, each with few results. The model's
         # own optimum is then mostly a corner, so it only picks among blends of the best results.
-        in_parts = 0 < len(self._encode.fine) < len(space.sizes)
+        in_parts = 0 < self._encode.ordinals < len(space.sizes)
         self._blends = in_parts and not space.snaps and not goal
+        self._refinements = REACHES[1:] if encode.ordinals and not self._blends else ()
         self._acquisition = Acquisition(self._encode, goal, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
         self._runners_up = nothing
@@ -139,12 +138,12 @@ class Optimiser:
         self._choices = nothing
         self._features = np.zeros((0, encode.widths.sum()), np.float32)
         self._results = np.zeros((0, len(goal.columns)))
-        self._varied: Any = False  # Whether any two results differ.
+        self._varied = False  # Whether any two results differ.
         self._asked = self._told = self._idle = 0
 
     def _share_of_candidates(self) -> float:
-        """A small space needs fewer, and so do a few fine choices, which further steps refine."""
-        if self._encode.fine:
+        """A small space needs fewer, and so do a few ordinal choices, which later steps refine."""
+        if self._encode.ordinals:
             return min(1, len(self._space.sizes) / 7)
         listed = self._space.listed()
         small = listed is not None and len(listed) <= SMALL
@@ -162,7 +161,7 @@ class Optimiser:
     def ask(self) -> Array:
         self._idle -= 1
         if self._idle <= 0:
-            self._varied = self._varied or (self._results != self._results[:1]).any()
+            self._varied = self._varied or bool((self._results != self._results[:1]).any())
             modelled = self._told >= self._initial and self._varied
             choices, features = self._most_promising() if modelled else self._first_trials()
             if len(choices):
@@ -184,7 +183,7 @@ class Optimiser:
 
     def _first_trials(self) -> tuple[Array, Array]:
         draw = self._draw
-        sample = draw.central if self._encode.fine and not self._asked else draw.uniform
+        sample = draw.central if self._encode.ordinals and not self._asked else draw.uniform
         choices = self._unseen(self._favoured if len(self._favoured) else sample(8))[:1]
         return choices, self._encode(choices)
 
@@ -193,41 +192,45 @@ class Optimiser:
         waiting = np.array(list(self._pending.values())[-self._settings.memory :])
         self._acquisition.fit(self._features, self._results, waiting)
         if table := self._table:
-            places = self._draw.places_unseen(table.keys)
-            if len(places):
-                places = places[[self._acquisition(table.features)[places].argmax()]]
-            return table.choices[places], table.features[places]
+            rows = self._draw.indices_unseen(table.keys)
+            if len(rows):
+                rows = rows[[self._acquisition(table.features)[rows].argmax()]]
+            return table.choices[rows], table.features[rows]
         candidates = self._unseen(self._candidates(self._count))
         if not len(candidates):
             return candidates, self._features[:0]
         return self._refined(candidates)
 
     def _candidates(self, count: int) -> Array:
-        """Uniform samples, last time's runners-up, and changes to those and to the best so far."""
-        places, draw = self._goal.standings(self._results), self._draw
+        """Return uniform samples, the last runners-up, and changes to those and to the best."""
+        draw = self._draw
+        standings = self._goal.standings(self._results)
+        order = standings.argsort(kind="stable")
         if self._blends:
-            good = self._choices[np.argsort(places, kind="stable")[: max(2, len(places) // 6)]]
+            good = self._choices[order[: max(2, len(order) // 6)]]
             return draw.blended(good, self._settings.candidates // 2, BLENDED_REACH)
-        front = np.count_nonzero(places == 0) if self._goal.objectives else 0
-        best = self._choices.take(places.argsort(kind="stable")[: max(PARENTS, front)], 0)
-        parents = np.concatenate([best[: 0 if front else 3], best, self._runners_up[:PARENTS]])
+        front = np.count_nonzero(standings == 0) if self._goal.objectives else 0
+        best = self._choices.take(order[: max(PARENTS, front)], 0)
+        if not front:  # The very best are parents twice as often.
+            best = np.concatenate([best[:3], best])
+        parents = np.concatenate([best, self._runners_up[:PARENTS]])
         if self._goal.limits:  # Good ones over a limit may have neighbours within it.
             trade = np.column_stack([self._results[:, 0], self._goal.excess(self._results)])
             parents = np.concatenate([parents, self._choices[non_dominated(trade)]])
         uniform = draw.uniform(int(UNIFORM * count))
-        if self._encode.fine:
+        if self._encode.ordinals:
             children = draw.moved(parents, count - len(uniform), REACHES[0])
         else:
             children = draw.changed(parents, count - len(uniform))
         return np.concatenate([uniform, children, self._runners_up, self._favoured])
 
     def _refined(self, candidates: Array) -> tuple[Array, Array]:
-        """Return the most promising, after further and smaller steps along any fine choices."""
-        features, draw = self._encode(candidates), self._draw
+        """Return the most promising, after further and smaller steps along ordinal choices."""
+        features = self._encode(candidates)
         value = self._acquisition(features)
-        for reach in REACHES[1:] if self._encode.fine and not self._blends else ():
+        for reach in self._refinements:
             leaders = candidates[(-value).argsort()[:LEADERS]]
-            more = draw.unseen(draw.moved(leaders, self._count // 4, reach))
+            more = self._draw.unseen(self._draw.moved(leaders, self._count // 4, reach))
             if len(more):
                 candidates = np.concatenate([candidates, more])
                 features = np.concatenate([features, self._encode(more)])

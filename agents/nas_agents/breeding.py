@@ -1,6 +1,6 @@
 """The ageing population and tournaments of regularized evolution (Real et al., 2018), and edits.
 
-An edit changes one choice: a range moves to a nearby value, and a list to any other.
+An edit changes one choice: a long ordered one to a nearby value, and any other to any value.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ import numpy as np
 
 from nas_agents.neural.learning import searches_that_fit
 from nas_gym import checks
+from nas_gym.choices import FEW
 from nas_gym.kernels.jit import Array, flags, floats, hot_kernel, inlined, inner, integers, kernel
 from nas_gym.kernels.streams import below, normal, seed_streams, uniform
 from nas_gym.space import Space
 
-SPREAD = 0.15  # The standard deviation of a move, as a share of the range.
-RANGE_WEIGHT = 3  # A range is edited as often as a list with this many other values.
+SPREAD = 0.15  # The standard deviation of a move, as a share of the choice's values.
+STEP_WEIGHT = 3  # A stepped choice is edited as often as a list with this many other values.
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,8 @@ class PopulationSettings:
         checks.number("fresh", self.fresh, 0, 1)
         checks.number("keep", self.keep, 0, 1)
 
-
-def populations_that_fit(space: Space, settings: PopulationSettings) -> int:
-    return searches_that_fit(settings.population * len(space.sizes))
+    def searches_that_fit(self, space: Space) -> int:
+        return searches_that_fit(self.population * len(space.sizes))
 
 
 class _Ring(NamedTuple):
@@ -55,7 +55,8 @@ class Population:
     """The latest valid proposals of each search, in a ring, so that the oldest goes first."""
 
     def __init__(self, space: Space, seeds: Sequence[int], settings: PopulationSettings) -> None:
-        rows, length = len(seeds), len(space.sizes)
+        rows = len(seeds)
+        length = len(space.sizes)
         self._space = space
         self._rules = (int(settings.tournament), int(settings.initial), float(settings.fresh))
         self._ring = _Ring(
@@ -66,12 +67,19 @@ class Population:
         self.streams = seed_streams(seeds, "evolution")
         self.choices = np.zeros((rows, length), np.int64)
         self.parents = np.zeros(rows, np.bool_)
+        self._keep = float(settings.keep)
+        self._redraw = np.zeros((rows, length), np.bool_)
         self._draw = _Draw(self.streams, self.choices, self.parents, fresh=self.parents.copy())
 
     def select(self, active: Array) -> None:
-        """Fill `choices` with tournament winners, flagged in `parents`, or uniform samples."""
+        """Fill `choices` with tournament winners, where `parents` is set, or uniform samples."""
         if _select(flags(active), *self._rules, self._ring, self._draw):
             self._space.sample(self.streams, self._draw.fresh, self.choices)
+
+    def redraw_mask(self) -> Array:
+        """Keep each of a parent's choices with probability `keep` (Evo-NAS paper, 4)."""
+        _draw_mask(self.parents, self._keep, self.streams, self._redraw)
+        return self._redraw
 
     def add(self, rows: Array, choices: Array, reward: Array) -> None:
         _add(flags(rows), integers(choices), floats(reward), self._ring)
@@ -81,7 +89,7 @@ class Population:
 def _select(
     active: Array, tournament: int, initial: int, fresh_chance: float, ring: _Ring, draw: _Draw
 ) -> bool:
-    """Returns whether any row needs a uniform sample."""
+    """Return whether any row needs a uniform sample."""
     members, rewards, added = ring
     streams, choices, parents, fresh = draw
     any_fresh = False
@@ -91,11 +99,13 @@ def _select(
         any_fresh |= fresh[row]
         if parents[row]:
             size = min(added[row], rewards.shape[1])
-            winner, best = 0, -np.inf
+            winner = 0
+            best = -np.inf
             for _ in range(tournament):
                 entrant = below(streams, row, size)
                 if rewards[row, entrant] > best:
-                    winner, best = entrant, rewards[row, entrant]
+                    winner = entrant
+                    best = rewards[row, entrant]
             for c in range(choices.shape[1]):
                 choices[row, c] = members[row, winner, c]
     return any_fresh
@@ -114,42 +124,53 @@ def _add(rows: Array, choices: Array, reward: Array, ring: _Ring) -> None:
 
 
 @kernel
-def flag_for_resampling(parents: Array, keep: float, streams: Array, redraw: Array) -> None:
-    """Keep each of a parent's choices with probability `keep` (Evo-NAS paper, 4)."""
+def _draw_mask(parents: Array, keep: float, streams: Array, redraw: Array) -> None:
     for row in range(len(parents)):
         if parents[row]:
             for c in range(redraw.shape[1]):
                 redraw[row, c] = uniform(streams, row) >= keep
 
 
+def stepped_choices(space: Space) -> Array:
+    """Return a mask of the ordered choices that move by steps. In a short list, all are near."""
+    mask: Array = space.ordered & (space.is_range | (space.sizes > FEW))
+    return mask
+
+
 class Edits(NamedTuple):
     sizes: Array
-    ordered: Array  # Whether each choice is a range.
+    offsets: Array
+    ranks: Array
+    by_rank: Array
+    stepped: Array
     choices: Array  # A choice appears once for each other value that an edit can give it.
 
     @staticmethod
     def of(space: Space) -> "Edits":
-        ordered = space.is_range
-        counts = np.where(ordered, np.minimum(space.sizes - 1, RANGE_WEIGHT), space.sizes - 1)
-        return Edits(space.sizes, ordered, np.repeat(np.arange(len(counts)), counts))
+        stepped = stepped_choices(space)
+        counts = np.where(stepped, np.minimum(space.sizes - 1, STEP_WEIGHT), space.sizes - 1)
+        choices = np.repeat(np.arange(len(counts)), counts)
+        return Edits(space.sizes, space.offsets, space.ranks, space.by_rank, stepped, choices)
 
 
 @inner
-def nearby(streams: Array, row: int, value: int, size: int) -> int:
-    """Another place in a range, by a normal step that turns back at the ends."""
+def nearby(streams: Array, row: int, rank: int, size: int) -> int:
+    """Return another rank, by a normal step that turns back at the ends."""
     step = normal(streams, row) * SPREAD * (size - 1)
     whole = max(1, int(abs(step) + 0.5)) * (1 if step > 0 else -1)
-    moved = min(max(value + whole, 0), size - 1)
-    return moved if moved != value else min(max(value - whole, 0), size - 1)
+    moved = min(max(rank + whole, 0), size - 1)
+    return moved if moved != rank else min(max(rank - whole, 0), size - 1)
 
 
 @inlined
 def edit(edits: Edits, streams: Array, row: int, choices: Array) -> None:
-    """Change one of `choices[row]`. Without ranges, every possible edit is as likely."""
+    """Change one of `choices[row]`. Without stepped choices, every possible edit is as likely."""
     if len(edits.choices):
         c = edits.choices[below(streams, row, len(edits.choices))]
-        if edits.ordered[c]:
-            choices[row, c] = nearby(streams, row, choices[row, c], edits.sizes[c])
+        if edits.stepped[c]:
+            start = edits.offsets[c]
+            rank = nearby(streams, row, edits.ranks[start + choices[row, c]], edits.sizes[c])
+            choices[row, c] = edits.by_rank[start + rank]
         else:
             other = below(streams, row, edits.sizes[c] - 1)
             choices[row, c] = other + (other >= choices[row, c])

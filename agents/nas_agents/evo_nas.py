@@ -9,15 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from nas_agents.base import Problem, problem_of
-from nas_agents.breeding import (
-    Population,
-    PopulationSettings,
-    flag_for_resampling,
-    populations_that_fit,
-)
+from nas_agents.breeding import Population, PopulationSettings
 from nas_agents.neural.controller import Controller, controllers_that_fit
 from nas_agents.neural.learning import Baseline
 from nas_agents.neural.ordered import binned
@@ -55,10 +48,9 @@ class EvoNAS(ProposingAgent[HybridSettings]):
     }
 
     def searches_at_once(self, env: Any) -> int:
-        settings, space = self.settings(env), problem_of(env).space
-        return min(
-            controllers_that_fit(space, settings.hidden), populations_that_fit(space, settings)
-        )
+        settings = self.settings(env)
+        space = problem_of(env).space
+        return min(controllers_that_fit(space, settings.hidden), settings.searches_that_fit(space))
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: HybridSettings
@@ -70,19 +62,16 @@ class _Hybrid(Proposer):
     def __init__(self, space: Space, seeds: Sequence[int], settings: HybridSettings) -> None:
         self._population = Population(space, seeds, settings)
         self._controller = Controller(space, seeds, settings)
-        self._keep = float(settings.keep)
-        self._redraw = np.zeros(self._population.choices.shape, np.bool_)
-        self._trainer = (
-            QueueTrainer(self._controller, len(space.sizes), seeds, settings)
-            if settings.trainer == "pqt"
-            else PolicyGradientTrainer(self._controller, Baseline(len(seeds), settings))
-        )
+        self._trainer: Proposer
+        if settings.trainer == "pqt":
+            self._trainer = QueueTrainer(self._controller, len(space.sizes), seeds, settings)
+        else:
+            self._trainer = PolicyGradientTrainer(self._controller, Baseline(len(seeds), settings))
 
     def ask(self, active: Array) -> Array:
         population = self._population
         population.select(active)
-        flag_for_resampling(population.parents, self._keep, population.streams, self._redraw)
-        self._controller.resample(population.parents, population.choices, self._redraw)
+        self._controller.resample(population.parents, population.choices, population.redraw_mask())
         return population.choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:

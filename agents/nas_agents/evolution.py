@@ -8,18 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from nas_agents.base import Problem, problem_of
-from nas_agents.breeding import (
-    Edits,
-    Population,
-    PopulationSettings,
-    edit,
-    flag_for_resampling,
-    nearby,
-    populations_that_fit,
-)
+from nas_agents.breeding import Edits, Population, PopulationSettings, edit, nearby
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import checks
 from nas_gym.kernels.jit import Array, hot_kernel
@@ -64,7 +54,7 @@ class Evolution(ProposingAgent[EvolutionSettings]):
         return row
 
     def searches_at_once(self, env: Any) -> int:
-        return min(256, populations_that_fit(problem_of(env).space, self.settings(env)))
+        return min(256, self.settings(env).searches_that_fit(problem_of(env).space))
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: EvolutionSettings
@@ -75,36 +65,40 @@ class Evolution(ProposingAgent[EvolutionSettings]):
 class _Breeder(Proposer):
     def __init__(self, space: Space, seeds: Sequence[int], settings: EvolutionSettings) -> None:
         self._population = Population(space, seeds, settings)
-        self._settings, self._edits = settings, Edits.of(space)
-        self._redraw = np.zeros(self._population.choices.shape, np.bool_)
+        self._resamples = settings.mutation == "resample"
+        self._edits = Edits.of(space)
+        self._sizes = space.sizes
+        self._ranges = space.ordered & space.is_range  # The paper draws a list's value anew.
 
     def ask(self, active: Array) -> Array:
         population = self._population
         population.select(active)
-        parents, streams, choices = population.parents, population.streams, population.choices
-        if self._settings.mutation == "edit":
-            _edit(parents, self._edits, streams, choices)
+        children = population.parents, population.streams, population.choices
+        if self._resamples:
+            _resample(population.redraw_mask(), self._sizes, self._ranges, *children)
         else:
-            flag_for_resampling(parents, float(self._settings.keep), streams, self._redraw)
-            _resample(parents, self._redraw, self._edits, streams, choices)
-        return choices
+            _edit(self._edits, *children)
+        return population.choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         self._population.add(info["valid"], info["choices"], reward)
 
 
 @hot_kernel
-def _edit(parents: Array, edits: Edits, streams: Array, choices: Array) -> None:
-    for row in range(len(parents)):
-        if parents[row]:
+def _edit(edits: Edits, rows: Array, streams: Array, choices: Array) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
             edit(edits, streams, row, choices)
 
 
 @hot_kernel
-def _resample(parents: Array, redraw: Array, edits: Edits, streams: Array, choices: Array) -> None:
-    for row in range(len(parents)):
-        for c in range(len(edits.sizes) if parents[row] else 0):
-            if redraw[row, c] and edits.ordered[c]:
-                choices[row, c] = nearby(streams, row, choices[row, c], edits.sizes[c])
-            elif redraw[row, c]:
-                choices[row, c] = below(streams, row, edits.sizes[c])
+def _resample(
+    redraw: Array, sizes: Array, ranges: Array, rows: Array, streams: Array, choices: Array
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            for c in range(len(sizes)):
+                if redraw[row, c] and ranges[c]:
+                    choices[row, c] = nearby(streams, row, choices[row, c], sizes[c])
+                elif redraw[row, c]:
+                    choices[row, c] = below(streams, row, sizes[c])

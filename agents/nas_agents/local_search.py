@@ -1,8 +1,8 @@
 """Best-improvement local search, with restarts.
 
 Try every neighbour of the centre, in random order. The best becomes the centre if it is better,
-and otherwise a uniform sample does. A neighbour differs in one choice: by any other value of a
-list, or by a step up or down a range. Steps halve before the search gives a centre up.
+and otherwise a uniform sample does. A neighbour differs in one choice: by any other value, or
+by a step up or down a long ordered choice. Steps halve before the search gives a centre up.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nas_agents.base import Problem
+from nas_agents.breeding import stepped_choices
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.kernels.jit import Array, flags, hot_kernel
 from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.space import Space
 
-FIRST_STEP, LAST_STEP = 1 / 4, 1 / 64  # As shares of a range.
+FIRST_STEP = 1 / 4  # As a share of the choice's values.
+LAST_STEP = 1 / 64
+CENTRE, BEST = range(2)
 
 
 class LocalSearch(ProposingAgent[object]):
@@ -31,9 +34,11 @@ class LocalSearch(ProposingAgent[object]):
 
 class _Moves(NamedTuple):
     choice: Array
-    turn: Array  # How many places to turn a list's value on; for a range, 1 for up and -1 for down.
-    sizes: Array
-    ordered: Array
+    turn: Array  # What to add to the value's index; for a step, 1 for up and -1 for down.
+    stepped: Array
+    offsets: Array
+    ranks: Array
+    by_rank: Array
 
 
 class _Sweeps(NamedTuple):
@@ -41,7 +46,7 @@ class _Sweeps(NamedTuple):
     order: Array  # Of the moves.
     tried: Array
     step: Array
-    places: Array  # The centre, and the best so far.
+    kept: Array  # The centre, and the best so far.
     rewards: Array  # Theirs.
     choices: Array
     fresh: Array
@@ -51,22 +56,24 @@ class _Climber(Proposer):
     """A result that comes after its sweep has ended counts towards the next."""
 
     def __init__(self, space: Space, seeds: Sequence[int]) -> None:
-        rows, length = len(seeds), len(space.sizes)
-        ordered = space.is_range & space.ordered
+        rows = len(seeds)
+        length = len(space.sizes)
+        stepped = stepped_choices(space)
         moves = [
             (c, turn)
             for c, size in enumerate(space.sizes)
-            for turn in ((-1, 1) if ordered[c] else range(1, size))
+            for turn in ((-1, 1) if stepped[c] else range(1, size))
         ]
         choice, turn = np.array(moves, np.int64).reshape(-1, 2).T.copy()
-        self._space, self._moves = space, _Moves(choice, turn, space.sizes, ordered)
-        self._last_step = LAST_STEP if ordered.any() else FIRST_STEP
+        self._space = space
+        self._moves = _Moves(choice, turn, stepped, space.offsets, space.ranks, space.by_rank)
+        self._last_step = LAST_STEP if stepped.any() else FIRST_STEP
         self._sweeps = _Sweeps(
             streams=seed_streams(seeds, "local"),
             order=np.tile(np.arange(len(moves), dtype=np.int32), (rows, 1)),
             tried=np.full(rows, len(moves)),
             step=np.full(rows, self._last_step),
-            places=np.zeros((rows, 2, length), np.int64),
+            kept=np.zeros((rows, 2, length), np.int64),
             rewards=np.full((rows, 2), -np.inf),
             choices=np.zeros((rows, length), np.int64),
             fresh=np.zeros(rows, np.bool_),
@@ -79,39 +86,45 @@ class _Climber(Proposer):
         return sweeps.choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        better = info["valid"] & (reward > self._sweeps.rewards[:, 1])
+        better = info["valid"] & (reward > self._sweeps.rewards[:, BEST])
         if np.count_nonzero(better):
-            self._sweeps.places[better, 1] = info["choices"][better]
-            self._sweeps.rewards[better, 1] = reward[better]
+            self._sweeps.kept[better, BEST] = info["choices"][better]
+            self._sweeps.rewards[better, BEST] = reward[better]
 
 
 @hot_kernel
 def _next_neighbour(active: Array, moves: _Moves, last_step: float, sweeps: _Sweeps) -> None:
-    streams, order, tried, step, places, rewards, choices, fresh = sweeps
-    count, sizes = len(moves.choice), moves.sizes
+    streams, order, tried, step, kept, rewards, choices, fresh = sweeps
+    count = len(moves.choice)
     for row in range(len(active)):
         swept = tried[row] == count
-        stuck = swept and rewards[row, 1] <= rewards[row, 0]
-        exhausted = step[row] <= last_step or rewards[row, 1] == -np.inf
+        stuck = swept and rewards[row, BEST] <= rewards[row, CENTRE]
+        exhausted = step[row] <= last_step or rewards[row, BEST] == -np.inf
         fresh[row] = active[row] and ((stuck and exhausted) or not count)
         if fresh[row]:
-            rewards[row, 0] = rewards[row, 1] = -np.inf
+            rewards[row, CENTRE] = rewards[row, BEST] = -np.inf
             step[row] = FIRST_STEP
         elif active[row]:
+            if stuck:
+                step[row] /= 2
             if swept:
-                step[row] /= 2 if stuck else 1
-                tried[row], rewards[row, 0] = 0, rewards[row, 1]
-                for c in range(len(sizes)):
-                    places[row, 0, c] = places[row, 1, c]
+                tried[row] = 0
+                rewards[row, CENTRE] = rewards[row, BEST]
+                for c in range(choices.shape[1]):
+                    kept[row, CENTRE, c] = kept[row, BEST, c]
+            for c in range(choices.shape[1]):
+                choices[row, c] = kept[row, CENTRE, c]
             # One step of a shuffle, since a budget may end in the middle of a sweep.
-            here, there = tried[row], tried[row] + below(streams, row, count - tried[row])
+            here = tried[row]
+            there = here + below(streams, row, count - here)
             order[row, here], order[row, there] = order[row, there], order[row, here]
             tried[row] += 1
-            for c in range(len(sizes)):
-                choices[row, c] = places[row, 0, c]
-            c, turn = moves.choice[order[row, here]], moves.turn[order[row, here]]
-            if moves.ordered[c]:
-                moved = choices[row, c] + turn * max(1, int(step[row] * sizes[c]))
-                choices[row, c] = min(max(moved, 0), sizes[c] - 1)
+            c = moves.choice[order[row, here]]
+            turn = moves.turn[order[row, here]]
+            start = moves.offsets[c]
+            size = moves.offsets[c + 1] - start
+            if moves.stepped[c]:
+                rank = moves.ranks[start + choices[row, c]] + turn * max(1, int(step[row] * size))
+                choices[row, c] = moves.by_rank[start + min(max(rank, 0), size - 1)]
             else:
-                choices[row, c] = (choices[row, c] + turn) % sizes[c]
+                choices[row, c] = (choices[row, c] + turn) % size

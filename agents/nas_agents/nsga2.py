@@ -19,7 +19,7 @@ from nas_gym import checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below, uniform
-from nas_gym.space import INVALID, Space
+from nas_gym.space import INVALID
 
 AGAIN = 0.3  # The chance of each further edit.
 
@@ -43,22 +43,22 @@ class NSGA2(ProposingAgent["NSGA2.Settings"]):
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "NSGA2.Settings"
     ) -> Proposer:
-        space, goal = problem.space, problem.goal
-        return EachRow(problem, [_Population(space, goal, seed, settings) for seed in seeds])
+        return EachRow(problem, [_Population(problem, seed, settings) for seed in seeds])
 
 
 class _Population:
     """One search. Its members are kept in order, the best first."""
 
-    def __init__(self, space: Space, goal: Goal, seed: int, settings: NSGA2.Settings) -> None:
-        self._space = space
-        self._goal = goal
+    def __init__(self, problem: Problem, seed: int, settings: NSGA2.Settings) -> None:
+        self._space = space = problem.space
+        self._goal = problem.goal
         self._settings = settings
         self._edits = Edits.of(space)
         self._one = np.ones(1, np.bool_)
         self._streams = np.random.default_rng([seed, 4]).integers(2**64, size=1, dtype=np.uint64)
         self._child = np.zeros((1, len(space.sizes)), np.int64)
-        self._members, self._results = self._child[:0], np.zeros((0, len(goal.columns)))
+        self._members = self._child[:0]
+        self._results = np.zeros((0, len(problem.goal.columns)))
         self._barren = 0  # Proposals since the last new result.
 
     def ask(self) -> Array:
@@ -75,18 +75,20 @@ class _Population:
         if self._space.keys(choices[None]).item() == INVALID:
             return
         self._barren = 0
-        members, results = np.vstack([self._members, choices]), np.vstack([self._results, result])
+        results = np.vstack([self._results, result])
         kept = crowded_order(results, self._goal)[: self._settings.population]
-        self._members, self._results = members[kept], results[kept]
+        self._members = np.vstack([self._members, choices])[kept]
+        self._results = results[kept]
 
 
 def crowded_order(results: Array, goal: Goal) -> Array:
-    """The rows by front, and within a front from the loneliest to the most crowded."""
-    fronts, room = np.full(len(results), -1), np.zeros(len(results))
+    """Return the rows by front, and within a front from the loneliest to the most crowded."""
+    fronts = np.full(len(results), -1)
+    crowding = np.zeros(len(results))
     _number_fronts(goal.beats(results), np.zeros(len(results), np.int64), fronts)
     for column in np.where(np.isfinite(results), results, 0).T[: len(goal.sought)]:
-        _add_room(column.copy(), fronts, np.lexsort((column, fronts)), room)
-    return np.lexsort((-room, fronts))
+        _add_crowding(column.copy(), fronts, np.lexsort((column, fronts)), crowding)
+    return np.lexsort((-crowding, fronts))
 
 
 @kernel
@@ -107,15 +109,16 @@ def _number_fronts(beats: Array, beaten: Array, fronts: Array) -> None:
 
 
 @kernel
-def _add_room(values: Array, fronts: Array, order: Array, room: Array) -> None:
-    """Crowding distance: the gap between a row's neighbours, as a share of its front's extent."""
+def _add_crowding(values: Array, fronts: Array, order: Array, crowding: Array) -> None:
+    """Add the gap between each row's neighbours, as a share of its front's extent."""
     first = 0
     for last in range(len(order)):
         if last + 1 == len(order) or fronts[order[last + 1]] != fronts[order[last]]:
             extent = values[order[last]] - values[order[first]]
-            room[order[first]] = room[order[last]] = np.inf
-            for k in range(first + 1, last if extent else 0):
-                room[order[k]] += (values[order[k + 1]] - values[order[k - 1]]) / extent
+            crowding[order[first]] = crowding[order[last]] = np.inf
+            if extent:
+                for k in range(first + 1, last):
+                    crowding[order[k]] += (values[order[k + 1]] - values[order[k - 1]]) / extent
             first = last + 1
 
 

@@ -29,7 +29,7 @@ class PPOSettings:
     epochs: int = 4
     hidden: int = 64  # Units in each of the two layers. With 0, the policy is linear.
     clip_range: float = 0.2
-    bins: int = 0  # The parts that a long range is cut into. With 0, its order is not used.
+    bins: int = 0  # The parts that an ordered choice is cut into. With 0, order is not used.
 
     def __post_init__(self) -> None:
         checks.positive("learning_rate", self.learning_rate)
@@ -79,17 +79,19 @@ class PPO(VectorAgent[PPOSettings]):
         from sb3_contrib import MaskablePPO
         from stable_baselines3.common.logger import Logger
 
-        from nas_agents.neural.sb3_parts import InBins, SeededByRow, share_logits
+        from nas_agents.neural.sb3_parts import InBins, Repaired, SeededByRow, share_logits
         from nas_gym.sb3 import StopOnSearchEnd
 
-        settings, problem = self.settings(envs), problem_of(envs)
+        settings = self.settings(envs)
+        problem = problem_of(envs)
         (seed,) = seeds
         search_of(envs).train_in_full()
         # Fewer environments than `episodes` take turns.
         steps = min(problem.max_steps, 64) * -(-settings.episodes // envs.num_envs)
-        algorithm: Any = (
-            stable_baselines3.PPO if problem.reduction in ("bandit", "box") else MaskablePPO
-        )
+        one_step = problem.reduction in ("bandit", "box")
+        algorithm: Any = stable_baselines3.PPO if one_step else MaskablePPO
+        if one_step and problem.space.has_masks:
+            envs = Repaired(envs, problem.space, seed)
         ordered = problem.reduction == "bandit" and settings.bins > 0
         bins = Bins(problem.space, settings.bins, [seed])
         # A bandit's value cancels out, and a linear critic's error would swamp the gradient.
@@ -123,10 +125,11 @@ class PPO(VectorAgent[PPOSettings]):
 
 @contextmanager
 def _isolated() -> Iterator[None]:
-    """One thread, which suits so small a network, and the global generators put back after."""
+    """Use one thread, which suits so small a network, and put the global generators back."""
     import torch
 
-    threads, states = torch.get_num_threads(), (random.getstate(), np.random.get_state())  # noqa: NPY002
+    threads = torch.get_num_threads()
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
     torch.set_num_threads(1)
     try:
         with torch.random.fork_rng(devices=[]):

@@ -69,7 +69,7 @@ class PQT(ProposingAgent[QueueSettings]):
 class _Store(NamedTuple):
     members: Array  # In order of arrival.
     rewards: Array
-    ranking: Array  # Their places, best first.
+    ranking: Array  # Their indices, best first.
 
 
 class _Examples(NamedTuple):
@@ -85,7 +85,8 @@ class QueueTrainer(Proposer):
         self, controller: Controller, length: int, seeds: Sequence[int], settings: QueueSettings
     ) -> None:
         rows = len(seeds)
-        self._controller, self._top = controller, float(settings.top)
+        self._controller = controller
+        self._top = float(settings.top)
         self._counts = np.zeros(rows, np.int64)
         self._store = _Store(
             members=np.zeros((rows, 64, length), np.int16),
@@ -103,7 +104,8 @@ class QueueTrainer(Proposer):
         return self._controller.sample(active)
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        rows, examples = flags(info["valid"]), self._examples
+        rows = flags(info["valid"])
+        examples = self._examples
         new = rows & ~flags(info["cached"])
         if _insert(new, integers(info["choices"]), floats(reward), self._counts, self._store):
             self._store = _Store(*(np.concatenate([array, array], 1) for array in self._store))
@@ -113,7 +115,7 @@ class QueueTrainer(Proposer):
 
 @hot_kernel
 def _insert(rows: Array, choices: Array, reward: Array, counts: Array, store: _Store) -> bool:
-    """Returns whether the store is full."""
+    """Return whether the store is full."""
     members, rewards, ranking = store
     full = False
     for row in range(len(rows)):
@@ -133,7 +135,7 @@ def _insert(rows: Array, choices: Array, reward: Array, counts: Array, store: _S
 
 @hot_kernel
 def _draw(rows: Array, top: float, counts: Array, store: _Store, out: _Examples) -> None:
-    """The whole queue if it fits in a batch, and otherwise a uniform sample of it."""
+    """Take the whole queue if it fits in a batch, and otherwise a uniform sample of it."""
     members, _, ranking = store
     examples, drawn, streams = out
     batch = examples.shape[1]

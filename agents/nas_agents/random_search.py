@@ -33,7 +33,8 @@ class RandomSearch(ProposingAgent[object]):
             sizes = problem.space.sizes
             super().search_batch(TransformAction(envs, lambda a: (2 * a + 1) / sizes - 1), seeds)
             return
-        streams, actions = seed_streams(seeds, "policy"), np.zeros(len(seeds), np.int64)
+        streams = seed_streams(seeds, "policy")
+        actions = np.zeros(len(seeds), np.int64)
 
         def act(active: Array, observation: Array, mask: Array) -> Array:
             _pick_unmasked(active, mask, streams, actions)
@@ -44,7 +45,8 @@ class RandomSearch(ProposingAgent[object]):
 
 class _Uniform(Proposer):
     def __init__(self, space: Space, streams: Array) -> None:
-        self._space, self._streams = space, streams
+        self._space = space
+        self._streams = streams
         self._choices = np.zeros((len(streams), len(space.sizes)), np.int64)
 
     def ask(self, active: Array) -> Array:

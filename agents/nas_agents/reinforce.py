@@ -46,7 +46,7 @@ class ReinforceSettings(ControllerSettings):
 
 
 def _policies(default: str, rnn_rate: float = 5e-4, paper: bool = False) -> dict[str, Any]:
-    """The settings of each policy, with the bandit's default first.
+    """Return the settings of each policy, with the bandit's default first.
 
     The reductions paper's weights (A.3) suit the size of its own rewards alone, so elsewhere
     advantages are scaled. Under Adam, its learning rate gets every sequential search stuck.
@@ -96,15 +96,15 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
         return row
 
     def searches_at_once(self, env: Any) -> int:
-        settings, problem = self.settings(env), problem_of(env)
+        settings = self.settings(env)
+        problem = problem_of(env)
         if settings.policy == "rnn":
             return controllers_that_fit(problem.space, settings.hidden)
         if settings.policy in BANDIT_POLICIES:
             size = (settings.latent + 1) * int(problem.space.offsets[-1])
             return min(256, searches_that_fit(size))
-        return min(
-            128, searches_that_fit(size_of(*_shape(env), _hidden(settings), problem.max_steps))
-        )
+        size = size_of(*_shape(env), _hidden(settings), problem.max_steps)
+        return min(128, searches_that_fit(size))
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: ReinforceSettings
@@ -122,18 +122,16 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
         return binned(problem.space, settings.bins, seeds, trainer)
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
-        settings, problem = self.settings(envs), problem_of(envs)
+        settings = self.settings(envs)
+        problem = problem_of(envs)
         if problem.reduction == "bandit":
             super().search_batch(envs, seeds)
             return
         features, actions = _shape(envs)
-        policy = StepPolicy(
-            features, actions, problem.max_steps, seeds, settings, _hidden(settings)
-        )
-        baseline, every_action = (
-            Baseline(len(seeds), settings),
-            np.ones((len(seeds), actions), np.int8),
-        )
+        hidden = _hidden(settings)
+        policy = StepPolicy(features, actions, problem.max_steps, seeds, settings, hidden)
+        baseline = Baseline(len(seeds), settings)
+        every_action = np.ones((len(seeds), actions), np.int8)
 
         def unmasked(active: Array, observation: Array, _: Array) -> Array:
             return policy.act(active, observation, every_action)
@@ -145,19 +143,20 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
 
 
 def _hidden(settings: ReinforceSettings) -> int:
-    return settings.hidden * (settings.policy == "mlp")
+    return settings.hidden if settings.policy == "mlp" else 0
 
 
 def _shape(env: Any) -> tuple[int, int]:
-    """The numbers in one observation, and the actions."""
-    prefix = "single_" * hasattr(env, "num_envs")
-    seen, actions = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
-    return flatdim(seen), int(actions.n)
+    """Count the numbers in one observation, and the actions."""
+    if hasattr(env, "num_envs"):
+        return flatdim(env.single_observation_space), int(env.single_action_space.n)
+    return flatdim(env.observation_space), int(env.action_space.n)
 
 
 class PolicyGradientTrainer(Proposer):
     def __init__(self, policy: Controller | LogitPolicy, baseline: Baseline) -> None:
-        self._policy, self._baseline = policy, baseline
+        self._policy = policy
+        self._baseline = baseline
 
     def ask(self, active: Array) -> Array:
         return self._policy.sample(active)

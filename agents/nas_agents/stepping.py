@@ -14,17 +14,15 @@ from nas_gym.search.search import Search
 
 
 class OneRow(VectorWrapper):
-    """It steps as the native vector environment does, which `SyncVectorEnv`'s `info` does not."""
+    """A single environment as a batch of one. Unlike `SyncVectorEnv`, it has the native `info`."""
 
     num_envs = 1
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         self.env: Any = env
-        self.single_observation_space, self.single_action_space = (
-            env.observation_space,
-            env.action_space,
-        )
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space)
         self.action_space = batch_space(env.action_space)
 
@@ -63,7 +61,7 @@ def play(
     act: Callable[[Array, Any, Array], Array],
     learn: Callable[[Array, Array, dict[str, Any]], None],
 ) -> None:
-    """Until every search has stopped. `act` gets the active rows, the observations and the masks.
+    """Step until every search stops. `act` gets the active rows, the observations and the masks.
     `learn` gets the rows whose episodes ended, their rewards, and `info`."""
     search.train_in_full()
     observation, info = envs.reset(seed=list(seeds))  # type: ignore[arg-type]

@@ -14,18 +14,19 @@ from nas_gym.kernels.jit import Array
 
 
 def _surrogate(encoding: Encoding, of_score: bool, for_front: bool) -> Surrogate:
-    """Scores over lists are noisy. Metrics hardly are, and along fine choices a score has narrow
-    ridges, on which a few choices matter far more than the others."""
-    weights, spreads = encoding.priors, encoding.votes**-0.5
-    if encoding.fine:
+    """Scores over lists are noisy. Metrics hardly are, and along ordinal choices a score has
+    narrow ridges, on which a few choices matter far more than the others."""
+    weights = encoding.priors
+    spreads = encoding.votes**-0.5
+    if encoding.ordinals:
         prior = Prior(5 * weights, 1.4 * spreads, noise=0.01, noise_spread=1.5, matern=True)
     elif of_score:
         prior = Prior(weights, 0.6 * spreads)
     else:
         prior = Prior(weights, 1.2 * spreads, noise=0.01, noise_spread=1.5)
-    warp = half_ranked if encoding.fine or for_front else normal_scores
+    warp = half_ranked if encoding.ordinals or for_front else normal_scores
     process = GaussianProcess(encoding.widths, prior)
-    return Surrogate(process, warp if of_score else unskewed, steps=3 if encoding.fine else 1)
+    return Surrogate(process, warp if of_score else unskewed, steps=3 if encoding.ordinals else 1)
 
 
 class Acquisition:
@@ -72,12 +73,12 @@ class Acquisition:
         elif self._found:
             vectors = both[within, : len(goal.sought)]
             front = vectors[non_dominated(vectors)]
-            self._region = NonDominatedRegion.of(
-                front, _reference(front, results[:, : len(goal.sought)])
-            )
+            reference = _reference(front, results[:, : len(goal.sought)])
+            self._region = NonDominatedRegion.of(front, reference)
 
     def __call__(self, features: Array) -> Array:
-        value, count = np.ones(len(features)), len(self._goal.sought)
+        value = np.ones(len(features))
+        count = len(self._goal.sought)
         if self._lacks:
             value *= self._lack.chance_below(0.5, *self._lack.process.predict(features))
         if not self._modelled:
@@ -96,7 +97,7 @@ class Acquisition:
 
 
 def _reference(front: Array, vectors: Array) -> Array:
-    """A point a little past the worst results, leaving out disasters that are not on the front."""
+    """Return a point just past the worst results, apart from disasters not on the front."""
     seen = [column[np.isfinite(column)] for column in vectors.T]
     best, middle, worst = np.array([(c.min(), np.median(c), c.max()) for c in seen]).T
     worst = np.maximum(np.minimum(worst, middle + 20 * (middle - best)), front.max(0))

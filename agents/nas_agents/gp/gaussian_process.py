@@ -51,11 +51,11 @@ class Rprop:
         self._signs = np.zeros(size)
 
     def step(self, gradient: Array) -> Array:
-        signs: Array = np.sign(gradient)
+        signs = np.sign(gradient)
         factors = np.where(signs == self._signs, 1.2, 0.5)
         self._steps = (self._steps * factors).clip(self._least, 0.5)
         self._signs = signs
-        return signs * self._steps
+        return np.asarray(signs * self._steps)
 
 
 class GaussianProcess:

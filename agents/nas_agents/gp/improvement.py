@@ -34,11 +34,12 @@ class NonDominatedRegion(NamedTuple):
     def of(cls, front: Array, reference: Array) -> "NonDominatedRegion":
         """`front` is in order of its first column."""
         if len(reference) == 2:  # A staircase.
-            lefts, tops = np.append(-np.inf, front[:, 0]), np.append(reference[1], front[:, 1])
+            lefts = np.append(-np.inf, front[:, 0])
+            tops = np.append(reference[1], front[:, 1])
             lower = np.column_stack([lefts, np.full(len(lefts), -np.inf)])
             return cls(lower, np.column_stack([np.append(front[:, 0], reference[0]), tops]))
-        boxes, corner = cls(np.full((1, len(reference)), -np.inf), reference[None]), front.min(0)
-        corner -= 0.1 * (reference - corner)
+        boxes = cls(np.full((1, len(reference)), -np.inf), reference[None])
+        corner = front.min(0) - 0.1 * (reference - front.min(0))
         for point in front:
             boxes = boxes._without(point)
             if len(boxes.lower) > MOST_BOXES:
@@ -50,8 +51,10 @@ class NonDominatedRegion(NamedTuple):
     def _without(self, point: Array) -> "NonDominatedRegion":
         """Take away what the point dominates."""
         cut = (point < self.upper).all(1)
-        lowers, uppers = [self.lower[~cut]], [self.upper[~cut]]
-        lower, upper = self.lower[cut], self.upper[cut]
+        lowers = [self.lower[~cut]]
+        uppers = [self.upper[~cut]]
+        lower = self.lower[cut]
+        upper = self.upper[cut]
         for k, value in enumerate(point):  # Of what remains, slice off what is better in k.
             better = lower[:, k] < value
             lowers.append(lower[better])
@@ -61,7 +64,7 @@ class NonDominatedRegion(NamedTuple):
         return NonDominatedRegion(np.concatenate(lowers), np.concatenate(uppers))
 
     def expected_gain(self, reaches: Sequence[Callable[[Array], Array]]) -> Array:
-        """Each candidate's expected gain in hypervolume, if its objectives are independent.
+        """Return each candidate's expected gain in hypervolume, if its objectives are independent.
 
         `reaches[k](edges)` is the expected improvement in objective k on each of the ascending
         edges: a row per edge, and a column per candidate.

@@ -16,7 +16,7 @@ SETTLING = 12  # For every so many results, the weights stay as they are for one
 
 
 def normal_scores(values: Array) -> Array:
-    """Normal quantiles of the ranks, so that neither the scale nor a few disasters matter."""
+    """Return normal quantiles of the ranks, so that neither scale nor a few disasters matter."""
     scores: Array = special.ndtri(mid_ranks(values) / len(values))
     return scores
 
@@ -35,7 +35,7 @@ def half_ranked(values: Array) -> Array:
 
 
 def unskewed(values: Array) -> Array:
-    """The values, since costs tend to add up; or their logarithms, if those have no long tail."""
+    """Return the values, since costs tend to add up, or their logarithms if less skewed."""
     plain = _standard(values)
     if values.min() <= 0 or (plain**3).mean() < 1.5:
         return plain
@@ -74,7 +74,7 @@ class Surrogate:
         return _along(believed, *self._curve()[::-1])
 
     def _curve(self) -> tuple[Array, Array]:
-        """The warp, as a few ascending points."""
+        """Return the warp, as a few ascending points."""
         known = np.flatnonzero(np.isfinite(self._values))
         rows = known[np.unique(self._warped[known], return_index=True)[1]]
         return self._values[rows], self._warped[rows]
@@ -84,30 +84,30 @@ class Surrogate:
         return chance
 
     def reach(self, mean: Array, deviation: Array, edges: Array) -> Array:
-        """The expected improvement on each ascending edge, in the quantity's own unit.
+        """Return the expected improvement on each ascending edge, in the quantity's own unit.
 
         The warp is taken as straight between the edges and some quantiles of the values.
         """
         values, warped = self._curve()
         knots = np.union1d(edges, values[:: max(1, len(values) // 6)])
-        places = _along(knots, values, warped)
-        gains = expected_improvement(places[:, None] - mean, deviation)
-        slopes = np.diff(knots) / np.diff(places).clip(1e-9)
-        steps = np.vstack(
-            [gains[0] * _slope(warped, values), np.diff(gains, axis=0) * slopes[:, None]]
-        )
+        warped_knots = _along(knots, values, warped)
+        gains = expected_improvement(warped_knots[:, None] - mean, deviation)
+        slopes = np.diff(knots) / np.diff(warped_knots).clip(1e-9)
+        first = gains[0] * _slope(warped, values)
+        steps = np.vstack([first, np.diff(gains, axis=0) * slopes[:, None]])
         reached: Array = steps.cumsum(0)[knots.searchsorted(edges)]
         return reached
 
 
 def _slope(x: Array, y: Array) -> float:
-    """Over the first quarter of a curve."""
+    """Return the slope over the first quarter of a curve."""
     end = 1 + len(x) // 4
     return float((y[end] - y[0]) / (x[end] - x[0])) if len(x) > 1 else 1.0
 
 
 def _along(at: Array, x: Array, y: Array) -> Array:
-    """A curve's value, carried on straight beyond its ends."""
-    before, beyond = np.minimum(at - x[0], 0), np.maximum(at - x[-1], 0)
+    """Return a curve's value, carried on straight beyond its ends."""
+    before = np.minimum(at - x[0], 0)
+    beyond = np.maximum(at - x[-1], 0)
     found: Array = np.interp(at, x, y) + before * _slope(x, y) + beyond * _slope(x[::-1], y[::-1])
     return found

@@ -23,7 +23,7 @@ class LearningSettings:
     inertia: float = 0.95  # Of REINFORCE's moving-average baseline.
     scale: bool = False  # Whether REINFORCE divides advantages by their moving root mean square.
     invalid: str = "skip"  # REINFORCE ignores invalid architectures, or can "penalise" them.
-    bins: int = 0  # The parts that a long range is cut into. With 0, its order is not used.
+    bins: int = 0  # The parts that an ordered choice is cut into. With 0, order is not used.
 
     def __post_init__(self) -> None:
         checks.number("learning_rate", self.learning_rate, 0, 1000)

@@ -1,21 +1,18 @@
-"""How the policies use the order of a range, and how their defaults follow the budget.
+"""How the policies use the order of a choice, and how their defaults follow the budget.
 
-A policy picks one of a few equal bins of a range, and the value is uniform within that bin. What
-it learns of a bin, or of a value in a list of ascending numbers, is shared with the neighbours.
+A policy picks one of a few equal bins of an ordered choice, and the value is uniform within that
+bin. What it learns of a bin is shared with the neighbours.
 """
 
 from collections.abc import Callable, Sequence
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from nas_agents.base import Problem
-from nas_agents.proposing import Proposer
+from nas_agents.proposing.proposer import Proposer, Translated
 from nas_gym.kernels.jit import Array, kernel, simd_inner
 from nas_gym.kernels.simd import f32
 from nas_gym.kernels.streams import below, seed_streams
-from nas_gym.ranges import Ordered
 from nas_gym.space import Space
 
 BINS = 8
@@ -33,78 +30,67 @@ def rounded(value: float, least: float) -> float:
 
 
 def ordered_choices(space: Space, bins: int) -> Array:
-    """Flag the choices whose values are more than three ascending numbers. With no bins, none."""
-
-    def ascending(values: Sequence[Any]) -> bool:
-        return all(isinstance(value, Real) for value in values) and list(values) == sorted(values)
-
-    return np.array([bins > 0 and len(values) > 3 and ascending(values) for values in space.values])
+    """Return a mask of the choices whose logits share their gradients. With no bins, none do."""
+    return space.ordered & (space.sizes > 3) & (bins > 0)
 
 
 @simd_inner
-def share_with_neighbours(slopes: Array) -> None:
+def share_with_neighbours(d_logits: Array) -> None:
     """Smooth the gradient of one choice's logits, and keep its sum."""
-    before = slopes[0]
-    for k in range(len(slopes)):
-        own = slopes[k]
-        after = slopes[min(k + 1, len(slopes) - 1)]
-        slopes[k] = f32(0.5) * own + f32(0.25) * (before + after)
+    before = d_logits[0]
+    for k in range(len(d_logits)):
+        own = d_logits[k]
+        after = d_logits[min(k + 1, len(d_logits) - 1)]
+        d_logits[k] = f32(0.5) * own + f32(0.25) * (before + after)
         before = own
 
 
 class Bins:
-    """`space` is the one that a policy sees, in which no ordered choice has more than `bins`."""
+    """`space` is the one that a policy sees, where an ordered choice is a few ascending bins."""
 
-    def __init__(self, fine: Space, bins: int, seeds: Sequence[int]) -> None:
-        cut = ordered_choices(fine, bins) & (fine.sizes > bins)
-        each = zip(fine.choices.items(), cut, strict=True)
-        coarse = {name: Ordered(range(bins)) if is_cut else own for (name, own), is_cut in each}
-        self.space = Space(coarse) if cut.any() else fine
-        self.cuts = bool(cut.any())
-        self._sizes = fine.sizes
+    def __init__(self, whole: Space, bins: int, seeds: Sequence[int]) -> None:
+        ordered = ordered_choices(whole, bins)
+        sizes = np.where(ordered, np.minimum(whole.sizes, bins), whole.sizes)
+        # These have an entry for each value of each choice. Other choices stay as they are listed.
+        listed = np.concatenate([np.arange(size) for size in whole.sizes])
+        ranks = np.where(ordered.repeat(whole.sizes), whole.ranks, listed)
+        self._by_rank = np.where(ordered.repeat(whole.sizes), whole.by_rank, listed)
+        self._bins = ranks * sizes.repeat(whole.sizes) // whole.sizes.repeat(whole.sizes)
+        self._offsets = whole.offsets
         self._streams = seed_streams(seeds, "bins")
+        self.space = whole
+        if (self._bins != listed).any():
+            choices = dict(zip(whole.names, map(range, sizes), strict=True))
+            self.space = Space(choices, ordered=dict(zip(choices, ordered.tolist(), strict=True)))
 
-    def values(self, choices: Array, rows: Array) -> Array:
-        """Return a uniform value of each bin, in the flagged rows."""
-        values = np.array(choices, np.int64)
-        _draw_values(rows, self.space.sizes, self._sizes, self._streams, values)
-        return values
+    def values(self, bins: Array, rows: Array) -> Array:
+        """Return a uniform value of each bin, for the rows in the mask."""
+        choices = np.array(bins, np.int64)
+        _draw(rows, self.space.sizes, self._offsets, self._by_rank, self._streams, choices)
+        return choices
 
-    def bins_of(self, values: Array) -> Array:
-        bins: Array = values * self.space.sizes // self._sizes
+    def bins_of(self, choices: Array) -> Array:
+        bins: Array = self._bins.take(self._offsets[:-1] + choices)
         return bins
 
 
 @kernel
-def _draw_values(rows: Array, bins: Array, sizes: Array, streams: Array, choices: Array) -> None:
+def _draw(
+    rows: Array, bins: Array, offsets: Array, by_rank: Array, streams: Array, choices: Array
+) -> None:
     for row in range(len(rows)):
-        for c in range(len(sizes) if rows[row] else 0):
-            first = -(-choices[row, c] * sizes[c] // bins[c])
-            end = -(-(choices[row, c] + 1) * sizes[c] // bins[c])
-            choices[row, c] = first + below(streams, row, end - first)
-
-
-class _Binned(Proposer):
-    def __init__(self, inner: Proposer, bins: Bins) -> None:
-        self._inner = inner
-        self._bins = bins
-
-    def ask(self, active: Array) -> Array:
-        return self._bins.values(self._inner.ask(active), active)
-
-    def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        self._inner.tell(reward, info | {"choices": self._bins.bins_of(info["choices"])})
-
-    def note(self) -> Any:
-        return self._inner.note()
-
-    def recall(self, note: Any) -> None:
-        self._inner.recall(note)
+        if rows[row]:
+            for c in range(len(bins)):
+                size = offsets[c + 1] - offsets[c]
+                first = -(-choices[row, c] * size // bins[c])
+                end = -(-(choices[row, c] + 1) * size // bins[c])
+                choices[row, c] = by_rank[offsets[c] + first + below(streams, row, end - first)]
 
 
 def binned(
-    space: Space, bins: int, seeds: Sequence[int], make: Callable[[Space], Proposer]
+    space: Space, count: int, seeds: Sequence[int], make: Callable[[Space], Proposer]
 ) -> Proposer:
-    """Return the proposer that `make` gives for the space, with its long ranges in bins."""
-    cutter = Bins(space, bins, seeds)
-    return _Binned(make(cutter.space), cutter) if cutter.cuts else make(space)
+    """Return the proposer that `make` gives for the space, with its ordered choices in bins."""
+    bins = Bins(space, count, seeds)
+    proposer = make(bins.space)
+    return proposer if bins.space is space else Translated(proposer, bins.values, bins.bins_of)

@@ -1,4 +1,4 @@
-"""What `ppo` adds to Stable-Baselines3: seeds by row, and the order of ranges."""
+"""What `ppo` adds to Stable-Baselines3: seeds by row, and the space's order and masks."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from gymnasium.vector import VectorActionWrapper
 from gymnasium.vector.utils import batch_space
 
 from nas_agents.neural.ordered import Bins, ordered_choices, share_with_neighbours
+from nas_agents.proposing.proposer import repaired
 from nas_gym.sb3 import SearchVecEnv
 from nas_gym.space import Space
 
@@ -21,7 +22,7 @@ class SeededByRow(SearchVecEnv):
 
 
 class InBins(VectorActionWrapper):
-    """An action picks a bin of each long range. The rows share one search, and one stream."""
+    """An action picks a bin of each ordered choice. The rows share one search, and one stream."""
 
     def __init__(self, envs: Any, bins: Bins) -> None:
         super().__init__(envs)
@@ -32,6 +33,23 @@ class InBins(VectorActionWrapper):
     def actions(self, actions: Any) -> Any:
         one = np.ones(1, np.bool_)
         return np.concatenate([self._bins.values(action[None], one) for action in actions])
+
+
+class Repaired(VectorActionWrapper):
+    """Holds the actions of the bandit and box reductions to the space's masks."""
+
+    def __init__(self, envs: Any, space: Space, seed: int) -> None:
+        super().__init__(envs)
+        self._space = space
+        self._streams = np.random.SeedSequence([seed, 7]).generate_state(envs.num_envs, np.uint64)
+
+    def actions(self, actions: Any) -> Any:
+        rows = np.ones(len(actions), np.bool_)
+        if isinstance(self.single_action_space, MultiDiscrete):
+            return repaired(self._space, self._streams, actions, rows)
+        sizes = self._space.sizes
+        choices = np.minimum((actions.clip(-1, 1) + 1) / 2 * sizes, sizes - 1)
+        return (2 * repaired(self._space, self._streams, choices, rows) + 1) / sizes - 1
 
 
 def share_logits(policy: Any, space: Space, bins: int) -> None:

@@ -3,18 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 
 from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
-from nas_agents.proposing.proposer import InFull, Proposer
+from nas_agents.proposing.proposer import Proposer, Translated, repaired
 from nas_agents.proposing.searcher import Proposal, Searcher
 from nas_gym import Objective, checks
 from nas_gym.choices import checked_choices
 from nas_gym.env import NASEnv
-from nas_gym.fidelity import FidelitySpace
+from nas_gym.kernels.streams import seed_streams
 from nas_gym.search.outside import ScoredOutside, outside_search
 from nas_gym.space import Space
 
@@ -39,12 +40,16 @@ class ProposingAgent(VectorAgent[S]):
         """
 
     def proposer_for(self, problem: Problem, seeds: Sequence[int]) -> Proposer:
-        """Return the `proposer` under the settings in force."""
-        space, settings = problem.space, self.settings(problem)
-        if isinstance(space, FidelitySpace) and not self.knows_fidelity:
-            inner = self.proposer(replace(problem, space=space.base), seeds, settings)
-            return InFull(inner, space)
-        return self.proposer(problem, seeds, settings)
+        """Return the `proposer` under the settings in force, held to the space's masks."""
+        settings = self.settings(problem)
+        space = problem.space if self.knows_fidelity else problem.space.without_fidelity
+        proposer = self.proposer(replace(problem, space=space), seeds, settings)
+        if space.has_masks:
+            proposer = Translated(proposer, partial(repaired, space, seed_streams(seeds, "masks")))
+        if space is problem.space:
+            return proposer
+        fidelity = problem.space.fidelity
+        return Translated(proposer, lambda rows, _: fidelity.in_full(rows), fidelity.architectures)
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
         self.search_from((), envs, seeds)

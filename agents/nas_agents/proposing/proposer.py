@@ -2,16 +2,17 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from nas_agents.base import Problem
-from nas_gym.fidelity import FidelitySpace
-from nas_gym.kernels.jit import Array
+from nas_gym.kernels.jit import Array, flags
+from nas_gym.space import INVALID, Space
 
 
 class Proposer(ABC):
@@ -44,24 +45,34 @@ class Proposer(ABC):
         return
 
 
-class InFull(Proposer):
-    """Adds the highest fidelity to the proposals of one that knows nothing of it."""
+@dataclass
+class Translated(Proposer):
+    """Changes another's proposals on their way out, and the scored choices on their way back."""
 
-    def __init__(self, inner: Proposer, space: FidelitySpace) -> None:
-        self._inner = inner
-        self._space = space
+    inner: Proposer
+    outward: Callable[[Array, Array], Array]  # It gets the choices, and the mask of active rows.
+    inward: Callable[[Array], Array] = np.asarray
 
     def ask(self, active: Array) -> Array:
-        return self._space.fidelity.in_full(np.asarray(self._inner.ask(active)))
+        return self.outward(self.inner.ask(active), active)
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        self._inner.tell(reward, info | {"choices": self._space.architectures(info["choices"])})
+        self.inner.tell(reward, info | {"choices": self.inward(info["choices"])})
 
     def note(self) -> Any:
-        return self._inner.note()
+        return self.inner.note()
 
     def recall(self, note: Any) -> None:
-        self._inner.recall(note)
+        self.inner.recall(note)
+
+
+def repaired(space: Space, streams: Array, choices: Array, rows: Array) -> Array:
+    """Return a copy in which those rows obey the space's masks. A valid row stays as it is."""
+    choices = np.array(choices, np.int64)
+    keys = np.empty(len(choices), np.int64)
+    space.identify(choices, flags(rows), keys)  # This is far quicker than a mask for each choice.
+    space.repair(streams, rows & (keys == INVALID), choices)
+    return choices
 
 
 class OneSearch(Protocol):
