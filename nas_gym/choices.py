@@ -209,7 +209,7 @@ class Choices:
         """The narrower rule that `meta-rl` was trained under, which nothing overrules: three or
         more values that are all numbers, or over FEW numbers. All else reads `ordered`."""
         counts = self._number_counts
-        return (counts > FEW) | ((counts >= 3) & (counts == self.sizes))
+        return np.where(counts == self.sizes, counts >= 3, counts > FEW)
 
     @cached_property
     def ranks(self) -> NDArray[np.int64]:

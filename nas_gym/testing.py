@@ -117,7 +117,7 @@ def check_scores(task: Task) -> None:
         streams = np.repeat(seed_streams([0], "noise"), _SAMPLES)
         task.evaluate(choices[order], keys[order], streams, score, cost)
         require((np.isfinite(cost) & (cost >= 0))[valid[order]].all(), "costs must be 0 or more")
-        return score[np.argsort(order)][valid]
+        return np.asarray(score[np.argsort(order)][valid])
 
     score = scores(np.arange(_SAMPLES))
     again = scores(np.arange(_SAMPLES)[::-1])
