@@ -14,7 +14,8 @@ from nas_gym.task import LookupTask, Task
 from nas_gym.task_info import task_info
 
 REWARDS = ("raw", "log", "cube")
-_LOG, _CUBE = REWARDS.index("log"), REWARDS.index("cube")
+_LOG = REWARDS.index("log")
+_CUBE = REWARDS.index("cube")
 EPSILON = 1e-6
 PENALTY = -1e9  # What a failure earns while nobody knows how low a good result can go.
 
@@ -58,9 +59,10 @@ class Rewards:
             reward=np.zeros(rows),
             penalty=np.zeros(rows),
         )
-        self.valid, self.reward = self._earned.valid, self._earned.reward
-        self.info = {"evaluated": self._out.evaluated, "valid": self.valid}
-        self.info |= {"score": self._out.score, "cost": self._out.cost}
+        self.valid = self._earned.valid
+        self.reward = self._earned.reward
+        self.info = {"evaluated": out.evaluated, "valid": self.valid}
+        self.info |= {"score": out.score, "cost": out.cost}
         if self._goal:
             self.info |= {"metrics": self._out.metrics, "feasible": np.zeros(rows, np.bool_)}
         if self._goal.objectives:
@@ -84,11 +86,11 @@ class Rewards:
         return 0.0 if isinstance(task, LookupTask) or task.floor == 0 else math.nan
 
     def forget(self, rows: Sequence[int]) -> None:
-        """For rows that are seeded anew, so that a seed repeats."""
+        """Forget the results of rows that are seeded anew, so that a seed repeats."""
         self._earned.penalty[rows] = self._first_penalty
 
     def clear(self) -> None:
-        """For a step that ends no episode, unless all is `clean` already."""
+        """Zero everything after a step that ends no episode. It need not be if all is `clean`."""
         for array in (*self.info.values(), self.reward, self._out.cached):
             array.fill(0)
         self.clean = True
@@ -107,12 +109,15 @@ class Rewards:
         _reward(self._out, self._scale, self._earned, filled, self._bounded)
 
     def _apply_goal(self) -> None:
-        out, goal, earned = self._out, self._goal, self._earned
+        out = self._out
+        goal = self._goal
+        earned = self._earned
         valid = out.evaluated & (out.keys != INVALID) & ~np.isnan(out.score)
         # No NaN may reach `info`, so a missing metric is infinite there.
         out.metrics[:] = np.where(np.isfinite(out.metrics), out.metrics, math.inf)
         out.metrics[~valid] = 0
-        earned.feasible[:] = self.info["feasible"][:] = valid & goal.feasible(out.metrics)
+        earned.feasible[:] = valid & goal.feasible(out.metrics)
+        self.info["feasible"][:] = earned.feasible
         if goal.objectives:
             vectors = np.where(valid[:, None], goal.vectors(out.score, out.metrics), 0)
             self.info["objectives"][:] = vectors
@@ -120,8 +125,8 @@ class Rewards:
             earned.reward[:] = self._scalar(np.where(earned.feasible[:, None], vectors, 0))
 
     def _scalar(self, vectors: Array) -> Array:
-        """The share of the task's ranges that a result dominates. With no ranges, the score less
-        the logarithm of 1 plus each metric."""
+        """Return the share of the task's ranges that a result dominates. With no ranges, return
+        the score less the logarithm of 1 plus each metric."""
         signs = self._goal.signs
         if all(self._ranges):
             ends = np.sort(np.array(self._ranges) * signs[:, None])
@@ -148,28 +153,29 @@ def _mapped(score: float, scale: Scale) -> float:
 
 @hot_kernel
 def _reward(out: Outcomes, scale: Scale, earned: Earned, filled: bool, bounded: bool) -> None:
-    score, reward, penalty = out.score, earned.reward, earned.penalty
+    score = out.score
+    valid, feasible, reward, penalty = earned
     for row in range(len(score)):
         if not out.evaluated[row] or out.keys[row] == INVALID:
-            score[row], out.cost[row] = math.nan, 0.0
+            score[row] = math.nan
+            out.cost[row] = 0.0
         elif math.isnan(score[row]):  # A failed trial.
             score[row] = scale.floor
-        earned.valid[row] = not math.isnan(score[row])
-        if earned.valid[row] and earned.feasible[row]:
+        valid[row] = not math.isnan(score[row])
+        if valid[row] and feasible[row]:
             if not filled:
                 reward[row] = _mapped(score[row], scale)
             if bounded:
                 penalty[row] = min(penalty[row], reward[row])
             elif reward[row] < -2 * EPSILON:  # The logarithm maps a gain of 0 to -EPSILON.
-                penalty[row] = min(
-                    PENALTY, 2 * reward[row], penalty[row] if penalty[row] < 0 else 0.0
-                )
+                earlier = penalty[row] if penalty[row] < 0 else 0.0
+                penalty[row] = min(PENALTY, 2 * reward[row], earlier)
             elif math.isnan(penalty[row]):
                 penalty[row] = 0.0
         else:
             failure = PENALTY if math.isnan(penalty[row]) else penalty[row]
-            if earned.valid[row] and scale.kind == _LOG:  # Over a limit.
+            if valid[row] and scale.kind == _LOG:  # Over a limit.
                 failure = min(failure, -EPSILON)
             reward[row] = failure if out.evaluated[row] else 0.0
-            if not earned.valid[row]:
+            if not valid[row]:
                 score[row] = 0.0

@@ -17,7 +17,7 @@ def new_table(searches: int, slots: int = 64) -> Array:
 
 
 def with_room(table: Array, entries: int) -> Array:
-    """The table, or a larger copy if it cannot take that many entries per search."""
+    """Return the table, or a larger copy if it cannot take that many entries per search."""
     if 2 * entries <= table.shape[1]:
         return table
     larger = new_table(len(table), 1 << (2 * entries - 1).bit_length())
@@ -27,7 +27,7 @@ def with_room(table: Array, entries: int) -> Array:
 
 @inner
 def find(table: Array, search: int, key: int) -> int:
-    """The slot that holds the key, or the empty one where it belongs."""
+    """Return the slot that holds the key, or the empty one where it belongs."""
     last = table.shape[1] - 1
     slot = int(np.int64(mix(np.uint64(key))) & last)
     while table[search, slot, 0] != key and table[search, slot, 0] != EMPTY:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nas_gym.protocol import SAME_SCORES
@@ -39,20 +39,20 @@ def _same(a: dict[str, Any], b: dict[str, Any]) -> bool:
     return all(a[key] == b[key] for key in a.keys() & b.keys())
 
 
-def _parted(arms: Sequence[Record], places: list[int]) -> list[list[int]]:
+def _parted(arms: Sequence[Record], indices: list[int]) -> list[list[int]]:
     """One task is several benchmarks if a suite says so, as for two of its reductions."""
-    pairs = itertools.combinations((arms[k] for k in places), 2)
+    pairs = itertools.combinations((arms[k] for k in indices), 2)
     twice = any(
         a.agent == b.agent and comparable(a.protocol) != comparable(b.protocol) for a, b in pairs
     )
-    names = dict.fromkeys(arms[k].benchmark for k in places)
+    names = dict.fromkeys(arms[k].benchmark for k in indices)
     if twice and all(names):
-        return [[k for k in places if arms[k].benchmark == name] for name in names]
-    return [places]
+        return [[k for k in indices if arms[k].benchmark == name] for name in names]
+    return [indices]
 
 
 def _titles(firsts: list[Record]) -> list[str]:
-    """Each task's title, with no more of its protocol than tells it from the others."""
+    """Return each task's title, with no more of its protocol than tells it from the others."""
     problems = list(map(problem, firsts))
     names = [
         record.about.name or " ".join(str(each[k]) for k in ("task", "dataset") if each.get(k))
@@ -60,9 +60,8 @@ def _titles(firsts: list[Record]) -> list[str]:
     ]
     keys = dict.fromkeys(key for each in problems for key in each if key != "choices")
     for key in sorted(keys, key=lambda key: key in ("checksum", "code")):
-        values = [
-            as_text(each.get(key))[: 8 if key in ("checksum", "code") else 40] for each in problems
-        ]
+        width = 8 if key in ("checksum", "code") else 40
+        values = [as_text(each.get(key))[:width] for each in problems]
         kinds = Counter(name for name, _ in set(zip(names, values, strict=True)))
         names = [
             f"{name} {key}={value}" if kinds[name] > 1 and each.get(key) is not None else name
@@ -72,24 +71,25 @@ def _titles(firsts: list[Record]) -> list[str]:
 
 
 def by_benchmark(arms: Sequence[Record]) -> dict[str, dict[int, str]]:
-    """Given a record of each arm: for each benchmark's name, its arms' places and agents."""
+    """Given a record of each arm: for each benchmark's name, its arms' indices and agents."""
     problems = list(map(problem, arms))
     tasks: list[list[int]] = []
     for k, each in enumerate(problems):
         same = (task for task in tasks if all(_same(each, problems[j]) for j in task))
-        if (task := next(same, None)) is None:
-            tasks.append(task := [])
-        task.append(k)
-    sets = [places for task in tasks for places in _parted(arms, task)]
-    titles = _titles([arms[places[0]] for places in sets])
+        if task := next(same, None):
+            task.append(k)
+        else:
+            tasks.append([k])
+    sets = [indices for task in tasks for indices in _parted(arms, task)]
+    titles = _titles([arms[indices[0]] for indices in sets])
     found: dict[str, dict[int, str]] = {}
-    for places, title in zip(sets, titles, strict=True):
-        given = {arms[k].benchmark for k in places} - {""}
+    for indices, title in zip(sets, titles, strict=True):
+        given = {arms[k].benchmark for k in indices} - {""}
         name = given.pop() if len(sets) > 1 and len(given) == 1 else title
         unused = next(each for each in numbered(name) if each not in found)
-        found[unused] = {k: arms[k].agent for k in places}
+        found[unused] = {k: arms[k].agent for k in indices}
     return found
 
 
-def numbered(name: str) -> "itertools.chain[str]":
+def numbered(name: str) -> Iterator[str]:
     return itertools.chain([name], (f"{name} ({copy})" for copy in itertools.count(2)))

@@ -78,8 +78,9 @@ def _connect(address: str) -> None:
 
 
 class _Actor:
-    def __init__(self, actors: Any, place: int, post: Post) -> None:
-        self._actor, self._post = actors.remote(), post
+    def __init__(self, actors: Any, index: int, post: Post) -> None:
+        self._actor = actors.remote()
+        self._post = post
         self.send("start", 0, b"")
 
     def send(self, kind: str, number: int, payload: bytes) -> None:
@@ -91,9 +92,8 @@ class _Actor:
     def _report(self, future: Future[Reply]) -> None:
         if error := future.exception():
             cause = " ".join(str(error).split())[:300]
-            self._post(
-                Reply("died", 0, f"the Ray worker was lost ({type(error).__name__}: {cause})")
-            )
+            reason = f"the Ray worker was lost ({type(error).__name__}: {cause})"
+            self._post(Reply("died", 0, reason))
         else:
             self._post(future.result())
 
@@ -106,7 +106,7 @@ class _WithData(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _pack(function: object) -> bytes:
-    """A pickle that holds the data and the user's code themselves, not their paths and names."""
+    """Return a pickle with the data and the user's code themselves, not their paths and names."""
     with ExitStack() as stack, io.BytesIO() as file:
         for module in own_modules():
             cloudpickle.register_pickle_by_value(module)

@@ -50,7 +50,7 @@ def capture(function: object) -> Context:
 
 
 def _variables(module: ModuleType) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """The module's, and those of the classes that it defines."""
+    """Yield the module's variables, and those of the classes that it defines."""
     for name, value in list(vars(module).items()):
         ours = type(value).__module__.startswith(OURS)
         if name.isidentifier() and not name.startswith("__") and not ours:
@@ -64,14 +64,15 @@ def _variables(module: ModuleType) -> Iterator[tuple[tuple[str, ...], Any]]:
 
 
 class _Sink:
-    checksum = size = 0
-
     def __init__(self) -> None:
+        self.checksum = 0
+        self.size = 0
         self.parts: list[bytes] = []
 
     def write(self, part: Any) -> None:
         part = part.raw() if isinstance(part, pickle.PickleBuffer) else part
-        self.checksum, self.size = zlib.crc32(part, self.checksum), self.size + len(part)
+        self.checksum = zlib.crc32(part, self.checksum)
+        self.size += len(part)
         if self.size <= MAX_BYTES:
             self.parts.append(bytes(part))
 
@@ -86,8 +87,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _setting(value: Any) -> Setting:
+    sink = _Sink()
     try:
-        _Pickler(sink := _Sink()).dump(value)
+        _Pickler(sink).dump(value)
     except Exception:  # Pickling raises whatever the object does. Its type must do.
         return Setting(type(value).__name__, None)
     return Setting(str(sink.checksum), b"".join(sink.parts) if sink.size <= MAX_BYTES else None)

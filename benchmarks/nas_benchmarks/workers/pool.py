@@ -57,7 +57,7 @@ class Job:
     judge: Callable[[Any], str] = lambda _: ""
     catching_up: int = 1  # Multiplies the time limit on a worker that must redo the thread.
     attempts: int = 0
-    failed_at: int | None = None  # The place of a worker whose device may be at fault.
+    failed_at: int | None = None  # The index of a worker whose device may be at fault.
 
     @property
     def may_repeat(self) -> bool:
@@ -73,20 +73,22 @@ class _Slot:
     argument: object = None
     thread: Hashable = None
     farewell: Job | None = None
-    allowed = deadline = math.inf
+    allowed = math.inf
+    deadline = math.inf
     asked = 0  # The number of the message that awaits its answer.
     used = False
 
-    def __init__(self, place: int) -> None:
-        self.place = place
+    def __init__(self, index: int) -> None:
+        self.index = index
 
     def send(self, stage: str, kind: str, payload: bytes) -> None:
-        self.stage, self.asked = stage, self.asked + 1
+        self.stage = stage
+        self.asked += 1
         self.worker.send(kind, self.asked, payload)
 
 
 class Pool:
-    """`start` makes the worker for a place, from 0. `patience` bounds the wait for a first one."""
+    """`start` makes the worker for an index, from 0. `patience` bounds the wait for a first one."""
 
     def __init__(
         self,
@@ -95,14 +97,18 @@ class Pool:
         pack: Callable[[Any], bytes] = cloudpickle.dumps,
         patience: float = math.inf,
     ) -> None:
-        self.size, self._start, self._pack, self._patience = size, start, pack, patience
+        self.size = size
+        self._start = start
+        self._pack = pack
+        self._patience = patience
         self.progress: dict[Hashable, float] = {}
         self._events: queue.SimpleQueue[tuple[_Slot, Reply]] = queue.SimpleQueue()
         self._waiting: deque[Job] = deque()
         self._slots: list[_Slot] = []
         self._settings = settings.for_workers()  # Before any agent has changed them.
         self._packed: tuple[object, bytes] = (None, b"")
-        self._false_starts, self._last_manned = 0, time.monotonic()
+        self._false_starts = 0
+        self._last_manned = time.monotonic()
 
     @property
     def busy(self) -> bool:
@@ -113,7 +119,7 @@ class Pool:
         self._waiting.append(job)
 
     def wait(self) -> list[tuple[Any, Any]]:
-        """The tickets and results of the jobs that have ended, after a short wait at most."""
+        """Return the tickets and results of the jobs that have ended, after at most a tick."""
         self._dispatch()
         ended: list[tuple[Any, Any]] = []
         try:
@@ -160,19 +166,20 @@ class Pool:
         slot.worker.kill()
 
     def _handle(self, slot: _Slot, reply: Reply, ended: list[tuple[Any, Any]]) -> None:
-        job, kind, value = slot.job, reply.kind, reply.value
-        if slot not in self._slots or (kind != "died" and reply.number != slot.asked):
+        job = slot.job
+        kind, number, value = reply
+        if slot not in self._slots or (kind != "died" and number != slot.asked):
             return
         if kind == "error":
             self._drop(slot)
-        if kind == "error" and slot.stage == "loading" and not isinstance(value, ArgumentError):
-            cause = f"{type(value).__name__}: {value}"
-            raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
-        if kind == "error":
+            if slot.stage == "loading" and not isinstance(value, ArgumentError):
+                cause = f"{type(value).__name__}: {value}"
+                raise NASGymError(f"a worker could not load the task or agent: {cause}") from value
             raise value
         if kind == "died":
             self._drop(slot)
-            self._false_starts += slot.stage == "starting"
+            if slot.stage == "starting":
+                self._false_starts += 1
             if self._false_starts > self.size + ATTEMPTS:
                 raise NASGymError(f"workers keep dying as they start: {value}")
             if job and job.may_repeat:
@@ -189,11 +196,14 @@ class Pool:
             verdict = job.judge(value) if job else ""
             doubtful = verdict == "repeat" and (slot.used or self.size > 1)
             if job and doubtful and job.may_repeat:
-                job.failed_at = slot.place if self.size > 1 else None
+                job.failed_at = slot.index if self.size > 1 else None
                 self._waiting.appendleft(job)
             elif job:
                 ended.append((job.ticket, value))
-            slot.stage, slot.job, slot.deadline, self._false_starts = "idle", None, math.inf, 0
+            self._false_starts = 0
+            slot.stage = "idle"
+            slot.job = None
+            slot.deadline = math.inf
             slot.used = job is not None
             if job and job.ends_thread:
                 slot.thread = None
@@ -202,19 +212,19 @@ class Pool:
 
     def _dispatch(self) -> None:
         homes = {slot.thread: slot for slot in self._slots if slot.thread is not None}
-        for job in [job for job in self._waiting if job.thread in homes] if homes else ():
+        for job in [job for job in self._waiting if job.thread in homes]:
             if homes[job.thread].stage == "idle":
                 self._give(homes[job.thread], job)
         free = [job for job in self._waiting if job.thread not in homes]
         idle = [slot for slot in self._slots if slot.stage == "idle"]
         for slot in sorted(idle, key=lambda slot: slot.farewell is not None):
-            if next_job := next((job for job in free if job.failed_at != slot.place), None):
+            if next_job := next((job for job in free if job.failed_at != slot.index), None):
                 free.remove(next_job)
                 self._give(slot, slot.farewell or next_job)
         starting = sum(slot.stage == "starting" for slot in self._slots)
         for _ in range(min(self.size - len(self._slots), len(self._waiting) - starting)):
-            slot = _Slot(min(set(range(self.size)) - {slot.place for slot in self._slots}))
-            slot.worker = self._start(slot.place, partial(self._post, slot))
+            slot = _Slot(min(set(range(self.size)) - {slot.index for slot in self._slots}))
+            slot.worker = self._start(slot.index, partial(self._post, slot))
             self._slots.append(slot)
 
     def _post(self, slot: _Slot, reply: Reply) -> None:

@@ -73,10 +73,10 @@ def device_shares(devices: list[str], gpus: float) -> list[str]:
 
 
 class _Process:
-    def __init__(self, threads: dict[str, str], shares: list[str], place: int, post: Post) -> None:
+    def __init__(self, threads: dict[str, str], shares: list[str], index: int, post: Post) -> None:
         variables = dict(threads)
         if shares:
-            variables["CUDA_VISIBLE_DEVICES"] = shares[place]
+            variables["CUDA_VISIBLE_DEVICES"] = shares[index]
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
         lifeline = os.pipe() if sys.platform == "linux" else ()
         self._process = subprocess.Popen(
@@ -87,8 +87,8 @@ class _Process:
             pass_fds=lifeline[:1],
             process_group=None if sys.platform == "win32" else 0,  # Ctrl-C is for the driver alone.
         )
-        for end in lifeline[:1]:
-            os.close(end)
+        if lifeline:
+            os.close(lifeline[0])
         self._threads = [
             threading.Thread(target=self._listen, args=(post,), daemon=True),
             threading.Thread(target=self._bury, args=lifeline[1:], daemon=True),

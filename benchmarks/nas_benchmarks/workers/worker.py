@@ -20,7 +20,7 @@ _progress: list[Callable[[float], None]] = []
 
 
 def report_progress(share: float) -> None:
-    """For a job to call."""
+    """A job calls this to tell the driver how far it has come."""
     for post in _progress:
         post(share)
 
@@ -77,7 +77,8 @@ def _listen(source: BinaryIO, messages: "queue.SimpleQueue[Any]") -> None:
 
 def main() -> None:
     """Standard input and output are the pipes to the driver."""
-    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    source = os.fdopen(os.dup(0), "rb")
+    sink = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # What a job prints must not mix with results.
     sys.stdout = sys.stderr
@@ -97,7 +98,8 @@ def main() -> None:
         except BrokenPipeError:
             os._exit(0)
 
-    host, number = Host(), 0
+    host = Host()
+    number = 0
     _progress.append(lambda share: post(Reply("progress", number, share)))
 
     def forward(_: logging.LogRecord) -> bool:
