@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,25 +48,11 @@ def to_json(record: Record) -> dict[str, Any]:
     return {"format": FORMAT, **vars(record), **changed}
 
 
-_KINDS: dict[str, Any] = {
-    "agent": str,
-    "settings": dict,
-    "seed": int | None,
-    "protocol": dict,
-    "optimum": int | float | None,
-    "stop": str,
-    "proposals": int,
-    "queries": int,
-    "cost": int | float,
-    "seconds": int | float,
-    "history": dict,
-    "trials": dict,
-    "metrics": dict,
-    "about": dict,
-    "expected": dict,
-    "benchmark": str,
-    "fingerprint": dict,
-}
+def _is_of_kind(value: object, annotation: Any) -> bool:
+    """JSON has a dictionary for a dataclass, and may have an integer for a float."""
+    if annotation is TaskInfo or get_origin(annotation) is dict:
+        return isinstance(value, dict)
+    return isinstance(value, annotation) or (type(value) is int and isinstance(0.0, annotation))
 
 
 def from_json(stored: dict[str, Any]) -> Record:
@@ -78,9 +64,9 @@ def from_json(stored: dict[str, Any]) -> Record:
     elif stored["format"] != FORMAT:
         raise ValueError(f"it has format {stored['format']}, and this nas-gym reads 1 to {FORMAT}")
     values = {field.name: stored[field.name] for field in fields(Record)}
-    for name, kind in _KINDS.items():
-        if not isinstance(values[name], kind):
-            raise ValueError(f"its {name} is of the wrong type")
+    for field in fields(Record):
+        if not _is_of_kind(values[field.name], field.type):
+            raise ValueError(f"its {field.name} is of the wrong type")
     if "task" not in values["protocol"]:
         raise KeyError("task")
     history = {key: np.array(stored["history"][key], kind) for key, kind in columns.items()}
@@ -93,8 +79,8 @@ def from_json(stored: dict[str, Any]) -> Record:
     flat = all(column.ndim == 1 for key, column in history.items() if key != "choices")
     if not flat or history["choices"].ndim != (2 if len(history["valid"]) else 1):
         raise ValueError("a column of its history has the wrong shape")
-    trials = {int(number): dict(notes) for number, notes in values["trials"].items()}
-    values |= {"history": history, "trials": trials}
+    values["history"] = history
+    values["trials"] = {int(number): dict(notes) for number, notes in values["trials"].items()}
     values["about"] = TaskInfo.from_stored(values["about"])
     return Record(**values)
 
