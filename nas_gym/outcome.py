@@ -2,15 +2,17 @@
 
 import math
 import os
-import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from subprocess import CalledProcessError, TimeoutExpired
+from types import FrameType
 from typing import Any, NamedTuple
 
+from nas_gym.levels import Fidelity
 from nas_gym.trial_folders import FOLDER, Files, stand_in
 
 SEED = "trial_seed"  # The key of a trial's seed in its details.
@@ -23,14 +25,15 @@ class Trial(NamedTuple):
     """What a trainer is asked to train.
 
     Attributes:
-        choices: The place of each value in its list.
+        choices: The index of each value in its list.
         seed: The seed for its training.
         beat: The weights are wanted back only if the score is above this.
         epoch: If a training is handed on one epoch at a time, that epoch's number, from 1.
-        folder: The place for its files, if the task `uses_folders`.
+        folder: Where its files go, if the task `uses_folders`.
         files: On a machine that cannot see that folder, the files to start with.
         stop: Whether this training, which is paused, is to be ended. Only a task that `pauses` is
             asked that.
+        fidelity: That of the task's space.
     """
 
     choices: list[int]
@@ -40,12 +43,28 @@ class Trial(NamedTuple):
     folder: str = ""
     files: Files | None = None
     stop: bool = False
+    fidelity: Fidelity = Fidelity()
+
+    @property
+    def architecture(self) -> list[int]:
+        """The choices, without the one that says how long to train."""
+        architecture: list[int] = self.fidelity.architectures(self.choices).tolist()
+        return architecture
+
+    @property
+    def level(self) -> int:
+        """The index of how long to train."""
+        return int(self.fidelity.level(self.choices))
+
+    @property
+    def training(self) -> tuple[int, ...]:
+        """The seed and the architecture, which all the levels of one training share."""
+        return (self.seed, *self.architecture)
 
     def carries_on(self, paused: "Trial") -> bool:
         """Say whether this is the same training as that one, and at least as long."""
-        same = (self.folder, self.seed) == (paused.folder, paused.seed)
-        same_architecture = self.choices[:-1] == paused.choices[:-1]
-        return same and same_architecture and self.choices[-1] >= paused.choices[-1]
+        is_same = self.folder == paused.folder and self.training == paused.training
+        return is_same and self.level >= paused.level
 
 
 @dataclass(frozen=True)
@@ -76,14 +95,16 @@ class Outcome:
     files: Files | None = field(default=None, repr=False)
     computed: int = 1
 
-    def reached(self, asked: Sequence[int]) -> list[int]:
-        """Return the choices that were asked for, with the fidelity that the trial came to."""
+    def reached(self, asked: list[int], fidelity: Fidelity) -> list[int]:
+        """Return the choices that were asked for, with the level that the trial came to."""
         if ENDED_AT not in self.details:
-            return list(asked)
-        return [*asked[:-1], self.details[ENDED_AT] - 1]
+            return asked
+        level = self.details[ENDED_AT] - 1
+        choices: list[int] = fidelity.at(fidelity.architectures(asked), level).tolist()
+        return choices
 
     def notes(self) -> dict[str, Any]:
-        """What a record keeps of a trial, besides its scores and metrics."""
+        """Return what a record keeps of a trial, besides its scores and metrics."""
         return {"fault": self.fault, **self.details}
 
     def measured(self, names: Collection[str]) -> "Outcome":
@@ -93,6 +114,11 @@ class Outcome:
         own = {key: self.details[key] for key in TIMES if key in self.details} | {"cost": self.cost}
         named = {name: value for name, value in own.items() if name in names}
         return replace(self, metrics=named | self.metrics) if named else self
+
+    def measures(self, names: Collection[str]) -> list[float]:
+        """Return the value of each of those metrics, or NaN if it is missing."""
+        metrics = self.measured(names).metrics
+        return [metrics.get(name, math.nan) for name in names]
 
 
 @dataclass(frozen=True)
@@ -111,11 +137,15 @@ class Attempt:
                 outcome = self._timed(trial._replace(folder=str(here)))
                 used = here.exists()
             outcome = replace(outcome, files=changes)
-        details = outcome.details | {SEED: trial.seed} | ({FOLDER: trial.folder} if used else {})
+        details = outcome.details | {SEED: trial.seed}
+        if used:
+            details[FOLDER] = trial.folder
         return replace(outcome, details=details)
 
     def _timed(self, trial: Trial) -> Outcome:
-        wall, cpu, process = time.perf_counter(), time.process_time(), os.getpid()
+        wall = time.perf_counter()
+        cpu = time.process_time()
+        process = os.getpid()
         try:
             outcome = self.trainer(trial)
         except (Exception, SystemExit) as error:
@@ -125,30 +155,29 @@ class Attempt:
         if outcome.fault or not math.isfinite(outcome.score):  # Each implies the other.
             fault = outcome.fault or f"the trial scored {outcome.score}, not a finite number"
             outcome = replace(outcome, score=math.nan, fault=fault, model=None)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        return replace(outcome, details={**outcome.details, "wall_time": wall, "cpu_time": cpu})
+        times = {"wall_time": time.perf_counter() - wall, "cpu_time": time.process_time() - cpu}
+        return replace(outcome, details=outcome.details | times)
 
 
 def failure(error: BaseException) -> Outcome:
     """Return the outcome of a trial that raised. It names the last line outside Python itself."""
-    walk = traceback.walk_tb(error.__traceback__)
-    modules = [
-        (frame.f_globals.get("__name__", "").partition(".")[0], frame, n) for frame, n in walk
-    ]
-    ours = [each for each in modules if each[0] not in sys.stdlib_module_names]
-    _, frame, line = (ours or modules)[-1]
+    frames = list(traceback.walk_tb(error.__traceback__))
+    outside = [(frame, line) for frame, line in frames if not _is_pythons_own(frame)]
+    frame, line = (outside or frames)[-1]
     cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
-    cause += f": {' '.join(str(error).split())[:500]}" if str(error) else ""
+    if str(error):
+        cause += f": {' '.join(str(error).split())[:500]}"
     text = "".join(traceback.format_exception(error))
-    if (
-        isinstance(error, subprocess.CalledProcessError | subprocess.TimeoutExpired)
-        and error.stderr
-    ):
+    if isinstance(error, CalledProcessError | TimeoutExpired) and error.stderr:
         printed = os.fsdecode(error.stderr)
         cause += f" Its standard error ends: {' '.join(printed.split())[-300:]}"
         text += f"Its standard error:\n{printed[-4000:]}"
     fault = f"{cause} ({frame.f_code.co_filename}, line {line})"
     return Outcome(fault=fault, details={"traceback": text[-8000:]})
+
+
+def _is_pythons_own(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
 
 
 def end_if_forked(process: int, error: BaseException) -> None:

@@ -19,15 +19,15 @@ _log = logging.getLogger(__name__)
 
 
 class TrialFolders:
-    """Each trial's folder is ROOT/trials/AGENT-SEED/ARCHITECTURE."""
+    """Each trial's folder is ROOT/trials/AGENT-SEED/ARCHITECTURE.
 
-    def __init__(self) -> None:
-        self.root: Path | None = None  # The run folder, if there is one.
-        self._apart: dict[Path, Path] | None = None  # By the folder that a search would have had.
+    With `apart`, for searches that are never resumed, each gets a folder that nothing has used yet.
+    """
 
-    def keep_apart(self) -> None:
-        """For searches that are never resumed: each gets a folder that nothing has used yet."""
-        self._apart = {}
+    def __init__(self, root: Path | None = None, apart: bool = False) -> None:
+        self.root = root  # The run folder, if there is one.
+        # By the folder that a search would otherwise have had.
+        self._apart: dict[Path, Path] | None = {} if apart else None
 
     def made_root(self) -> Path:
         """Return the root. Without a run folder, it is a temporary one that is never deleted."""

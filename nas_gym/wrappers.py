@@ -5,9 +5,9 @@ one `Search`, their attribute `search`, so their order does not matter.
 """
 
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -18,10 +18,13 @@ from nas_gym import checks
 from nas_gym.episodes.batch import WHOLE_SEARCHES
 from nas_gym.episodes.view import BaseEnv, View
 from nas_gym.errors import ArgumentError
-from nas_gym.search.ledger import STOP_REASONS
+from nas_gym.files import writable_folder
+from nas_gym.search.ledger import KEEP, STOP_REASONS
 from nas_gym.search.record import Record
 from nas_gym.search.record_files import load_records, save_records
+from nas_gym.search.rules import MAX_COUNT, checked_budget
 from nas_gym.search.search import Search
+from nas_gym.trial_folders import TrialFolders
 
 __all__ = [
     "Budget",
@@ -41,7 +44,7 @@ AnyEnv: TypeAlias = "gymnasium.Env[Any, Any] | AnyVector"
 
 
 def find_search(env: Any) -> Search | None:
-    """The search of the outermost search wrapper around a single or vector environment."""
+    """Return the search of the outermost search wrapper around a single or vector environment."""
     while not isinstance(env, _Searching):
         if not isinstance(env, gymnasium.Wrapper | VectorWrapper):
             return None
@@ -73,7 +76,8 @@ class _Searching:
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         episodes = self._episodes
-        before, episodes.evaluator = episodes.evaluator, self.search
+        before = episodes.evaluator
+        episodes.evaluator = self.search
         try:
             return self.env.reset(seed=seed, options=options)
         finally:
@@ -81,7 +85,8 @@ class _Searching:
 
     def step(self, action: Any) -> Any:
         episodes = self._episodes
-        before, episodes.evaluator = episodes.evaluator, self.search
+        before = episodes.evaluator
+        episodes.evaluator = self.search
         try:
             return self.env.step(action)
         finally:
@@ -91,7 +96,7 @@ class _Searching:
         return self.env.unwrapped.action_masks()
 
     def close(self, **arguments: Any) -> None:
-        self.search.save()
+        self.search.saver.save(range(self.search.count))
         self.env.close(**arguments)
 
 
@@ -165,20 +170,29 @@ class NumericInfo(_Numeric, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
 class _Rule(_Searching, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """A wrapper that switches on one rule of the search."""
 
-    _apply: ClassVar[Callable[..., None]]
-
     def __new__(cls, env: Any = None, *positional: Any, **named: Any) -> Any:
+        rule = super().__new__(cls)
         if not isinstance(env, VectorEnv):
-            return super().__new__(cls)
-        wrapper = VectorSearch(env)
-        cls._apply(wrapper.search, *positional, **named)
+            return rule
+        # Around a vector, all the rules share one wrapper, since one layer steps faster than four.
+        wrapper = env if isinstance(env, VectorSearch) else VectorSearch(env)
+        cls.__init__(rule, wrapper, *positional, **named)
         return wrapper
 
     def __init__(self, env: Any, **arguments: Any) -> None:
+        if isinstance(env, VectorSearch):
+            self.search = env.search
+            return
         RecordConstructorArgs.__init__(self, **{k: checks.plain(v) for k, v in arguments.items()})
         gymnasium.Wrapper.__init__(self, env)
         self._join()
-        type(self)._apply(self.search, **arguments)
+
+    def _set(self, rule: str, value: Any) -> None:
+        accounts = self.search.accounts
+        if getattr(accounts.rules, rule) is not None:
+            name = type(self).__name__
+            raise ArgumentError(f"env already has a {name} wrapper; wrap a new environment")
+        accounts.follow(replace(accounts.rules, **{rule: value}))
 
 
 class CacheEvaluations(_Rule):
@@ -189,10 +203,9 @@ class CacheEvaluations(_Rule):
         key: With "encoding", different encodings of one architecture count as different.
     """
 
-    _apply = Search.set_cache
-
     def __init__(self, env: AnyEnv, key: str = "architecture") -> None:
         super().__init__(env, key=key)
+        self._set("cache", checks.one_of("key", key, ("architecture", "encoding")))
 
 
 class StopWhenStuck(_Rule):
@@ -203,10 +216,9 @@ class StopWhenStuck(_Rule):
         patience: The number of repeated or invalid proposals in a row at which the search stops.
     """
 
-    _apply = Search.set_patience
-
     def __init__(self, env: AnyEnv, patience: int = 2000) -> None:
         super().__init__(env, patience=patience)
+        self._set("patience", checks.integer("patience", patience, 1, MAX_COUNT))
 
 
 class Budget(_Rule):
@@ -220,8 +232,6 @@ class Budget(_Rule):
         minutes: The most wall time.
     """
 
-    _apply = Search.set_budget
-
     def __init__(
         self,
         env: AnyEnv,
@@ -231,6 +241,8 @@ class Budget(_Rule):
         minutes: float | None = None,
     ) -> None:
         super().__init__(env, queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+        budget = checked_budget(queries=queries, proposals=proposals, cost=cost, minutes=minutes)
+        self._set("budget", budget or dict(self.search.bare.task.default_budget))
 
 
 class RecordSearch(_Rule):
@@ -243,8 +255,6 @@ class RecordSearch(_Rule):
         keep: What the history holds: the "evaluations", all "proposals", or the "improvements".
     """
 
-    _apply = Search.set_record
-
     def __init__(
         self,
         env: AnyEnv,
@@ -253,6 +263,14 @@ class RecordSearch(_Rule):
         keep: str = "evaluations",
     ) -> None:
         super().__init__(env, out=out, name=name, keep=keep)
+        checks.text("name", name)
+        checks.one_of("keep", keep, KEEP)
+        folder = None if out is None else writable_folder(out)
+        self._set("keep", keep)
+        self.search.history.agent = name
+        self.search.saver.folder = folder
+        self.search.bare.label = name
+        self.search.bare.folders = TrialFolders(folder, apart=True)
 
 
 def wrap_search(
@@ -291,17 +309,9 @@ def wrap_search(
     checks.flag("shared", shared)
     if find_search(env):
         raise ArgumentError("env already has a search wrapper; wrap a new environment")
-    rules: list[tuple[type[_Rule], tuple[Any, ...]]] = [
-        (CacheEvaluations, (key,)),
-        (StopWhenStuck, (patience,)),
-        (Budget, (queries, proposals, cost, minutes)),
-        (RecordSearch, (out, name, keep)),
-    ]
     if isinstance(env, VectorEnv):
-        wrapper = VectorSearch(env, shared)  # One layer steps faster than four.
-        for rule, arguments in rules:
-            rule._apply(wrapper.search, *arguments)
-        return wrapper
-    for rule, arguments in rules:
-        env = rule(env, *arguments)
-    return env
+        env = VectorSearch(env, shared)
+    env = CacheEvaluations(env, key)
+    env = StopWhenStuck(env, patience)
+    env = Budget(env, queries, proposals, cost, minutes)
+    return RecordSearch(env, out, name, keep)

@@ -7,9 +7,11 @@ import contextlib
 import itertools
 import math
 import shutil
+import sqlite3
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import combined
@@ -262,6 +264,19 @@ def test_a_resumed_search(tmp_path):
         assert record.cost == cost_of(case, computed)
         ((stored,),) = load_results(folder).records.values()
         assert_record(case, stored, reference(case, case.proposals))
+
+
+@pytest.mark.parametrize("kind", ["table", "objective"])
+def test_the_stored_evaluations_alone_give_the_history_of_the_record(kind, tmp_path):
+    for number, case in enumerate(cases(20)):
+        case = replace(case, keep="evaluations", ends_early=kind == "objective" and case.either)
+        folder = tmp_path / str(number)
+        ((whole,),) = run(case, KINDS[kind](case), Scripted(case), out=folder).records.values()
+        with contextlib.closing(sqlite3.connect(folder / "run.sqlite")) as database, database:
+            database.execute("DELETE FROM records")
+        ((rebuilt,),) = load_results(folder).records.values()
+        np.testing.assert_equal(rebuilt.history, whole.history)
+        assert (rebuilt.trials, rebuilt.choices, rebuilt.stop) == (whole.trials, whole.choices, "")
 
 
 @pytest.mark.parametrize("kind", ["table", "objective"])

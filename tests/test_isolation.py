@@ -21,7 +21,7 @@ import pytest
 import sklearn
 import torch
 
-from nas_benchmarks import resume, search
+from nas_benchmarks import load_results, resume, search
 from nas_gym import ArgumentError, Int, Objective, TrialError
 from nas_gym.search.executors import Inline
 from nas_gym.wrappers import wrap_search
@@ -330,6 +330,21 @@ def test_a_winner_that_trained_on_has_the_files_of_its_score():
     record = search(task, "asha", queries=20, keep_folders="winners", **options)
     assert (record.fidelity, (record.folder / "weights").read_text()) == (9, "36")
     assert list(record.folder.parent.iterdir()) == [record.folder]
+
+
+def test_an_unfinished_run_names_the_files_of_its_winners_score():
+    def function(x, trial):
+        for epoch in range(1, 10):
+            (trial.folder / "weights").write_text(str(epoch))
+            if epoch == 2:
+                raise KeyboardInterrupt
+            yield epoch
+
+    start = [{"x": 1, "fidelity": epochs} for epochs in (1, 3)]
+    with pytest.raises(KeyboardInterrupt):
+        search(Objective({"x": [1]}, function, epochs=9), "asha", start=start, workers=0, out="run")
+    record = only(load_results("run"))
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (1, "1")
 
 
 def test_a_winner_that_saves_when_it_is_stopped_has_its_folder():

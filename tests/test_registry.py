@@ -60,8 +60,8 @@ def test_a_pickle_carries_on_where_it_was(each_env):
     env_id, arguments = each_env
     env = wrap_search(gym.make(env_id, **arguments), proposals=1000)
     play(env, 0, 25)
-    stored = pickle.dumps(env)
-    assert len(stored) < 400_000 or env.search.has_model  # Large tables are reopened, not copied.
+    stored = pickle.dumps(env)  # Large tables are reopened, not copied.
+    assert len(stored) < 400_000 or env.search.saver.has_model
     copy = pickle.loads(stored)
     action = env.action_space.sample()
     assert data_equivalence(env.step(action), copy.step(action))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.kernels.streams import seed_streams
@@ -29,6 +28,21 @@ class Outcomes(NamedTuple):
     cost: Array
     metrics: Array  # A column for each metric that the goal names.
 
+    @classmethod
+    def new(cls, rows: int, metrics: int) -> "Outcomes":
+        return cls(
+            keys=np.zeros(rows, np.int64),
+            evaluated=np.zeros(rows, np.bool_),
+            cached=np.zeros(rows, np.bool_),
+            score=np.zeros(rows),
+            cost=np.zeros(rows),
+            metrics=np.zeros((rows, metrics)),
+        )
+
+    def enter(self, row: int, outcome: Outcome) -> None:
+        self.score[row] = outcome.score
+        self.cost[row] = outcome.cost
+
 
 class Evaluator(ABC):
     """A task is evaluated as it is by `TaskEvaluator`, and under a search's rules by `Search`."""
@@ -42,7 +56,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     def evaluate(self, choices: Array, rows: Array) -> None:
-        """Fill `out` for the flagged rows. `choices` is overwritten with what was evaluated."""
+        """Fill `out` for the masked rows. `choices` is overwritten with what was evaluated."""
 
     def note_late_step(self) -> None:
         """Called when an environment is stepped after every row has stopped."""
@@ -54,14 +68,7 @@ class SeededEvaluator(Evaluator):
 
     def __init__(self, rows: int, metrics: int = 0) -> None:
         self.active = np.ones(rows, np.bool_)
-        self.out = Outcomes(
-            keys=np.zeros(rows, np.int64),
-            evaluated=np.zeros(rows, np.bool_),
-            cached=np.zeros(rows, np.bool_),
-            score=np.zeros(rows),
-            cost=np.zeros(rows),
-            metrics=np.zeros((rows, metrics)),
-        )
+        self.out = Outcomes.new(rows, metrics)
         self.seeds: list[int] = []
         self._noise = np.zeros(rows, np.uint64)
 
@@ -91,17 +98,15 @@ class TaskEvaluator(SeededEvaluator):
 
     def evaluate(self, choices: Array, rows: Array) -> None:
         self.identify(choices, rows)
-        outcomes = {}
         if self.lookup:
             self.look_up(choices, self.out.keys)
-        else:
-            for row in np.flatnonzero(self.out.keys != INVALID).tolist():
-                trial = self.trial(choices[row].tolist(), self.seeds[row])
-                outcomes[row] = self.train(trial).measured(self.goal.names)
-            self.enter(outcomes)
-        if self.goal.names:
-            self.measure(choices, outcomes)
-        for outcome in outcomes.values():
+            if self.goal.names:
+                self.measure(choices)
+            return
+        for row in np.flatnonzero(self.out.keys != INVALID).tolist():
+            outcome = self.train(self.trial(choices[row].tolist(), self.seeds[row]))
+            self.out.enter(row, outcome)
+            self.out.metrics[row] = outcome.measures(self.goal.names)
             self._failures.note(outcome)
 
     # The steps of an evaluation, between which a search applies its rules.
@@ -117,19 +122,25 @@ class TaskEvaluator(SeededEvaluator):
         assert self.lookup
         self.lookup.evaluate(choices, keys, self._noise, self.out.score, self.out.cost)
 
+    def measure(self, choices: Array) -> None:
+        """Fill in the goal's metrics from the table, even for rows that a cache answers."""
+        assert self.lookup
+        rows = self.out.keys != INVALID
+        if rows.any():
+            self.out.metrics[rows] = self.lookup.named_metrics(choices[rows], self.goal.names)
+
     def trial(self, choices: list[int], seed: int, beat: float = math.inf) -> Trial:
         """An architecture has one seed at every fidelity, so that its training can carry on."""
-        space, architecture = self.task.space, np.array([choices])
-        if isinstance(space, FidelitySpace):
-            architecture = space.architectures(architecture)
-            space = space.base
-        key = space.keys(architecture).item()
-        if not isinstance(task := self.task, TrainedTask):
-            return Trial(choices, trial_seed(seed, key), beat)
-        trial = Trial(choices, trial_seed(seed, task.seed_key(choices, key)), beat)
-        if not task.uses_folders:
-            return trial
-        return trial._replace(folder=str(self.folders.of_trial(self.label, seed, key)))
+        task = self.task
+        fidelity = task.space.fidelity
+        key = task.space.without_fidelity.keys(fidelity.architectures([choices])).item()
+        seed_key = key
+        folder = ""
+        if isinstance(task, TrainedTask):
+            seed_key = task.seed_key(choices, key)
+            if task.uses_folders:
+                folder = str(self.folders.of_trial(self.label, seed, key))
+        return Trial(choices, trial_seed(seed, seed_key), beat, folder=folder, fidelity=fidelity)
 
     def train(self, trial: Trial) -> Outcome:
         assert isinstance(self.task, TrainedTask)
@@ -141,15 +152,3 @@ class TaskEvaluator(SeededEvaluator):
         """End the trial that is paused in this process, if there is one."""
         if isinstance(self.task, TrainedTask):
             self.task.release()
-
-    def enter(self, outcomes: Mapping[int, Outcome]) -> None:
-        for row, outcome in outcomes.items():
-            self.out.score[row], self.out.cost[row] = outcome.score, outcome.cost
-
-    def measure(self, choices: Array, outcomes: Mapping[int, Outcome]) -> None:
-        """Fill in the goal's metrics, from the table or from each row's trial."""
-        out, names = self.out, self.goal.names
-        if self.lookup and (rows := out.keys != INVALID).any():
-            out.metrics[rows] = self.lookup.named_metrics(choices[rows], names)
-        for row, outcome in () if self.lookup else outcomes.items():
-            out.metrics[row] = [outcome.metrics.get(name, math.nan) for name in names]

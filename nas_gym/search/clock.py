@@ -10,19 +10,19 @@ class Clock:
 
     def __init__(self) -> None:
         self._zero: float | None = None
-        self._reading = 0.0
+        self.reading = 0.0
         self._held = False
 
     def read(self) -> float:
         if self._zero is None:
-            self._zero = clock() - self._reading
+            self._zero = clock() - self.reading
         if not self._held:
-            self._reading = clock() - self._zero
-        return self._reading
+            self.reading = clock() - self._zero
+        return self.reading
 
     def hold(self, seconds: float) -> None:
         """Stand still at that time, to replay or simulate a search."""
-        self._reading = seconds
+        self.reading = seconds
         self._held = True
 
     def run_on(self) -> None:

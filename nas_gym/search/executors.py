@@ -9,7 +9,7 @@ from typing import Protocol
 from nas_gym.outcome import ENDED_AT, TIMES, Outcome, Trial
 
 Done = Callable[[Outcome], None]
-_Training = tuple[int, ...]  # A trial's seed and its architecture.
+_Training = tuple[int, ...]  # See `Trial.training`.
 
 
 class Executor(Protocol):
@@ -62,7 +62,7 @@ class EpochByEpoch:
         self._due: deque[_Training] = deque()
 
     def submit(self, trial: Trial, done: Done) -> None:
-        training = (trial.seed, *trial.choices[:-1])
+        training = trial.training
         self._curves.setdefault(training, [])
         self._waiting.setdefault(training, []).append((trial, done))
         if len(self._waiting[training]) == 1:
@@ -84,9 +84,8 @@ class EpochByEpoch:
         curve = self._curves[training]
         left = []
         for trial, done in self._waiting.pop(training):
-            level = trial.choices[-1]
-            if level < len(curve):
-                done(curve[level])
+            if trial.level < len(curve):
+                done(curve[trial.level])
             elif curve and _is_over(curve[-1]):
                 done(curve[-1])
             else:
@@ -94,7 +93,8 @@ class EpochByEpoch:
         if left:
             self._waiting[training] = left
             trial, _ = left[0]
-            epoch = trial._replace(choices=[*trial.choices[:-1], len(curve)], epoch=len(curve) + 1)
+            choices = trial.fidelity.at(trial.architecture, len(curve)).tolist()
+            epoch = trial._replace(choices=choices, epoch=len(curve) + 1)
             self._inner.submit(epoch, partial(self._add_epoch, training))
 
     def wait(self) -> None:
@@ -119,7 +119,9 @@ def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
     details = dict(epoch.details)
     for key in TIMES:
         details[key] = before.details.get(key, 0) + epoch.details.get(key, 0)
-    details["curve"] = before.details.get("curve", []) + ([] if _is_over(epoch) else [epoch.score])
+    details["curve"] = list(before.details.get("curve", ()))
+    if not _is_over(epoch):
+        details["curve"].append(epoch.score)
     # A trainer reports its total cost. An epoch that raised or was killed has only its own.
     reported = not epoch.fault or epoch.fidelity is not None or epoch.cost > before.cost
     cost = max(before.cost, epoch.cost) if reported else before.cost + epoch.cost

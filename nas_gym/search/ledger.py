@@ -19,13 +19,15 @@ from nas_gym.space import INVALID
 # are in the order of BUDGETS.
 PROPOSALS, QUERIES, SPENT, SECONDS, STREAK = range(5)
 CACHED = 5  # Entries in the cache: the queries, and the levels that were free.
-BEST_TIER, BEST_GAIN = 6, 7  # The winner's. A gain is a score, negated if the goal minimises.
+BEST_TIER = 6  # The winner's.
+BEST_GAIN = 7  # The winner's score, negated if the goal minimises.
 BEGUN = 8  # The clock at the search's last restart.
 STOP = 9
 # Columns of `log`, which has a row per entry. The first four are the totals at that moment.
 SEARCH, ROW, SCORE, STATUS = range(4, 8)
-NEW, WINNER = 8, 9  # Whether the search had not seen this result, and whether it took the lead.
-# Places in `counts`.
+NEW = 8  # Whether the search had not seen this result.
+WINNER = 9  # Whether it took the lead.
+# Indices in `counts`.
 LOGGED, MOST_CACHED, STOPPED = range(3)
 
 STOP_REASONS = ("", "budget", "stuck")
@@ -93,10 +95,21 @@ class Ledger(NamedTuple):
         self.log_choices[: len(kept)] = self.log_choices[kept]
         self.counts[LOGGED] = len(kept)
 
-    def queries_left(self) -> float:
-        """Return how many more queries the first search can count."""
-        left = self.limits[: QUERIES + 1] - self.totals[0, : QUERIES + 1]
-        return float(left.min())
+    def skip_to(self, proposal: int) -> None:
+        """Give every search's next proposal that number, and let the search run."""
+        self.totals[:, PROPOSALS] = proposal - 1
+        self.totals[:, STOP] = RUNNING
+
+    def stopped(self) -> bool:
+        """Say whether every search has stopped."""
+        return bool(self.totals[:, STOP].all())
+
+    def has_room(self, running: int) -> bool:
+        """Say whether the first search can take a proposal, and count that many running trials."""
+        left = (self.limits - self.totals[0, : STREAK + 1]).tolist()
+        patient = not running or left[STREAK] > 1
+        in_budget = running < min(left[PROPOSALS], left[QUERIES])
+        return bool(in_budget and patient and self.totals[0, STOP] == RUNNING)
 
     def progress(self) -> float:
         """Return the share of the budget that is spent, averaged over the searches."""
@@ -107,7 +120,9 @@ class Ledger(NamedTuple):
 @hot_kernel
 def admit(keys: Array, ledger: Ledger, caching: bool) -> None:
     """Fill in `misses`. In a shared search, only the first of equal rows is one."""
-    table, cache_keys, misses = ledger.table, ledger.cache_keys, ledger.misses
+    table = ledger.table
+    cache_keys = ledger.cache_keys
+    misses = ledger.misses
     shared = len(table) < len(keys)
     for row in range(len(keys)):
         misses[row] = keys[row]
@@ -139,15 +154,15 @@ def settle(
     A row that comes after its search has stopped ceases to count as evaluated. Returns whether a
     search stopped, or the table or the log may lack room for another call.
     """
-    table, totals, limits, counts = ledger.table, ledger.totals, ledger.limits, ledger.counts
-    keys, score, cost, cached, log = out.keys, out.score, out.cost, out.cached, ledger.log
+    table, totals, limits, log, log_choices, counts, cache_keys, _, free, tiers = ledger
+    keys, evaluated, cached, score, cost, _metrics = out
     shared = len(totals) < len(keys)
     stopped_before = counts[STOPPED]
     for row in range(first, end):
         search = 0 if shared else row
         cached[row] = False
-        if not out.evaluated[row] or totals[search, STOP]:
-            out.evaluated[row] = False
+        if not evaluated[row] or totals[search, STOP]:
+            evaluated[row] = False
             continue
         total = totals[search]
         total[PROPOSALS] += 1
@@ -156,17 +171,18 @@ def settle(
         status = _INVALID
         new = False
         if keys[row] == INVALID:
-            score[row] = cost[row] = 0.0
+            score[row] = 0.0
+            cost[row] = 0.0
         else:
-            slot = find(table, search, ledger.cache_keys[row])
+            slot = find(table, search, cache_keys[row])
             new = table[search, slot, 0] == EMPTY
             if new:
-                table[search, slot, 0] = ledger.cache_keys[row]
+                table[search, slot, 0] = cache_keys[row]
                 table[search, slot, 1] = np.float64(score[row]).view(np.int64)
                 total[CACHED] += 1
                 counts[MOST_CACHED] = max(counts[MOST_CACHED], int(total[CACHED]))
-                cached[row] = ledger.free[row]
-                if not ledger.free[row]:
+                cached[row] = free[row]
+                if not free[row]:
                     total[QUERIES] += 1
                     total[STREAK] = 0
             elif caching:
@@ -174,12 +190,12 @@ def settle(
                 score[row] = np.int64(table[search, slot, 1]).view(np.float64)
                 cost[row] = 0.0
             total[SPENT] += cost[row]
-            status = _OVER_LIMIT if ledger.tiers[row] == NO_TIER else _SCORED
+            status = _OVER_LIMIT if tiers[row] == NO_TIER else _SCORED
             if math.isnan(score[row]):
                 status = _FAILED
 
         # The head of `Goal.ranking`, kept up as results come.
-        merit = (float(ledger.tiers[row]), sign * score[row])
+        merit = (float(tiers[row]), sign * score[row])
         winner = status == _SCORED and merit > (total[BEST_TIER], total[BEST_GAIN])
         if winner:
             total[BEST_TIER], total[BEST_GAIN] = merit
@@ -197,7 +213,7 @@ def settle(
             log[entry, NEW] = new
             log[entry, WINNER] = winner
             for c in range(choices.shape[1]):
-                ledger.log_choices[entry, c] = choices[row, c]
+                log_choices[entry, c] = choices[row, c]
 
         if total[STREAK] >= limits[STREAK]:
             total[STOP] = STUCK

@@ -6,30 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
 from nas_gym.levels import Fidelity
-from nas_gym.outcome import SEED, Outcome
+from nas_gym.outcome import SEED
 from nas_gym.search import old_formats
 from nas_gym.task_info import TaskInfo
 from nas_gym.trial_folders import FOLDER
 
 if TYPE_CHECKING:
     import pandas
-
-
-class Evaluation(NamedTuple):
-    """A result that was new to a search, after the search's running totals at that moment."""
-
-    proposals: int
-    queries: int
-    seconds: float
-    choices: list[int]
-    outcome: Outcome
 
 
 @lru_cache
@@ -133,19 +123,19 @@ class Record:
 
     def _goal_metrics(self, columns: Mapping[str, Floats]) -> Floats:
         found = np.full((len(self.history["score"]), len(self.goal.names)), math.nan)
-        for place, name in enumerate(self.goal.names):
-            found[:, place] = columns.get(name, math.nan)
+        for index, name in enumerate(self.goal.names):
+            found[:, index] = columns.get(name, math.nan)
         return found
 
     def _tiers(self) -> Integers:
         return self.goal.tiers(self.history["status"] == Status.SCORED, self.history["choices"])
 
     def ranking(self) -> Integers:
-        """Return the places in the history of the results that can win, the winner's first."""
+        """Return the indices in the history of the results that can win, the winner's first."""
         return self.goal.ranking(self._tiers(), self.history["score"])
 
     def improving(self) -> Integers:
-        """Return the places in the history at which the winner changed."""
+        """Return the indices in the history at which the winner changed."""
         return self.goal.improving(self._tiers(), self.history["score"])
 
     def vectors(self, expected: bool = False) -> Floats:
@@ -165,7 +155,7 @@ class Record:
         return np.where(counted[:, None], vectors, math.nan)
 
     def front(self) -> NDArray[np.intp]:
-        """Return the places in the history of the results that no other beats on all objectives."""
+        """Return the indices in the history of the results that none beats on all objectives."""
         return non_dominated(self.vectors())
 
     def excess(self) -> Floats:
@@ -174,7 +164,7 @@ class Record:
         return np.where(self.history["valid"], self.goal.excess(losses), math.inf)
 
     def nearest_miss(self) -> int | None:
-        """If no result met the limits, return the place in the history of the closest."""
+        """If no result met the limits, return the index in the history of the closest."""
         excess = self.excess()
         return int(excess.argmin()) if self.score is None and np.isfinite(excess).any() else None
 
@@ -189,15 +179,20 @@ class Record:
         holds = np.isfinite(score) & self.goal.feasible(self._goal_metrics(self.expected))
         return np.where(holds, score, math.nan if self.about.worst is None else self.about.worst)
 
-    def select(self, places: NDArray[np.intp]) -> "Record":
-        """Return the record with only those places of its history."""
+    def select(self, indices: NDArray[np.intp]) -> "Record":
+        """Return the record with only those indices of its history."""
 
         def cut(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-            return {key: column[places] for key, column in columns.items()}
+            return {key: column[indices] for key, column in columns.items()}
 
         return replace(
             self, history=cut(self.history), metrics=cut(self.metrics), expected=cut(self.expected)
         )
+
+    def like(self, blank: "Record", **changes: Any) -> "Record":
+        """Return the record with the names, settings and protocol of its arm's blank one."""
+        names = ("agent", "benchmark", "settings", "protocol", "fingerprint")
+        return replace(self, **{name: getattr(blank, name) for name in names} | changes)
 
     @property
     def tested_throughout(self) -> bool:
@@ -246,34 +241,36 @@ class Record:
         if (choices := self.choices) is None:
             return None
         values = (self.about.space or self.about).values_of(choices)
-        return dict(list(values.items())[:-1]) if self.about.fidelity else values
+        if self.about.fidelity:
+            del values["fidelity"]
+        return values
 
-    def _note_of_winner(self, key: str) -> Any:
+    def note_of_winner(self, key: str) -> Any:
         return self.trials.get(self._of_winner(self.history["proposals"]), {}).get(key)
 
     @property
     def folder(self) -> Path | None:
         """The winner's `trial.folder`, if its trial used that."""
-        folder = self._note_of_winner(FOLDER)
+        folder = self.note_of_winner(FOLDER)
         return None if folder is None else Path(folder)
 
     @property
     def trial_seed(self) -> int | None:
         """The seed that the winner's trial was given, if it was really trained."""
-        seed: int | None = self._note_of_winner(SEED)
+        seed: int | None = self.note_of_winner(SEED)
         return seed
 
     @property
     def fidelity(self) -> float | None:
         """How long the winner was trained, if that was a choice."""
-        chosen = self.choices if self.about.fidelity else None
-        return None if chosen is None else self.about.choices["fidelity"][chosen[-1]]
+        choices = self.choices
+        return None if choices is None else self.about.fidelity.trained_for(choices)
 
     def values_of(self, choices: Sequence[int]) -> dict[str, Any]:
         """Return any architecture by name, as JSON can hold it. An inactive choice is None.
 
         Args:
-            choices: The place of each value in its list.
+            choices: The index of each value in its list.
         """
         return self.about.values_of(choices)
 
@@ -285,7 +282,7 @@ class Record:
         """Return the winner, or another architecture, as text.
 
         Args:
-            choices: The place of each value in its list. By default, the winner's.
+            choices: The index of each value in its list. By default, the winner's.
         """
         return self._show("describe", choices) or ""
 
@@ -293,7 +290,7 @@ class Record:
         """Return the winner, or another architecture, as an RGB array that a notebook shows.
 
         Args:
-            choices: The place of each value in its list. By default, the winner's.
+            choices: The index of each value in its list. By default, the winner's.
         """
         from nas_gym.pictures import Picture
 
@@ -323,27 +320,3 @@ def best_record(records: Sequence[Record]) -> Record | None:
     scores = np.array([record.score for record in found])
     best: Record = found[found[0].goal.ranking(tiers, scores)[0]]
     return best
-
-
-def history_columns(
-    totals: Floats, status: NDArray[Any], score: Floats, choices: Integers, floor: float | None
-) -> dict[str, NDArray[Any]]:
-    """Return a record's `history`, with no test scores yet. `totals` has its first four columns."""
-    return {
-        "proposals": totals[:, 0].astype(np.int64),
-        "queries": totals[:, 1].astype(np.int64),
-        "cost": totals[:, 2].copy(),
-        "seconds": totals[:, 3].copy(),
-        "valid": status < Status.FAILED,
-        "score": np.where(status == Status.FAILED, math.nan if floor is None else floor, score),
-        "test": np.full(len(score), math.nan),
-        "choices": choices,
-        "status": status.astype(np.int8),
-    }
-
-
-def metric_columns(outcomes: Sequence[Outcome]) -> dict[str, Floats]:
-    """Return a record's `metrics`, from the outcome of each entry of its history."""
-    each = [outcome.metrics for outcome in outcomes]
-    names = dict.fromkeys(name for metrics in each for name in metrics)
-    return {name: np.array([m.get(name, math.nan) for m in each], float) for name in names}

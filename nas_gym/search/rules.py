@@ -1,9 +1,33 @@
-"""The limits at which a search ends."""
+"""The rules that the wrappers give a search: its cache, its limits and what it keeps."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from nas_gym import checks
+from nas_gym.goals import Floats
 
 BUDGETS = ("proposals", "queries", "cost", "minutes")
 MAX_COUNT = 10**15
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each rule has the value that its wrapper was given, or None if there is no such wrapper."""
+
+    cache: str | None = None
+    patience: int | None = None
+    budget: dict[str, float] | None = None
+    keep: str | None = None
+
+    @cached_property
+    def limits(self) -> Floats:
+        """The most proposals, queries, cost and seconds, and then the patience."""
+        budget = self.budget or {}
+        proposals, queries, cost, minutes = (budget.get(name, math.inf) for name in BUDGETS)
+        return np.array([proposals, queries, cost, 60 * minutes, self.patience or math.inf], float)
 
 
 def checked_budget(**limits: float | None) -> dict[str, float]:

@@ -56,7 +56,7 @@ class Caller:
 
     def _call(self, trial: Trial, report: Report | None) -> Any:
         objective = self._objective
-        values = objective.rules.values_of(trial.choices[: len(objective.choices)])
+        values = objective.rules.values_of(trial.architecture)
         arguments = copied(values, models=True)
         if self._seeded:
             arguments["seed"] = trial.seed
@@ -81,7 +81,7 @@ class Caller:
             self._epochs = []
         self.paused = None
         self._training = None
-        epoch = trial.choices[-1] + 1
+        epoch = trial.level + 1
         computed = max(epoch - len(self._epochs), 1)
         try:
             outcome = self._carry_on(training, epoch, last_epoch)
@@ -107,7 +107,8 @@ class Caller:
                 outcome = self._with_returned(training.returned)
                 return replace(outcome, details=outcome.details | {ENDED_AT: len(epochs)})
             outcome = read_result(result)
-            epochs.append(replace(outcome, cost=outcome.cost + (epochs[-1].cost if epochs else 0)))
+            before = epochs[-1].cost if epochs else 0
+            epochs.append(replace(outcome, cost=before + outcome.cost))
             if outcome.fault:
                 return epochs[-1]
         if epoch < last_epoch:
@@ -180,16 +181,20 @@ def _mistake(result: Any, fault: str) -> Outcome:
 def read_result(result: Any) -> Outcome:
     """Further numbers are metrics, with None for a missing one. Other plain values are notes."""
     parts = dict(result) if isinstance(result, Mapping) else {"score": result}
-    score, cost = _number(parts.pop("score", None)), _number(parts.pop("cost", 1))
-    test = math.nan if (given := parts.pop("test", None)) is None else _number(given)
+    score = _number(parts.pop("score", None))
+    cost = _number(parts.pop("cost", 1))
+    given = parts.pop("test", None)
+    test = math.nan if given is None else _number(given)
     if score is None or cost is None or test is None or not 0 <= cost < math.inf:
         wanted = 'a number, or a dictionary with a number under "score"'
         return _mistake(result, f"not {wanted}" if score is None else "with a wrong test or cost")
     if not math.isfinite(score):
         return Outcome(cost=cost, fault=f"the objective returned {score}, not a finite number")
-    metrics, notes = {}, {}
+    metrics = {}
+    notes = {}
     for name, value in parts.items():
-        if (number := math.nan if value is None else _number(value)) is not None:
+        number = math.nan if value is None else _number(value)
+        if number is not None:
             metrics[str(name)] = number if math.isfinite(number) else math.nan
         elif name not in _OUR_DETAILS:
             with suppress(TypeError, ValueError):

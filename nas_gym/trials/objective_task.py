@@ -91,7 +91,7 @@ class ObjectiveTask(TrainedTask):
 
     def _search(self, objective: Objective) -> None:
         self._objective = objective
-        self.trainer = self._caller = Caller(objective, self._seeded)
+        self.trainer: Caller = Caller(objective, self._seeded)
         rules = (objective.conditions, objective.allowed)
         self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
         if objective.epochs:
@@ -115,48 +115,49 @@ class ObjectiveTask(TrainedTask):
                 )
         return found
 
-    def _identities(self, rows: Array) -> list[_Architecture]:
-        """A number in a range stands for itself, since its place changes as the range widens."""
+    def _identities(self, architectures: Array) -> list[_Architecture]:
+        """A number in a range stands for itself, since its index changes as the range widens."""
         listed = self._objective.choices.values()
-        canonical = self.space.without_fidelity.canonical(rows[:, : len(listed)])
-        return [tuple(map(_identity, listed, places)) for places in canonical.tolist()]
+        canonical = self.space.without_fidelity.canonical(architectures)
+        return [tuple(map(_identity, listed, indices)) for indices in canonical.tolist()]
 
     def completed(self, trial: Trial, outcome: Outcome) -> Outcome:
         names = self.default_known
         if not names:
             return outcome
-        architecture = np.array([trial.choices[: len(self._objective.choices)]])
         try:
-            known = self.known_metrics(architecture, names)[0].tolist()
+            known = self.known_metrics(np.array([trial.architecture]), names)[0].tolist()
         except ArgumentError as error:
             return replace(outcome, score=math.nan, fault=outcome.fault or str(error))
         return replace(outcome, metrics=outcome.metrics | dict(zip(names, known, strict=True)))
 
     def remember(self, choices: Sequence[int], outcome: Outcome) -> None:
         for name in self._known.keys() & outcome.metrics.keys():
-            (architecture,) = self._identities(np.array([choices]))
+            (architecture,) = self._identities(self.space.fidelity.architectures([choices]))
             self._known[name].answers[architecture] = outcome.metrics[name]
 
     def seed_key(self, choices: list[int], key: int) -> int:
         if self._seed_by_place:
             return key
-        values = self._objective.rules.values_of(choices[: len(self._objective.choices)])
+        values = self._objective.rules.values_of(
+            self.space.fidelity.architectures(choices).tolist()
+        )
         named = [(k, stored_name(v)) for k, v in sorted(values.items()) if v is not None]
         return int(digest(json.dumps(named))[:16], 16)
 
     @property
     def paused(self) -> Trial | None:
-        return self._caller.paused
+        return self.trainer.paused
 
     def release(self) -> None:
         if trial := self.paused:
             train(self, trial._replace(stop=True))
 
 
-def _identity(listed: Sequence[Any], place: int) -> object:
-    if place == INACTIVE:
+def _identity(listed: Sequence[Any], index: int) -> object:
+    if index == INACTIVE:
         return None
-    return listed[place] if isinstance(listed, Ordered) else place
+    return listed[index] if isinstance(listed, Ordered) else index
 
 
 def _named_alternatives(ways: list[Mapping[str, Any]]) -> Any:

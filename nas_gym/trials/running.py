@@ -16,12 +16,13 @@ from nas_gym.task import TrainedTask
 from nas_gym.trials.calling import NOT_KEPT, REFUSED
 
 # Failures in a row that end a search: before any success, and after one.
-FIRST_FAILURES, LATER_FAILURES = 10, 50
+FIRST_FAILURES = 10
+LATER_FAILURES = 50
 _log = logging.getLogger(__name__)
 
 
 def trial_seed(search_seed: int, key: int) -> int:
-    """The same for an architecture whenever, and on whichever worker, the search tries it."""
+    """An architecture has the same seed whenever, and on whichever worker, the search tries it."""
     return int(np.random.SeedSequence([search_seed, key]).generate_state(1)[0] >> 1)
 
 
@@ -80,7 +81,8 @@ class Failures:
             )
         if not outcome.fault:
             if give_up and not self._succeeded:
-                self._goal.check(outcome.metrics, ". Return None for one that a trial lacks")
+                metrics = outcome.measured(self._goal.names).metrics
+                self._goal.check(metrics, ". Return None for one that a trial lacks")
             self._streak = 0
             self._succeeded = True
         elif give_up:

@@ -11,12 +11,11 @@ import numpy as np
 
 from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
 from nas_agents.proposing.proposer import Proposer, Translated, repaired
-from nas_agents.proposing.searcher import Proposal, Searcher
+from nas_agents.proposing.searcher import Proposal, ScoredOutside, Searcher, outside_search
 from nas_gym import Objective, checks
 from nas_gym.choices import checked_choices
 from nas_gym.env import NASEnv
 from nas_gym.kernels.streams import seed_streams
-from nas_gym.search.outside import ScoredOutside, outside_search
 from nas_gym.space import Space
 
 __all__ = ["Proposal", "Proposer", "ProposingAgent", "Searcher"]

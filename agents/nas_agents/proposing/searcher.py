@@ -9,14 +9,17 @@ import numpy as np
 
 from nas_agents.proposing.proposer import Proposer
 from nas_gym import ArgumentError, checks
+from nas_gym.episodes.batch import Episodes
+from nas_gym.episodes.evaluator import TaskEvaluator
 from nas_gym.episodes.rewards import Rewards
-from nas_gym.fidelity import FidelitySpace
 from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome
 from nas_gym.problem import Problem
 from nas_gym.search.record import Record
+from nas_gym.search.rules import Rules
 from nas_gym.search.search import Search
-from nas_gym.space import INVALID
+from nas_gym.space import INVALID, Space
+from nas_gym.task import TrainedTask
 
 _DRAWS = 2000  # `ask` gives up after this many proposals that are nothing new...
 _DRAWS_PENDING = 100  # ...or this many that are already being scored.
@@ -27,12 +30,34 @@ class Proposal:
     """An architecture to score.
 
     Attributes:
-        choices: The place of each value, which is an action of the bandit reduction.
+        choices: The index of each value, which is an action of the bandit reduction.
         values: The values themselves, by name. An inactive choice is None.
     """
 
     choices: list[int]
     values: dict[str, Any]
+
+
+class ScoredOutside(TrainedTask):
+    """A space, and no way to score it."""
+
+    name = "ask and tell"
+
+    def __init__(self, space: Space, minimise: bool = False) -> None:
+        self.space = space
+        self.minimise = minimise
+
+
+def outside_search(episodes: Episodes, agent: str, seed: int) -> tuple[Search, Rewards]:
+    """Return a search with a cache and no budget, under the goal and rewards of those episodes."""
+    setup = episodes.setup
+    bare = TaskEvaluator(ScoredOutside(setup.space, setup.task.minimise), 1, setup.goal)
+    bare.seed({0: seed})
+    search = Search(bare, episodes.protocol)
+    search.accounts.follow(Rules(cache="architecture", keep="evaluations"))
+    search.history.agent = agent
+    search.runner.gives_up = False
+    return search, Rewards(setup.task, setup.goal, setup.reward, bare.out)
 
 
 class Searcher:
@@ -95,27 +120,28 @@ class Searcher:
         given = None if reward is None else _number("reward", reward)
         score = _number("score", score) if given is None else goal.sign * given
         if cost is None:
-            levels = self._space.fidelity.levels if isinstance(self._space, FidelitySpace) else None
-            cost = levels[choices[-1]] if levels else 1
+            cost = self._space.fidelity.trained_for(choices)
+            cost = 1 if cost is None else cost
         outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
-        if math.isfinite(score):
-            metrics = {"cost": cost, **(metrics or {})} if "cost" in goal.names else metrics or {}
-            if known := self._problem.known:
-                metrics = {**metrics, **dict(zip(known.names, known(choices), strict=True))}
-            goal.check(metrics, ". Give them to tell, with None for a missing one")
-            measured = {name: _number(name, metrics[name]) for name in goal.names}
-            outcome = replace(outcome, score=score, fault="", metrics=measured)
-        self._finish(choices, outcome, given if math.isfinite(score) else None)
+        if not math.isfinite(score):
+            self._finish(choices, outcome)
+            return
+        metrics = dict(metrics or {})
+        if "cost" in goal.names:
+            metrics.setdefault("cost", cost)
+        if known := self._problem.known:
+            metrics.update(zip(known.names, known(choices), strict=True))
+        goal.check(metrics, ". Give them to tell, with None for a missing one")
+        measured = {name: _number(name, metrics[name]) for name in goal.names}
+        self._finish(choices, replace(outcome, score=score, fault="", metrics=measured), given)
 
     def record(self) -> Record:
         """Return the record of the results so far, with their winner and front."""
         return self.search.record()
 
     def _checked(self, proposal: Any) -> list[int]:
-        places = proposal.choices if isinstance(proposal, Proposal) else proposal
-        choices = np.array(
-            self._space.indices_of(places) if isinstance(places, Mapping) else places
-        )
+        given = proposal.choices if isinstance(proposal, Proposal) else proposal
+        choices = np.array(self._space.indices_of(given) if isinstance(given, Mapping) else given)
         sizes = self._space.sizes
         shaped = choices.shape == sizes.shape and choices.dtype.kind in "iu"
         if not shaped or ((choices < 0) | (choices >= sizes)).any():

@@ -5,14 +5,32 @@ agent again from its start, and answers it from here for as long as there are an
 chooses otherwise, as a newer version may, it starts afresh with every stored evaluation charged.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from typing import Protocol, TypeVar
 
 from nas_benchmarks.runs.store import Run
 from nas_gym.outcome import Outcome, Trial
+from nas_gym.search.accounts import Evaluation
 from nas_gym.search.executors import Done, Executor
-from nas_gym.search.record import Evaluation
+from nas_gym.search.runner import Runner
 from nas_gym.search.search import Search
+
+
+class Driver(Protocol):
+    """An agent with a search that has not begun. Either method may go on to the search's end."""
+
+    search: Search
+
+    def run(self) -> None:
+        """Let the agent choose from its start, at least as far as the stored evaluations go."""
+
+    def run_after(self, stored: Iterator[Evaluation]) -> None:
+        """Begin with those evaluations, each charged before the next is taken."""
+
+
+AnyDriver = TypeVar("AnyDriver", bound=Driver)
 
 
 class Diverged(BaseException):
@@ -28,28 +46,35 @@ class Journal:
         # Each evaluation, after the number of proposals that the agent had drawn by then.
         self.stored = run.evaluations(*self._key) if run else []
         self.outcomes = run.outcomes(*self._key) if run else {}
+        self.upcoming: tuple[int, Evaluation] | None = None  # In a replay, the next of those.
         self.drawn = 0
-        self._noted = 0
-        self.replaying = False  # Whether a search is watched that has stored evaluations to come.
 
-    def watch(self, search: Search) -> None:
-        """Follow a search from its start."""
+    def replay(self, new_driver: Callable[[], AnyDriver]) -> AnyDriver:
+        """Return a driver whose search has been charged every stored evaluation."""
+        driver = new_driver()
+        self._watch(driver.search)
+        with suppress(Diverged):
+            driver.run()
+            if not self.upcoming:
+                return driver
+        driver = new_driver()
+        self._watch(driver.search)
+        driver.run_after(self._with_old_numbers())
+        return driver
+
+    def _watch(self, search: Search) -> None:
         self._search = search
         self._noted = 0
         search.on_evaluation = self._note
         if self.stored:
             self._await_next()
 
-    def restoring(self, first: Sequence[list[int]] = ()) -> Iterator[list[int]]:
-        """Yield each stored architecture, with the search set to charge it in its old place.
-
-        Then yield those of `first` that are not among them.
-        """
+    def _with_old_numbers(self) -> Iterator[Evaluation]:
+        """Each keeps its number, without the repeats before it, even if the budget has ended."""
         for _, evaluation in self.stored:
-            self._search.skip_to(evaluation.proposals)
-            yield evaluation.choices
-        stored = [evaluation.choices for _, evaluation in self.stored]
-        yield from (choices for choices in first if choices not in stored)
+            self._search.accounts.ledger.skip_to(evaluation.proposals)
+            self._search.show_stops()
+            yield evaluation
 
     def keep(self, choices: list[int], outcome: Outcome) -> None:
         """Store a finished trial that the search has not charged yet."""
@@ -59,41 +84,40 @@ class Journal:
     def _note(self, evaluation: Evaluation) -> None:
         number = self._noted
         self._noted += 1
-        if number >= len(self.stored):
-            if self._run:
-                self._run.add_evaluation(*self._key, number, self.drawn, evaluation)
-        elif evaluation.choices == self.stored[number][1].choices:
+        if self.upcoming:
+            if evaluation.choices != self.upcoming[1].choices:
+                raise Diverged
             self._await_next()
-        else:
-            raise Diverged
+        elif self._run:
+            self._run.add_evaluation(*self._key, number, self.drawn, evaluation)
 
     def _await_next(self) -> None:
         """A replayed evaluation has its old time, and its failure ends nothing."""
-        self.replaying = self._noted < len(self.stored)
-        self._search.gives_up = not self.replaying
-        if self.replaying:
-            self._search.clock.hold(self.stored[self._noted][1].seconds)
+        self.upcoming = self.stored[self._noted] if self._noted < len(self.stored) else None
+        self._search.runner.gives_up = not self.upcoming
+        if self.upcoming:
+            self._search.accounts.clock.hold(self.upcoming[1].seconds)
         else:
-            self._search.clock.run_on()
+            self._search.accounts.clock.run_on()
 
-    def retry(self, search: Search, executor: Executor) -> None:
+    def retry(self, runner: Runner, executor: Executor) -> None:
         """Run each failed trial again, and store its outcome in the old one's place."""
         if not self._run or not any(outcome.fault for outcome in self.outcomes.values()):
             return
         failed = [each.choices for _, each in self.stored if each.outcome.fault]
         self._run.forget_failures(*self._key)
         self.outcomes = {key: each for key, each in self.outcomes.items() if not each.fault}
-        search.run_trials_on(Replaying(self, executor, keeps=True))
+        runner.use(Replaying(self, executor, keeps=True))
 
         def replace(choices: list[int], outcome: Outcome) -> None:
             self.keep(choices, outcome)
             failed.remove(choices)
 
         for choices in failed.copy():
-            search.executor.submit(search.trial(choices), partial(replace, choices))
+            runner.executor.submit(runner.trial(choices), partial(replace, choices))
         while failed:
-            search.executor.wait()
-        search.end_trials()
+            runner.executor.wait()
+        runner.end()
         self.stored = self._run.evaluations(*self._key)
         self.outcomes = self._run.outcomes(*self._key)
 
@@ -119,7 +143,7 @@ class Replaying:
         done(outcome)
 
     def wait(self) -> None:
-        if self._journal.replaying:  # The next stored evaluation would need no wait.
+        if self._journal.upcoming:  # The next stored evaluation would need no wait.
             raise Diverged
         self._inner.wait()
 

@@ -40,7 +40,7 @@ class Results:
         page: The report's page, if one was written.
         overview: With several benchmarks and a page, the statistics across them.
         varied: The items of the protocol in which an experiment's arms differ on purpose.
-        headline: The leaderboard's tables, which a command prints in place of the overview.
+        headline: The leaderboard's tables, which a command prints in index of the overview.
     """
 
     records: dict[str, list[Record]]
@@ -53,9 +53,11 @@ class Results:
     headline: "list[Table]" = field(default_factory=list)
 
     def __repr__(self) -> str:
-        labels, count = list(self.records), sum(map(len, self.records.values()))
+        labels = list(self.records)
+        count = sum(map(len, self.records.values()))
+        searches = "search" if count == 1 else "searches"
         more = f" and {len(labels) - 4} more" if len(labels) > 4 else ""
-        return f"<Results of {count:,} search{'es' * (count != 1)}: {', '.join(labels[:4])}{more}>"
+        return f"<Results of {count:,} {searches}: {', '.join(labels[:4])}{more}>"
 
     def _repr_html_(self) -> str:
         """For a notebook: each agent's mean score, and its best search."""
@@ -92,7 +94,7 @@ class Results:
         return always | {key: value for key, value in added.items() if value}
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A row per entry of each record's history, with its notes, choices and metrics.
+        """Return a row per entry of each record's history, with its notes, choices and metrics.
 
         An inactive choice is empty. A choice or a metric that has the name of an earlier column
         is prefixed with "choice_" or "metric_". The last column is the `status`, unless the
@@ -103,32 +105,30 @@ class Results:
         return frame_of(self.records)
 
 
-def metrics_at(record: Record, place: int) -> dict[str, float | None]:
-    """The metrics of one entry of the history, with None for those that are missing."""
-    values = {name: float(column[place]) for name, column in record.metrics.items()}
+def metrics_at(record: Record, index: int) -> dict[str, float | None]:
+    """Return the metrics of one entry of the history, with None for those that are missing."""
+    values = {name: float(column[index]) for name, column in record.metrics.items()}
     return {name: value if np.isfinite(value) else None for name, value in values.items()}
 
 
-def _result(record: Record, place: int) -> dict[str, Any]:
-    choices = record.history["choices"][place].tolist()
+def _result(record: Record, index: int) -> dict[str, Any]:
+    choices = record.history["choices"][index].tolist()
     return {
         "choices": choices,
         "values": record.values_of(choices),
-        "score": float(record.history["score"][place]),
-        "metrics": metrics_at(record, place),
+        "score": float(record.history["score"][index]),
+        "metrics": metrics_at(record, index),
     }
 
 
 def _winner(record: Record) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(("values", "metrics", TEST_REPORT))
-    for place in record.ranking()[:1]:
-        result = _result(record, place)
+    if len(ranking := record.ranking()):
+        found["values"] = record.values_of(record.history["choices"][ranking[0]].tolist())
         if record.about.fidelity:
-            del result["values"]["fidelity"]
-        notes = record.trials.get(int(record.history["proposals"][place]), {})
-        found = {key: result[key] for key in ("values", "metrics")} | {
-            TEST_REPORT: notes.get(TEST_REPORT)
-        }
+            del found["values"]["fidelity"]
+        found["metrics"] = metrics_at(record, ranking[0])
+        found[TEST_REPORT] = record.note_of_winner(TEST_REPORT)
     miss = record.nearest_miss() if record.goal.limits else None
     found["nearest_miss"] = None if miss is None else _result(record, miss)
     found["folder"] = record.folder and str(record.folder)
@@ -143,7 +143,7 @@ def _per_seed(records: list[Record]) -> dict[str, list[Any]]:
         if key == "values" or any(winner[key] for winner in winners):
             columns[key] = [winner[key] for winner in winners]
     if records[0].objectives:
-        fronts = [[_result(record, place) for place in record.front()] for record in records]
+        fronts = [[_result(record, index) for index in record.front()] for record in records]
         columns["front"] = [[result["choices"] for result in front] for front in fronts]
         columns["front_results"] = fronts
     return columns
@@ -165,10 +165,12 @@ class _Arm:
 
 def _arms_under(path: Path) -> list[_Arm]:
     """An arm of a run stays whole, even if a later version resumed it with other defaults."""
-    folder, arms = path.parent if path.name == NAME else path, []
+    folder = path.parent if path.name == NAME else path
+    arms = []
     if (folder / NAME).exists():
         with Run(folder) as run:
-            for label, blank in (run.blanks() if run.started else {}).items():
+            blanks = run.blanks() if run.started else {}
+            for label, blank in blanks.items():
                 if records := run.records(blank):
                     arms.append(_Arm(records, run.search_seconds(label)))
         loose = load_records(folder) if any(folder.glob(f"*{SUFFIX}")) else []
@@ -177,9 +179,10 @@ def _arms_under(path: Path) -> list[_Arm]:
     else:
         loose = load_records(path)
     for record in loose:
-        if (arm := next((arm for arm in arms if arm.like(record)), None)) is None:
-            arms.append(arm := _Arm([]))
-        arm.records.append(record)
+        if arm := next((arm for arm in arms if arm.like(record)), None):
+            arm.records.append(record)
+        else:
+            arms.append(_Arm([record]))
     return arms
 
 

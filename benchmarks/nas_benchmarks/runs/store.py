@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from nas_benchmarks.runs import old_formats
-from nas_benchmarks.runs.partial_record import partial_record
+from nas_benchmarks.runs.evaluations import unfinished_record
 from nas_benchmarks.runs.plan import FORMAT, Compute, Plan, as_json
 from nas_gym import DataError
 from nas_gym.data.arrays import digest
 from nas_gym.outcome import Outcome
 from nas_gym.protocol import SAME_SCORES
-from nas_gym.search.record import Evaluation, Record
+from nas_gym.search.accounts import Evaluation
+from nas_gym.search.record import Record
 from nas_gym.search.record_files import from_json, to_json
 from nas_gym.trial_folders import FOLDER
 
@@ -178,19 +179,14 @@ class Run:
                 self._spare.write_bytes(b"\1" * _SPARE_BYTES)
                 self._db.execute("PRAGMA journal_mode = WAL")
             self._writing = True
+        statements: list[tuple[Any, ...]] = [(each,) for each in schema]
+        statements += [("DELETE FROM plan",), ("DELETE FROM arms",)]
+        stored = as_json(vars(plan) | {"compute": vars(plan.compute)})
+        statements.append(("INSERT INTO plan VALUES (?)", json.dumps(stored)))
         sharing, lines = self._lines(blanks)
-        self._write(
-            *((statement,) for statement in (*schema, "DELETE FROM plan", "DELETE FROM arms")),
-            (
-                "INSERT INTO plan VALUES (?)",
-                json.dumps(as_json(vars(plan) | {"compute": vars(plan.compute)})),
-            ),
-            *sharing,
-            *(
-                ("INSERT INTO arms VALUES (?, ?)", b.label, line)
-                for b, line in zip(blanks, lines, strict=True)
-            ),
-        )
+        for blank, line in zip(blanks, lines, strict=True):
+            statements.append(("INSERT INTO arms VALUES (?, ?)", blank.label, line))
+        self._write(*statements, *sharing)
         self._format = FORMAT
 
     def _portable(self, notes: dict[str, Any]) -> dict[str, Any]:
@@ -206,18 +202,19 @@ class Run:
         return notes
 
     def _lines(self, records: list[Record]) -> tuple[list[tuple[Any, ...]], list[str]]:
-        """The records as JSON, after the statements that store what they share."""
+        """Return the records as JSON, after the statements that store what they share."""
         digests: dict[int, str] = {}
-        statements, lines = [], []
+        statements = []
+        lines = []
         for record in records:
             stored = to_json(record)
             stored["trials"] = {k: self._portable(notes) for k, notes in record.trials.items()}
             for name in _SHARED:
                 if (known := id(getattr(record, name))) not in digests:
-                    digests[known] = digest(text := json.dumps(stored[name]))[:16]
-                    statements.append(
-                        ("INSERT OR IGNORE INTO shared VALUES (?, ?)", digests[known], text)
-                    )
+                    text = json.dumps(stored[name])
+                    digests[known] = digest(text)[:16]
+                    insert = "INSERT OR IGNORE INTO shared VALUES (?, ?)"
+                    statements.append((insert, digests[known], text))
                 stored[name] = digests[known]
             lines.append(json.dumps(stored))
         return statements, lines
@@ -238,13 +235,14 @@ class Run:
             return {label: self._record(line) for label, line in rows}
 
     def add_records(self, records: list[Record], seconds: float) -> None:
-        insert, each = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", seconds / len(records)
+        insert = "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)"
+        each = seconds / len(records)
         sharing, lines = self._lines(records)
         pairs = zip(records, lines, strict=True)
         self._write(*sharing, *((insert, r.label, str(r.seed), line, each) for r, line in pairs))
 
     def finished(self, label: str) -> list[tuple[Record, float]]:
-        """Each with its share of the time spent searching."""
+        """Return an arm's records, each with its share of the time spent searching."""
         with self._explained():
             rows = self._read("SELECT record, search_seconds FROM records WHERE label = ?", label)
             return [(self._vouched_for(self._record(line)), seconds) for line, seconds in rows]
@@ -276,19 +274,12 @@ class Run:
         self, key: tuple[str, str, str], outcome: Outcome
     ) -> Iterator[tuple[Any, ...]]:
         numbers = (outcome.score, outcome.cost, outcome.test)
-        rest = (
-            json.dumps(self._portable(outcome.notes())),
-            json.dumps(outcome.metrics),
-            outcome.fidelity,
-        )
+        notes = json.dumps(self._portable(outcome.notes()))
+        rest = (notes, json.dumps(outcome.metrics), outcome.fidelity)
         yield f"INSERT OR REPLACE INTO outcomes VALUES (?{', ?' * 8})", *key, *numbers, *rest
         if outcome.model:
-            yield (
-                "INSERT OR IGNORE INTO models VALUES (?, ?, ?, ?, ?)",
-                *key,
-                outcome.score,
-                outcome.model,
-            )
+            insert = "INSERT OR IGNORE INTO models VALUES (?, ?, ?, ?, ?)"
+            yield insert, *key, outcome.score, outcome.model
 
     def add_outcome(self, label: str, seed: str, choices: list[int], outcome: Outcome) -> None:
         self._write(*self._outcome_statements((label, seed, json.dumps(choices)), outcome))
@@ -327,14 +318,15 @@ class Run:
             query = f"SELECT choices, weights FROM models WHERE {_OF_SEARCH}"
             weights = dict(self._read(query, label, seed)) if models else {}
             query = "SELECT choices, score, cost, test, notes, metrics, fidelity FROM outcomes"
-            for choices, *row in self._read(f"{query} WHERE {_OF_SEARCH}", label, seed):
-                score, cost, test = (math.nan if x is None else x for x in row[:3])
-                notes = self._located(json.loads(row[3]))
-                metrics, model = json.loads(row[4]), weights.get(choices)
-                outcome = Outcome(
-                    score, cost, test, notes.pop("fault"), notes, model, metrics, row[5]
+            rows = self._read(f"{query} WHERE {_OF_SEARCH}", label, seed)
+            for choices, *numbers, notes, metrics, fidelity in rows:
+                score, cost, test = (math.nan if x is None else x for x in numbers)
+                details = self._located(json.loads(notes))
+                fault = details.pop("fault")
+                model = weights.get(choices)
+                found[tuple(json.loads(choices))] = Outcome(
+                    score, cost, test, fault, details, model, json.loads(metrics), fidelity
                 )
-                found[tuple(json.loads(choices))] = outcome
         return found
 
     def evaluations(
@@ -364,6 +356,6 @@ class Run:
                     continue
                 charged = [each for _, each in self.evaluations(label, seed, models=False)]
                 outcomes = self.outcomes(label, seed, models=False)
-                if record := partial_record(blank, int(seed), charged, outcomes):
+                if record := unfinished_record(blank, int(seed), charged, outcomes):
                     found[int(seed)] = record
         return sorted(found.values(), key=lambda record: record.seed or 0)

@@ -73,7 +73,7 @@ def shared_out(given: Mapping[str, Any], classes: Mapping[str, type[Agent]]) -> 
 
 
 def wrapper_name(wrapper: Any) -> str:
-    """With a mark where the name alone would not tell two wrappers apart."""
+    """Return its name, with a mark where that alone would not tell two wrappers apart."""
     inner = wrapper.func if isinstance(wrapper, partial) else wrapper
     name = getattr(inner, "__name__", type(inner).__name__)
     plain = isinstance(wrapper, type) or "<" not in getattr(wrapper, "__qualname__", "<")
@@ -127,33 +127,40 @@ class Arm:
         return self.has_proposer and not self.wrappers
 
     def wrap(self, env: Any, shared: bool = False) -> Any:
-        every_trial = (self.trained or self.past) and self.rules["keep"] == "improvements"
-        rules: dict[str, Any] = self.rules | ({"keep": "evaluations"} if every_trial else {})
+        rules = dict(self.rules)
+        if rules["keep"] == "improvements" and (self.trained or self.past):
+            rules["keep"] = "evaluations"
         env = wrap_search(env, shared=shared, **rules)
-        env.search.keep_files_in(self.folders, self.label)
+        env.search.saver.keeps_model = False
+        env.search.bare.folders = self.folders
+        env.search.bare.label = self.label
         env.search.begin_with(self.past)
         return env
 
     def open(self, seeds: list[int]) -> Any:
-        """The environment that the agent acts in, reset with those seeds."""
+        """Return the environment that the agent acts in, reset with those seeds."""
         env = self.wrap(gymnasium.make(self.spec))
-        if isinstance(agent := self.agent, VectorAgent):
-            episodes, copy = agent.episodes_at_once(env), agent.keeps_arrays or bool(self.wrappers)
+        agent = self.agent
+        if isinstance(agent, VectorAgent):
+            episodes = agent.episodes_at_once(env)
+            copy = agent.keeps_arrays or bool(self.wrappers)
             envs = gymnasium.make_vec(self.spec, len(seeds) * episodes, copy=copy)
             env = self.wrap(envs, episodes > 1)
         search = find_search(env)
         assert search
         env.reset(seed=seeds if len(seeds) > 1 else seeds[0])
-        search.fix_seeds()
+        search.accounts.seeds = search.bare.seeds.copy()  # The agent may reset with others.
         for wrapper in self.wrappers:
-            name, vector = wrapper_name(wrapper), isinstance(agent, VectorAgent)
+            name = wrapper_name(wrapper)
             try:
                 env = wrapper(env)
             except (AssertionError, TypeError, ValueError, AttributeError) as error:
-                kind = "a vector environment (see gymnasium.wrappers.vector)"
+                kind = "a single environment"
+                if isinstance(agent, VectorAgent):
+                    kind = "a vector environment (see gymnasium.wrappers.vector)"
                 raise ArgumentError(
-                    f"the wrapper {name} refuses what {self.label} acts in, which is "
-                    f"{kind if vector else 'a single environment'}: {error}"
+                    f"the wrapper {name} refuses what {self.label} acts in, which is {kind}: "
+                    f"{error}"
                 ) from error
             if find_search(env) is not search:
                 raise ArgumentError(f"the wrapper {name} must return a wrapper of what it is given")
@@ -164,7 +171,7 @@ class Arm:
 
     @cached_property
     def blank_record(self) -> Record:
-        """That of a search yet to start, which has only the trials of its past.
+        """The record of a search yet to start, which has only the trials of its past.
 
         This also refuses, before anything runs, an arm that cannot.
         """
@@ -216,20 +223,11 @@ class Arm:
         )
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
-        """The wrapper's records, with all that the wrapper does not know."""
+        """Return the wrapper's records, with all that the wrapper does not know."""
         blank = self.blank_record
         protocol = blank.protocol | protocol
         named = [
-            dataclasses.replace(
-                record,
-                agent=self.name,
-                benchmark=self.benchmark,
-                settings=blank.settings,
-                seed=seed,
-                protocol=protocol,
-                stop=record.stop or "agent",
-                fingerprint=self.fingerprint,
-            )
+            record.like(blank, seed=seed, protocol=protocol, stop=record.stop or "agent")
             for seed, record in zip(seeds, records, strict=True)
         ]
         return list(map(self.shorten, named)) if self.shorten else named

@@ -4,11 +4,11 @@ import heapq
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import cast
 
 import gymnasium
+import numpy as np
 
 from nas_agents.base import problem_of
 from nas_agents.proposing import ProposingAgent
@@ -16,19 +16,16 @@ from nas_agents.proposing.searcher import Searcher
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
 from nas_gym.outcome import Outcome, Trial
+from nas_gym.search.accounts import Evaluation
 from nas_gym.search.executors import Done
-from nas_gym.search.record import Evaluation
+from nas_gym.search.record import Record
 from nas_gym.search.search import Search
-
-Prepare = Callable[[Search], None]
 
 
 class ChargedSearcher(Searcher):
     """Ask and tell, under an arm's budget and with a journal."""
 
-    def __init__(
-        self, arm: Arm, seed: int, journal: Journal, prepare: Prepare | None = None
-    ) -> None:
+    def __init__(self, arm: Arm, seed: int, journal: Journal) -> None:
         env = arm.wrap(gymnasium.make(arm.spec))
         env.reset(seed=seed)
         problem = problem_of(env)
@@ -38,55 +35,41 @@ class ChargedSearcher(Searcher):
         self.seed = seed
         self.journal = journal
         self.running = 0
-        self._replay_to: int | None = None
         for choices, outcome in arm.past:
             self._finish(choices, outcome)
-        if prepare:
-            prepare(self.search)
         # To run before the agent is asked: the user's own, and trials that were interrupted.
         self._due = dict(map(self._identify, arm.first))
         self._pending |= dict.fromkeys(self._due)
-        journal.watch(self.search)
 
-    @classmethod
-    def resumed(cls, arm: Arm, seed: int, journal: Journal, prepare: Prepare) -> "ChargedSearcher":
-        """Return a searcher that has heard of every stored evaluation."""
-        with suppress(Diverged):
-            searcher = cls(arm, seed, journal, prepare)
-            for drawn, evaluation in journal.stored:
-                searcher._replay(drawn, evaluation)
-            return searcher
-        searcher = cls(arm, seed, journal, prepare)
-        for choices in journal.restoring():
-            searcher.finish(choices, journal.outcomes[tuple(choices)])
-        return searcher
+    def run(self) -> None:
+        """Ask as far as was asked before each stored result. What was never told is due."""
+        for _, evaluation in self.journal.stored:
+            while self._may_draw(0):
+                if choices := self._draw():
+                    self._due.update([self._identify(choices)])
+            key, _ = self._identify(evaluation.choices)
+            if self.search.stopped or key not in self._due:
+                raise Diverged
+            self.finish(evaluation.choices, evaluation.outcome)
 
-    def _replay(self, drawn: int, evaluation: Evaluation) -> None:
-        """Ask as far as was asked then. What is asked and never told was interrupted."""
-        self._replay_to = drawn
-        while self._may_draw(0):
-            if choices := self._draw():
-                self._due.update([self._identify(choices)])
-        self._replay_to = None
-        key, _ = self._identify(evaluation.choices)
-        if self.search.stopped or key not in self._due:
-            raise Diverged
-        self.finish(evaluation.choices, evaluation.outcome)
+    def run_after(self, stored: Iterator[Evaluation]) -> None:
+        for evaluation in stored:
+            self.finish(evaluation.choices, evaluation.outcome)
 
     def _may_draw(self, draws: int) -> bool:
-        if self._replay_to is None:
-            return self.search.has_room(len(self._pending))
-        return self._drawn < self._replay_to and not self.search.stopped
+        if self.journal.upcoming:
+            drawn, _ = self.journal.upcoming
+            return self._drawn < drawn and not self.search.stopped
+        return self.search.accounts.ledger.has_room(len(self._pending))
 
     def next_trial(self) -> Trial | None:
         """Return a trial to start, if the budget has room for one and the agent has one."""
+        choices = None
         if not self._due:
             choices = self._draw()
-        elif self.search.has_room(self.running):
+        elif self.search.accounts.ledger.has_room(self.running):
             choices = self._due.pop(next(iter(self._due)))
-        else:
-            choices = None
-        return self.search.trial(choices) if choices else None
+        return self.search.runner.trial(choices) if choices else None
 
     def finish(self, choices: list[int], outcome: Outcome) -> None:
         """Charge a trial, and tell the agent of it."""
@@ -111,20 +94,23 @@ def ask_and_tell(
     def done(searcher: ChargedSearcher, trial: Trial, outcome: Outcome) -> None:
         ended.append((searcher, trial, outcome))
 
-    while live := live + list(itertools.islice(waiting, at_once - len(live))):
+    while True:
+        live += itertools.islice(waiting, at_once - len(live))
+        if not live:
+            return
         for searcher in live.copy():
             search = searcher.search
             search.check_clock()
             while searcher.running < parallel and (trial := searcher.next_trial()):
                 searcher.running += 1
-                search.executor.submit(trial, partial(done, searcher, trial))
+                search.runner.executor.submit(trial, partial(done, searcher, trial))
             show(searcher)
             if search.stopped:
-                search.executor.cancel()
+                search.runner.executor.cancel()
                 live.remove(searcher)
                 yield searcher
         if live and not ended:
-            live[0].search.executor.wait()
+            live[0].search.runner.executor.wait()
         while ended:
             searcher, trial, outcome = ended.popleft()
             searcher.running -= 1
@@ -134,7 +120,14 @@ def ask_and_tell(
                 searcher.journal.keep(trial.choices, outcome)
 
 
-class Simulated:
+def simulate(arm: Arm, seed: int, workers: int) -> Record:
+    """Run a search of a lookup task as that many workers would."""
+    searcher = ChargedSearcher(arm, seed, Journal(None, arm.label, seed))
+    searcher.search.runner.use(_Simulated(searcher.search, workers))
+    return next(ask_and_tell(iter([searcher]), 1, workers)).search.record()
+
+
+class _Simulated:
     """An executor for a lookup task: a trial takes as many seconds as it costs, on a held clock."""
 
     def __init__(self, search: Search, workers: int) -> None:
@@ -142,17 +135,23 @@ class Simulated:
         self._search = search
         self._order = itertools.count()
         self._running: list[tuple[float, int, Outcome, Done]] = []
-        search.clock.hold(0.0)
+        search.accounts.clock.hold(0.0)
 
     def submit(self, trial: Trial, done: Done) -> None:
-        outcome, seconds = self._search.quote(trial.choices)
-        end = self._search.clock.read() + seconds
+        bare = self._search.bare
+        accounts = self._search.accounts
+        choices = np.array([trial.choices])
+        keys = bare.task.space.keys(choices)
+        bare.look_up(choices, keys)
+        outcome = Outcome(bare.out.score.item(), bare.out.cost.item())
+        seconds = accounts.price(keys.item(), trial.choices, outcome) or 0.0
+        end = accounts.clock.read() + seconds
         heapq.heappush(self._running, (end, next(self._order), outcome, done))
 
     def wait(self) -> None:
         if self._running:
             now, _, outcome, done = heapq.heappop(self._running)
-            self._search.clock.hold(now)
+            self._search.accounts.clock.hold(now)
             self._search.check_clock()
             done(outcome)
 

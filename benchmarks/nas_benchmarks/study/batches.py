@@ -1,18 +1,18 @@
 """Searches in which the agent runs its own loop over the environment."""
 
-import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, cast
 
 import gymnasium
 
 from nas_agents.base import VectorAgent, search_of
 from nas_agents.proposing import ProposingAgent
-from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
-from nas_gym.search.search import Search, SearchOver
+from nas_gym.search.accounts import Evaluation
+from nas_gym.search.search import SearchOver
 
 
 class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -31,46 +31,47 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self.env.get_wrapper_attr("action_masks")()
 
 
-def run_batch(
-    arm: Arm, seeds: list[int], prepare: Callable[[Search], None], journal: Journal | None = None
-) -> Search:
-    """Run the arm's searches. `prepare` is given the search before it starts.
+class Batch:
+    """An arm's searches for those seeds. Either way to `run` them goes on to their end."""
 
-    One search may carry on from a journal. If the agent then chooses otherwise than it did, it
-    starts afresh, after the stored evaluations.
-    """
+    def __init__(self, arm: Arm, seeds: list[int], show: Callable[[float], None]) -> None:
+        self._arm = arm
+        self._seeds = seeds
+        self._env = arm.open(seeds)
+        self.search = search_of(self._env)
+        self.search.on_progress = show
 
-    def run(restored: bool) -> Search:
-        env = arm.open(seeds)
-        search = search_of(env)
-        prepare(search)
-        first: Iterable[list[int]] = arm.first
-        if journal:
-            journal.watch(search)
-            first = journal.restoring(arm.first) if restored else first
-        first = itertools.chain((choices for choices, _ in arm.past), first)
-        with contextlib.suppress(SearchOver):
-            _act(arm, env, seeds, first if restored or arm.first or arm.past else None)
-        search.end_trials()  # The agent may have left before the budget ended.
-        return search
+    def run(self) -> None:
+        self._run(self._arm.first if self._arm.first or self._arm.past else None)
 
-    with contextlib.suppress(Diverged):
-        search = run(restored=False)
-        if not journal or not journal.replaying:
-            return search
-    return run(restored=True)
+    def run_after(self, stored: Iterator[Evaluation]) -> None:
+        def opening() -> Iterator[list[int]]:
+            first = list(self._arm.first)
+            for evaluation in stored:
+                first = [choices for choices in first if choices != evaluation.choices]
+                yield evaluation.choices
+            yield from first
 
+        self._run(opening())
 
-def _act(arm: Arm, env: Any, seeds: list[int], first: Iterable[list[int]] | None) -> None:
-    agent, search = arm.agent, search_of(env)
-    if first is not None and arm.has_proposer:
-        cast(ProposingAgent, agent).search_from(first, env, seeds)
-        return
-    for choices in first or ():
-        search.tell(choices)
-    if search.stopped:
-        return
-    if isinstance(agent, VectorAgent):
-        agent.search_batch(env, seeds)
-    else:  # A copy, so that what an agent learns on one seed cannot leak into the next.
-        copy.deepcopy(agent).search(_EndWhenStopped(env), seeds[0])
+    def _run(self, opening: Iterable[list[int]] | None) -> None:
+        """Evaluate the past and the `opening`, if there are any, and then let the agent act."""
+        agent = self._arm.agent
+        given = itertools.chain((choices for choices, _ in self._arm.past), opening or ())
+        with suppress(SearchOver):
+            if opening is not None and self._arm.has_proposer:
+                cast(ProposingAgent, agent).search_from(given, self._env, self._seeds)
+            else:
+                for choices in given:
+                    self.search.tell(choices)
+                self._act()
+        self.search.runner.end()  # The agent may have left before the budget ended.
+
+    def _act(self) -> None:
+        agent = self._arm.agent
+        if self.search.stopped:
+            return
+        if isinstance(agent, VectorAgent):
+            agent.search_batch(self._env, self._seeds)
+        else:  # A copy, so that what an agent learns on one seed cannot leak into the next.
+            copy.deepcopy(agent).search(_EndWhenStopped(self._env), self._seeds[0])

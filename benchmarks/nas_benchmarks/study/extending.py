@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nas_benchmarks.runs.past import evaluations_in
+from nas_benchmarks.runs.evaluations import evaluations_in
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.past import PastTrial
 from nas_gym.kernels.jit import Array
@@ -36,22 +36,23 @@ def begins_with(new: Record, old: Record) -> bool:
 
 def continued(arm: Arm, old: Record, run_search: RunSearch) -> Record:
     """Return the record of a search that goes on from the old one, under the arm's budget."""
-    assert old.seed is not None
+    seed = old.seed
+    assert seed is not None
     budget = arm.blank_record.protocol["budget"]
-    spent = dict(
-        zip(BUDGETS, (old.proposals, old.queries, old.cost, old.seconds / 60), strict=True)
-    )
+    totals = (old.proposals, old.queries, old.cost, old.seconds / 60)
+    spent = dict(zip(BUDGETS, totals, strict=True))
     rest = {name: limit - spent[name] for name, limit in budget.items()}
     if min(rest.values()) > 0:
         # The old record may hold only its improvements, and the agent should hear of all results.
-        again = run_search(_under(arm, old.protocol["budget"]), old.seed)
-        is_same = begins_with(again, old) and again.proposals == old.proposals
-        old = again if is_same else old
+        again = run_search(_under(arm, old.protocol["budget"]), seed)
+        if begins_with(again, old) and again.proposals == old.proposals:
+            old = again
         past = {tuple(each.choices): each.outcome for each in evaluations_in(old)}
         told = [PastTrial(list(choices), outcome) for choices, outcome in past.items()]
-        seed = int(np.random.SeedSequence([old.seed or 0, old.proposals]).generate_state(1)[0])
-        old = _joined(old, run_search(replace(_under(arm, rest), past=told, first=()), seed))
-    (record,) = arm.finish([old], [old.seed or 0])
+        other_seed = int(np.random.SeedSequence([seed, old.proposals]).generate_state(1)[0])
+        later = run_search(replace(_under(arm, rest), past=told, first=()), other_seed)
+        old = _joined(old, later)
+    (record,) = arm.finish([old], [seed])
     return record
 
 

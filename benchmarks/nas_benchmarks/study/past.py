@@ -7,7 +7,6 @@ whose values the new space cannot give is left out.
 import itertools
 import json
 import logging
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nas_benchmarks.runs.past import PAST_COST, evaluations_in
+from nas_benchmarks.runs.evaluations import PAST_COST, evaluations_in
 from nas_gym import ArgumentError
 from nas_gym.episodes.setup import Setup, set_up
 from nas_gym.known import Known
@@ -71,9 +70,9 @@ def built_on(
     widest = _including(task, trials)
     resuming = not any(record.proposals for record in records)  # Then they are the run's own copy.
     if resuming:
-        places = _Places(widest.space)
+        indices = _Indices(widest.space)
         for values, outcome in trials:
-            widest.remember(places.of(values), outcome)
+            widest.remember(indices.of(values), outcome)
     setup = set_up(**{**arguments, "task": widest})
     fitting, causes = _sorted_out(setup.space, trials)
     if not resuming:
@@ -85,11 +84,11 @@ def built_on(
         _log.warning(f"past: {causes.total():,} of {len(trials):,} trials are left out: {listed}.")
     # Only what is kept enters the grid, so that a resumed run has the same one.
     task = _including(task, fitting)
-    places = _Places(task.space)
+    indices = _Indices(task.space)
     known = Known(task, setup.known.names)
     past = []
     for values, outcome in fitting:
-        choices = places.of(values)
+        choices = indices.of(values)
         metrics = outcome.metrics | dict(zip(known.names, known(choices).tolist(), strict=True))
         details = outcome.details | {PAST_COST: outcome.cost}
         past.append(PastTrial(choices, replace(outcome, metrics=metrics, details=details)))
@@ -109,9 +108,10 @@ def _refuse_another_task(task: Task, record: Record) -> None:
     if record.goal.minimise != task.minimise:
         raise ArgumentError("of past and this search, only one minimises its score")
     protocol = task_protocol(task)
-    for key in task_keys(task) if isinstance(task, LookupTask) else ():
-        if json.dumps(protocol[key]) != json.dumps(record.protocol.get(key)):
-            raise ArgumentError(f"past is of another benchmark: its {key} differs")
+    if isinstance(task, LookupTask):
+        for key in task_keys(task):
+            if json.dumps(protocol[key]) != json.dumps(record.protocol.get(key)):
+                raise ArgumentError(f"past is of another benchmark: its {key} differs")
 
 
 def _including(task: Task, trials: Sequence[_OldTrial]) -> Task:
@@ -122,12 +122,12 @@ def _including(task: Task, trials: Sequence[_OldTrial]) -> Task:
 
 def _sorted_out(space: Space, trials: Sequence[_OldTrial]) -> tuple[list[_OldTrial], Counter[str]]:
     """Return the trials that fit the space, and count why the others do not."""
-    places = _Places(space)
+    indices = _Indices(space)
     fitting: dict[int, _OldTrial] = {}
     causes: Counter[str] = Counter()
     for trial in trials:
         try:
-            key = space.keys(np.array([places.of(trial.values)])).item()
+            key = space.keys(np.array([indices.of(trial.values)])).item()
         except LookupError as cause:
             causes[str(cause)] += 1
             continue
@@ -153,35 +153,34 @@ def _with_a_winner_that_has_its_files(setup: Setup, trials: list[_OldTrial]) -> 
     if sum(lost) < sum(map(bool, folders)):
         left_out = set(itertools.takewhile(lost.__getitem__, _ranking(setup, trials)))
     kept = []
-    for place, (values, outcome) in enumerate(trials):
-        details = {k: v for k, v in outcome.details.items() if k != FOLDER or not lost[place]}
-        if place not in left_out:
+    for index, (values, outcome) in enumerate(trials):
+        details = {k: v for k, v in outcome.details.items() if k != FOLDER or not lost[index]}
+        if index not in left_out:
             kept.append(_OldTrial(values, replace(outcome, details=details)))
     return kept
 
 
 def _ranking(setup: Setup, trials: Sequence[_OldTrial]) -> list[int]:
-    """Return the places of the trials that can win the new search, the best first."""
+    """Return the indices of the trials that can win the new search, the best first."""
     goal = setup.goal
-    places = _Places(setup.space)
-    choices = np.array([places.of(trial.values) for trial in trials])
+    indices = _Indices(setup.space)
+    choices = np.array([indices.of(trial.values) for trial in trials])
     score = np.array([trial.outcome.score for trial in trials])
     metrics = []
-    for trial, known in zip(trials, setup.known(choices).tolist(), strict=True):
-        own = trial.outcome.measured(goal.names).metrics
-        own = own | dict(zip(setup.known.names, known, strict=True))
-        metrics.append([own.get(name, math.nan) for name in goal.names])
+    for (_, outcome), known in zip(trials, setup.known(choices).tolist(), strict=True):
+        updated = outcome.metrics | dict(zip(setup.known.names, known, strict=True))
+        metrics.append(replace(outcome, metrics=updated).measures(goal.names))
     can_win = np.isfinite(score) & goal.feasible(np.array(metrics))
     ranking: list[int] = goal.ranking(goal.tiers(can_win, choices), score).tolist()
     return ranking
 
 
-class _Places:
+class _Indices:
     """Finds stored values in a space, exactly."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._places = {
+        self._indices = {
             name: {self._text(name, v): k for k, v in reversed(list(enumerate(storable(values))))}
             for name, values in zip(space.names, space.values, strict=True)
         }
@@ -192,13 +191,13 @@ class _Places:
         return json.dumps(float(value) if in_range else value)
 
     def of(self, values: Mapping[str, Any]) -> list[int]:
-        """Return the places of the values, or raise a LookupError with the cause."""
-        found = [known.get(self._text(name, values[name])) for name, known in self._places.items()]
-        choices = [place or 0 for place in found]
+        """Return the indices of the values, or raise a LookupError with the cause."""
+        found = [known.get(self._text(name, values[name])) for name, known in self._indices.items()]
+        choices = [index or 0 for index in found]
         inactive = self._space.inactive(choices)
-        for name, place, is_inactive in zip(self._places, found, inactive, strict=True):
+        for name, index, is_inactive in zip(self._indices, found, inactive, strict=True):
             if is_inactive and values[name] is not None:
                 raise LookupError(f"have a {name}, which is now inactive there")
-            if place is None and not is_inactive:
+            if index is None and not is_inactive:
                 raise LookupError(f"have a {name} that this space lacks")
         return choices

@@ -11,7 +11,7 @@ from nas_benchmarks.runs.results import Folder, Results
 from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study import changes, edits
 from nas_benchmarks.study.arms import Arm
-from nas_benchmarks.study.schedule import Schedule
+from nas_benchmarks.study.schedule import run_searches
 from nas_gym import ArgumentError
 from nas_gym.files import writable_folder
 from nas_gym.search.record_files import SUFFIX
@@ -46,7 +46,7 @@ def start(
     if out is None:
         arms = build(plan, {})
         blank_records(arms, plan.compute)
-        return Schedule(arms, plan.seeds, plan.compute, None).run(progress)
+        return run_searches(arms, plan, None, progress)
     existed = isinstance(out, str | Path) and Path(out).expanduser().exists()
     folder = writable_folder(out)
     check_run_folder(folder)
@@ -112,5 +112,5 @@ def carry_on(
     """Run the searches that the folder lacks, and write its report."""
     from nas_benchmarks.study.experiments import write_report  # It loads Matplotlib.
 
-    results = Schedule(arms, plan.seeds, plan.compute, run, retry_failed).run(progress)
+    results = run_searches(arms, plan, run, progress, retry_failed)
     return write_report(results, run.folder, run)

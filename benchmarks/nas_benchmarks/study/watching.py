@@ -6,15 +6,16 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from nas_benchmarks.runs.naming import as_text
-from nas_benchmarks.runs.plan import Compute
-from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
-from nas_gym.goals import Status
+from nas_benchmarks.study.tally import Tally
+from nas_gym.goals import Integers, Status
 from nas_gym.outcome import ENDED_AT
-from nas_gym.search.record import Evaluation, Record
+from nas_gym.search.accounts import Evaluation
+from nas_gym.search.record import Record
 from nas_gym.search.search import Search
 from nas_gym.trial_folders import FOLDER
 
@@ -24,11 +25,11 @@ _log = logging.getLogger(__name__)
 class Watcher:
     """Follows the searches of one study on a trained task."""
 
-    def __init__(self, bar: Any, compute: Compute, searches: int, run: Run | None) -> None:
-        self._run = run
-        self._bar = bar
-        self._compute = compute
-        self._alone = searches == 1
+    def __init__(self, tally: Tally) -> None:
+        self._run = tally.run
+        self._bar = tally.bar
+        self._compute = tally.plan.compute
+        self._alone = tally.total == 1
         self.under_way: dict[tuple[str, int], tuple[Arm, Search]] = {}
         # For each search, whether each of its architectures has failed.
         self._failed: dict[tuple[str, int], dict[tuple[int, ...], bool]] = {}
@@ -41,15 +42,17 @@ class Watcher:
         search.on_trial = partial(self._note, arm, seed, search)
 
     def _note(self, arm: Arm, seed: int, search: Search, trial: Evaluation, new: bool) -> None:
-        about, outcome = arm.blank_record.about, trial.outcome
-        architecture = about.active(trial.choices)[: -1 if about.fidelity else None]
+        about = arm.blank_record.about
+        fidelity = about.fidelity
+        outcome = trial.outcome
+        architecture = fidelity.architectures(about.active(trial.choices)).tolist()
         self._failed[arm.label, seed][tuple(architecture)] = bool(outcome.fault)
         if not self._bar.disable:
-            self._bar.set_postfix_str(self._counts(search, bool(about.fidelity)), refresh=False)
+            self._bar.set_postfix_str(self._counts(search, bool(fidelity)), refresh=False)
         if not new:
             return
         whose = "" if self._alone else f" of {arm.label}, seed {seed},"
-        reached = about.values_of(outcome.reached(trial.choices))
+        reached = about.values_of(outcome.reached(trial.choices, fidelity))
         values = {name: value for name, value in reached.items() if value is not None}
         ended = f"failed: {outcome.fault}" if outcome.fault else f"scored {outcome.score:.6g}"
         line = f"Trial {trial.queries}{whose} with {as_text(values)} {ended}"
@@ -58,16 +61,19 @@ class Watcher:
         elif outcome.fault:
             self._bar.clear()
             _log.warning(line)
-        is_over = not about.fidelity or trial.choices[-1] + 1 == len(about.choices["fidelity"])
+        is_over = fidelity.level(trial.choices) == fidelity.full
         if self._compute.keep_folders == "winners" and is_over:
             record = search.record()
             _remove(_folders(record, _trained_to_the_end(record)), record, arm)
 
-    def _counts(self, search: Search, fidelity: bool) -> str:
-        each = [failed for search in self._failed.values() for failed in search.values()]
-        parts = [f"{search.queries} trials"] * (self._alone and fidelity)
-        parts.append(f"{len(each)} architectures" if fidelity else f"{len(each)} trials")
-        parts += [f"{sum(each)} failed"] * any(each)
+    def _counts(self, search: Search, has_epochs: bool) -> str:
+        failed = [each for by_search in self._failed.values() for each in by_search.values()]
+        parts = []
+        if self._alone and has_epochs:
+            parts.append(f"{search.queries} trials")
+        parts.append(f"{len(failed)} architectures" if has_epochs else f"{len(failed)} trials")
+        if any(failed):
+            parts.append(f"{sum(failed)} failed")
         if self._alone and search.best is not None:
             parts.append(f"best {search.best:.4g}")
         return ", ".join(parts)
@@ -91,36 +97,32 @@ class Watcher:
         paid: dict[str | None, int] = {}  # By folder, the highest level that was charged.
         for _, each in self._run.evaluations(arm.label, str(seed), models=False):
             folder = each.outcome.details.get(FOLDER)
-            paid[folder] = max(paid.get(folder, 0), each.choices[-1] if fidelity else 0)
+            paid[folder] = max(paid.get(folder, 0), int(fidelity.level(each.choices)))
         spared = set()
         for choices, outcome in self._run.outcomes(arm.label, str(seed), models=False).items():
             folder = outcome.details.get(FOLDER)
-            level = choices[-1] if fidelity else 0
-            if folder and not outcome.fault and level > paid.get(folder, -1):
+            if folder and not outcome.fault and fidelity.level(choices) > paid.get(folder, -1):
                 spared.add(Path(folder))
         return spared
 
 
-def _trained_to_the_end(record: Record) -> list[int]:
-    if not record.about.fidelity:
-        return list(range(len(record.history["score"])))
-    top = len(record.about.choices["fidelity"]) - 1
-    entries = zip(record.history["choices"], record.history["proposals"].tolist(), strict=True)
-    return [
-        place
-        for place, (choices, number) in enumerate(entries)
-        if choices[-1] == top or ENDED_AT in record.trials.get(number, {})
-    ]
+def _trained_to_the_end(record: Record) -> Integers:
+    fidelity = record.about.fidelity
+    in_full = fidelity.level(record.history["choices"]) == fidelity.full
+    ended = [number for number, notes in record.trials.items() if ENDED_AT in notes]
+    return np.flatnonzero(in_full | np.isin(record.history["proposals"], ended))
 
 
-def _folders(record: Record, places: Iterable[int]) -> set[Path]:
-    notes = (record.trials.get(int(record.history["proposals"][place]), {}) for place in places)
+def _folders(record: Record, indices: Iterable[int]) -> set[Path]:
+    notes = (record.trials.get(int(record.history["proposals"][index]), {}) for index in indices)
     return {Path(each[FOLDER]) for each in notes if FOLDER in each}
 
 
 def _remove(folders: Iterable[Path], record: Record, arm: Arm) -> None:
     """Spare the winner's, those of the front, and whatever is not this search's own."""
-    winners = [*record.ranking()[:1], *(record.front() if record.objectives else ())]
+    winners = list(record.ranking()[:1])
+    if record.objectives:
+        winners.extend(record.front())
     for folder in set(folders) - _folders(record, winners):
         if folder.parent == arm.folders.of_search(arm.label, record.seed or 0):
             shutil.rmtree(folder, ignore_errors=True)

@@ -58,7 +58,7 @@ class Pooled:
     def _send(self, ticket: Done, trial: Trial) -> None:
         job = self._job(ticket, trial)
         if trial.epoch:
-            job.thread = (self, trial.seed, *trial.choices[:-1])
+            job.thread = (self, *trial.training)
             job.catching_up = trial.epoch
             self._threads.add(job.thread)
         if trial.epoch and self._task.pauses:
