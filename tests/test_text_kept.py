@@ -34,7 +34,8 @@ def test_a_search_with_no_folder_names_where_its_model_is(settings, caplog):
     assert Classifier(folder).validation == record.score
 
 
-def test_an_interrupt_keeps_the_best_model_so_far(settings, caplog, monkeypatch):
+@pytest.mark.parametrize("has_out", [False, True])
+def test_an_interrupt_keeps_the_best_model_so_far(has_out, settings, caplog, monkeypatch, tmp_path):
     train, scores = Trainer.__call__, []
 
     def twice(trainer, trial):
@@ -45,9 +46,11 @@ def test_an_interrupt_keeps_the_best_model_so_far(settings, caplog, monkeypatch)
         return outcome
 
     monkeypatch.setattr(Trainer, "__call__", twice)
+    out = tmp_path / "run" if has_out else None
     with pytest.raises(KeyboardInterrupt):
-        search(ENV, "random", queries=5, env_kwargs=settings, workers=0)
+        search(ENV, "random", queries=5, env_kwargs=settings, workers=0, out=out)
     (folder,) = named(caplog)
+    assert (Path(folder).parent == out) == has_out
     assert Classifier(folder).validation == max(scores)
 
 

@@ -51,7 +51,7 @@ class TrainedSearches:
                     self._pool = self._stack.enter_context(pool)
                 self._search()
         except BaseException as error:
-            if not run:
+            if isinstance(error, KeyboardInterrupt) or not run:
                 self._rescue_models()
             if isinstance(error, KeyboardInterrupt) and not run:
                 self._rescue_records(error)
