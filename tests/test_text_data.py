@@ -16,9 +16,9 @@ from nas_gym import DataError, NASGymError, NASGymWarning
 from nas_gym.data.arrays import digest
 from nas_gym.text import load_examples
 from nas_gym.text.datasets import DATASETS
-from nas_gym.text.examples import TRAIN, examples_of
+from nas_gym.text.examples import examples_of
 from nas_gym.text.labels import Labels
-from nas_gym.text.splitting import copy_groups
+from nas_gym.text.splitting import TRAIN, copy_groups
 
 HEADER, ROWS = ("text", "label"), samples.labelled_texts(60)
 

@@ -12,8 +12,8 @@ import samples
 from nas_benchmarks import load_results, search
 from nas_benchmarks.reporting import classes
 from nas_gym.text import Classifier, auc, baseline, load_examples
-from nas_gym.text.examples import TEST
 from nas_gym.text.features import Bag
+from nas_gym.text.splitting import TEST
 
 ENV = "TextClsWideDeep-v0"
 

@@ -7,7 +7,7 @@ from nas_gym.errors import require_extra
 
 if TYPE_CHECKING:
     from nas_gym.text.classifier import Classifier
-    from nas_gym.text.task import load_examples
+    from nas_gym.text.source import load_examples
 
 __all__ = ["Classifier", "load_examples"]
 
@@ -18,5 +18,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "Classifier":
         require_extra("a saved text model", "text", "torch", "transformers")
-    module = "classifier" if name == "Classifier" else "task"
+    module = "classifier" if name == "Classifier" else "source"
     return pkgutil.resolve_name(f"{__name__}.{module}:{name}")

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, encode, text_cache
-from nas_gym.text.examples import TRAIN, Examples
+from nas_gym.text.examples import Examples
 from nas_gym.text.option import Option
+from nas_gym.text.splitting import TRAIN
 
 
 def _built_privately(folder: Path, fill: Callable[[Path], None]) -> Path:

@@ -1,11 +1,9 @@
 """Labelled texts, split into training, validation and test rows."""
 
 import logging
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,21 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas_gym.data.arrays import digest
-from nas_gym.data.columns import MAX_BYTES, Column, Table
-from nas_gym.data.tabular import read_lines, read_table
+from nas_gym.data.columns import Table
 from nas_gym.errors import DataError
+from nas_gym.text import splitting
 from nas_gym.text.auc import scorable
-from nas_gym.text.labels import Labels, read_labels
-from nas_gym.text.splitting import TEST as TEST
-from nas_gym.text.splitting import TRAIN as TRAIN
-from nas_gym.text.splitting import VALIDATION as VALIDATION
-from nas_gym.text.splitting import check_leaks, copy_groups, exact_groups, split, tell_of_copies
+from nas_gym.text.labels import Labels
+from nas_gym.text.splitting import TEST, VALIDATION
 
 _log = logging.getLogger(__name__)
 MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
-_PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
-_PARTS |= dict.fromkeys(("validation", "valid", "val", "dev"), VALIDATION)
-_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,62 +76,6 @@ def text_cells(table: Table, wanted: str) -> Sequence[str]:
     return table.columns[name]
 
 
-def _table(path: Path, wanted: list[str], encoding: str, legacy: int) -> Table:
-    """A table, or fastText's lines as one with the columns text and label."""
-    try:
-        table = read_table(path, wanted, encoding, legacy)
-        table.name(wanted[0], "text_column")
-    except DataError as error:
-        first = ""
-        with suppress(DataError):  # Then it is not text, and the first message stands.
-            first = next(filter(str.strip, read_lines(path, encoding, MAX_BYTES)), "")
-        if "__label__" not in first:
-            raise
-        labels = _FASTTEXT.findall(first)
-        if not labels or re.search('[,;"]', "".join(labels)):
-            advice = "In fastText's format, each __label__NAME is a word of its own, with no commas"
-            raise DataError(f"{error}\n{advice}") from None
-        numbered = enumerate(read_lines(path, encoding, MAX_BYTES), 1)
-        lines = {number: line for number, line in numbered if line.strip()}
-        cells: dict[str, Sequence[object]] = {
-            "text": [_FASTTEXT.sub("", line) for line in lines.values()],
-            "label": list(map(_FASTTEXT.findall, lines.values())),
-        }
-        columns = {name: Column(each, np.arange(len(lines))) for name, each in cells.items()}
-        return Table(str(path), columns, list(lines))
-    return table
-
-
-def read_file(
-    path: Path,
-    *,
-    text_column: str,
-    label_column: str | Sequence[str],
-    label_separator: str | None,
-    split_column: str | None,
-    encoding: str,
-    legacy_reading: bool,
-    old_format: int,
-) -> tuple[Sequence[str], Labels, list[int] | None]:
-    """The texts of a user's file, their labels, and the part that the file puts each in.
-
-    `old_format` is the run format whose reading of tables is wanted, or 0 for today's.
-    """
-    wanted = label_column.split(",") if isinstance(label_column, str) else label_column
-    table = _table(path, [text_column, *wanted], encoding, old_format)
-    texts = text_cells(table, text_column)
-    if text_column.strip().casefold() in (name.strip().casefold() for name in wanted):
-        raise DataError(f"text_column and label_column are both {text_column!r}")
-    labels = read_labels(table, label_column, label_separator, legacy_reading)
-    if split_column is None:
-        return texts, labels, None
-    name = table.name(split_column, "split_column")
-    parts = [_PARTS.get(str(cell).strip().lower(), -1) for cell in table.columns[name]]
-    if -1 in parts:
-        raise table.complain(name, parts.index(-1), "is not train, validation or test")
-    return texts, labels, parts
-
-
 def examples_of(
     source: Path,
     texts: Sequence[str],
@@ -166,11 +102,13 @@ def examples_of(
     for row, each in enumerate(labels):
         for label in each:
             targets[row, classes[label]] = True
-    groups = exact_groups(texts) if as_format_3 else copy_groups(texts)
+    groups = splitting.exact_groups(texts) if as_format_3 else splitting.copy_groups(texts)
     given = None if parts is None else np.array(parts, np.int8)[kept]
-    divided = split(targets, groups if group_copies else np.arange(len(kept)), given, seed)
-    tell_of_copies(source, groups, targets)
-    check_leaks(source, texts, groups, divided, allowed=as_format_3 or not group_copies)
+    divided = splitting.split(
+        targets, groups if group_copies else np.arange(len(kept)), given, seed
+    )
+    splitting.tell_of_copies(source, groups, targets)
+    splitting.check_leaks(source, texts, groups, divided, allowed=as_format_3 or not group_copies)
     for part, name in enumerate(("training", "validation", "test")):
         inside = targets[divided == part]
         if not scorable(inside).any() and (part != TEST or len(inside)):

@@ -21,55 +21,11 @@ from nas_gym.text.assessment import assess
 from nas_gym.text.baseline import tf_idf
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.embeddings import DEFAULT, Embeddings
-from nas_gym.text.examples import TEST, Examples
-from nas_gym.text.source import PathName, Source
+from nas_gym.text.source import PathName, load_examples
 from nas_gym.text.space import CHOICES, SPACE, active_values
+from nas_gym.text.splitting import TEST
 
 _log = logging.getLogger(__name__)
-
-
-def load_examples(
-    dataset: PathName = "sms_spam",
-    data: PathName | None = None,
-    *,
-    text_column: str = "text",
-    label_column: str | Sequence[str] = "label",
-    label_separator: str | None = None,
-    split_column: str | None = None,
-    split_seed: int = 0,
-    encoding: str = "utf-8",
-    group_copies: bool = True,
-    legacy_reading: bool = False,
-    labels_are_classes: bool = False,
-) -> Examples:
-    """Return the texts, labels and split that the environment uses under the same arguments.
-
-    Args:
-        dataset: The name of a data set, or your file.
-        data: For a named set, its archive or a folder of archives, in place of a download.
-        text_column: The column of your file that has the texts.
-        label_column: The column of labels, or a list with a 0/1 column for each class.
-        label_separator: Splits a cell into several labels.
-        split_column: A column that puts each row in train, validation or test.
-        split_seed: The seed of the 80/10/10 split.
-        encoding: That of your file.
-        group_copies: Whether the copies of a text stay in one part of the split.
-        legacy_reading: Whether labels are taken exactly as they are written.
-        labels_are_classes: Whether to accept labels that look like scores, or like joined names.
-    """
-    return Source(
-        dataset=dataset,
-        data=data,
-        text_column=text_column,
-        label_column=label_column,
-        label_separator=label_separator,
-        split_column=split_column,
-        split_seed=split_seed,
-        encoding=encoding,
-        group_copies=group_copies,
-        legacy_reading=legacy_reading,
-        labels_are_classes=labels_are_classes,
-    ).examples()
 
 
 class TextTask(TrainedTask):
@@ -113,9 +69,9 @@ class TextTask(TrainedTask):
         usual = 300.0 if early_stopping else 7200.0
         limit = usual if time_limit is None else checks.positive("time_limit", time_limit)
         require_extra("TextClsWideDeep-v0", "text", "torch", "transformers")
-        examples = Source(
-            dataset=dataset,
-            data=data,
+        examples = load_examples(
+            dataset,
+            data,
             text_column=text_column,
             label_column=label_column,
             label_separator=label_separator,
@@ -125,8 +81,8 @@ class TextTask(TrainedTask):
             group_copies=group_copies,
             legacy_reading=legacy_reading,
             labels_are_classes=labels_are_classes,
-            as_format_3=bool(_old_format),
-        ).examples()
+            _old_format=_old_format,
+        )
         _log.info(f"{Path(dataset).name}: {examples.summary()}")
         from nas_gym.text.training import Trainer
 

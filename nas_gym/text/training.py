@@ -16,7 +16,6 @@ from nas_gym.outcome import Outcome, Trial
 from nas_gym.text.auc import accuracy, roc_auc
 from nas_gym.text.calibration import calibration
 from nas_gym.text.corpus import Corpus
-from nas_gym.text.examples import TEST, TRAIN, VALIDATION
 from nas_gym.text.features import pooled_name, stream_name
 from nas_gym.text.model import (
     SPARSE,
@@ -30,6 +29,7 @@ from nas_gym.text.model import (
 )
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam, Optimiser
 from nas_gym.text.space import active_values
+from nas_gym.text.splitting import TEST, TRAIN, VALIDATION
 
 ADAGRAD_BATCH = 128
 PROGRESS = 0.1  # The share of the remaining error, 1 - ROC-AUC, that progress must remove.

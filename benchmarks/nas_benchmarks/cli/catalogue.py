@@ -23,7 +23,7 @@ from nas_gym.tasks.macro import MacroTask
 from nas_gym.tasks.nb201 import NB201Task
 from nas_gym.tasks.transnas import TransNASTask
 from nas_gym.text.datasets import DATASETS
-from nas_gym.text.task import load_examples
+from nas_gym.text.source import load_examples
 
 # The named benchmarks that download files.
 FAMILIES = {
