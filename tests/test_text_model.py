@@ -23,9 +23,8 @@ from nas_gym.search.search import Search
 from nas_gym.space import hashes_of
 from nas_gym.text import Classifier, corpus, load_examples, training
 from nas_gym.text.auc import roc_auc
-from nas_gym.text.calibration import calibration
 from nas_gym.text.dropout import Mask
-from nas_gym.text.model import loss, loss_gradient
+from nas_gym.text.model import calibration, loss, loss_gradient
 from nas_gym.text.optimisers import FTRL, Adagrad, LazyAdam
 from nas_gym.text.space import CHOICES, SPACE
 from nas_gym.text.splitting import TEST, VALIDATION

@@ -2,11 +2,12 @@
 
 import os
 import pickle
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,33 @@ from nas_gym.files import file_digest
 
 FORMAT = 1
 Folder = str | os.PathLike[str]
+_NUMPY: dict[str, Any] = {
+    "scalar": np.float64(0).__reduce__()[0],
+    "_reconstruct": np.zeros(0).__reduce__()[0],
+}
+_ALLOWED = {
+    ("collections", "OrderedDict"): OrderedDict,
+    ("builtins", "set"): set,
+    ("numpy", "dtype"): np.dtype,
+    ("numpy", "ndarray"): np.ndarray,
+    **{
+        (f"numpy.{core}.multiarray", name): function
+        for core in ("core", "_core")
+        for name, function in _NUMPY.items()
+    },
+}
+
+
+class _Plain(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
+        return _ALLOWED[module, name]
+
+
+def load_plain(file: IO[bytes]) -> Any:
+    """Unpickle built-in containers, numbers, text and NumPy arrays. Anything else is refused."""
+    return _Plain(file).load()
 
 
 def checksums_in(path: Path) -> dict[str, str]:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.data.benchmarks import reading
-from nas_gym.data.pickles import load_plain
+from nas_gym.data.benchmarks import load_plain, reading
 
 # For each data set: the runs that have validation scores, and the runs and split of test scores.
 # Outside CIFAR-10, "ori-test" holds the validation and the test images, so it is never read.

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.data.benchmarks import Folder, converted, existing_folder, packaged, reading
-from nas_gym.data.pickles import load_plain
+from nas_gym.data.benchmarks import (
+    Folder,
+    converted,
+    existing_folder,
+    load_plain,
+    packaged,
+    reading,
+)
 from nas_gym.kernels.jit import Array
 from nas_gym.listed import NOISES, ListedSpace, ListedTask, Runs, index_encodings, summarise
 

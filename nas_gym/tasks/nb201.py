@@ -23,12 +23,12 @@ from nas_gym.data.benchmarks import (
     checksums_in,
     converted,
     existing_folder,
+    load_plain,
     located,
     packaged,
     reading,
 )
 from nas_gym.data.downloads import Download
-from nas_gym.data.pickles import load_plain
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.goals import parts_of
 from nas_gym.kernels.jit import Array

@@ -20,8 +20,8 @@ from nas_gym.text.assessment import predicted
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.embeddings import encode
 from nas_gym.text.examples import clean
+from nas_gym.text.features import Option
 from nas_gym.text.model import Model, placed, small_steps
-from nas_gym.text.option import Option
 
 FORMAT = 1
 _CHUNK = 20_000

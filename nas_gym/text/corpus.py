@@ -13,7 +13,7 @@ from nas_gym.data.arrays import Mapped, built_once, digest, save_array
 from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, encode, text_cache
 from nas_gym.text.examples import Examples
-from nas_gym.text.option import Option
+from nas_gym.text.features import Option
 from nas_gym.text.splitting import TRAIN
 
 

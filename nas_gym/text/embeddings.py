@@ -20,7 +20,7 @@ from nas_gym.data.downloads import home
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
 from nas_gym.files import file_digest
-from nas_gym.text.option import Option, save_table
+from nas_gym.text.features import Option, save_table, unit_rows
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTHS = (50, 128, 250)
@@ -143,11 +143,6 @@ def encode(folder: Path, option: Option, texts: Sequence[str]) -> NDArray[np.flo
             vectors[rows] = unit_rows(batch)
             bar.update(len(rows))
     return vectors[[distinct[text] for text in texts]]
-
-
-def unit_rows(vectors: NDArray[Any]) -> NDArray[Any]:
-    scaled: NDArray[Any] = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
-    return scaled
 
 
 def _encode_batches(

@@ -8,6 +8,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -15,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nas_gym.text.embeddings import unit_rows
-from nas_gym.text.option import Option
+from nas_gym.data.arrays import save_array
 
 MAX_CHARACTERS = 50_000
 MAX_WORDS = 100_000  # In the wide tower's vocabulary.
@@ -76,6 +76,26 @@ def wide_features(texts: Sequence[str], words: list[str], rarity: NDArray[Any]) 
     numbers = {word: number for number, word in enumerate(words)}
     known = ((numbers[word] for word in _words(text) if word in numbers) for text in texts)
     return _bag("words", *_ragged(known), rarity)
+
+
+@dataclass(frozen=True)
+class Option:
+    """The files of an embedding option. An encoder's table serves convolution and fine-tuning."""
+
+    tokenizer: str
+    table: str
+    encoder: str = ""  # "huggingface" or "tfhub": the kind of encoder, and its subfolder.
+    bfloat16: bool = False  # Over twice as quick where the processor has it, at 1% of noise.
+
+
+def save_table(folder: Path, name: str, table: NDArray[Any]) -> None:
+    """Scaled so that rows have a mean length of 1."""
+    save_array(folder, name, (table / np.linalg.norm(table, axis=1).mean()).astype(np.float32))
+
+
+def unit_rows(vectors: NDArray[Any]) -> NDArray[Any]:
+    scaled: NDArray[Any] = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
+    return scaled
 
 
 def stream_name(option: Option) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import optimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
@@ -21,8 +22,7 @@ from nas_gym.kernels.jit import Array
 from nas_gym.text.bags import batch_of, product, transposed
 from nas_gym.text.convolution import Convolution, Embedding, Openings
 from nas_gym.text.dropout import Mask
-from nas_gym.text.features import Bag, Features, bag_of, pooled_name, stream_name
-from nas_gym.text.option import Option
+from nas_gym.text.features import Bag, Features, Option, bag_of, pooled_name, stream_name
 
 # The lengths of each tower's input. They put the useful learning rates inside Table 3's range.
 DEEP_SCALE, WIDE_SCALE = 4.0, 2.0
@@ -225,3 +225,30 @@ def initial_values(
     # Zeros, so that a deep tower that learns slowly adds no noise to the wide one.
     yield "output.kernel", np.zeros((width, classes))
     yield "output.bias", np.zeros(classes)
+
+
+def calibration(logits: Tensor, targets: Array, multi_label: bool) -> tuple[float, Tensor]:
+    """Return a scale, and a shift per class, that make `scale * logits + shift` fit the targets.
+
+    This is Platt scaling. ROC-AUC rewards only the order of the texts, so a model that has barely
+    left its starting point can order them well and still give every text the commonest label.
+
+    The logits are stretched about their mean, first to a spread of at least 1. The logarithm of
+    any further stretch, and the offsets, have standard normal priors, so that a few rows cannot
+    make the model certain.
+    """
+    centre, wanted = logits.mean(0), torch.from_numpy(targets).to(logits)
+    stretch = 1 / (logits - centre).std().clamp(1e-5, 1).item()
+    spread = stretch * (logits - centre)
+
+    @torch.enable_grad()
+    def cost(point: Array) -> tuple[float, Array]:
+        x = torch.tensor(point, requires_grad=True)
+        total = loss(centre + x[0].exp() * spread + x[1:], wanted, multi_label) + x @ x / 2
+        return total.item(), torch.autograd.grad(total, x)[0].numpy()
+
+    bounds = [(-10, 10)] + [(None, None)] * len(centre)
+    start = np.zeros(len(bounds))
+    found = optimize.minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 30}).x
+    scale = stretch * math.exp(found[0])
+    return scale, (1 - scale) * centre + torch.from_numpy(found[1:])

@@ -11,7 +11,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from nas_gym import checks
 from nas_gym.errors import DataError, MissingExtraError
-from nas_gym.text.option import Option, save_table
+from nas_gym.text.features import Option, save_table
 
 try:
     import tensorflow as tf

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.text.auc import accuracy, roc_auc
-from nas_gym.text.calibration import calibration
 from nas_gym.text.corpus import Corpus
 from nas_gym.text.features import pooled_name, stream_name
 from nas_gym.text.model import (
@@ -22,6 +21,7 @@ from nas_gym.text.model import (
     Model,
     Tensors,
     best_device,
+    calibration,
     initial_values,
     loss_gradient,
     placed,
