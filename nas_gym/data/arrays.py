@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,10 @@ from nas_gym.files import publish, scratch_in
 class Mapped:
     """The arrays of a folder, by name. A pickle holds the folder's path, not its contents."""
 
-    def __init__(self, folder: Path, names: Iterable[str] | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        names = [path.stem for path in folder.glob("*.npy")] if names is None else names
-        self._arrays = {  # Plain arrays, since Numba dispatches slowly on the memmap subclass.
-            name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names
-        }
+        # Plain arrays, since Numba dispatches slowly on the memmap subclass.
+        self._arrays = {p.stem: np.asarray(np.load(p, mmap_mode="r")) for p in folder.glob("*.npy")}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
@@ -31,7 +29,7 @@ class Mapped:
 
     def contents(self) -> dict[str, NDArray[Any]]:
         """What stands in for this object on a machine that lacks the folder."""
-        return {name: self[name] for name in self._arrays}
+        return dict(self._arrays)
 
 
 def digest(*facts: object) -> str:

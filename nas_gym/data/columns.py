@@ -138,7 +138,7 @@ class _Growing:
 
 def tables_of(empty: Table, names: Sequence[str], rows: Rows, size: int | None) -> Iterator[Table]:
     """Tables of `size` rows each, or one of them all."""
-    for number in itertools.count() if size else [0]:
+    for number in itertools.count():
         part, lines = itertools.islice(rows, size), array("q")
         growing = [_Growing() for _ in names]
         while batch := list(itertools.islice(part, 256)):

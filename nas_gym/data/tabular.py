@@ -152,7 +152,8 @@ def _parquet(path: Path, size: int | None, nested: bool) -> Iterator[Table]:
     try:
         with path.open("rb") as file:
             stored, start = pyarrow.parquet.ParquetFile(file), 1
-            for part in stored.iter_batches(size) if size else [stored.read()]:
+            parts = stored.iter_batches(size) if size else [stored.read()]
+            for part in parts:
                 if not part.num_rows:
                     continue
                 columns = {
@@ -161,7 +162,8 @@ def _parquet(path: Path, size: int | None, nested: bool) -> Iterator[Table]:
                     if not name.startswith("__index_level_")  # The row numbers that pandas leaves.
                     for inner, column in columns_of(name, values)
                 }
-                yield Table(str(path), columns, range(start, start := start + part.num_rows))
+                yield Table(str(path), columns, range(start, start + part.num_rows))
+                start += part.num_rows
     except (OSError, pyarrow.ArrowException) as error:
         raise DataError(f"{path} is not a whole Parquet file: {error}") from None
 

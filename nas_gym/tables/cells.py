@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nas_gym.data.columns import Table
+from nas_gym.kernels.jit import Array
 
-Array: TypeAlias = NDArray[Any]
 Selection: TypeAlias = Array | slice  # Of a table's rows.
 EVERY = slice(None)
 _UNMEASURED = {"", "-", "none", "null", "na", "<na>", "nat"}  # Besides NaN and infinity.
@@ -128,6 +127,11 @@ class Cells:
             return _ordered(texts, codes)
         numbers = self._as_numbers([text for text in texts if text.lower() not in _UNSET])
         return _ordered([numbers.get(text, text) for text in texts], codes)
+
+    def are_equal(self, first: str, second: str) -> bool:
+        """Say whether two columns have the same value in every row."""
+        ours, theirs = map(self.meanings, (first, second))
+        return ours[0] == theirs[0] and np.array_equal(ours[1], theirs[1])
 
     def has_words(self, name: str) -> bool:
         """Whether a column has values such as "adam", which no measurement is."""

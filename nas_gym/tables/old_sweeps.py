@@ -60,7 +60,7 @@ def old_reading(table: Table, arguments: TableArguments, run_format: int) -> Rea
         taken = own if prefix else [*own, *metrics, status]
         names = [name for name in free if name.startswith(prefix) and name not in taken]
         if prefix and "fidelity" in named:
-            names = [name for name in names if not _same(cells, name, named["fidelity"])]
+            names = [name for name in names if not cells.are_equal(name, named["fidelity"])]
 
     rows = rows_of_dataset(table, named, arguments.dataset)
     given = len(rows)
@@ -115,11 +115,6 @@ def _status(table: Table, names: list[str], from_a_tool: bool) -> tuple[str, Arr
             if known == set(words) or (known - {""} and (from_a_tool or known & _UNFINISHED)):
                 return name, np.isin(words, list(_FINISHED))[codes]
     return "", np.ones(len(table.lines), bool)
-
-
-def _same(cells: Cells, a: str, b: str) -> bool:
-    (first, places), (second, others) = map(cells.meanings, (a, b))
-    return first == second and np.array_equal(places, others)
 
 
 def _padded(points: Runs, fidelities: Array, has_costs: bool) -> tuple[Runs, list[float]]:

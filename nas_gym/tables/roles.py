@@ -2,7 +2,7 @@
 
 A role comes from an argument, from the tool that wrote the file, or from the column's name. A
 column that has none is a choice only if the rows show that it was varied by itself. Whatever is
-still open is refused, with an argument to copy only where that is sure to be right.
+still open is refused, with an argument to copy for each way in which it could be read.
 """
 
 import shlex
@@ -15,8 +15,9 @@ from nas_gym import checks
 from nas_gym.choices import MAX_CHOICES
 from nas_gym.data.columns import Table, folded
 from nas_gym.errors import ArgumentError, DataError
+from nas_gym.kernels.jit import Array
 from nas_gym.tables import exports, headers, statuses
-from nas_gym.tables.cells import Array, Cells
+from nas_gym.tables.cells import Cells
 from nas_gym.tables.grid import Grid, clear_correlation
 from nas_gym.tables.headers import Role
 
@@ -73,7 +74,8 @@ class Roles:
     def __init__(self, table: Table, arguments: TableArguments) -> None:
         self.tool = exports.tool_of(table.columns)
         exact = exports.exact_parameters(table) if self.tool is exports.SCIKIT_LEARN else {}
-        self.table = table = replace(table, columns=table.columns | exact)
+        table = replace(table, columns=table.columns | exact)
+        self.table = table
         self.named = {role: table.name(name, role) for role, name in arguments.columns.items()}
         self.metrics = [table.name(name, "metrics") for name in arguments.metrics]
         if self.named.get("test") in self.metrics or "score" in map(folded, arguments.metrics):
@@ -191,11 +193,10 @@ class Roles:
             # Such as a folder for each trial. If its values come again, it was searched.
             marked = [k for k in self.table.columns if self.tool and self.tool.parameter(k)]
             return role if self.grid.count(name) == self.grid.count(*marked) > 1 else Role.CHOICE
-        if self.tool is exports.SCIKIT_LEARN and self._fidelity:
-            # A halving search also lists its resource among the parameters.
-            ours, theirs = map(self.cells.meanings, (name, *self._fidelity))
-            if ours[0] == theirs[0] and np.array_equal(ours[1], theirs[1]):
-                return Role.PROGRESS
+        # A halving search also lists its resource among the parameters.
+        is_halving = self.tool is exports.SCIKIT_LEARN and self._fidelity
+        if is_halving and self.cells.are_equal(name, self._fidelity[0]):
+            return Role.PROGRESS
         return Role.CHOICE
 
     def _holds_statuses(self, name: str) -> bool:
@@ -230,16 +231,12 @@ class Roles:
             if len(values) < 2 or not self.grid.varies(name, self._dataset):
                 continue
             # Rows of test scores must be neither searched nor averaged.
-            validation = [
-                value for value in values if headers.split_named_in(value) == "validation"
-            ]
-            which = f"one of {_listed(validation or values)}"
+            valid = [value for value in values if headers.split_named_in(value) == "validation"]
+            which = f"one of {_listed(valid or values)}"
             if self._dataset:
                 advice = f"keep only the rows of {which}"
-            elif len(validation) == 1:
-                advice = (
-                    f"set {_setting('dataset_column', name)} {_setting('dataset', *validation)}"
-                )
+            elif len(valid) == 1:
+                advice = f"set {_setting('dataset_column', name)} {_setting('dataset', *valid)}"
             else:
                 advice = f"set {_setting('dataset_column', name)} and dataset to {which}"
             raise self.error(
@@ -404,7 +401,8 @@ class Roles:
                 f"many curves start late, so a column may change with {self._fidelity[0]!r}.\n"
                 f"Set choices to those that were searched, out of {_listed(self.choices)}"
             )
-        for length in () if self._fidelity else self.lengths():
+        lengths = [] if self._fidelity else self.lengths()
+        for length in lengths:
             # A rate that a scheduler lowers makes each point of a curve look like a whole run.
             for name in self.choices:
                 rest = [other for other in curves if other != name]
@@ -514,9 +512,7 @@ class Roles:
     def run_columns(self) -> list[str]:
         """Return the columns that tell the curves of one architecture apart."""
         names = self.having(Role.SEED, Role.RUN, Role.ID)
-        return [
-            name for name in names if self.grid.varies(self._fidelity[0], [*self.choices, name])
-        ]
+        return [k for k in names if self.grid.varies(self._fidelity[0], [*self.choices, k])]
 
 
 def _listed(names: Iterable[str]) -> str:

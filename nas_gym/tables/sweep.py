@@ -110,9 +110,7 @@ class Sweep:
         self._cells = roles.cells
         self._named = roles.named
         self._left_out = Counter[str]()  # Rows, by the reason.
-        given = roles.rows
-        self._given = len(given)
-        self._rows = self._without_empty_rows(given)
+        self._rows = self._without_empty_rows(roles.rows)
         # For each of the rows its run, and for each run its last row.
         self._run = np.arange(len(self._rows))
         self._last = self._rows
@@ -231,15 +229,15 @@ class Sweep:
         return short
 
     def reading(self) -> Reading:
-        arguments, roles = self._arguments, self._roles
-        rows = self._rows if arguments.curves else self._full_results()
+        roles = self._roles
+        rows = self._rows if self._arguments.curves else self._full_results()
         every_dataset = "dataset_column" in self._named
         choices, encodings, owners = architectures(self._cells, roles.choices, rows, every_dataset)
         self._check_choices(choices, len(encodings))
         runs = results(self._cells, self._named, roles.metrics, rows, owners)
         self._check_costs(rows, runs)
         levels = None
-        if arguments.curves:
+        if self._arguments.curves:
             runs, levels = self._at_every_level(runs)
         elif (failed := self._last[self._endings == Ending.FAILED]).size:
             keys = roles.grid.keys(roles.choices)
@@ -247,10 +245,10 @@ class Sweep:
         self._spread_failures(runs, len(levels or [0]))
         if left_out := self._left_out.total():
             why = ", ".join(f"{count:,} {reason}" for reason, count in (+self._left_out).items())
-            self._say(f"left out {left_out:,} of {self._given:,} rows: {why}")
-        trained = list(filter(headers.names_a_score, arguments.metrics))
+            self._say(f"left out {left_out:,} of {len(roles.rows):,} rows: {why}")
+        trained = list(filter(headers.names_a_score, self._arguments.metrics))
         return Reading(
-            self._named, choices, encodings, runs, levels, roles.minimise, left_out, trained
+            roles.named, choices, encodings, runs, levels, roles.minimise, left_out, trained
         )
 
     def _full_results(self) -> Array:

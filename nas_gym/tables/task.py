@@ -146,10 +146,7 @@ class TableTask(ListedTask):
             "multi_fidelity": curves,
             "decimal": decimal,
             "short_curves": short_curves,
-            "repeats": list(arguments.repeats),
-            "status": list(arguments.status),
-            "finished": list(arguments.finished),
-            "ignore": list(arguments.ignore),
+            **{k: list(getattr(arguments, k)) for k in ("repeats", "status", "finished", "ignore")},
             "rows_left_out": found.left_out,
             "squashed": self.tail > 0,
         }
@@ -158,11 +155,9 @@ class TableTask(ListedTask):
     @classmethod
     def arguments_for(cls, arguments: dict[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
         named = _names("metrics", arguments.get("metrics"))
-        return (
-            arguments | {"metrics": list(dict.fromkeys([*named, *metrics]))}
-            if metrics
-            else arguments
-        )
+        if not metrics:
+            return arguments
+        return arguments | {"metrics": list(dict.fromkeys([*named, *metrics]))}
 
     def knowable(self) -> Sequence[str]:
         return [name for name in super().knowable() if name not in self._bought]

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nas_gym.kernels.jit import Array
+from nas_gym.ranks import mid_ranks
 
 _Z = 1.959964  # 95% of a normal distribution lies within so many standard deviations.
 _ENOUGH = 10  # Texts on one side of a class, for DeLong's variance alone.
@@ -16,28 +18,27 @@ def scorable(targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.asarray(targets.any(0) & ~targets.all(0))
 
 
-def _columns(targets: NDArray[np.bool_], scores: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+def _columns(targets: NDArray[np.bool_], scores: Array) -> Iterator[tuple[Array, Array]]:
     return ((targets[:, k], scores[:, k]) for k in np.flatnonzero(scorable(targets)))
 
 
-def _share_below(others: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+def _share_below(others: Array, values: Array) -> Array:
     """For each value, the share of the others that are lower. Ties count half."""
-    others = np.sort(others)
-    return (others.searchsorted(values) + others.searchsorted(values, "right")) / 2 / len(others)
+    return mid_ranks(values, others) / len(others)
 
 
-def roc_auc(targets: NDArray[np.bool_], scores: NDArray[Any]) -> float:
+def roc_auc(targets: NDArray[np.bool_], scores: Array) -> float:
     """The mean one-against-the-rest ROC-AUC, over the classes that have both outcomes."""
     columns = _columns(targets, scores)
     return float(np.mean([_share_below(s[~truth], s[truth]).mean() for truth, s in columns]))
 
 
-def accuracy(targets: NDArray[np.bool_], scores: NDArray[Any]) -> float:
+def accuracy(targets: NDArray[np.bool_], scores: Array) -> float:
     """Of the rows that have a label, the share whose top class is one of their labels."""
     return float(targets[np.arange(len(targets)), scores.argmax(1)][targets.any(1)].mean())
 
 
-def _influence(targets: NDArray[np.bool_], scores: NDArray[Any]) -> NDArray[Any]:
+def _influence(targets: NDArray[np.bool_], scores: Array) -> Array:
     """What each row adds to the error of `roc_auc` (DeLong et al., 1988)."""
     total = np.zeros(len(targets))
     for truth, score in _columns(targets, scores):
@@ -49,9 +50,7 @@ def _influence(targets: NDArray[np.bool_], scores: NDArray[Any]) -> NDArray[Any]
     return total / np.count_nonzero(scorable(targets))
 
 
-def _unseen_variance(
-    targets: NDArray[np.bool_], scores: NDArray[Any], groups: NDArray[Any]
-) -> float:
+def _unseen_variance(targets: NDArray[np.bool_], scores: Array, groups: Array) -> float:
     """A few texts show too little of their spread, and one shows none.
 
     So such a side of a class counts one more, with the largest variance that its ROC-AUC allows.
@@ -65,14 +64,12 @@ def _unseen_variance(
     return total / int(np.count_nonzero(scorable(targets))) ** 2
 
 
-def _margin(influence: NDArray[Any], groups: NDArray[Any], unseen: float) -> float:
+def _margin(influence: Array, groups: Array, unseen: float) -> float:
     """The rows of a group, which are copies of one text, count as one draw."""
     return _Z * math.sqrt(np.square(np.bincount(groups, influence)).sum() + unseen)
 
 
-def interval(
-    targets: NDArray[np.bool_], scores: NDArray[Any], groups: NDArray[Any]
-) -> tuple[float, float]:
+def interval(targets: NDArray[np.bool_], scores: Array, groups: Array) -> tuple[float, float]:
     """A 95% interval of `roc_auc` for other rows like these. It is symmetric in the logit."""
     area = roc_auc(targets, scores)
     if area in (0, 1):
@@ -87,7 +84,7 @@ def interval(
 
 
 def paired_interval(
-    targets: NDArray[np.bool_], ours: NDArray[Any], theirs: NDArray[Any], groups: NDArray[Any]
+    targets: NDArray[np.bool_], ours: Array, theirs: Array, groups: Array
 ) -> tuple[float, float]:
     """A 95% interval of the first scores' `roc_auc` less the second's, on the same rows."""
     gap = roc_auc(targets, ours) - roc_auc(targets, theirs)

@@ -26,14 +26,11 @@ def tf_idf(features: Features, multi_label: bool) -> tuple[float, Array]:
     def scored(strength: float) -> tuple[float, Array]:
         shape = (matrix.shape[1], targets.shape[1])
         weights = fit(bag, targets, np.flatnonzero(parts == TRAIN), shape, strength, multi_label)
-        logits = (
-            (matrix[parts == part] @ weights[:-1] + weights[-1]).astype(float)
-            for part in (VALIDATION, TEST)
-        )
-        checked, tested = (
-            special.expit(x) if multi_label else special.softmax(x, 1) for x in logits
-        )
-        return roc_auc(targets[parts == VALIDATION], checked), tested
+        logits = (matrix[parts != TRAIN] @ weights[:-1] + weights[-1]).astype(float)
+        found = special.expit(logits) if multi_label else special.softmax(logits, 1)
+        held_out = parts[parts != TRAIN]
+        score = roc_auc(targets[parts == VALIDATION], found[held_out == VALIDATION])
+        return score, found[held_out == TEST]
 
     return max(map(scored, STRENGTHS), key=lambda found: found[0])
 

@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nas_gym.data.arrays import Mapped, built_once, digest, save_array
+from nas_gym.kernels.jit import Array
 from nas_gym.text import features
 from nas_gym.text.embeddings import Embeddings, encode, text_cache
 from nas_gym.text.examples import Examples
@@ -94,7 +93,7 @@ class Corpus:
         words: list[str] = json.loads((self._folder / "words.json").read_bytes())
         return words
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> Array:
         if name.startswith("table"):
             return self.tables[name]
         if name == features.pooled_name(self.options[-1]):

@@ -89,11 +89,12 @@ class Dataset:
             return self.download.fetch()
         if not isinstance(data, str | os.PathLike):
             checks.refuse("data", "the path of a folder of archives", data)
-        place, name = Path(data).expanduser(), self.download.name
-        for path in (place, place / name, *sorted(place.glob(self.pattern or name))):
+        given = Path(data).expanduser()
+        name = self.download.name
+        for path in (given, given / name, *sorted(given.glob(self.pattern or name))):
             if path.is_file():
                 return path
-        raise DataError(f"{place} {f'holds no {name}' if place.exists() else 'does not exist'}")
+        raise DataError(f"{given} {f'holds no {name}' if given.exists() else 'does not exist'}")
 
     def rows(self, path: Path) -> list[tuple[str, list[str]]]:
         damage = (OSError, EOFError, ValueError, LookupError, zlib.error, DataError)

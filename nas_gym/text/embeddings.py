@@ -20,6 +20,7 @@ from nas_gym.data.downloads import home
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
 from nas_gym.files import file_digest
+from nas_gym.kernels.jit import Array
 from nas_gym.text.features import Option, save_table, unit_rows
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -96,11 +97,11 @@ def _load_model(transformers: Any, name: str) -> Any:
 
 def _from_hugging_face(name: str, folder: Path) -> list[Option]:
     """The tables are the leading principal components of the model's own token table."""
-    place = str(Path(name).expanduser()) if name.startswith("~") else name
+    location = str(Path(name).expanduser()) if name.startswith("~") else name
     with _quiet_transformers() as transformers:
         try:
-            model = _load_model(transformers, place)
-            wrapped = transformers.AutoTokenizer.from_pretrained(place, trust_remote_code=False)
+            model = _load_model(transformers, location)
+            wrapped = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
             tokenizer = wrapped.backend_tokenizer
             table = model.get_input_embeddings().weight.detach().double().numpy()
         except (OSError, ValueError, AttributeError, NotImplementedError) as error:
@@ -112,9 +113,8 @@ def _from_hugging_face(name: str, folder: Path) -> list[Option]:
     tokenizer.save(str(folder / "tokenizer.json"))
     table = table - table.mean(0)
     axes = np.linalg.eigh(table.T @ table).eigenvectors[:, ::-1]
-    axes = axes * np.sign(
-        axes[np.abs(axes).argmax(0), np.arange(len(axes))]
-    )  # Signs are arbitrary.
+    largest = axes[np.abs(axes).argmax(0), np.arange(len(axes))]
+    axes = axes * np.sign(largest)  # Signs are arbitrary.
     options = [Option("tokenizer.json", f"table-{width}") for width in WIDTHS]
     for option, width in zip(options, WIDTHS, strict=True):
         save_table(folder, option.table, table @ axes[:, :width])
@@ -147,7 +147,7 @@ def encode(folder: Path, option: Option, texts: Sequence[str]) -> NDArray[np.flo
 
 def _encode_batches(
     folder: Path, option: Option, texts: list[str]
-) -> Iterator[tuple[list[int], NDArray[Any]]]:
+) -> Iterator[tuple[list[int], Array]]:
     """Mean-pooled outputs. A batch holds texts of one length, so that nothing is padded."""
     import torch
     from tokenizers import Tokenizer

@@ -10,42 +10,43 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from nas_gym.data.arrays import save_array
+from nas_gym.kernels.jit import Array
 
 MAX_CHARACTERS = 50_000
 MAX_WORDS = 100_000  # In the wide tower's vocabulary.
 SEQUENCE = 128  # The convolution reads this many tokens from the start of a text.
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # Chinese and Japanese, a character at a time.
-Named = dict[str, NDArray[Any]]
+Named = dict[str, Array]
 
 
 class Features(Protocol):
-    def __getitem__(self, name: str, /) -> NDArray[Any]: ...
+    def __getitem__(self, name: str, /) -> Array: ...
 
 
 class Bag(NamedTuple):
-    starts: NDArray[Any]
-    ids: NDArray[Any]
-    weights: NDArray[Any]
+    starts: Array
+    ids: Array
+    weights: Array
 
 
 def bag_of(features: Features, name: str) -> Bag:
     return Bag(*(features[f"{name}-{part}"] for part in Bag._fields))
 
 
-def _ragged(lists: Iterable[Iterable[int]]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _ragged(lists: Iterable[Iterable[int]]) -> tuple[Array, Array]:
     """Where each list starts, and their items end to end."""
     rows = [np.fromiter(items, np.int32) for items in lists]
     return np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
 
 
-def _bag(name: str, starts: NDArray[Any], ids: NDArray[Any], importance: NDArray[Any]) -> Named:
+def _bag(name: str, starts: Array, ids: Array, importance: Array) -> Named:
     """Weights are (1 + log count) times the token's importance, at unit length per text."""
     shape = (len(starts) - 1, len(importance))
     bag = sparse.csr_array((np.ones(len(ids), np.float32), ids.copy(), starts.copy()), shape)
@@ -72,7 +73,7 @@ def vocabulary(texts: Sequence[str]) -> tuple[list[str], NDArray[np.float32]]:
     return list(common), rarity.astype(np.float32)
 
 
-def wide_features(texts: Sequence[str], words: list[str], rarity: NDArray[Any]) -> Named:
+def wide_features(texts: Sequence[str], words: list[str], rarity: Array) -> Named:
     numbers = {word: number for number, word in enumerate(words)}
     known = ((numbers[word] for word in _words(text) if word in numbers) for text in texts)
     return _bag("words", *_ragged(known), rarity)
@@ -88,13 +89,13 @@ class Option:
     bfloat16: bool = False  # Over twice as quick where the processor has it, at 1% of noise.
 
 
-def save_table(folder: Path, name: str, table: NDArray[Any]) -> None:
+def save_table(folder: Path, name: str, table: Array) -> None:
     """Scaled so that rows have a mean length of 1."""
     save_array(folder, name, (table / np.linalg.norm(table, axis=1).mean()).astype(np.float32))
 
 
-def unit_rows(vectors: NDArray[Any]) -> NDArray[Any]:
-    scaled: NDArray[Any] = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
+def unit_rows(vectors: Array) -> Array:
+    scaled: Array = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
     return scaled
 
 
@@ -108,7 +109,7 @@ def pooled_name(option: Option) -> str:
 
 def deep_features(
     texts: Sequence[str], folder: Path, options: Sequence[Option], tables: Features
-) -> Iterator[tuple[str, NDArray[Any]]]:
+) -> Iterator[tuple[str, Array]]:
     """Per tokenizer, a bag and the opening tokens. Per table, a frozen vector for each text."""
     from tokenizers import Tokenizer
 

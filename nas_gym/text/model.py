@@ -87,8 +87,8 @@ class Model:
             self._slots["correction"] = slots = np.zeros(len(self._table), np.int32)
             slots[tensors["tuned"].numpy()] = 1 + np.arange(len(tensors["tuned"]))
 
-    def logits(self, rows: NDArray[Any]) -> Tensor:
-        config, tensors = self.config, self.tensors
+    def logits(self, rows: Array) -> Tensor:
+        config = self.config
         x = torch.from_numpy(self._pooled[rows]).float()
         if config["fine_tune"]:
             shift, spare = self._summed("correction", rows), x.shape[1] - self._table.shape[1]
@@ -101,10 +101,11 @@ class Model:
             x = _ACTIVATIONS[config["hidden_activation"]](x)
             x = self._dropout(x, config["hidden_dropout"])
         # With few classes, the product is several times quicker with the kernel laid out by class.
-        x = functional.linear(x, tensors["output.kernel"].T.contiguous(), tensors["output.bias"])
+        by_class = self.tensors["output.kernel"].T.contiguous()
+        x = functional.linear(x, by_class, self.tensors["output.bias"])
         return x.add(self._summed("wide", rows).to(self._device), alpha=WIDE_SCALE)
 
-    def _summed(self, name: str, rows: NDArray[Any]) -> Tensor:
+    def _summed(self, name: str, rows: Array) -> Tensor:
         """Each text's weighted sum of a sparse tensor's rows."""
         batch = batch_of(self._bags[name], rows, self._slots[name])
         sums = product(batch, self.tensors[name]).requires_grad_(bool(self.rng))
@@ -150,8 +151,9 @@ class Model:
             self.tensors[f"conv{n}.kernel"] for n in range(2, self.config["conv_max_ngram"] + 1)
         ]
 
-    def _convolution(self, rows: NDArray[Any]) -> Tensor:
-        config, (vocabulary, width) = self.config, self._table.shape
+    def _convolution(self, rows: Array) -> Tensor:
+        config = self.config
+        vocabulary, width = self._table.shape
         openings = Openings.of(*self._openings, rows, vocabulary)
         correction = self.tensors.get("correction", torch.zeros(0, 0)).numpy()
         slots = self._slots.get("correction", np.zeros(0, np.int32))
@@ -163,13 +165,13 @@ class Model:
         x = _ACTIVATIONS[config["conv_activation"]](self._normalised(x, "conv"))
         return self._dropout(x, config["conv_dropout"])
 
-    def answers(self, rows: NDArray[Any]) -> Tensor:
+    def answers(self, rows: Array) -> Tensor:
         """Logits in double precision, so that confident probabilities seldom round to a tie."""
         with torch.no_grad():
             parts = [self.logits(rows[k : k + 1024]) for k in range(0, len(rows), 1024)]
         return torch.cat(parts).cpu().double()
 
-    def probabilities(self, rows: NDArray[Any], multi_label: bool) -> NDArray[np.float64]:
+    def probabilities(self, rows: Array, multi_label: bool) -> NDArray[np.float64]:
         logits = self.answers(rows)
         return (logits.sigmoid() if multi_label else logits.softmax(1)).numpy()
 
@@ -195,14 +197,14 @@ def loss_gradient(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
 
 def initial_values(
     config: Mapping[str, Any], pooled: int, table: int, classes: int, rng: np.random.Generator
-) -> Iterator[tuple[str, NDArray[Any]]]:
+) -> Iterator[tuple[str, Array]]:
     """The dense tensors, given the widths of the option's pooled vectors and of its table."""
 
-    def kernel(shape: tuple[int, int], inputs: int, outputs: int) -> NDArray[Any]:
+    def kernel(shape: tuple[int, int], inputs: int, outputs: int) -> Array:
         limit = math.sqrt(6 / (inputs + outputs))  # Glorot's.
         return rng.uniform(-1, 1, shape) * limit
 
-    def norm(name: str, kind: str, width: int) -> Iterator[tuple[str, NDArray[Any]]]:
+    def norm(name: str, kind: str, width: int) -> Iterator[tuple[str, Array]]:
         parts = {"none": 0, "layer": 2, "batch": 4}[kind]
         for part, value in [("gain", 1), ("shift", 0), ("mean", 0), ("variance", 1)][:parts]:
             yield f"{name}.{part}", np.full(width, value)

@@ -3,14 +3,13 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from nas_gym import checks
 from nas_gym.errors import DataError, MissingExtraError
+from nas_gym.kernels.jit import Array
 from nas_gym.text.features import Option, save_table
 
 try:
@@ -74,7 +73,7 @@ def _save_words(module: Path, folder: Path, option: Option) -> None:
 
 def encode_batches(
     folder: Path, option: Option, texts: list[str]
-) -> Iterator[tuple[list[int], NDArray[Any]]]:
+) -> Iterator[tuple[list[int], Array]]:
     module = hub.load(str(folder / option.encoder))
     encoder = module if callable(module) else module.signatures["default"]  # TensorFlow 1's form.
     for start in range(0, len(texts), 64):

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.text.auc import accuracy, roc_auc
 from nas_gym.text.corpus import Corpus
@@ -48,7 +49,7 @@ class Trainer:
     time_limit: float
     stopping_checks: int  # Checks in a row without progress, after which training stops.
 
-    def _rows(self, part: int) -> NDArray[Any]:
+    def _rows(self, part: int) -> Array:
         return np.flatnonzero(self.corpus["parts"] == part)
 
     @small_steps()
@@ -62,7 +63,8 @@ class Trainer:
         # A longer allowance is also more patient, or early stopping would leave it no effect.
         interval = math.ceil(math.sqrt(total * len(training)) / 16 / size)
         checked = self._checked_rows()
-        best, mark, waited, step = -1.0, -1.0, 0, 0
+        best = mark = -1.0
+        waited = step = 0
         for step, rows in enumerate(itertools.islice(_batches(training, size, rng), steps), 1):
             if not learner.step(rows):
                 return Outcome(fault="diverged", cost=step * size)
@@ -73,28 +75,30 @@ class Trainer:
                 if score > best:
                     best = score
                     learner.remember()
-                progress = 1 - score < (1 - PROGRESS) * (1 - mark)
-                mark, waited = (score, 0) if progress else (mark, waited + 1)
+                waited += 1
+                if 1 - score < (1 - PROGRESS) * (1 - mark):
+                    mark = score
+                    waited = 0
                 if waited == self.stopping_checks:
                     break
 
         model = learner.best_model()
         del learner  # The optimisers hold several times the model's memory.
-        logits, targets = model.answers(checked), self.corpus["targets"][checked]
-        model.rescale(*calibration(logits, targets, self.multi_label))
+        targets = self.corpus["targets"][checked]
+        model.rescale(*calibration(model.answers(checked), targets, self.multi_label))
         score, right = self._measure(model, self._rows(VALIDATION))
         if math.isnan(score):
             return Outcome(fault="diverged", cost=step * size)
         weights = _saved(model.tensors) if score > trial.beat else None
         return Outcome(score, step * size, details={"accuracy": right}, model=weights)
 
-    def _checked_rows(self) -> NDArray[Any]:
+    def _checked_rows(self) -> Array:
         """Evenly spaced, with the first row of every class."""
         rows = self._rows(VALIDATION)
         firsts = rows[self.corpus["targets"][rows].argmax(0)]
         return np.union1d(rows[:: math.ceil(len(rows) / CHECKED_ROWS)], firsts)
 
-    def _measure(self, model: Model, rows: NDArray[Any]) -> tuple[float, float]:
+    def _measure(self, model: Model, rows: Array) -> tuple[float, float]:
         scores, targets = model.probabilities(rows, self.multi_label), self.corpus["targets"][rows]
         if not np.isfinite(scores).all():
             return math.nan, math.nan
@@ -118,7 +122,7 @@ def _batch_size(config: dict[str, Any]) -> int:
     return int(config.get("adam_batch", ADAGRAD_BATCH))
 
 
-def _batches(rows: NDArray[Any], size: int, rng: np.random.Generator) -> Iterator[NDArray[Any]]:
+def _batches(rows: Array, size: int, rng: np.random.Generator) -> Iterator[Array]:
     """Endless shuffled passes, in batches that are always full."""
     waiting = rows[:0]
     while True:
@@ -140,11 +144,8 @@ class _Learner:
         pooled = corpus[pooled_name(option)].shape[1]
         initial = dict(initial_values(config, pooled, width, classes, rng))
         counts = self._targets.sum(0, where=corpus["parts"][:, None] == TRAIN) + 0.5
-        rest = (
-            np.count_nonzero(corpus["parts"] == TRAIN) + 1 - counts
-            if multi_label
-            else counts.mean()
-        )
+        training_rows = np.count_nonzero(corpus["parts"] == TRAIN)
+        rest = training_rows + 1 - counts if multi_label else counts.mean()
         initial["output.bias"] = np.log(counts / rest)
         tensors = {
             k: torch.tensor(v, dtype=torch.float32, device=device) for k, v in initial.items()
@@ -178,7 +179,7 @@ class _Learner:
         self._best: Tensors = {}
         self._changed = {name: np.zeros(len(table), np.bool_) for name, table in tables.items()}
 
-    def step(self, rows: NDArray[Any]) -> bool:
+    def step(self, rows: Array) -> bool:
         """Returns whether the logits were finite."""
         model = self.model
         model.rng = self._rng
