@@ -29,7 +29,8 @@ class Column(Sequence[Any]):
     """
 
     def __init__(self, stored: Sequence[Any], codes: NDArray[Any]) -> None:
-        self._stored, self._codes = stored, codes
+        self._stored = stored
+        self._codes = codes
 
     @cached_property
     def _cells(self) -> list[Any]:
@@ -123,7 +124,8 @@ class _Growing:
 
     def __init__(self) -> None:
         self._places: dict[Any, int] = defaultdict(itertools.count().__next__)
-        self._codes, self._rest = array("i"), list[Any]()
+        self._codes = array("i")
+        self._rest = list[Any]()
 
     def extend(self, values: Sequence[Any]) -> None:
         if len(self._places) < 2**16:
@@ -139,7 +141,8 @@ class _Growing:
 def tables_of(empty: Table, names: Sequence[str], rows: Rows, size: int | None) -> Iterator[Table]:
     """Tables of `size` rows each, or one of them all."""
     for number in itertools.count():
-        part, lines = itertools.islice(rows, size), array("q")
+        part = itertools.islice(rows, size)
+        lines = array("q")
         growing = [_Growing() for _ in names]
         while batch := list(itertools.islice(part, 256)):
             numbers, cells = zip(*batch, strict=True)

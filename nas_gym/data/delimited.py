@@ -52,7 +52,8 @@ def _delimiter(source: str, lines: Lines, wanted: Iterable[str]) -> tuple[str, b
 
     Failing that, it is a tab in a .tsv file, and otherwise the one that gives the most fields.
     """
-    names, tabs = set(map(folded, wanted)), ".tsv" in Path(source.lower()).suffixes
+    names = set(map(folded, wanted))
+    tabs = ".tsv" in Path(source.lower()).suffixes
 
     def fit(line: str, delimiter: str) -> tuple[int, bool, int]:
         fields = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
@@ -87,7 +88,8 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: int) -> bool:
     if not any('"' in line for line in lines()):
         return True
     header = next(line for line in lines() if line.strip())
-    least, most = header.rstrip().count("\t"), header.count("\t")
+    least = header.rstrip().count("\t")
+    most = header.count("\t")
 
     def whole(line: str) -> bool:
         fits = least <= line.count("\t") and line.rstrip().count("\t") <= most
@@ -96,10 +98,14 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: int) -> bool:
     if legacy == 1 and any(line.count("\t") != most for line in lines() if line.strip()):
         return True
     parsed, raw = itertools.tee(lines())
-    reader, end, joins, breaks = _reader(parsed, "\t"), 0, "", False
+    reader = _reader(parsed, "\t")
+    end = 0
+    joins = ""
+    breaks = False
     try:
         for row in reader:
-            span, start = list(itertools.islice(raw, reader.line_num - end)), end + 1
+            span = list(itertools.islice(raw, reader.line_num - end))
+            start = end + 1
             if (end := reader.line_num) > start:
                 breaks |= not most or not all(map(whole, span))
                 if not joins and any("\t" in value for value in row):
@@ -116,7 +122,9 @@ def _quoted_between_tabs(source: str, lines: Lines, legacy: int) -> bool:
 
 def _rows(source: str, lines: Iterable[str], delimiter: str, quoted: bool, blank: bool) -> Rows:
     """The header, then rows of its width. Only with `blank` may they be empty, or the header."""
-    reader, header, start = _reader(lines, delimiter, quoted), None, 1
+    reader = _reader(lines, delimiter, quoted)
+    header = None
+    start = 1
     try:
         for row in reader:
             if header is None:

@@ -151,7 +151,8 @@ def _parquet(path: Path, size: int | None, nested: bool) -> Iterator[Table]:
 
     try:
         with path.open("rb") as file:
-            stored, start = pyarrow.parquet.ParquetFile(file), 1
+            stored = pyarrow.parquet.ParquetFile(file)
+            start = 1
             parts = stored.iter_batches(size) if size else [stored.read()]
             for part in parts:
                 if not part.num_rows:

@@ -44,13 +44,16 @@ class Cells:
         names: Collection[str] = (),
     ) -> None:
         self._names = names
-        self._table, self._decimal, self._measured = table, decimal, list(measured)
+        self._table = table
+        self._decimal = decimal
+        self._measured = list(measured)
         self._known: dict[str, bool] = {}
 
     def _shows(self, mark: str) -> bool:
         """Whether some measurement has this mark where it cannot be one of thousands."""
         if mark not in self._known:
-            pattern, columns = _COMMA if mark == "," else _POINT, self._table.columns
+            pattern = _COMMA if mark == "," else _POINT
+            columns = self._table.columns
             # A column that Python can read has no comma.
             names = [k for k in self._measured if mark == "." or columns[k].floats is None]
             texts = (text for name in names for text in columns[name].written())

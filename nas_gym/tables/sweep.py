@@ -44,7 +44,8 @@ def architectures(
 
     With `every_dataset`, the values are those of the whole table, so that data sets share a space.
     """
-    choices, columns = {}, []
+    choices = {}
+    columns = []
     for name in names:
         choices[name], places = cells.categories(name, slice(None) if every_dataset else rows)
         columns.append(places[rows] if every_dataset else places)
@@ -140,7 +141,8 @@ class Sweep:
         return rows[~empty]
 
     def _find_curves(self) -> None:
-        roles, rows = self._roles, self._rows
+        roles = self._roles
+        rows = self._rows
         levels = self._cells.numbers(self._named["fidelity"], rows)
         curves = roles.grid.keys([*roles.choices, *roles.run_columns()])[rows]
         repeat, is_sure = _repeats(curves, levels)
@@ -261,7 +263,8 @@ class Sweep:
         return rows
 
     def _check_choices(self, choices: Mapping[str, Sequence[Any]], count: int) -> None:
-        roles, nearest = self._roles, self._arguments.nearest
+        roles = self._roles
+        nearest = self._arguments.nearest
         limit = MAX_SAMPLED if nearest else MAX_VALUES
         for name, values in choices.items():
             if len(values) > limit:

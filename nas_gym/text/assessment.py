@@ -38,7 +38,8 @@ def assess(
             "confusion": _confusion(targets, guessed, multi_label).tolist(),
         }
 
-    ours, theirs = of_model(probabilities), of_model(baseline[1])
+    ours = of_model(probabilities)
+    theirs = of_model(baseline[1])
     del theirs["confusion"]
     return {
         "rows": len(targets),

@@ -48,7 +48,8 @@ def _copy(bag: Bag, texts: Array, slots: Array, batch: Bag) -> None:
     place = 0
     for text in texts:
         for k in range(bag.starts[text], bag.starts[text + 1]):
-            batch.ids[place], batch.weights[place] = slots[bag.ids[k]], bag.weights[k]
+            batch.ids[place] = slots[bag.ids[k]]
+            batch.weights[place] = bag.weights[k]
             place += 1
 
 
@@ -63,5 +64,6 @@ def _flip(bag: Bag, places: Array, flipped: Bag) -> None:
     for row in range(len(bag.starts) - 1):
         for k in range(bag.starts[row], bag.starts[row + 1]):
             place = places[bag.ids[k]]
-            flipped.ids[place], flipped.weights[place] = row, bag.weights[k]
+            flipped.ids[place] = row
+            flipped.weights[place] = bag.weights[k]
             places[bag.ids[k]] = place + 1

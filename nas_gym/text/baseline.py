@@ -15,12 +15,15 @@ from nas_gym.text.features import Bag, Features, bag_of
 from nas_gym.text.splitting import TEST, TRAIN, VALIDATION
 
 STRENGTHS = (1.0, 10.0)  # The C of scikit-learn: the weight of the loss against the L2 penalty.
-_PASSES, _TOLERANCE = 300, 1e-3
+_PASSES = 300
+_TOLERANCE = 1e-3
 
 
 def tf_idf(features: Features, multi_label: bool) -> tuple[float, Array]:
     """The validation ROC-AUC and the test probabilities, at the strength that validation picks."""
-    bag, targets, parts = bag_of(features, "words"), features["targets"], features["parts"]
+    bag = bag_of(features, "words")
+    targets = features["targets"]
+    parts = features["parts"]
     matrix = sparse.csr_array(bag[::-1], (len(parts), len(features["rarity"])))
 
     def scored(strength: float) -> tuple[float, Array]:
@@ -40,8 +43,10 @@ def fit(
 ) -> Array:
     """A row of weights per word, and a last one, penalised alike, for the intercept."""
     words, classes = shape
-    weights, duals = np.zeros((words + 1, classes), np.float32), np.zeros(targets.shape, np.float32)
-    rng, work = np.random.default_rng(0), np.zeros(classes, np.float32)
+    weights = np.zeros((words + 1, classes), np.float32)
+    duals = np.zeros(targets.shape, np.float32)
+    rng = np.random.default_rng(0)
+    work = np.zeros(classes, np.float32)
     for _ in range(_PASSES):
         order = rng.permutation(rows)
         left = _one_pass(bag, targets, order, strength, sigmoid, weights, duals, work)
@@ -63,7 +68,8 @@ def _one_pass(
 ) -> float:
     """The weights are `strength` times the rows' features, summed by their duals. At the optimum
     each dual is its row's error. Returns how far from that they were."""
-    classes, left = len(work), 0.0
+    classes = len(work)
+    left = 0.0
     # With the intercept, a row's squared length is 2. The loss curves by 1/4 or 1/2 at most.
     rate = 1 / (1 + strength * (0.5 if sigmoid else 1.0))
     for row in order:
@@ -71,7 +77,8 @@ def _one_pass(
         for c in range(classes):
             work[c] = weights[len(weights) - 1, c]
         for k in range(bag.starts[row], bag.starts[row + 1]):
-            word, value = weights[bag.ids[k]], bag.weights[k]
+            word = weights[bag.ids[k]]
+            value = bag.weights[k]
             for c in range(classes):
                 work[c] += value * word[c]
         for c in range(classes):
@@ -87,7 +94,8 @@ def _one_pass(
             work[c] = strength * rate * gap
             weights[len(weights) - 1, c] += work[c]
         for k in range(bag.starts[row], bag.starts[row + 1]):
-            word, value = weights[bag.ids[k]], bag.weights[k]
+            word = weights[bag.ids[k]]
+            value = bag.weights[k]
             for c in range(classes):
                 word[c] += value * work[c]
     return math.sqrt(left)

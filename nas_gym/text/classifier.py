@@ -75,7 +75,8 @@ class Classifier:
             self.text_column: str = stored["text_column"]
             self.validation: float = stored["validation"]
             self.test: float | None = stored["test"]
-            self._config, self._words = stored["choices"], stored["words"]
+            self._config = stored["choices"]
+            self._words = stored["words"]
             self._option = Option(**stored["option"])
             (self._folder / self._option.tokenizer).stat()
             tensors = safetensors.torch.load_file(self._folder / "model.safetensors")

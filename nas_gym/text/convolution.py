@@ -34,7 +34,8 @@ class Openings(NamedTuple):
 
     @classmethod
     def of(cls, starts: Array, ids: Array, texts: Array, vocabulary: int) -> "Openings":
-        seen, places = np.zeros(vocabulary, np.bool_), np.empty(vocabulary, np.int32)
+        seen = np.zeros(vocabulary, np.bool_)
+        places = np.empty(vocabulary, np.int32)
         _mark(starts, ids, texts, seen)
         tokens = seen.nonzero()[0]
         places[tokens] = np.arange(len(tokens))
@@ -50,7 +51,9 @@ class Convolution:
     def __init__(
         self, openings: Openings, embedding: Embedding, mask: Mask, kernels: Sequence[Tensor]
     ) -> None:
-        self._openings, self._embedding, self._mask = openings, embedding, mask
+        self._openings = openings
+        self._embedding = embedding
+        self._mask = mask
         self._kernels = [weights.detach() for weights in kernels]
         vectors = np.empty((len(openings.tokens) + 1, embedding.table.shape[1]), np.float32)
         _look_up(openings.tokens, embedding, mask, vectors)
@@ -58,7 +61,8 @@ class Convolution:
         self._vectors = torch.from_numpy(vectors).to(kernels[0].device)
         filters = kernels[0].shape[1] // 2
         shape = (len(kernels), len(openings.lengths), filters)
-        highest, self._best = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        highest = np.empty(shape, np.float32)
+        self._best = np.empty(shape, np.int32)
         for k, weights in enumerate(self._kernels):
             # On the CPU, NumPy's product is the quicker.
             flat = (self._vectors @ weights).cpu() if weights.is_cuda else vectors @ weights.numpy()
@@ -100,7 +104,8 @@ def _renumber(starts: Array, ids: Array, texts: Array, places: Array, local: Arr
 @simd_kernel
 def _look_up(tokens: Array, embedding: Embedding, mask: Mask, vectors: Array) -> None:
     for place, token in enumerate(tokens):
-        vector, row = vectors[place], embedding.table[token]
+        vector = vectors[place]
+        row = embedding.table[token]
         if len(embedding.slots):
             correction = embedding.correction[embedding.slots[token]]
             for c in range(len(row)):
@@ -117,9 +122,12 @@ def _highest(
 ) -> None:
     _, n, filters = projected.shape
     for text in range(len(highest)):
-        local, top, where = openings.local[text], highest[text], best[text]
+        local = openings.local[text]
+        top = highest[text]
+        where = best[text]
         for start in range(max(1, openings.lengths[text] - n + 1)):
-            first, second = projected[local[start], 0], projected[local[start + 1], 1]
+            first = projected[local[start], 0]
+            second = projected[local[start + 1], 1]
             for f in range(filters):
                 work[f] = first[f] + second[f]
             for j in range(2, n):
@@ -136,7 +144,8 @@ def _highest(
 def _route(local: Array, best: Array, gradient: Array, routes: Bag) -> None:
     """A row for each column of the kernels: the tokens that it met in the texts' best n-grams."""
     sizes, texts, filters = best.shape
-    place, end = 0, len(routes.ids)
+    place = 0
+    end = len(routes.ids)
     for k in range(sizes):
         for j in range(k + 2):
             for f in range(filters):
@@ -156,7 +165,8 @@ def _add_to_rows(
         if token < len(slots):
             while rows[place] < slots[token]:
                 place += 1
-            given, total = of_vectors[k], totals[place]
+            given = of_vectors[k]
+            total = totals[place]
             drop(mask, token, given)
             for c in range(len(given)):
                 total[c] += given[c]

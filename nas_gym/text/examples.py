@@ -19,7 +19,9 @@ from nas_gym.text.labels import Labels
 from nas_gym.text.splitting import TEST, VALIDATION
 
 _log = logging.getLogger(__name__)
-MIN_ROWS, MAX_ROWS, MAX_CLASSES = 20, 2_000_000, 500
+MIN_ROWS = 20
+MAX_ROWS = 2_000_000
+MAX_CLASSES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,8 @@ def examples_of(
     kept = [k for k, each in enumerate(found.rows) if labels[k] or (found.classes and each == [])]
     if dropped := len(texts) - len(kept):
         _log.warning(f"{source}: dropped {dropped:,} of {len(texts):,} rows: no label")
-    texts, labels = [clean(texts[row]) for row in kept], [labels[row] for row in kept]
+    texts = [clean(texts[row]) for row in kept]
+    labels = [labels[row] for row in kept]
     counts = Counter(label for each in labels for label in each)
     names = list(map(clean, found.classes)) if found.classes else sorted(counts)
     _check_counts(source, len(kept), names, counts)

@@ -129,11 +129,14 @@ def _items(inside: str) -> list[str] | None:
     """None if they are not a flat list. NumPy puts no commas between items."""
     if all(NUMBER.fullmatch(w) or w in ("True", "False") for w in inside.split()):
         return inside.replace(",", " ").split()
-    items, end, inside = [], 0, inside.rstrip()
+    items = []
+    end = 0
+    inside = inside.rstrip()
     while end < len(inside):
         if not (match := _ITEM.match(inside, end)) or match[0].lstrip().startswith(":"):
             return None
-        item, end = match[match.lastindex or 0], match.end()
+        item = match[match.lastindex or 0]
+        end = match.end()
         if re.fullmatch(_QUOTED, item):
             items.append(_unquoted(item))
         elif item.strip() not in ("None", "null", "nan"):

@@ -25,7 +25,8 @@ from nas_gym.text.dropout import Mask
 from nas_gym.text.features import Bag, Features, Option, bag_of, pooled_name, stream_name
 
 # The lengths of each tower's input. They put the useful learning rates inside Table 3's range.
-DEEP_SCALE, WIDE_SCALE = 4.0, 2.0
+DEEP_SCALE = 4.0
+WIDE_SCALE = 2.0
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "relu6": functional.relu6,
@@ -73,13 +74,16 @@ class Model:
     def __init__(
         self, config: Mapping[str, Any], option: Option, features: Features, tensors: Tensors
     ) -> None:
-        self.config, self.tensors = config, tensors
+        self.config = config
+        self.tensors = tensors
         self.rng: np.random.Generator | None = None
         # What `backward` needs of the last pass. The sparse steps are outside PyTorch's graph.
         self._sums: dict[str, tuple[Bag, Tensor]] = {}
         self._filtered: Convolution | None = None
-        self._table, self._pooled = features[option.table], features[pooled_name(option)]
-        self._device, stream = tensors["output.bias"].device, stream_name(option)
+        self._table = features[option.table]
+        self._pooled = features[pooled_name(option)]
+        self._device = tensors["output.bias"].device
+        stream = stream_name(option)
         self._openings = features[f"{stream}-opening-starts"], features[f"{stream}-opening-ids"]
         self._bags = {"wide": bag_of(features, "words"), "correction": bag_of(features, stream)}
         self._slots = {"wide": np.arange(len(tensors["wide"]), dtype=np.int32)}
@@ -91,7 +95,8 @@ class Model:
         config = self.config
         x = torch.from_numpy(self._pooled[rows]).float()
         if config["fine_tune"]:
-            shift, spare = self._summed("correction", rows), x.shape[1] - self._table.shape[1]
+            shift = self._summed("correction", rows)
+            spare = x.shape[1] - self._table.shape[1]
             x = x + (functional.pad(shift, (0, spare)) if spare else shift)
         x = DEEP_SCALE * x.to(self._device)
         if config["convolution"]:
@@ -211,7 +216,8 @@ def initial_values(
 
     width = pooled
     if config["convolution"]:
-        filters, sizes = config["conv_filters"], range(2, config["conv_max_ngram"] + 1)
+        filters = config["conv_filters"]
+        sizes = range(2, config["conv_max_ngram"] + 1)
         for n in sizes:
             yield f"conv{n}.kernel", kernel((table, n * filters), n * table, filters)
         yield "conv.bias", np.zeros(len(sizes) * filters)
@@ -239,7 +245,8 @@ def calibration(logits: Tensor, targets: Array, multi_label: bool) -> tuple[floa
     any further stretch, and the offsets, have standard normal priors, so that a few rows cannot
     make the model certain.
     """
-    centre, wanted = logits.mean(0), torch.from_numpy(targets).to(logits)
+    centre = logits.mean(0)
+    wanted = torch.from_numpy(targets).to(logits)
     stretch = 1 / (logits - centre).std().clamp(1e-5, 1).item()
     spread = stretch * (logits - centre)
 

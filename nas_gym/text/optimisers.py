@@ -36,7 +36,9 @@ class Adagrad(Optimiser):
 @simd_kernel
 def _adagrad(state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32) -> None:
     for k, row in enumerate(rows):
-        g, values, squares = gradient[k], state[0][row], state[1][row]
+        g = gradient[k]
+        values = state[0][row]
+        squares = state[1][row]
         for c in range(len(g)):
             squares[c] += g[c] * g[c]
             values[c] -= rate * g[c] / np.sqrt(squares[c] + INITIAL_ACCUMULATOR)
@@ -45,7 +47,8 @@ def _adagrad(state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.fl
 class LazyAdam(Optimiser):
     """Adam, whose moving averages stand still in the rows that a batch does not use."""
 
-    _moments, _steps = 2, 0
+    _moments = 2
+    _steps = 0
 
     def step(self, gradient: Array, rows: Array) -> None:
         self._steps += 1
@@ -56,7 +59,10 @@ class LazyAdam(Optimiser):
 @simd_kernel
 def _adam(state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32) -> None:
     for k, row in enumerate(rows):
-        g, values, mean, square = gradient[k], state[0][row], state[1][row], state[2][row]
+        g = gradient[k]
+        values = state[0][row]
+        mean = state[1][row]
+        square = state[2][row]
         for c in range(len(g)):
             mean[c] += np.float32(0.1) * (g[c] - mean[c])
             square[c] += np.float32(0.001) * (g[c] * g[c] - square[c])
@@ -81,7 +87,10 @@ def _ftrl(
     state: tuple[Array, ...], gradient: Array, rows: Array, rate: np.float32, l1: np.float32
 ) -> None:
     for k, row in enumerate(rows):
-        g, values, linear, squares = gradient[k], state[0][row], state[1][row], state[2][row]
+        g = gradient[k]
+        values = state[0][row]
+        linear = state[1][row]
+        squares = state[2][row]
         for c in range(len(g)):
             before = np.sqrt(squares[c] + INITIAL_ACCUMULATOR)
             squares[c] += g[c] * g[c]

@@ -158,7 +158,8 @@ class TextTask(TrainedTask):
         from nas_gym.text.classifier import save_classifier
 
         assert chosen.model is not None
-        test, corpus = self.tested(choices, chosen).test, self.trainer.corpus
+        test = self.tested(choices, chosen).test
+        corpus = self.trainer.corpus
         scores = {"validation": chosen.score, "test": None if math.isnan(test) else test}
         facts = {"choices": active_values(choices), **scores, **self._facts}
         save_classifier(folder, corpus, corpus.options[choices[0]], chosen.model, facts)

@@ -54,8 +54,10 @@ class Trainer:
 
     @small_steps()
     def __call__(self, trial: Trial) -> Outcome:
-        deadline, rng = time.perf_counter() + self.time_limit, np.random.default_rng(trial.seed)
-        config, training = active_values(trial.choices), self._rows(TRAIN)
+        deadline = time.perf_counter() + self.time_limit
+        rng = np.random.default_rng(trial.seed)
+        config = active_values(trial.choices)
+        training = self._rows(TRAIN)
         learner = _Learner(self.corpus, trial.choices, self.multi_label, rng)
         size = _batch_size(config)
         total = max(1.0, config["samples"] * self.sample_scale)
@@ -99,7 +101,8 @@ class Trainer:
         return np.union1d(rows[:: math.ceil(len(rows) / CHECKED_ROWS)], firsts)
 
     def _measure(self, model: Model, rows: Array) -> tuple[float, float]:
-        scores, targets = model.probabilities(rows, self.multi_label), self.corpus["targets"][rows]
+        scores = model.probabilities(rows, self.multi_label)
+        targets = self.corpus["targets"][rows]
         if not np.isfinite(scores).all():
             return math.nan, math.nan
         return roc_auc(targets, scores), accuracy(targets, scores)
@@ -138,9 +141,14 @@ class _Learner:
     def __init__(
         self, corpus: Corpus, choices: list[int], multi_label: bool, rng: np.random.Generator
     ) -> None:
-        config, option, device = active_values(choices), corpus.options[choices[0]], best_device()
-        self._targets, self._multi_label, self._rng = corpus["targets"], multi_label, rng
-        classes, width = self._targets.shape[1], corpus[option.table].shape[1]
+        config = active_values(choices)
+        option = corpus.options[choices[0]]
+        device = best_device()
+        self._targets = corpus["targets"]
+        self._multi_label = multi_label
+        self._rng = rng
+        classes = self._targets.shape[1]
+        width = corpus[option.table].shape[1]
         pooled = corpus[pooled_name(option)].shape[1]
         initial = dict(initial_values(config, pooled, width, classes, rng))
         counts = self._targets.sum(0, where=corpus["parts"][:, None] == TRAIN) + 0.5
@@ -157,7 +165,8 @@ class _Learner:
         sizes = [tensors[name].numel() for name in dense]
         kernels = np.repeat([name.endswith(".kernel") for name in dense], sizes)
         self._l2 = config["deep_l2"] * _batch_size(config) * torch.tensor(kernels, device=device)
-        self._flat, self._gradient = flat, self._l2 * flat
+        self._flat = flat
+        self._gradient = self._l2 * flat
         views = zip(dense, flat.split(sizes), self._gradient.split(sizes), strict=True)
         for name, view, gradient in views:
             tensors[name] = view.view(tensors[name].shape).detach().requires_grad_()
