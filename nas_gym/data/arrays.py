@@ -28,12 +28,12 @@ class Mapped:
         return type(self), (self.folder,)
 
     def contents(self) -> dict[str, NDArray[Any]]:
-        """What stands in for this object on a machine that lacks the folder."""
+        """Return what stands in for this object on a machine that lacks the folder."""
         return dict(self._arrays)
 
 
 def digest(*facts: object) -> str:
-    """The SHA-256 of some JSON values."""
+    """Return the SHA-256 of some JSON values."""
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
@@ -42,7 +42,7 @@ def save_array(folder: Path, name: str, array: NDArray[Any]) -> None:
 
 
 def built_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """A folder of the cache, which the first process to need it fills."""
+    """Return a folder of the cache, which the first process to need it fills."""
     if not folder.exists():
         from filelock import FileLock
 

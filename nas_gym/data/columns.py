@@ -19,7 +19,7 @@ MAX_BYTES = 2 * 10**9
 UNNAMED = "unnamed column "
 HEADER_ADVICE = "If its first line is data, add a line of column names above it."
 Lines: TypeAlias = Callable[[], Iterable[str]]  # Reads a file from its start.
-Rows: TypeAlias = Iterator[tuple[int, Sequence[Any]]]  # Each with its place in the file.
+Rows: TypeAlias = Iterator[tuple[int, Sequence[Any]]]  # Each with its line number.
 
 
 class Column(Sequence[Any]):
@@ -48,11 +48,11 @@ class Column(Sequence[Any]):
         return self._cells[self._codes[row]]
 
     def written(self) -> Iterator[str]:
-        """Each value that the file holds as text, and not as a number or a list."""
+        """Yield each value that the file holds as text, and not as a number or a list."""
         return filter(str.__instancecheck__, self._stored)
 
     def first_distinct(self, count: int) -> list[str]:
-        """The first few different texts, which show what kind of column it is."""
+        """Return the first few different texts, which show what kind of column it is."""
         return [str(as_text(value)) for value in self._stored[:count]]
 
     @cached_property
@@ -65,7 +65,7 @@ class Column(Sequence[Any]):
         return floats[self._codes] if floats.ndim == 1 else None
 
     def distinct(self, rows: NDArray[Any] | slice = slice(None)) -> tuple[list[str], NDArray[Any]]:
-        """The texts in those rows, and the place of each row's. A rare text may be listed twice."""
+        """The texts in those rows, and the index of each row's. A rare text may be listed twice."""
         codes = self._codes[rows]
         used = np.bincount(codes, minlength=len(self._stored)) > 0
         stored = itertools.compress(self._stored, used.tolist())
@@ -92,7 +92,7 @@ class Table:
         return self.delimiter not in ("", ",")
 
     def name(self, wanted: str, argument: str) -> str:
-        """The column's name as the file spells it."""
+        """Return the column's name as the file spells it."""
         alike = [name for name in self.columns if folded(name) == folded(wanted)]
         if wanted not in self.columns and len(alike) != 1:
             raise DataError(
@@ -123,23 +123,23 @@ class _Growing:
     """A column as it is read. If its values seldom repeat, it stops looking for repeats."""
 
     def __init__(self) -> None:
-        self._places: dict[Any, int] = defaultdict(itertools.count().__next__)
+        self._indices: dict[Any, int] = defaultdict(itertools.count().__next__)
         self._codes = array("i")
         self._rest = list[Any]()
 
     def extend(self, values: Sequence[Any]) -> None:
-        if len(self._places) < 2**16:
-            self._codes.extend(map(self._places.__getitem__, values))
+        if len(self._indices) < 2**16:
+            self._codes.extend(map(self._indices.__getitem__, values))
         else:
             self._rest += values
 
     def finished(self) -> Column:
-        later = np.arange(len(self._rest), dtype=np.int32) + len(self._places)
-        return Column([*self._places, *self._rest], np.concatenate([self._codes, later]))
+        later = np.arange(len(self._rest), dtype=np.int32) + len(self._indices)
+        return Column([*self._indices, *self._rest], np.concatenate([self._codes, later]))
 
 
 def tables_of(empty: Table, names: Sequence[str], rows: Rows, size: int | None) -> Iterator[Table]:
-    """Tables of `size` rows each, or one of them all."""
+    """Yield tables of `size` rows each, or one of them all."""
     for number in itertools.count():
         part = itertools.islice(rows, size)
         lines = array("q")

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def home() -> Path:
-    """The cache of downloads and converted tables."""
+    """Return the cache of downloads and converted tables."""
     folder = os.environ.get("NAS_GYM_HOME") or platformdirs.user_cache_dir("nas-gym")
     return Path(folder).expanduser().absolute()
 

@@ -198,7 +198,7 @@ def _json(source: str, lines: Lines, size: int | None, nested: bool) -> Iterator
 
 
 def _json_objects(source: str, lines: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Those of JSON Lines, or of one array. Numbers stay as they are written."""
+    """Yield those of JSON Lines, or of one array. Numbers stay as they are written."""
     decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
     shapes = "save a list of objects, or one object per line (JSON Lines), each object a row"
 

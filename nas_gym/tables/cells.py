@@ -50,7 +50,7 @@ class Cells:
         self._known: dict[str, bool] = {}
 
     def _shows(self, mark: str) -> bool:
-        """Whether some measurement has this mark where it cannot be one of thousands."""
+        """Say whether some measurement has this mark where it cannot be one of thousands."""
         if mark not in self._known:
             pattern = _COMMA if mark == "," else _POINT
             columns = self._table.columns
@@ -63,11 +63,11 @@ class Cells:
         return self._known[mark]
 
     def _commas(self) -> bool:
-        """Whether the file is one of decimal commas, as semicolons suggest."""
+        """Say whether the file is one of decimal commas, as semicolons suggest."""
         return (self._shows(",") or self._table.delimiter == ";") and not self._shows(".")
 
     def _number(self, text: str) -> float | None:
-        """None if it is no number, or might be either of two."""
+        """Return None if it is no number, or might be either of two."""
         text = text[1:] if text.startswith("'-") else text  # MLflow's page so guards a minus sign.
         if self._decimal:
             other = ".,".replace(self._decimal, "")
@@ -91,14 +91,14 @@ class Cells:
             return _finite(column.floats[rows])  # Nearly every column is this plain.
         texts, codes = column.distinct(rows)
         numbers = np.full(len(texts), math.nan)
-        for place, text in enumerate(map(str.strip, texts)):
+        for index, text in enumerate(map(str.strip, texts)):
             number = self._number(text)
             if number is None and text.lower() not in _UNMEASURED:
                 number = _seconds(text) if durations else None
                 if number is None:
-                    row = self.row(rows, codes == place)
+                    row = self.row(rows, codes == index)
                     raise self._table.complain(name, row, self._fault(text))
-            numbers[place] = math.nan if number is None else number
+            numbers[index] = math.nan if number is None else number
         return _finite(numbers[codes])
 
     def _fault(self, text: str) -> str:
@@ -106,12 +106,12 @@ class Cells:
             return "may have a mark of thousands: set decimal to the decimal mark, '.' or ','"
         return "is not a number"
 
-    def row(self, rows: Selection, flags: Array) -> int:
-        """Where in the table the first flagged one of the rows is."""
-        return int(np.arange(len(self._table.lines))[rows][flags.argmax()])
+    def row(self, rows: Selection, mask: Array) -> int:
+        """Return where in the table the first flagged one of the rows is."""
+        return int(np.arange(len(self._table.lines))[rows][mask.argmax()])
 
     def categories(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
-        """The `meanings` of a choice, whose last row must not be a spreadsheet's summary."""
+        """Return the `meanings` of a choice, whose last row must not be a spreadsheet's summary."""
         values, codes = self.meanings(name, rows)
         last = codes == codes[-1]
         if str(values[codes[-1]]).lower() in ("total", "average") and last.sum() == 1:
@@ -120,7 +120,7 @@ class Cells:
         return values, codes
 
     def meanings(self, name: str, rows: Selection = EVERY) -> tuple[list[Any], Array]:
-        """A column's values in order, and the place of each row's.
+        """Return a column's values in order, and the index of each row's.
 
         Either all are names, or all are numbers but those that say there is none, such as a blank.
         """
@@ -137,7 +137,7 @@ class Cells:
         return ours[0] == theirs[0] and np.array_equal(ours[1], theirs[1])
 
     def has_words(self, name: str) -> bool:
-        """Whether a column has values such as "adam", which no measurement is."""
+        """Say whether a column has values such as "adam", which no measurement is."""
         texts = map(str.strip, self._table.columns[name].first_distinct(50))
         return any(_WORD.fullmatch(t) and t.lower() not in _UNSET | {"inf"} for t in texts)
 
@@ -208,8 +208,8 @@ def _coded(text: str) -> bool:
 
 def _ordered(meanings: list[Any], codes: Array) -> tuple[list[Any], Array]:
     values = sorted(set(meanings), key=lambda value: (not isinstance(value, str), value))
-    places = {value: place for place, value in enumerate(values)}
-    return values, np.array([places[value] for value in meanings], np.int32)[codes]
+    indices = {value: index for index, value in enumerate(values)}
+    return values, np.array([indices[value] for value in meanings], np.int32)[codes]
 
 
 def _finite(numbers: Array) -> Array:

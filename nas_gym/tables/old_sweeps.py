@@ -106,7 +106,7 @@ def _tool(table: Table) -> tuple[str, list[str]]:
 
 
 def _status(table: Table, names: list[str], from_a_tool: bool) -> tuple[str, Array]:
-    """Return the column of statuses, and flags for the rows that finished."""
+    """Return the column of statuses, and a mask of the rows that finished."""
     for name in names:
         if name.lower() in ("state", "status", "trial_status"):
             texts, codes = table.columns[name].distinct()
@@ -119,8 +119,8 @@ def _status(table: Table, names: list[str], from_a_tool: bool) -> tuple[str, Arr
 
 def _padded(points: Runs, fidelities: Array, has_costs: bool) -> tuple[Runs, list[float]]:
     """A point with no row was a failed result."""
-    levels, places = np.unique(fidelities, return_inverse=True)
-    keys = points.keys * len(levels) + places
+    levels, indices = np.unique(fidelities, return_inverse=True)
+    keys = points.keys * len(levels) + indices
     missing = np.setdiff1d(np.arange((points.keys.max() + 1) * len(levels)), keys)
     keys = np.concatenate([keys, missing])
 

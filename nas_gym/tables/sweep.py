@@ -47,8 +47,8 @@ def architectures(
     choices = {}
     columns = []
     for name in names:
-        choices[name], places = cells.categories(name, slice(None) if every_dataset else rows)
-        columns.append(places[rows] if every_dataset else places)
+        choices[name], indices = cells.categories(name, slice(None) if every_dataset else rows)
+        columns.append(indices[rows] if every_dataset else indices)
     encodings = np.stack(columns, 1, dtype=np.int64)
     # Numbered in the order of their hashes, so that the order of the rows changes nothing.
     _, first, owners = np.unique(hashes_of(encodings), return_index=True, return_inverse=True)
@@ -77,23 +77,23 @@ def _repeats(curves: Array, levels: Array) -> tuple[Array, Array]:
 
     Where it does not, the k-th row at a level is taken for the k-th run's.
     """
-    places = np.arange(len(curves))
+    indices = np.arange(len(curves))
 
-    def latest(flags: Array) -> Array:
-        return np.maximum.accumulate(np.where(flags, places, 0))
+    def latest(mask: Array) -> Array:
+        return np.maximum.accumulate(np.where(mask, indices, 0))
 
     order = np.argsort(curves, kind="stable")
     is_first = np.r_[True, np.diff(curves[order]) != 0]
     starts = is_first | np.r_[True, np.diff(levels[order]) <= 0]
     starts_elsewhere = starts & (levels[order] != levels[order][latest(is_first)])
     is_sure = ~np.isin(curves, curves[order][starts_elsewhere])
-    in_file = np.empty_like(places)
+    in_file = np.empty_like(indices)
     in_file[order] = np.cumsum(starts) - np.cumsum(starts)[latest(is_first)]
 
     order = np.lexsort((levels, curves))
     is_new = np.r_[True, (np.diff(curves[order]) != 0) | (np.diff(levels[order]) != 0)]
-    at_level = np.empty_like(places)
-    at_level[order] = places - latest(is_new)
+    at_level = np.empty_like(indices)
+    at_level[order] = indices - latest(is_new)
     return np.where(is_sure, in_file, at_level), is_sure
 
 
@@ -214,8 +214,8 @@ class Sweep:
         return endings
 
     def _short_runs(self) -> Array:
-        """Flag the runs that end before the longest, though they did not diverge there, and no
-        choice says that they were to."""
+        """Return a mask of the runs that end before the longest, though they did not diverge there,
+        and no choice says that they were to."""
         name = self._named.get("fidelity") or next(iter(self._roles.lengths()), None)
         if name is None:
             return np.zeros(len(self._last), bool)
@@ -299,14 +299,14 @@ class Sweep:
     def _at_every_level(self, points: Runs) -> tuple[Runs, list[float]]:
         """Give each run a result at every level: its latest point, or before that its first."""
         name = self._named["fidelity"]
-        levels, places = np.unique(self._cells.numbers(name, self._rows), return_inverse=True)
+        levels, indices = np.unique(self._cells.numbers(name, self._rows), return_inverse=True)
         shape = (len(self._last), len(levels))
         if len(levels) > MAX_VALUES or math.prod(shape) > MAX_POINTS:
             raise self._roles.error(
                 f"it has {len(levels):,} levels of {name!r}, and {math.prod(shape):,} points in "
                 f"all curves; the limits are {MAX_VALUES:,} and {MAX_POINTS:,}"
             )
-        order = np.lexsort((places, self._run))
+        order = np.lexsort((indices, self._run))
         steps = np.diff(points.cost[order])[np.diff(self._run[order]) == 0]
         if np.isfinite(steps).any() and 4 * (steps < 0).sum() >= (steps > 0).sum():
             raise self._roles.error(
@@ -316,13 +316,13 @@ class Sweep:
 
         # Points are numbered in that order, so the latest one has the highest number.
         numbers = np.full(shape, -1)
-        numbers[self._run[order], places[order]] = np.arange(len(order))
+        numbers[self._run[order], indices[order]] = np.arange(len(order))
         first = np.searchsorted(self._run[order], np.arange(shape[0]))
         sources = order[np.maximum(np.maximum.accumulate(numbers, 1), first[:, None])]
         keys = points.keys[sources] * len(levels) + np.arange(len(levels))
 
         # The highest level stands for a full result, which only a finished run has.
-        last_known = np.minimum(places[sources[:, -1]], len(levels) - 2)
+        last_known = np.minimum(indices[sources[:, -1]], len(levels) - 2)
         endings = self._endings[:, None]
         missing = (np.arange(len(levels)) > last_known[:, None]) & (endings != Ending.FINISHED)
         silent = missing & (endings == Ending.STOPPED)

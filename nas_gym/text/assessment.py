@@ -9,10 +9,10 @@ from nas_gym.text import auc
 
 
 def predicted(probabilities: Array, multi_label: bool, at_least_one: bool = True) -> Array:
-    """Flags the likeliest class of each row, and with several labels any above one half."""
-    flags = (probabilities > 0.5) & multi_label
-    flags[np.arange(len(flags)), probabilities.argmax(1)] |= at_least_one
-    return flags
+    """Return a mask of each row's likeliest class, and with several labels any above one half."""
+    mask = (probabilities > 0.5) & multi_label
+    mask[np.arange(len(mask)), probabilities.argmax(1)] |= at_least_one
+    return mask
 
 
 def assess(

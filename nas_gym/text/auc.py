@@ -14,7 +14,7 @@ _ENOUGH = 10  # Texts on one side of a class, for DeLong's variance alone.
 
 
 def scorable(targets: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The classes that have both outcomes in these rows. Only they have a ROC-AUC."""
+    """Return the classes that have both outcomes in these rows. Only they have a ROC-AUC."""
     return np.asarray(targets.any(0) & ~targets.all(0))
 
 
@@ -28,7 +28,7 @@ def _share_below(others: Array, values: Array) -> Array:
 
 
 def roc_auc(targets: NDArray[np.bool_], scores: Array) -> float:
-    """The mean one-against-the-rest ROC-AUC, over the classes that have both outcomes."""
+    """Return the mean one-against-the-rest ROC-AUC, over the classes that have both outcomes."""
     columns = _columns(targets, scores)
     return float(np.mean([_share_below(s[~truth], s[truth]).mean() for truth, s in columns]))
 
@@ -39,7 +39,7 @@ def accuracy(targets: NDArray[np.bool_], scores: Array) -> float:
 
 
 def _influence(targets: NDArray[np.bool_], scores: Array) -> Array:
-    """What each row adds to the error of `roc_auc` (DeLong et al., 1988)."""
+    """Return what each row adds to the error of `roc_auc` (DeLong et al., 1988)."""
     total = np.zeros(len(targets))
     for truth, score in _columns(targets, scores):
         for side, sign in ((truth, 1), (~truth, -1)):
@@ -86,7 +86,7 @@ def interval(targets: NDArray[np.bool_], scores: Array, groups: Array) -> tuple[
 def paired_interval(
     targets: NDArray[np.bool_], ours: Array, theirs: Array, groups: Array
 ) -> tuple[float, float]:
-    """A 95% interval of the first scores' `roc_auc` less the second's, on the same rows."""
+    """Return a 95% interval of the first scores' `roc_auc` less the second's, on the same rows."""
     gap = roc_auc(targets, ours) - roc_auc(targets, theirs)
     unseen = sum(_unseen_variance(targets, scores, groups) for scores in (ours, theirs))
     margin = _margin(_influence(targets, ours) - _influence(targets, theirs), groups, unseen)

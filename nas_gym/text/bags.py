@@ -19,7 +19,7 @@ def blank(lengths: Array) -> Bag:
 
 
 def batch_of(bag: Bag, texts: Array, slots: Array) -> Bag:
-    """The rows of some texts, with each token replaced by `slots[token]`."""
+    """Return the rows of some texts, with each token replaced by `slots[token]`."""
     batch = blank(bag.starts[texts + 1] - bag.starts[texts])
     _copy(bag, texts, slots, batch)
     return batch
@@ -45,12 +45,12 @@ def transposed(bag: Bag, columns: int) -> tuple[Array, Bag]:
 
 @kernel
 def _copy(bag: Bag, texts: Array, slots: Array, batch: Bag) -> None:
-    place = 0
+    index = 0
     for text in texts:
         for k in range(bag.starts[text], bag.starts[text + 1]):
-            batch.ids[place] = slots[bag.ids[k]]
-            batch.weights[place] = bag.weights[k]
-            place += 1
+            batch.ids[index] = slots[bag.ids[k]]
+            batch.weights[index] = bag.weights[k]
+            index += 1
 
 
 @kernel
@@ -60,10 +60,10 @@ def _count(ids: Array, counts: Array) -> None:
 
 
 @kernel
-def _flip(bag: Bag, places: Array, flipped: Bag) -> None:
+def _flip(bag: Bag, indices: Array, flipped: Bag) -> None:
     for row in range(len(bag.starts) - 1):
         for k in range(bag.starts[row], bag.starts[row + 1]):
-            place = places[bag.ids[k]]
-            flipped.ids[place] = row
-            flipped.weights[place] = bag.weights[k]
-            places[bag.ids[k]] = place + 1
+            index = indices[bag.ids[k]]
+            flipped.ids[index] = row
+            flipped.weights[index] = bag.weights[k]
+            indices[bag.ids[k]] = index + 1

@@ -41,7 +41,7 @@ def tf_idf(features: Features, multi_label: bool) -> tuple[float, Array]:
 def fit(
     bag: Bag, targets: Array, rows: Array, shape: tuple[int, int], strength: float, sigmoid: bool
 ) -> Array:
-    """A row of weights per word, and a last one, penalised alike, for the intercept."""
+    """Return a row of weights per word, and a last one, penalised alike, for the intercept."""
     words, classes = shape
     weights = np.zeros((words + 1, classes), np.float32)
     duals = np.zeros(targets.shape, np.float32)

@@ -29,18 +29,18 @@ class Openings(NamedTuple):
     """The first tokens of a batch's texts."""
 
     tokens: Array  # The distinct ones, in ascending order.
-    local: Array  # A row per text of places in `tokens`. After the text's end, `len(tokens)`.
+    local: Array  # A row per text of indices in `tokens`. After the text's end, `len(tokens)`.
     lengths: Array
 
     @classmethod
     def of(cls, starts: Array, ids: Array, texts: Array, vocabulary: int) -> "Openings":
         seen = np.zeros(vocabulary, np.bool_)
-        places = np.empty(vocabulary, np.int32)
+        indices = np.empty(vocabulary, np.int32)
         _mark(starts, ids, texts, seen)
         tokens = seen.nonzero()[0]
-        places[tokens] = np.arange(len(tokens))
+        indices[tokens] = np.arange(len(tokens))
         local = np.full((len(texts), SEQUENCE), len(tokens), np.int32)
-        _renumber(starts, ids, texts, places, local)
+        _renumber(starts, ids, texts, indices, local)
         return cls(tokens, local, starts[texts + 1] - starts[texts])
 
 
@@ -95,16 +95,16 @@ def _mark(starts: Array, ids: Array, texts: Array, seen: Array) -> None:
 
 
 @kernel
-def _renumber(starts: Array, ids: Array, texts: Array, places: Array, local: Array) -> None:
-    for place, text in enumerate(texts):
+def _renumber(starts: Array, ids: Array, texts: Array, indices: Array, local: Array) -> None:
+    for index, text in enumerate(texts):
         for k in range(starts[text + 1] - starts[text]):
-            local[place, k] = places[ids[starts[text] + k]]
+            local[index, k] = indices[ids[starts[text] + k]]
 
 
 @simd_kernel
 def _look_up(tokens: Array, embedding: Embedding, mask: Mask, vectors: Array) -> None:
-    for place, token in enumerate(tokens):
-        vector = vectors[place]
+    for index, token in enumerate(tokens):
+        vector = vectors[index]
         row = embedding.table[token]
         if len(embedding.slots):
             correction = embedding.correction[embedding.slots[token]]
@@ -113,7 +113,7 @@ def _look_up(tokens: Array, embedding: Embedding, mask: Mask, vectors: Array) ->
         else:
             for c in range(len(row)):
                 vector[c] = row[c]
-        drop(mask, place, vector)
+        drop(mask, index, vector)
 
 
 @simd_kernel
@@ -144,29 +144,29 @@ def _highest(
 def _route(local: Array, best: Array, gradient: Array, routes: Bag) -> None:
     """A row for each column of the kernels: the tokens that it met in the texts' best n-grams."""
     sizes, texts, filters = best.shape
-    place = 0
+    index = 0
     end = len(routes.ids)
     for k in range(sizes):
         for j in range(k + 2):
             for f in range(filters):
                 for text in range(texts):
-                    if place < end:  # A zero is written and then overwritten, to spare a branch.
-                        routes.ids[place] = local[text, best[k, text, f] + j]
-                        routes.weights[place] = gradient[text, k, f]
-                        place += gradient[text, k, f] != 0
+                    if index < end:  # A zero is written and then overwritten, to spare a branch.
+                        routes.ids[index] = local[text, best[k, text, f] + j]
+                        routes.weights[index] = gradient[text, k, f]
+                        index += gradient[text, k, f] != 0
 
 
 @simd_kernel
 def _add_to_rows(
     of_vectors: Array, used: Array, slots: Array, mask: Mask, totals: Array, rows: Array
 ) -> None:
-    place = 0
+    index = 0
     for k, token in enumerate(used):
         if token < len(slots):
-            while rows[place] < slots[token]:
-                place += 1
+            while rows[index] < slots[token]:
+                index += 1
             given = of_vectors[k]
-            total = totals[place]
+            total = totals[index]
             drop(mask, token, given)
             for c in range(len(given)):
                 total[c] += given[c]

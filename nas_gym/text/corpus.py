@@ -73,11 +73,11 @@ class Corpus:
             save_array(folder, name, array)
 
     def has(self, option: Option) -> bool:
-        """Whether the option's features are at hand."""
+        """Say whether the option's features are at hand."""
         return not option.encoder or self._encoded is not None
 
     def encoded(self) -> Mapped:
-        """The encoder's vectors. The first call on new texts can take many minutes."""
+        """Return the encoder's vectors. The first call on new texts can take many minutes."""
 
         def fill(folder: Path) -> None:
             option = self.options[-1]

@@ -84,7 +84,7 @@ class Dataset:
     pattern: str = ""  # Other names that its file may have.
 
     def file(self, data: str | os.PathLike[str] | None) -> Path:
-        """The archive in the folder `data`, or `data` itself, or else the download."""
+        """Return the archive in the folder `data`, or `data` itself, or else the download."""
         if data is None:
             return self.download.fetch()
         if not isinstance(data, str | os.PathLike):

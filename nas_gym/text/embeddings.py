@@ -130,8 +130,8 @@ def _has_bfloat16() -> bool:
 
 
 def encode(folder: Path, option: Option, texts: Sequence[str]) -> NDArray[np.float16]:
-    """The sentence encoder's vector for each text, at unit length."""
-    distinct = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+    """Return the sentence encoder's vector for each text, at unit length."""
+    distinct = {text: index for index, text in enumerate(dict.fromkeys(texts))}
     if option.encoder == "tfhub":
         from nas_gym.text.tfhub import encode_batches
     else:

@@ -39,7 +39,7 @@ class Examples:
         return bool((self.targets.sum(1) != 1).any())
 
     def summary(self) -> str:
-        """The rows, classes and split, and the classes that a score must leave out."""
+        """Return the rows, classes and split, and the classes that a score must leave out."""
         counts = self.targets.sum(0)
         sizes = np.bincount(self.parts, minlength=3)
         commonest = [
@@ -100,7 +100,7 @@ def examples_of(
     if not any(texts):
         raise DataError(f"every text in {source} is empty. Is text_column the right one?")
 
-    classes = {label: place for place, label in enumerate(names)}
+    classes = {label: index for index, label in enumerate(names)}
     targets = np.zeros((len(kept), len(classes)), np.bool_)
     for row, each in enumerate(labels):
         for label in each:

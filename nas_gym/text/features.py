@@ -41,7 +41,7 @@ def bag_of(features: Features, name: str) -> Bag:
 
 
 def _ragged(lists: Iterable[Iterable[int]]) -> tuple[Array, Array]:
-    """Where each list starts, and their items end to end."""
+    """Return where each list starts, and their items end to end."""
     rows = [np.fromiter(items, np.int32) for items in lists]
     return np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
 
@@ -66,7 +66,7 @@ def _words(text: str) -> list[str]:
 
 
 def vocabulary(texts: Sequence[str]) -> tuple[list[str], NDArray[np.float32]]:
-    """The commonest words of the training texts, and their inverse document frequencies."""
+    """Return the commonest words of the training texts, and their inverse document frequencies."""
     counts = Counter(word for text in texts for word in dict.fromkeys(_words(text)))
     common = dict(counts.most_common(MAX_WORDS))
     rarity = 1 + np.log((1 + len(texts)) / (1 + np.array(list(common.values()), float)))

@@ -102,7 +102,7 @@ def _from_columns(table: Table, names: list[str]) -> Labels:
 
 
 def _written_lists(table: Table, name: str) -> dict[str, list[str]]:
-    """The items of each cell that is a list printed as text, such as ['a', 'b'].
+    """Return the items of each cell that is a list printed as text, such as ['a', 'b'].
 
     Labels such as [bug] or (0, 5] are names. So brackets make lists only if they hold quoted items,
     or if every cell has them and some hold several items.
@@ -126,7 +126,7 @@ def _written_lists(table: Table, name: str) -> dict[str, list[str]]:
 
 
 def _items(inside: str) -> list[str] | None:
-    """None if they are not a flat list. NumPy puts no commas between items."""
+    """Return None if they are not a flat list. NumPy puts no commas between items."""
     if all(NUMBER.fullmatch(w) or w in ("True", "False") for w in inside.split()):
         return inside.replace(",", " ").split()
     items = []
@@ -183,8 +183,8 @@ def _from_vectors(table: Table, name: str, rows: list[list[str]]) -> Labels | No
     # A list of class numbers has no reason to repeat one, nor to hold probabilities.
     repeating = 2 * sum(len(set(row)) < len(row) for row in rows) > lengths.total()
     if repeating or (len(lengths) == 1 and any(v.startswith("0.") for v in fractions(values))):
-        for place, row in enumerate(rows):
+        for index, row in enumerate(rows):
             if row and (len(row) != width or any(flags[value] is None for value in row)):
                 fault = f"looks like a vector of labels, but is not {width} values of 0 or 1"
-                raise table.complain(name, place, fault)
+                raise table.complain(name, index, fault)
     return None

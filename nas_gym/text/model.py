@@ -111,7 +111,7 @@ class Model:
         return x.add(self._summed("wide", rows).to(self._device), alpha=WIDE_SCALE)
 
     def _summed(self, name: str, rows: Array) -> Tensor:
-        """Each text's weighted sum of a sparse tensor's rows."""
+        """Return each text's weighted sum of a sparse tensor's rows."""
         batch = batch_of(self._bags[name], rows, self._slots[name])
         sums = product(batch, self.tensors[name]).requires_grad_(bool(self.rng))
         self._sums[name] = batch, sums
@@ -196,14 +196,14 @@ def loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
 
 
 def loss_gradient(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
-    """The gradient of `loss` in the logits."""
+    """Return the gradient of `loss` in the logits."""
     return (logits.sigmoid() if multi_label else logits.softmax(1)).sub_(targets)
 
 
 def initial_values(
     config: Mapping[str, Any], pooled: int, table: int, classes: int, rng: np.random.Generator
 ) -> Iterator[tuple[str, Array]]:
-    """The dense tensors, given the widths of the option's pooled vectors and of its table."""
+    """Yield the dense tensors, given the widths of the option's pooled vectors and of its table."""
 
     def kernel(shape: tuple[int, int], inputs: int, outputs: int) -> Array:
         limit = math.sqrt(6 / (inputs + outputs))  # Glorot's.

@@ -113,7 +113,7 @@ def _named(name: str, data: PathName | None, seed: int, group_copies: bool, old:
 
 
 def _table(path: Path, wanted: list[str], encoding: str, legacy: int) -> Table:
-    """A table, or fastText's lines as one with the columns text and label."""
+    """Return a table, or fastText's lines as one with the columns text and label."""
     try:
         table = read_table(path, wanted, encoding, legacy)
         table.name(wanted[0], "text_column")

@@ -46,6 +46,6 @@ SPACE = Space(CHOICES, conditions=_CONDITIONS)
 
 
 def active_values(choices: Sequence[int]) -> dict[str, Any]:
-    """The value of each choice that has an effect."""
-    places = zip(CHOICES.items(), SPACE.canonical(np.array([choices]))[0], strict=True)
-    return {name: values[k] for (name, values), k in places if k != INACTIVE}
+    """Return the value of each choice that has an effect."""
+    indices = zip(CHOICES.items(), SPACE.canonical(np.array([choices]))[0], strict=True)
+    return {name: values[k] for (name, values), k in indices if k != INACTIVE}

@@ -46,7 +46,7 @@ def copy_groups(texts: Sequence[str]) -> Array:
 
 
 def split(targets: Array, groups: Array, given: Array | None, seed: int) -> Array:
-    """The part of each row, with 80/10/10 of the groups.
+    """Return the part of each row, with 80/10/10 of the groups.
 
     A split that is given stays, but lends a tenth of its training groups if it must.
     """

@@ -36,11 +36,11 @@ def derive(listed: str, folder: Path) -> list[Option]:
     if len(handles) != len(HANDLES):
         checks.refuse("embeddings", "tfhub:TABLE,TABLE,TABLE,ENCODER", f"tfhub:{listed}")
     options = []
-    for place, handle in enumerate(handles):
+    for index, handle in enumerate(handles):
         try:
             module = Path(hub.resolve(str(Path(handle).expanduser()) if "~" in handle else handle))
-            if place < len(handles) - 1:
-                options.append(Option(f"tokenizer-{place}.json", f"table-{place}"))
+            if index < len(handles) - 1:
+                options.append(Option(f"tokenizer-{index}.json", f"table-{index}"))
                 _save_words(module, folder, options[-1])
             else:
                 shutil.copytree(module, folder / "tfhub")

@@ -109,7 +109,7 @@ class Trainer:
 
     @small_steps()
     def test(self, choices: list[int], weights: bytes) -> NDArray[np.float64]:
-        """The probabilities of the test rows, by the very weights that a trial returned."""
+        """Return the probabilities of the test rows, by the very weights that a trial returned."""
         tensors = placed(safetensors.torch.load(weights))
         model = Model(active_values(choices), self.corpus.options[choices[0]], self.corpus, tensors)
         return model.probabilities(self._rows(TEST), self.multi_label)
@@ -189,7 +189,7 @@ class _Learner:
         self._changed = {name: np.zeros(len(table), np.bool_) for name, table in tables.items()}
 
     def step(self, rows: Array) -> bool:
-        """Returns whether the logits were finite."""
+        """Return whether the logits were finite."""
         model = self.model
         model.rng = self._rng
         with torch.enable_grad():
