@@ -18,7 +18,7 @@ from nas_gym.errors import ArgumentError, DataError
 from nas_gym.kernels.jit import Array
 from nas_gym.tables import exports, headers, statuses
 from nas_gym.tables.cells import Cells
-from nas_gym.tables.grid import Grid, clear_correlation
+from nas_gym.tables.grid import Grid
 from nas_gym.tables.headers import Role
 
 SPARSEST = 0.1  # The least share of all combinations that a table may list, unless told to.
@@ -114,9 +114,6 @@ class Roles:
         if arguments.choices is None:
             self._refuse_doubtful_choices()
         self._refuse_to_average()
-        self.minimise = self._direction() if arguments.minimise is None else arguments.minimise
-        self._refuse_opposite_test()
-        self._refuse_test_metrics()
 
     def having(self, *roles: Role) -> list[str]:
         """Return the columns of those roles that no argument but `repeats` or `status` names."""
@@ -335,7 +332,7 @@ class Roles:
             return False
         lower = self._arguments.minimise
         if lower is None:
-            lower = headers.lower_is_better(self._score_name())
+            lower = headers.lower_is_better(self.score_name())
         signs = {None: (1, -1), False: (1,), True: (-1,)}[lower]
         return any(self.grid.share_rising(name, others, k * self._scores()) >= 0.8 for k in signs)
 
@@ -420,23 +417,7 @@ class Roles:
                 "sampled sweep: set match=nearest"
             )
 
-    def _direction(self) -> bool:
-        """Return False if higher scores are known to be better. Anything else the user must say."""
-        score = self.named["score"]
-        if self.tool is exports.SCIKIT_LEARN and exports.spelt(score).startswith("mean_test_"):
-            return False  # Its scorers negate losses.
-        name = self._score_name()
-        lower = headers.lower_is_better(name)
-        if lower is False:
-            return False
-        if lower and (self.cells.numbers(score, self.rows) > 0).any():  # Else it may be negated.
-            raise self.error(f"{name!r} is named like a loss: set minimise=True")
-        raise self.error(
-            f"nothing says which way {name!r} is better: set minimise=True if it is lower, or "
-            "minimise=False if it is higher"
-        )
-
-    def _score_name(self) -> str:
+    def score_name(self) -> str:
         """Return the score's column, or in a table with a row for each metric, that metric."""
         dataset = self._arguments.dataset
         if dataset and self._holds_kinds_of_score(self._dataset[0], ""):
@@ -444,39 +425,6 @@ class Roles:
             if not is_split and headers.role_by_name(dataset) is Role.METRIC:
                 return dataset
         return self.named["score"]
-
-    # Test scores.
-
-    def _runs_like_score(self, test: str) -> bool:
-        """Say whether a column is better where the score is, as far as names and rows show."""
-        named = headers.leans_lower(test)
-        like_score = headers.leans_lower(self._score_name())
-        if named == like_score == headers.lower_is_better(test) == self.minimise:
-            return True  # If the rows disagree, that is a finding about the benchmark.
-        columns = (self.cells.numbers(name, self.rows) for name in (self.named["score"], test))
-        if sign := clear_correlation(*columns):
-            return sign > 0
-        return named in (None, self.minimise, like_score)
-
-    def _refuse_opposite_test(self) -> None:
-        test = self.named.get("test")
-        if test is not None and not self._runs_like_score(test):
-            raise self.error(
-                f"the test column {test!r} runs the other way from {self.named['score']!r}, so "
-                "reports would rank agents backwards.\nSet test to the same metric as score, or "
-                "leave test out"
-            )
-
-    def _refuse_test_metrics(self) -> None:
-        """Metrics guide a search, so a test score among them would leak into its result."""
-        if headers.split_named_in(self.named["score"]) == "test":
-            return  # Reports then say that the search is on test scores.
-        for name in filter(headers.names_a_score, self.metrics):
-            if headers.split_named_in(name) == "test":
-                raise self.error(
-                    f"{name!r} is named like a test score, which must not guide a search: take it "
-                    "out of metrics, limit, objectives and known"
-                )
 
     # What the reading of runs asks.
 

@@ -13,7 +13,7 @@ from nas_gym.kernels.jit import Array
 from nas_gym.listed import Runs
 from nas_gym.ranges import MAX_VALUES
 from nas_gym.space import hashes_of
-from nas_gym.tables import exports, headers
+from nas_gym.tables import exports, headers, scores
 from nas_gym.tables.cells import Cells
 from nas_gym.tables.headers import Role
 from nas_gym.tables.roles import SPARSEST, Roles, TableArguments
@@ -108,6 +108,10 @@ class Sweep:
     def __init__(self, table: Table, arguments: TableArguments) -> None:
         self._arguments = arguments
         self._roles = roles = Roles(table, arguments)
+        told = arguments.minimise
+        self._minimise = scores.direction(roles) if told is None else told
+        scores.refuse_opposite_test(roles, self._minimise)
+        scores.refuse_test_metrics(roles)
         self._cells = roles.cells
         self._named = roles.named
         self._left_out = Counter[str]()  # Rows, by the reason.
@@ -120,8 +124,8 @@ class Sweep:
         self._reasons = np.full(len(self._last), "", object)  # Why a run has not finished.
         self._endings = self._find_endings()
         counted = self._last[self._endings == Ending.FINISHED]
-        scores = self._cells.numbers(roles.named["score"], counted)
-        roles.refuse_unread_statuses(counted[~np.isnan(scores)])
+        unscored = np.isnan(self._cells.numbers(roles.named["score"], counted))
+        roles.refuse_unread_statuses(counted[~unscored])
 
     def _say(self, text: str) -> None:
         _log.warning(f"{self._roles.table.source}: {text}")
@@ -250,7 +254,7 @@ class Sweep:
             self._say(f"left out {left_out:,} of {len(roles.rows):,} rows: {why}")
         trained = list(filter(headers.names_a_score, self._arguments.metrics))
         return Reading(
-            roles.named, choices, encodings, runs, levels, roles.minimise, left_out, trained
+            roles.named, choices, encodings, runs, levels, self._minimise, left_out, trained
         )
 
     def _full_results(self) -> Array:
