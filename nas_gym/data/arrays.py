@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ from nas_gym.files import publish, scratch_in
 class Mapped:
     """The arrays of a folder, by name. A pickle holds the folder's path, not its contents."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, names: Iterable[str] | None = None) -> None:
         self.folder = folder
-        # Plain arrays, since Numba dispatches slowly on the memmap subclass.
-        self._arrays = {p.stem: np.asarray(np.load(p, mmap_mode="r")) for p in folder.glob("*.npy")}
+        names = [path.stem for path in folder.glob("*.npy")] if names is None else names
+        self._arrays = {  # Plain arrays, since Numba dispatches slowly on the memmap subclass.
+            name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names
+        }
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
@@ -28,12 +30,12 @@ class Mapped:
         return type(self), (self.folder,)
 
     def contents(self) -> dict[str, NDArray[Any]]:
-        """Return what stands in for this object on a machine that lacks the folder."""
-        return dict(self._arrays)
+        """What stands in for this object on a machine that lacks the folder."""
+        return {name: self[name] for name in self._arrays}
 
 
 def digest(*facts: object) -> str:
-    """Return the SHA-256 of some JSON values."""
+    """The SHA-256 of some JSON values."""
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
@@ -42,7 +44,7 @@ def save_array(folder: Path, name: str, array: NDArray[Any]) -> None:
 
 
 def built_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Return a folder of the cache, which the first process to need it fills."""
+    """A folder of the cache, which the first process to need it fills."""
     if not folder.exists():
         from filelock import FileLock
 
