@@ -1,5 +1,6 @@
 """What may change between a run and its resumption."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -44,6 +45,11 @@ def same_plan(run: Run, asked: Plan) -> Plan:
         simple: dict[str, Any] = as_json(found | {"budget, patience or keep": rules})
         return simple
 
+    def past_from_there(plan: Plan) -> list[str]:
+        return [os.path.relpath(folder, plan.folder) for folder in plan.past]
+
+    if past_from_there(stored) == past_from_there(asked):  # The runs have moved together.
+        stored = replace(stored, past=asked.past)
     before = facts(stored)
     lead = f"{run.folder} holds another run"
     advice = "resume it, or choose another folder"
