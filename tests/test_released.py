@@ -186,6 +186,7 @@ def test_leaderboard_results_open_whole(number):
 
 @pytest.mark.parametrize("number", [3])
 @pytest.mark.usefixtures("stored")
+@pytest.mark.filterwarnings("ignore:nas-gym's version has changed")
 def test_a_run_resumes_beside_the_report_that_its_release_wrote(number):
     results = resume("reported", queries=7)
     assert set(pd.read_csv("reported/seeds.csv").queries) == {7}
