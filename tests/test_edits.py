@@ -223,3 +223,21 @@ def test_the_seeds_of_an_edited_agent_are_not_pooled_with_the_old_ones():
         study(Fixed(first), seeds=[seed], out=f"run-{seed}")
     records = load_results("run-0", "run-1", "run-2").records
     assert [[record.seed for record in each] for each in records.values()] == [[0, 1], [2]]
+
+
+def test_a_librarys_setting_counts_as_an_edit():
+    import sklearn
+
+    run(objective())
+    refused = pytest.raises(ArgumentError, match="assume_finite of scikit-learn has changed")
+    with sklearn.config_context(assume_finite=True), refused:
+        run(objective())
+
+
+def test_the_same_call_goes_on_after_a_run_and_its_past_have_moved(monkeypatch):
+    Path("here").mkdir()
+    monkeypatch.chdir("here")
+    run(objective(), "first")
+    run(objective(), past=["first"])
+    monkeypatch.chdir(Path.cwd().rename("../there").resolve())
+    assert run(objective(), queries=6, past=["first"]).queries == 6

@@ -31,6 +31,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["script.py"])
 
     def run_script(script, helpers=HELPERS):
         sys.modules.pop("own_helpers", None)
@@ -71,8 +72,39 @@ EDITS = [
     ("C = {'a': [1]}\ndef train(x): return f(**C)", "[1]", "[2]", "C['a']"),
     ("C = {'a': 1}\ndef train(x): return C.get('b')", "'a': 1", "'a': 1, 'b': 1", "C"),
     ("C = {'a': 1}\ndef train(x):\n C['x'] = x\n return f(C)", "1}", "2}", "C['a']"),
-    ("C = {}\ndef train(x):\n C['x'] = x\n return f(C)", "{}", "{'a': 1}", "the definition of C"),
-    ("R = 1\ndef train(x):\n global R\n R *= x", "R = 1", "R = 2", "the definition of R"),
+    ("C = {}\ndef train(x):\n C['x'] = x\n return f(C)", "{}", "{'a': 1}", "C"),
+    ("R = 1\ndef train(x):\n global R\n R *= x", "R = 1", "R = 2", "R"),
+    ("R = 0\ndef train(x):\n global R\n R += x", "R = 0", "R = 2", "R"),
+    (
+        "import io\nX = io.StringIO('1').read()\ndef train(x):\n global X\n X = X.strip()",
+        "'1'",
+        "'2'",
+        "X",
+    ),
+    ("C = dict([('a', 1)])\ndef train(x):\n C['a'] = float(C['a'])", "1)", "2)", "C['a']"),
+    (
+        "import numpy\nimport io\nnumpy.savez(b := io.BytesIO(), a=1)\nb.seek(0)\n"
+        "D = numpy.load(b)\ndef train(x): D[x]",
+        "1",
+        "2",
+        "D['a']",
+    ),
+    (
+        "import pathlib\npathlib.Path('d').write_text('1')\nF = open('d')\nF.close()\n"
+        "def train(x): F.read()",
+        "'1'",
+        "'2'",
+        "F",
+    ),
+    (
+        "import functools\nf = functools.singledispatch(abs)\nf.register(int, lambda x: 1)\n"
+        "def train(x): return f(x)",
+        *(": 1", ": 2", "f"),
+    ),
+    (
+        "import sys\nsys.argv[1:] = ['-a1']\ndef train(x): return P.parse_args().a",
+        *("a1", "a2", "the command line"),
+    ),
     ("import numpy\nX = numpy.ones(9999)\ndef train(x): return X.sum()", "ones", "zeros", "X"),
     (
         "import pandas\nD = pandas.DataFrame({'a': ['u']})\ndef train(x): D['b'] = x; f(D)",
@@ -135,6 +167,7 @@ def test_an_edit_is_named(run, script, old, new, name):
         ("import own_helpers\ndef train(x): return getattr(own_helpers, x)", "own_helpers.SCALE"),
         ("def train(x):\n import own_helpers\n return own_helpers.scaled(x)", "own_helpers.py"),
         ("import importlib\ndef train(x): importlib.import_module('own_helpers')", "helpers.py"),
+        ("import os\ndef train(x): os.execv(P, [P, '-m', 'own_helpers', x])", "own_helpers.py"),
         ("import os\ndef train(x): os.system(f'python own_helpers.py {x}')", "own_helpers.py"),
     ],
 )
@@ -159,6 +192,7 @@ def test_an_edit_to_another_file_is_named(run, script, name):
             "train = functools.partial(lambda x, args: args.a, args=A)",
             *("5", "9"),
         ),
+        ("A = {'a': 1, 'queries': 5}\ndef train(x): return f(A)", "5", "9"),
         ("import time\nT = time.time()\nN = f'{T:.9f}.log'\ndef train(x): print(T, N)", "", ""),
         ("import tempfile\nD = tempfile.mkdtemp(dir='.')\ndef train(x): open(D)", "", ""),
         ("import random\nG = random.Random()\ndef train(x): return G.random()", "", ""),
@@ -169,25 +203,26 @@ def test_what_changes_no_score_is_no_edit(run, script, old, new):
     assert differences(taken(run(script)), taken(run(script.replace(old, new)))) == []
 
 
-WRITTEN_IN_PLAIN_SIGHT = [
+BEGINNING_BLANK = [
     "L = []\ndef train(x):\n L.append(x)\n return len(L)",
     "C = {}\ndef f(x):\n if x not in C: C[x] = x\n return C[x]\ndef train(x): return f(x)",
     "def train(x, cache={}): return cache.setdefault(x, len(cache))",
     "N = 0\ndef train(x):\n global N\n N += 1",
     "D = None\ndef train(x):\n global D\n D = D or {'a': x}\n return D['a']",
     "S = {'n': 0}\ndef train(x):\n S['n'] += 1\n return len(S)",
-    "import argparse\nA = argparse.Namespace(a=1)\ndef train(x):\n A.x = x\n return str(A)",
     "def make():\n n = 0\n def f(x):\n  nonlocal n\n  n += 1\n return f\ntrain = make()",
     "import functools\n@functools.cache\ndef f(x): return x\ndef train(x): return f(x)",
 ]
-WRITTEN_OUT_OF_SIGHT = [
+OTHERS = [
+    "import argparse\nA = argparse.Namespace(a=1)\ndef train(x):\n A.x = x\n return str(A)",
+    "X = 1\ndef train(x):\n global X\n X *= x",
     "L = []\ndef note(where, x): where.append(x)\ndef train(x): note(L, x)",
     "class T:\n def __call__(s, x): s.last = {'x': [x]}\ntrain = T()",
     "import numpy\nX = numpy.zeros(3)\ndef train(x): X[0] += x",
 ]
 
 
-@pytest.mark.parametrize("script", WRITTEN_IN_PLAIN_SIGHT + WRITTEN_OUT_OF_SIGHT)
+@pytest.mark.parametrize("script", BEGINNING_BLANK + OTHERS)
 def test_what_trials_write_to_is_no_edit(run, script):
     module = run(script)
     fingerprints = []
@@ -195,7 +230,7 @@ def test_what_trials_write_to_is_no_edit(run, script):
         with noting_side_effects():
             fingerprints.append(taken(module))
             module.train(x)
-    if script in WRITTEN_IN_PLAIN_SIGHT:
+    if script in BEGINNING_BLANK:
         module.train(4)  # As when the winner is trained again.
     for now in (taken(module), taken(run(script))):
         assert [differences(before, now) for before in fingerprints] == [[], [], []]

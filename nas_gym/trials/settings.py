@@ -191,6 +191,10 @@ OF_THREAD = tuple(_OF_THREAD)
 OF_PROCESS = tuple(_OF_PROCESS)
 GENERATORS = tuple(_GENERATORS)
 # A worker has its own share of the machine, and its own files.
+_BEHIND_SCORES = (
+    *("default dtype", "CPU autocast", "CUDA autocast", "matmul precision"),
+    *("scikit-learn", "Keras floatx", "Keras policy", "JAX x64"),
+)
 _OF_MACHINE = (
     *("CUDA device", "PyTorch threads", "working folder", "environment"),
     *("standard output", "standard error", "warning filters"),
@@ -226,6 +230,14 @@ def seed_generators(seed: int, names: Collection[str] = GENERATORS) -> None:
         torch.default_generator.manual_seed(seed)
         if torch.backends.cuda.is_built():
             torch.cuda.manual_seed_all(seed)
+
+
+def behind_scores() -> Values:
+    """Return the settings that change what a trial computes, by the names that a message gives."""
+    found = read(_BEHIND_SCORES)
+    options = found.pop("scikit-learn", {})
+    found |= {f"{name} of scikit-learn": value for name, value in options.items()}
+    return {f"the setting {name}": value for name, value in found.items()}
 
 
 def for_workers() -> Values:

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import copyreg
 import dis
 import enum
@@ -12,15 +13,18 @@ import os
 import sys
 import types
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nas_benchmarks.fingerprints.own_modules import OURS, is_own
 from nas_gym import Objective
+from nas_gym.files import file_digest
 from nas_gym.ranges import Ordered
 from nas_gym.stored_values import storable
 
+_MOST_READ = 2**30  # Bytes. A larger file is known by its size and time.
 NUMBERS = (type(None), bool, int, float, complex)
 SEQUENCES = (list, tuple, collections.deque)
 
@@ -98,6 +102,8 @@ def _attributes(variables: Mapping[str, object]) -> dict[str, object]:
 
 def _of_library_function(function: types.FunctionType) -> Contents:
     """A decorator's wrapper, or a closure, may hold the user's code and values."""
+    if isinstance(registry := getattr(function, "registry", None), Mapping):  # By singledispatch.
+        return Contents("dispatch", unnamed=(dict(registry),))
     if hasattr(function, "__wrapped__"):
         return Contents(function.__code__.co_qualname, {"": function.__wrapped__})
     if "<locals>" not in function.__qualname__:
@@ -123,8 +129,11 @@ def _of_array(value: Any) -> Contents | None:
     """Pickles of these hold addresses and caches, which differ between processes."""
     torch = sys.modules.get("torch")
     pandas = sys.modules.get("pandas")
-    if isinstance(value, np.memmap) and value.filename:  # It may be far larger than memory.
-        return Contents(f"{value.dtype} {value.shape} {value.offset}", {}, (value.filename,))
+    if isinstance(value, np.lib.npyio.NpzFile):
+        return Contents("arrays", {f"[{name!r}]": array for name, array in value.items()})
+    if isinstance(value, np.memmap) and value.filename:
+        layout = f"{value.dtype} {value.shape} {value.offset}"
+        return Contents(layout, {}, (_file_being_read(value) or value.filename,))
     if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
         if value.dtype.hasobject or value.dtype.kind == "T":
             return Contents(str(value.shape), unnamed=(value.ravel().tolist(),))
@@ -172,7 +181,7 @@ def _of_ours(value: Any) -> Contents | None:
     if is_own_class(cls) or "Agent" in ours:
         held = vars(value) | dict(getattr(value, "_given", {}))
         held.pop("_attempt", None)  # It is made on demand, from a task's trainer.
-        set_by_us = _set_by_us(cls)
+        set_by_us = _set_by_us(cls.__mro__)
         own = {name: each for name, each in held.items() if name not in set_by_us or callable(each)}
         return Contents("object", {f".{k.lstrip('_')}": each for k, each in own.items()}, (cls,))
     if "Task" in ours:
@@ -185,10 +194,10 @@ def _of_ours(value: Any) -> Contents | None:
 
 
 @functools.cache
-def _set_by_us(cls: type) -> set[str]:
+def _set_by_us(bases: tuple[type, ...]) -> set[str]:
     """Return the attributes that a class's bases in nas-gym set, which change between versions."""
     names = set()
-    for base in (base for base in cls.__mro__ if base.__module__.startswith(OURS)):
+    for base in (base for base in bases if base.__module__.startswith(OURS)):
         for name, member in vars(base).items():
             if isinstance(member, functools.cached_property):
                 names.add(name)
@@ -249,6 +258,18 @@ def _slots(value: object) -> dict[str, object]:
     return {name: getattr(value, name, None) for name in names if not name.startswith("__")}
 
 
+def _file_being_read(value: object) -> str | None:
+    """Return a digest of the file that an object has open for reading, if it has one."""
+    with contextlib.suppress(AttributeError, TypeError, OSError, ValueError):
+        if value.mode in ("r", "rb", "c"):  # type: ignore[attr-defined]
+            path = Path(getattr(value, "filename", None) or value.name)  # type: ignore[attr-defined]
+            status = path.stat()
+            if status.st_size > _MOST_READ:
+                return f"{status.st_size} bytes at {status.st_mtime_ns}"
+            return file_digest(path) if path.is_file() else None
+    return None
+
+
 def _as_pickled(value: object) -> Contents:
     reduce = copyreg.dispatch_table.get(type(value))
     try:
@@ -257,5 +278,7 @@ def _as_pickled(value: object) -> Contents:
             return Contents(reduced)
         parts = [list(part or ()) if k >= 3 else part for k, part in enumerate(reduced[:5])]
     except Exception:  # Pickling raises whatever the object does.
+        if file := _file_being_read(value):
+            return Contents(file)
         raise Opaque from None
     return Contents(library_name(type(value)), unnamed=tuple(parts[1:]), is_sealed=True)

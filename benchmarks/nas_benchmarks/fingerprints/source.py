@@ -20,6 +20,7 @@ from nas_benchmarks.fingerprints.own_modules import is_own
 
 Namespace = Mapping[str, object]  # A module's variables.
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_MODULE_NAME = re.compile(r"(?:^| )-m ([A-Za-z_][\w.]*)")
 _SCRIPT_NAME = re.compile(r"[\w./-]+\.(?:py|sh)\b")
 # Functions that give something else each time that a program runs.
 _VOLATILE_CALLS = {
@@ -27,6 +28,11 @@ _VOLATILE_CALLS = {
     *("now", "utcnow", "today", "uuid1", "uuid4", "token_hex", "getpid", "gethostname"),
     *("mkdtemp", "mkstemp", "TemporaryDirectory", "NamedTemporaryFile"),
 }
+_BLANK = re.compile(
+    r"None|False|0|0\.0|''|\[0?\]|\{\}|-?\w+\.inf|-?float\('-?inf'\)|"
+    r"(\w+\.)?(list|dict|set|deque|Counter|OrderedDict|defaultdict)\((|list|dict|set|int|float)\)"
+)
+_RUN_OPTIONS = ("queries", "proposals", "cost", "minutes", "workers", "same_scores", "verbose")
 _CONVERSIONS = {"str", "int", "float", "round", "Path", "join", "format"}
 
 
@@ -113,6 +119,9 @@ def _assigned_in(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
             yield from ((name, value) for name in _names_of(target))
         case ast.keyword(arg=str(name), value=value):
             yield name, value
+        case ast.arguments(args=parameters, defaults=defaults):
+            for parameter, value in zip(reversed(parameters), reversed(defaults), strict=False):
+                yield parameter.arg, value
         case ast.Dict(keys=keys, values=values):
             for key, value in zip(keys, values, strict=True):
                 yield from ((name, value) for name in _names_of(key))
@@ -151,11 +160,27 @@ def definitions_of(name: str, sources: list[Source]) -> list[ast.expr]:
     return next((each.definitions[name] for each in sources if name in each.definitions), [])
 
 
-def is_volatile(name: str, sources: list[Source], asking: tuple[str, ...] = ()) -> bool:
-    """Say whether all that has this name is made from the time, a temporary folder or the like."""
+def values_given_to(name: str, sources: list[Source]) -> list[ast.expr]:
+    """Return all that is given to this name, in any scope."""
     values = next((each.assignments[name] for each in sources if name in each.assignments), [])
     # `log=log` hands a value on, and says nothing of where it came from.
-    values = [value for value in values if _names_of(value) != [name]]
+    return [value for value in values if _names_of(value) != [name]]
+
+
+def is_blank(value: ast.expr) -> bool:
+    """Say whether this is how a counter, a cache or a log begins."""
+    return bool(_BLANK.fullmatch(ast.unparse(value)))
+
+
+def run_options(sources: list[Source]) -> set[str]:
+    """Return the names of what is passed as a run's budget or workers, like n in `queries=a.n`."""
+    values = (value for option in _RUN_OPTIONS for value in values_given_to(option, sources))
+    return {*_RUN_OPTIONS, *(name for value in values for name in _names_of(value))}
+
+
+def is_volatile(name: str, sources: list[Source], asking: tuple[str, ...] = ()) -> bool:
+    """Say whether all that has this name is made from the time, a temporary folder or the like."""
+    values = values_given_to(name, sources)
     if not values or name in asking or len(asking) > 4:
         return False
 
@@ -204,10 +229,18 @@ def _folder_holding(package: str, beside: Path) -> Path:
 
 def scripts_named_in(text: str, beside: Path) -> Iterator[Path]:
     """Yield the Python and shell scripts that a command names."""
+    for name in _MODULE_NAME.findall(text[:4096]):
+        yield from module_files(name, beside)
+        yield from module_files(f"{name}.__main__", beside)
     for name in _SCRIPT_NAME.findall(text[:4096]):
         with suppress(OSError):
             found = [path.resolve() for path in (Path(name), beside / name) if path.is_file()]
             yield from found[:1]
+
+
+def parses_arguments(path: Path) -> bool:
+    """Say whether a module reads the command line."""
+    return bool(re.search(rb"\bparse_(known_)?args\(", path.read_bytes()))
 
 
 def read_script(path: Path) -> tuple[str, list[Path]]:

@@ -100,6 +100,9 @@ class _Walk:
         self._values: dict[str, object] = {}
         self._grown: dict[int, tuple[str, Namespace]] = {}
         self._assigned: dict[str, tuple[str, Namespace]] = {}
+        self._lines: set[tuple[object, int | None]] = set()  # Of the code, with their module.
+        self._mentioned: set[str] = set()  # Every name and string in the code.
+        self._parts: dict[str, str] = {}  # The key of each entry that is only a part of a value.
 
     # Values.
 
@@ -173,7 +176,8 @@ class _Walk:
             raise Opaque  # It is a handle, such as a log's writer, whose other parts come and go.
         for suffix, part in sorted(contents.named.items(), key=lambda item: item[0]):
             if suffix and name is not None:
-                self.add(_inside(name, suffix), part, suffix.strip(".[]'"), depth + 1)
+                key = self._parts[_inside(name, suffix)] = suffix.strip(".[]'")
+                self.add(_inside(name, suffix), part, key, depth + 1)
             else:
                 parts.append(self._digests(part, None if suffix else name, depth + 1))
         return _combined(contents.text + repr(sorted(contents.named)), parts)
@@ -203,6 +207,10 @@ class _Walk:
         held.pop("__class__", None)
         parts = []
         with self._within(function.__globals__):
+            for each in bytecode.nested(code):
+                self._mentioned.update(each.co_names, each.co_varnames, bytecode.texts_in(each))
+                module = function.__globals__.get("__name__")
+                self._lines.update((module, line) for *_, line in each.co_lines())
             uses = list(bytecode.uses_in(code))
             if any(use.is_global and use.name in ("locals", "vars", "eval") for use in uses):
                 uses += [Use(variable, False, (), Effect.READS) for variable in held]
@@ -257,7 +265,7 @@ class _Walk:
             is_assigned = use.effect is Effect.ASSIGNS and len(steps) == 1
             if inner is _MISSING and not (is_assigned and _has_plain_parts(value)):
                 break
-            if is_assigned and self._will_run and not isinstance(value, types.ModuleType):
+            if is_assigned and self._will_run and isinstance(value, dict):
                 self._grown[id(value)] = (str(key), namespace)
             key, is_attribute = steps.pop(0)
             if isinstance(value, types.ModuleType):
@@ -273,9 +281,15 @@ class _Walk:
         elif use.effect is not Effect.READS and is_container:
             if self._will_run:
                 self._grown[id(value)] = (str(key), namespace)
-        elif value is not sys.argv:  # Its budget may rise. Single arguments count.
+        elif value is sys.argv:
+            self._add_command_line()
+        else:
             with self._within(namespace):
                 self.add(name, value, key, depth)
+
+    def _add_command_line(self) -> None:
+        if self._will_run:
+            self.add("the command line", " ".join(sys.argv[1:]))
 
     def _follow_variables(self, variables: Iterable[str]) -> None:
         for variable in sorted(variables):
@@ -335,6 +349,9 @@ class _Walk:
         """A module that a function imports may not have been loaded, and a script never is."""
         names = {name for each in bytecode.nested(code) for name in each.co_names}
         modules = list(bytecode.imports_in(code))
+        if names & {"parse_args", "parse_known_args"}:
+            self._add_command_line()
+        self._follow_scripts(" ".join(bytecode.texts_in(code)))
         for text in bytecode.texts_in(code):
             self._follow_scripts(text)
             if "import_module" in names and text.replace(".", "").isidentifier():
@@ -345,13 +362,15 @@ class _Walk:
         for module in modules:
             for path in source.module_files(module, self._folder()):
                 self._follow_file(path)
+                if source.parses_arguments(path):
+                    self._add_command_line()
             loaded = vars(sys.modules[module]) if module in sys.modules else None
             if loaded and is_own_module(loaded):
                 with self._within(loaded):
                     self._follow_variables(names & loaded.keys())
 
     def _follow_scripts(self, text: str) -> None:
-        if ".py" in text or ".sh" in text:
+        if ".py" in text or ".sh" in text or "-m " in text:
             for path in source.scripts_named_in(text, self._folder()):
                 self._follow_file(path)
 
@@ -364,30 +383,27 @@ class _Walk:
                 self._follow_file(other)
 
     def set_state_aside(self) -> None:
-        """Let definitions stand for what the code writes to, since its value depends on the trials.
+        """Leave out what cannot change a score: what a run is given, and what trials write to.
 
-        The items of a dictionary keep their entries, and so count if both fingerprints have them.
+        A value that the code writes to is state only if it begins blank, as a counter or a cache
+        does. Any other is an input too. A dictionary's items count if both fingerprints have them.
         """
-        while True:
-            state = dict(self._assigned)
-            for name, value in self._values.items():
-                if id(value) in self._grown:
-                    state[name] = self._grown[id(value)]
-            new = {
-                name: each for name, each in state.items() if self._is_new(("state", name), None)
-            }
-            if not new:
-                break
-            for name, (key, namespace) in new.items():
-                if name in self.found:
-                    with self._within(namespace):
-                        self._add_definition(name, key)
-        insides = tuple(name + mark for name in self._assigned for mark in (".", "[", "'s "))
-        self.found = {
-            name: digests
-            for name, digests in self.found.items()
-            if name not in state and not name.startswith(insides)
-        }
+        options = source.run_options(source.sources_of(self._script)) - self._mentioned
+        aside = [name for name, key in self._parts.items() if key in options]
+        written = {k: self._grown[id(v)] for k, v in self._values.items() if id(v) in self._grown}
+        for name, (key, namespace) in (written | self._assigned).items():
+            sources = source.sources_of(namespace) + source.sources_of(self._script)
+            given = source.values_given_to(key, sources)
+            module = namespace.get("__name__")
+            first = [each for each in given if (module, each.lineno) not in self._lines] or given
+            is_list = not given and isinstance(self._values.get(name), SEQUENCES)
+            if name in self.found and (is_list or (given and all(map(source.is_blank, first)))):
+                self.found[name] = (short_digest(repr(sorted(set(map(ast.unparse, first))))),)
+                if name in self._assigned:
+                    insides = tuple(name + mark for mark in (".", "[", "'s "))
+                    aside += [other for other in self.found if other.startswith(insides)]
+        for name in aside:
+            self.found.pop(name, None)
 
 
 def _is_own_function(value: object) -> TypeGuard[types.FunctionType]:

@@ -24,6 +24,7 @@ from nas_gym import ArgumentError, checks, names
 from nas_gym.search.record import Record
 from nas_gym.space import Space
 from nas_gym.trial_folders import TrialFolders
+from nas_gym.trials import settings
 
 _log = logging.getLogger(__name__)
 
@@ -143,6 +144,8 @@ def _beginning(
     task = spec.kwargs["task"]
     if is_own_class(type(task)):
         fingerprint = fingerprint_of({"the task": task})
+    if fingerprint:
+        fingerprint = fingerprint | fingerprint_of(settings.behind_scores())
     past: list[PastTrial] = []
     edited: list[str] = []
     if plan.past:
