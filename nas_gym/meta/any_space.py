@@ -13,10 +13,14 @@ from nas_gym import checks
 from nas_gym.env import SingleEnv
 from nas_gym.episodes.batch import Batch
 from nas_gym.episodes.view import BaseEnv
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.features import MAX_CANDIDATES
 from nas_gym.meta.offers import Offers
 from nas_gym.meta.task_pool import TaskPool
+from nas_gym.search.accounts import Accounts
+from nas_gym.search.ledger import BEST_GAIN, RUNNING, STOP
+from nas_gym.search.rules import Rules
 from nas_gym.vector_env import BatchEnv
 
 Tasks = Sequence[str | tuple[str, Mapping[str, Any]]]
@@ -48,6 +52,8 @@ class CandidateSearches(Batch):
         self.reward = np.zeros(rows)
         self.outcome = {"valid": np.zeros(rows, np.bool_)}
         self.state = {}
+        self._accounts = Accounts(self.pool.out, Goal(), self.pool.width, rows, real_trials=False)
+        self._accounts.follow(Rules(budget={"proposals": queries}))
         self._earned = np.zeros(rows)
 
     def seed(self, seeds: Mapping[int, int]) -> None:
@@ -57,6 +63,7 @@ class CandidateSearches(Batch):
     def reset(self, rows: Array) -> None:
         self.pool.draw(rows, self.offers.shapes)
         self.offers.begin(rows)
+        self._accounts.restart(np.flatnonzero(rows).tolist(), self.seeds)
         self._earned[rows] = 0
         self.offers.offer(rows, self.pool.resolve, self.queries)
 
@@ -71,10 +78,12 @@ class CandidateSearches(Batch):
         gains = self.pool.out.score
         self.offers.add(rows, points, gains)
         self.offers.offer(rows, self.pool.resolve, self.queries)
-        self.reward[:] = rows * np.maximum(merit(self.pool.regrets(gains)) - self._earned, 0)
+        self._accounts.charge(points, 0, len(rows))
+        totals = self._accounts.ledger.totals
+        self.reward[:] = rows * (merit(self.pool.regrets(totals[:, BEST_GAIN])) - self._earned)
         self._earned += self.reward
         self.outcome["valid"][:] = rows & np.isfinite(gains)
-        self.done[:] = rows & (self.offers.memory.trials == self.queries)
+        self.done[:] = rows & (totals[:, STOP] != RUNNING)
         return int(np.count_nonzero(self.done))
 
     def clear(self) -> None:

@@ -120,6 +120,7 @@ class TaskPool(SeededEvaluator):
             table.view.resolve(on_it, drafts, keys, streams)
 
     def evaluate(self, choices: Array, rows: Array) -> None:
+        self.out.evaluated[:] = rows
         self.out.score[:] = self.gains(rows, choices[:, None], noisy=True)[:, 0]
 
     def gains(self, rows: Array, points: Array, noisy: bool) -> Array:
