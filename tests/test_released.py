@@ -30,7 +30,10 @@ from test_examples import PRINTS, run_example
 FOLDER = Path(__file__).with_name("released")
 PINNED = {n: json.loads((FOLDER / f"format-{n}.json").read_text()) for n in (1, 2, 3)}
 # The upgrade steps of CHANGELOG.md, for the code of the last release's manual.
-UPGRADES = {'score="value"': 'score="value", minimise=False'}
+UPGRADES = {
+    'score="value"': 'score="value", minimise=False',
+    '"score": "value"': '"score": "value", "minimise": False',
+}
 sys.path.append(str(FOLDER))
 import made_up  # noqa: E402
 
