@@ -84,8 +84,9 @@ class EpochByEpoch:
         curve = self._curves[training]
         left = []
         for trial, done in self._waiting.pop(training):
-            if trial.level < len(curve):
-                done(curve[trial.level])
+            level = trial.level
+            if level < len(curve):
+                done(curve[level])
             elif curve and _is_over(curve[-1]):
                 done(curve[-1])
             else:

@@ -70,8 +70,6 @@ class Search(Evaluator):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"on_progress": None, "on_evaluation": None, "on_trial": None}
 
-    # For users.
-
     @property
     def queries(self) -> int:
         """The distinct valid evaluations so far, of all the searches."""

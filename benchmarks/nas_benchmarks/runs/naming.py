@@ -71,7 +71,7 @@ def _titles(firsts: list[Record]) -> list[str]:
 
 
 def by_benchmark(arms: Sequence[Record]) -> dict[str, dict[int, str]]:
-    """Given a record of each arm: for each benchmark's name, its arms' indices and agents."""
+    """Given a record of each arm, return the indices and agents of each benchmark's arms."""
     problems = list(map(problem, arms))
     tasks: list[list[int]] = []
     for k, each in enumerate(problems):

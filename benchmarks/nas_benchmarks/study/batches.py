@@ -32,7 +32,7 @@ class _EndWhenStopped(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class Batch:
-    """An arm's searches for those seeds. Either way to `run` them goes on to their end."""
+    """An arm's searches for those seeds. Both `run` and `run_after` take them to their end."""
 
     def __init__(self, arm: Arm, seeds: list[int], show: Callable[[float], None]) -> None:
         self._arm = arm

@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class TrainedSearches:
-    """Those of one study. They share its pool, its watcher and its best models."""
+    """The searches of one study share its pool, its watcher and its best models."""
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
