@@ -15,7 +15,15 @@ def searches(tests, queries=200, budget="queries"):
     protocol = {"budget": {budget: 1}}
     counts = np.broadcast_to(queries, len(tests))
     pairs = zip(tests, counts, strict=True)
-    return [SimpleNamespace(test=test, queries=n, protocol=protocol) for test, n in pairs]
+    return [
+        SimpleNamespace(
+            queries=n,
+            protocol=protocol,
+            history={"queries": np.array([n]), "test": np.array([test])},
+            improving=lambda: np.array([0]),
+        )
+        for test, n in pairs
+    ]
 
 
 def named(groups):
