@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nas_benchmarks.experiments import evo_nas_fig4, evo_nas_fig5, evo_nas_trainers
+from nas_benchmarks.experiments import evo_nas_text
 
 NOISE = np.array([-2, -1, 0, 1, 2]) / 10_000
 
@@ -47,23 +47,26 @@ def study(**datasets):
 
 def test_figure_4_is_judged_on_each_data_set_and_over_them_all():
     groups = study(a=(0.80, 0.84, 0.83, 0.79), b=(0.90, 0.90, 0.90, 0.90))
-    claims = evo_nas_fig4.judge(groups)
+    claims = evo_nas_text.judge_fig4(groups)
     assert [claim.estimate.value for claim in claims] == pytest.approx([3, -1, 0, 0, 1.5, -0.5])
     assert [claim.verdict == "holds" for claim in claims] == [True, False, True, True, True, False]
     assert [claim.says for claim in claims[-2:]] == ["better", "better"]
     peer = stats.ttest_ind(86.5 + 100 * NOISE, 85 + 100 * NOISE, equal_var=False)
     assert list(claims[-2].estimate)[1:] == pytest.approx(list(peer.confidence_interval()))
 
-    (rows,) = evo_nas_fig4.against_random(groups).values()
+    (rows,) = evo_nas_text.against_random(groups).values()
     assert [row["data set"] for row in rows] == ["a", "b", "all"]
     assert [float(row["Evo-NAS"].split()[0]) for row in rows] == [4, 0, 2]
 
 
 def test_a_run_of_figure_4_that_began_without_random_search_stays_so():
     given = {"dataset": "a"}
-    assert "Random on a" not in evo_nas_fig4.methods(given)
-    assert evo_nas_fig4.methods(evo_nas_fig4.settle(given))["Random on a"].env_kwargs == given
-    assert len(evo_nas_fig4.tables(study(a=(0.8, 0.8, 0.8)))) == 2
+    assert "Random on a" not in evo_nas_text.methods_fig4(given)
+    assert (
+        evo_nas_text.methods_fig4(evo_nas_text.settle_fig4(given))["Random on a"].env_kwargs
+        == given
+    )
+    assert len(evo_nas_text.tables_fig4(study(a=(0.8, 0.8, 0.8)))) == 2
 
 
 @pytest.mark.parametrize(("budget", "gains"), [("minutes", [50, 0]), ("queries", [])])
@@ -73,7 +76,7 @@ def test_the_number_of_trials_is_judged_only_if_the_budget_leaves_it_free(budget
         (agent, "a"): searches(0.8 + NOISE, usual * more, budget)
         for agent, more in (("Neural", 1), ("Evolutionary", 1.5), ("Evo-NAS", 1))
     }
-    claims = [c for c in evo_nas_fig4.judge(named(groups)) if "fast models" in c.text]
+    claims = [c for c in evo_nas_text.judge_fig4(named(groups)) if "fast models" in c.text]
     assert [claim.estimate.value for claim in claims] == pytest.approx(gains)
 
 
@@ -84,7 +87,7 @@ def test_pqt_is_compared_with_reinforce_over_the_data_sets():
         ("PQT", "b"): 0.9,
         ("REINFORCE", "b"): 0.94,
     }
-    (claim,) = evo_nas_trainers.judge(
+    (claim,) = evo_nas_text.judge_trainers(
         named({k: searches(mean + NOISE) for k, mean in means.items()})
     )
     assert (claim.estimate.value, claim.verdict) == (pytest.approx(3), "holds")
@@ -101,5 +104,5 @@ def test_figure_5_compares_moving_averages_early_and_at_the_end():
         ]
         for agent, curve in curves.items()
     }
-    effects = [claim.estimate.value for claim in evo_nas_fig5.judge(named(groups))]
+    effects = [claim.estimate.value for claim in evo_nas_text.judge_fig5(named(groups))]
     assert effects == pytest.approx([1, 0, 1, 0], abs=1e-9)

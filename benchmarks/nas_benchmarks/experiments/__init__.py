@@ -1,4 +1,4 @@
-"""The experiments. Each is declared in a module of its name."""
+"""The experiments. A module declares each under its name in capitals, such as EVO_NAS_FIG2."""
 
 EXPERIMENTS = {
     "reductions-fig2": "Reductions paper, Figure 2: Bandit and Editor against the baselines",
@@ -22,3 +22,11 @@ EXPERIMENTS = {
     "leaderboard": "Every agent on every lookup benchmark",
     "learning-to-search": "Agents that use past data sets, on data sets that they never saw",
 }
+ON_TEXT = ("evo-nas-fig4", "evo-nas-fig5", "evo-nas-fig6", "evo-nas-trainers")
+
+
+def module_of(name: str) -> str:
+    """Return the module that declares an experiment: its paper's, or else one of its own name."""
+    if name.startswith("evo-nas-"):
+        return "evo_nas_text" if name in ON_TEXT else "evo_nas_counting"
+    return "reductions" if name.startswith("reductions-") else name.replace("-", "_")

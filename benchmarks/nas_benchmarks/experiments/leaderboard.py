@@ -103,7 +103,7 @@ def _board(groups: Groups) -> Leaderboard | None:
     return Leaderboard(Standings.of(results), results=results) if reach_the_marks(results) else None
 
 
-EXPERIMENT = Experiment(
+LEADERBOARD = Experiment(
     methods,
     lambda groups: [board.figure()] if (board := _board(groups)) else [],
     lambda _: [],

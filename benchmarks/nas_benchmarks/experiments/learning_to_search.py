@@ -171,7 +171,7 @@ def judge(groups: Groups) -> list[Claim]:
     return claims
 
 
-EXPERIMENT = Experiment(
+LEARNING_TO_SEARCH = Experiment(
     methods,
     draw,
     judge,

@@ -42,7 +42,7 @@ def tables(groups: Groups, arguments: dict[str, Any]) -> Tables:
     return {"The winner's test accuracy after 200 epochs (%), as mean ± standard deviation": rows}
 
 
-EXPERIMENT = Experiment(
+NB201_TABLE = Experiment(
     methods,
     lambda _: [],
     lambda _: [],

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nas_agents import agent_class
-from nas_benchmarks.experiments import EXPERIMENTS
+from nas_benchmarks.experiments import EXPERIMENTS, module_of
 from nas_benchmarks.experiments.experiment import Experiment
 from nas_benchmarks.reporting.page import Analysis, write_page
 from nas_benchmarks.runs.plan import Plan
@@ -21,8 +21,9 @@ READING_SEEDS = 100  # At most, for the methods of another reading.
 
 
 def load(name: str | None) -> Experiment:
-    module = checks.one_of("the experiment", name, EXPERIMENTS).replace("-", "_")
-    found: Experiment = names.load("experiment", f"nas_benchmarks.experiments.{module}:EXPERIMENT")
+    name = checks.one_of("the experiment", name, EXPERIMENTS)
+    path = f"nas_benchmarks.experiments.{module_of(name)}:{name.replace('-', '_').upper()}"
+    found: Experiment = names.load("experiment", path)
     return found
 
 
