@@ -315,11 +315,7 @@ EVO_NAS_FIG6 = experiment(
 
 def draw_trainers(groups: Groups) -> list[Figure]:
     return [
-        draw_runs(
-            {agent: 100 * tests for agent, tests in fairness.at_the_end(runs, "test").items()},
-            dataset,
-            "test ROC-AUC (%)",
-        )
+        draw_runs(finals(runs, "test", 100), dataset, "test ROC-AUC (%)")
         for dataset, runs in by_dataset(groups).items()
     ]
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from nas_benchmarks.experiments.experiment import POINTS, SHARE, Experiment, Reading
 from nas_benchmarks.reporting import curves, fairness, plots, stats, trials
 from nas_benchmarks.reporting.curves import Groups
-from nas_benchmarks.reporting.estimates import Claim, Says, Tables
+from nas_benchmarks.reporting.estimates import Claim, Estimate, Says, Tables
 from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.study.methods import Method
@@ -80,7 +80,7 @@ def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) 
     measure = f"share of {label} runs that get stuck"
     if beyond:
         measure += f", minus {beyond}"
-    return Claim(text, measure, stats.less(share, beyond), says, SHARE)
+    return Claim(text, measure, Estimate(*(x - beyond for x in share)), says, SHARE)
 
 
 # Figure 2: Bandit and Editor against random search and evolution.

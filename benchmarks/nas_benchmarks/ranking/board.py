@@ -115,7 +115,7 @@ class Leaderboard:
             "stand_ins": self._stand_ins(),
             "counted": self.counted,
             "score_is": {name: str(each.score) for name, each in self.standings.benchmarks.items()},
-            "notes": self._facts(list(self.standings.benchmarks)),
+            "notes": self._facts(),
         }
 
     def _families(self, names: Sequence[str]) -> dict[str, list[str]]:
@@ -132,12 +132,13 @@ class Leaderboard:
         agents = self.standings.agents.items()
         return Contest({a: Entrant.together([own[k].entrant for k in names]) for a, own in agents})
 
-    def _facts(self, names: Sequence[str]) -> list[str]:
-        """Return what a table of those benchmarks must say."""
-        scores = [note for k in names for note in self.standings.benchmarks[k].score.notes(k)]
+    def _facts(self) -> list[str]:
+        """Return what every table must say."""
+        benchmarks = self.standings.benchmarks
+        scores = [note for name, entry in benchmarks.items() for note in entry.score.notes(name)]
         records = curves.every(self.results.records) if self.results else []
         edits = edit_notes(record.protocol for record in records)
-        return [*scores, *edits, *self._contest(names).notes()]
+        return [*scores, *edits, *self._contest(list(benchmarks)).notes()]
 
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
@@ -191,8 +192,7 @@ class Leaderboard:
         family, *others = self._families(counted)
         which = ", with each family weighted equally" if others else f" of {family}"
         title = f"Normalised regret on {self.size}{which}"
-        facts = self._facts(list(benchmarks))
-        return Table.of(title, rows, " ".join(notes), "leaderboard", facts=facts)
+        return Table.of(title, rows, " ".join(notes), "leaderboard", facts=self._facts())
 
     def _by_family(self, mark: int) -> Table:
         families = self._families(list(self.standings.benchmarks))
@@ -206,8 +206,7 @@ class Leaderboard:
         ]
         title = f"Normalised regret by family, {MARKS[mark]} queries"
         note = "In brackets is each family's number of benchmarks."
-        facts = self._facts(list(self.standings.benchmarks))
-        return Table.of(title, rows, note, f"families-{MARKS[mark]}", facts=facts)
+        return Table.of(title, rows, note, f"families-{MARKS[mark]}", facts=self._facts())
 
     def _by_benchmark(self) -> Table:
         agents = list(self.regrets())
@@ -217,5 +216,4 @@ class Leaderboard:
             row = {"benchmark": entry.score.titled(name), "score": entry.score.name()}
             rows.append(row | {agent: column[agent] for agent in agents})
         title = f"Normalised regret by benchmark, {QUERIES} queries"
-        facts = self._facts(list(self.standings.benchmarks))
-        return Table.of(title, rows, name="by-benchmark", folded=True, facts=facts)
+        return Table.of(title, rows, name="by-benchmark", folded=True, facts=self._facts())

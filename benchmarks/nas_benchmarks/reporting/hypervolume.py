@@ -1,11 +1,10 @@
 """The volume that a set of points dominates, up to a reference point. Lower values are better."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from nas_gym.goals import uncovered
+from nas_gym.goals import Floats, uncovered
 
-Floats = NDArray[np.float64]
 MOST_EXACT = 5  # With more objectives a volume is estimated, since an exact one can take hours.
 _DIRECTIONS = 2**14  # Of an estimate. They are always the same.
 

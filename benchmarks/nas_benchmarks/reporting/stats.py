@@ -106,11 +106,6 @@ def within(estimate: Estimate, low: float, high: float = math.inf) -> Estimate:
     return replace(estimate, low=ends[0], high=ends[1])
 
 
-def less(estimate: Estimate, amount: float) -> Estimate:
-    value, low, high = (x - amount for x in estimate)
-    return Estimate(value, low, high, estimate.caution)
-
-
 def spread_terms(samples: Floats) -> Floats:
     """Return a term per row, whose mean is the standard deviation of all the values."""
     squares = ((samples - samples.mean()) ** 2).mean(1)
