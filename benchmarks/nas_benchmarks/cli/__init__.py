@@ -11,21 +11,8 @@ from typing import Any
 
 import click
 
-import nas_gym
-from nas_benchmarks.cli import commands, predicting, training
+from nas_benchmarks.cli.commands import cli
 from nas_gym import NASGymError, NASGymWarning
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(nas_gym.__version__, prog_name="nas-gym")
-def cli() -> None:
-    """Neural architecture search environments, baseline agents and benchmarks."""
-
-
-for _module in (commands, predicting, training):
-    for _item in vars(_module).values():
-        if isinstance(_item, click.Command):
-            cli.add_command(_item)
 
 
 class _AboveTheBar(logging.Handler):

@@ -1,6 +1,9 @@
-"""The commands that run searches, report on them, and show what there is to run."""
+"""The commands."""
 
+import itertools
 import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +30,13 @@ from nas_benchmarks.cli.options import (
 )
 from nas_benchmarks.cli.values import environment_arguments, pairs, typed
 from nas_benchmarks.experiments import EXPERIMENTS
-from nas_gym import ENV_IDS, ArgumentError
+from nas_gym import ENV_IDS, ArgumentError, __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="nas-gym")
+def cli() -> None:
+    """Neural architecture search environments, baseline agents and benchmarks."""
 
 
 def _compare(
@@ -41,7 +50,7 @@ def _compare(
     show(results, as_json, traceback)
 
 
-@click.command()
+@cli.command()
 @click.argument("env")
 @click.option("--agent", required=True, help=f"{', '.join(AGENTS)} or my_module:MyAgent.")
 @click.option("--seed", default=0, show_default=True)
@@ -57,7 +66,7 @@ def search(env: str, agent: str, seed: int, **options: Any) -> None:
     _compare(env, [agent], seeds=[seed], keep="evaluations", parallel=None, **options)
 
 
-@click.command()
+@cli.command()
 @click.argument("env")
 @agents_and_seeds
 @study_worker_options
@@ -71,7 +80,7 @@ def compare(env: str, agents: str, **options: Any) -> None:
     _compare(env, agents.split(","), **on_every_core(options))
 
 
-@click.command()
+@cli.command()
 @click.argument("folder", metavar="DIR")
 @budget_options
 @click.option("--workers", type=int, help="Default: as before.")
@@ -90,9 +99,7 @@ def resume(folder: str, sets: list[str], as_json: bool, traceback: bool, **optio
     show(results, as_json, traceback)
 
 
-@click.command(
-    epilog="\b\n" + "\n".join(f"{name:<21}{title}" for name, title in EXPERIMENTS.items())
-)
+@cli.command(epilog="\b\n" + "\n".join(f"{name:<21}{title}" for name, title in EXPERIMENTS.items()))
 @click.argument("name")
 @click.option("--quick", is_flag=True, help="Only check that it runs: few seeds, a small budget.")
 @click.option("--seeds", type=int, help="Default: as many as the paper used.")
@@ -111,7 +118,7 @@ def reproduce(name: str, sets: list[str], opt: list[str], as_json: bool, **optio
     show(results, as_json)
 
 
-@click.command()
+@cli.command()
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--out", metavar="DIR", help="Default: the one DIR given, or else runs/report.")
 @traceback_option
@@ -121,7 +128,7 @@ def report(folders: list[str], out: str | None, traceback: bool, as_json: bool) 
     show(nas_benchmarks.report(*folders, out=out), as_json, traceback)
 
 
-@click.command()
+@cli.command()
 @click.argument(
     "words", metavar="ENV [KEY=VALUE]... [ENV [KEY=VALUE]...]...", nargs=-1, required=True
 )
@@ -153,7 +160,7 @@ def suite(
     show(results, as_json, traceback)
 
 
-@click.command()
+@cli.command()
 @click.option(
     "--agents",
     metavar="A,B",
@@ -181,7 +188,7 @@ def leaderboard(
         click.echo(f"Leaderboard: {board.page}", err=True)
 
 
-@click.command()
+@cli.command()
 @click.argument("source", metavar="[NAME|FILE]", required=False)
 @json_option
 def data(source: str | None, as_json: bool) -> None:
@@ -197,7 +204,7 @@ def data(source: str | None, as_json: bool) -> None:
     click.echo(json.dumps(facts) if as_json else "\n".join(f"{k:<17}{v}" for k, v in facts.items()))
 
 
-@click.command("list", short_help="List environments and agents.")
+@cli.command("list", short_help="List environments and agents.")
 @click.option("--experiments", is_flag=True, help="Also list what `reproduce` can run.")
 @json_option
 def list_all(experiments: bool, as_json: bool) -> None:
@@ -205,3 +212,110 @@ def list_all(experiments: bool, as_json: bool) -> None:
     from nas_benchmarks.cli.catalogue import as_text, catalogue
 
     click.echo(json.dumps(catalogue()) if as_json else as_text(experiments))
+
+
+@cli.command(short_help="Label new text with a saved model.")
+@click.argument("folder", metavar="DIR")
+@click.argument("file")
+@click.option("--text-column", help="Default: the one that the model was trained on.")
+@click.option("--encoding", default="utf-8", show_default=True)
+@click.option(
+    "--keep-input",
+    is_flag=True,
+    help="Print every row and column of FILE, even blank ones, with the predictions beside them.",
+)
+@json_option
+def predict(folder: str, file: str, as_json: bool, **options: Any) -> None:
+    """Label the texts in FILE with the model that a text search saved in DIR.
+
+    FILE is a table, or a .txt with a text per line. Prints CSV, with each class's probability.
+    """
+    from nas_benchmarks.api.prediction import predictions
+    from nas_benchmarks.reporting.tables import write_csv
+
+    if as_json:
+        click.echo(json.dumps(nas_benchmarks.predict(folder, file, **options)))
+        return
+    parts = predictions(folder, file, **options)
+    first = next(parts)
+    rows = (row for part in itertools.chain([first], parts) for row in _csv_rows(part))
+    write_csv(sys.stdout, _csv_header(first), rows)
+
+
+def _csv_header(part: dict[str, Any]) -> list[str]:
+    from nas_gym.data.columns import UNNAMED
+
+    probabilities = [f"p({name})" for name in part["classes"]]
+    if "columns" not in part:
+        return ["text", "label", *probabilities]
+    added = ["predicted_label", *probabilities]
+    while not part["columns"].keys().isdisjoint(added):
+        added = [f"new_{name}" for name in added]
+    return ["" if name.startswith(UNNAMED) else name for name in part["columns"]] + added
+
+
+def _csv_rows(part: dict[str, Any]) -> Iterator[list[Any]]:
+    columns = part["columns"].values() if "columns" in part else [part["texts"]]
+    for label, probabilities, *cells in zip(
+        part["labels"], part["probabilities"], *columns, strict=True
+    ):
+        yield [
+            *(json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in cells),
+            "|".join(label) if isinstance(label, list) else label,
+            *(probabilities or [None] * len(part["classes"])),
+        ]
+
+
+@cli.command()
+@click.argument("env")
+@click.option(
+    "--agent",
+    default="learned",
+    show_default=True,
+    metavar="NAME",
+    help="portfolio, bayes, learned or meta-rl. A folder for learned serves the first three.",
+)
+@click.option("--datasets", metavar="A,B,C", help="Those to learn from. Default: all that ENV has.")
+@set_option
+@click.option("--queries", type=int, metavar="N", help="Trials in a practice search. Default: 50.")
+@click.option(
+    "--steps",
+    type=int,
+    metavar="N",
+    help="Trials in all the practice searches together. Default: 200000.",
+)
+@click.option("--minutes", type=float, metavar="M", help="Stop by then, even with steps left.")
+@click.option("--seed", type=int, metavar="N", help="Default: 0.")
+@click.option("--out", metavar="DIR", required=True, help="A new folder, for --opt trained=DIR.")
+@json_option
+def train(env: str, sets: list[str], out: str, as_json: bool, **options: Any) -> None:
+    """Learn from past data sets how to search a new one."""
+    given = {key: value for key, value in options.items() if value is not None}
+    try:
+        with users_code():
+            trained = nas_benchmarks.train(
+                env, out=out, env_kwargs=environment_arguments(sets, [env]), progress=True, **given
+            )
+    except KeyboardInterrupt:
+        kept = any(Path(out).expanduser().glob("*.json"))
+        outcome = f"{out} holds the best policy so far" if kept else "Nothing was trained yet"
+        click.echo(f"Interrupted. {outcome}.", err=True)
+        sys.exit(130)
+    facts = trained.training
+    if as_json:
+        click.echo(json.dumps({"folder": out, "datasets": trained.datasets, **facts}))
+        return
+    if facts["agent"] == "meta-rl":
+        click.echo(f"Trained for {facts['steps']:,} steps. To use it: --opt weights={out}")
+        return
+    click.echo(f"Learnt from {len(trained.datasets)} data sets: {', '.join(trained.datasets)}")
+    if facts.get("policy_from_step"):
+        click.echo(
+            f"In {facts['steps']:,} steps, the mean return on those data sets rose from "
+            f"{facts['untrained_return']:.6f} to {facts['return']:.6f}."
+        )
+    elif "steps" in facts:
+        click.echo(
+            f"In {facts['steps']:,} steps no policy beat the untrained one, so that is kept."
+        )
+    click.echo(f"To use it on another: --agents {facts['agent']} --opt trained={out}")
