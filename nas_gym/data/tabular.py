@@ -73,22 +73,8 @@ def read_table(
     With `nested`, each key of an object within a row is a column, such as config/rate. `legacy`
     is an earlier format of run folders: quotation marks between tabs are read as they were then.
     """
-    (table,) = _read(path, wanted, encoding, None, legacy=legacy, nested=nested)
+    (table,) = read_chunks(path, wanted, encoding, None, legacy=legacy, nested=nested)
     return _without_empty_columns(table)
-
-
-def read_chunks(
-    path: Path,
-    wanted: Iterable[str],
-    encoding: str = "utf-8",
-    rows: int = 2000,
-    keep_blank: bool = False,
-) -> Iterator[Table]:
-    """A file of any size, some rows at a time. `keep_blank` keeps blank rows and repeated headers.
-
-    Every chunk has the same columns, so those with neither name nor values are there too.
-    """
-    return _read(path, wanted, encoding, rows, keep_blank)
 
 
 def delimited(source: str, text: str, wanted: Iterable[str]) -> Table:
@@ -101,27 +87,31 @@ def _without_empty_columns(table: Table) -> Table:
     return replace(table, columns=kept)
 
 
-def _read(
+def read_chunks(
     path: Path,
     wanted: Iterable[str],
-    encoding: str,
-    size: int | None,
+    encoding: str = "utf-8",
+    rows: int | None = 2000,
     keep_blank: bool = False,
     legacy: int = 0,
     nested: bool = False,
 ) -> Iterator[Table]:
+    """A file of any size, some rows at a time. `keep_blank` keeps blank rows and repeated headers.
+
+    Every chunk has the same columns, so those with neither name nor values are there too.
+    """
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    lines = partial(read_lines, path, encoding, math.inf if size else MAX_BYTES)
+    lines = partial(read_lines, path, encoding, math.inf if rows else MAX_BYTES)
     if kind in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DataError(f"{path} is a spreadsheet: save it as UTF-8 CSV")
     if kind == ".zip":
         raise DataError(f"{path} is a zip archive: unpack it")
     if kind in (".parquet", ".pq"):
-        tables = _parquet(path, size, nested)
+        tables = _parquet(path, rows, nested)
     elif kind in (".jsonl", ".ndjson", ".json"):
-        tables = _json(str(path), lines, size, nested)
+        tables = _json(str(path), lines, rows, nested)
     else:
-        tables = read_delimited(str(path), lines, wanted, size, keep_blank, legacy)
+        tables = read_delimited(str(path), lines, wanted, rows, keep_blank, legacy)
     if (first := next(tables, None)) is None or not first.lines:
         raise DataError(f"{path} has no rows")
     yield first
