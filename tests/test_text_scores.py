@@ -83,7 +83,7 @@ def test_the_report_is_of_the_saved_models_predictions(arguments, tmp_path, capl
     search(ENV, "random", queries=3, env_kwargs=settings, workers=0, out=tmp_path / "run")
     assert f"{len(rows)} rows and {3 + (not several)} classes" in caplog.text
     (record,) = load_results(tmp_path / "run").records["random"]
-    report = json.loads(json.dumps(classes.test_report(record), allow_nan=False))
+    report = json.loads(json.dumps(record.note_of_winner("test_report"), allow_nan=False))
     assert (record.protocol["group_copies"], record.protocol["stopping_checks"]) == (True, 2)
     assert sum("test_report" in notes for notes in record.trials.values()) == 1
 

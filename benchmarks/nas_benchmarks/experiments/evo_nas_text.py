@@ -259,12 +259,9 @@ EVO_NAS_FIG5 = experiment(
 def pairs(groups: Groups) -> dict[str, Floats]:
     """Return, for each metric, its validation and test values, a column per model."""
     records = [record for record in groups["Random"] if record.test is not None]
-    notes = [
-        record.trials[int(record.history["proposals"][record.improving()[-1]])]
-        for record in records
-    ]
+    keys = ("accuracy", "test_accuracy")
     return {
-        "accuracy": np.array([[n[key] for n in notes] for key in ("accuracy", "test_accuracy")]),
+        "accuracy": np.array([[r.note_of_winner(key) for r in records] for key in keys]),
         "ROC-AUC": np.array([curves.finals(records, key) for key in ("score", "test")]),
     }
 

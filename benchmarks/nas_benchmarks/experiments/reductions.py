@@ -80,7 +80,8 @@ def stuck(groups: Groups, text: str, label: str, says: Says, beyond: float = 0) 
     measure = f"share of {label} runs that get stuck"
     if beyond:
         measure += f", minus {beyond}"
-    return Claim(text, measure, Estimate(*(x - beyond for x in share)), says, SHARE)
+    value, low, high = (x - beyond for x in share)
+    return Claim(text, measure, Estimate(value, low, high), says, SHARE)
 
 
 # Figure 2: Bandit and Editor against random search and evolution.

@@ -3,19 +3,15 @@
 from typing import Any
 
 from nas_benchmarks.reporting.tables import Table
+from nas_gym.outcome import TEST_REPORT
 from nas_gym.search.record import Record
 
 _WIDEST = 25  # With more classes than this, the commonest confusions stand in for the matrix.
 
 
-def test_report(record: Record) -> dict[str, Any] | None:
-    """Return what the task stored of its chosen model, if anything."""
-    return next((n["test_report"] for n in record.trials.values() if "test_report" in n), None)
-
-
 def headline(record: Record) -> str:
     """Return the lines for a terminal, if the record has a test report."""
-    if not (report := test_report(record)):
+    if not (report := record.note_of_winner(TEST_REPORT)):
         return ""
     return (
         f"Test ROC-AUC {_score(report)}; TF-IDF with logistic regression has "
@@ -25,7 +21,7 @@ def headline(record: Record) -> str:
 
 def sections(record: Record) -> list[Table]:
     """Return the tables for the page, if the record has a test report."""
-    if not (report := test_report(record)):
+    if not (report := record.note_of_winner(TEST_REPORT)):
         return []
     baseline = report["tf_idf"]
     models = (
