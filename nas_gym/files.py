@@ -88,10 +88,6 @@ def staged(path: Path) -> Iterator[Path]:
         publish(scratch / path.name, path)
 
 
-def _no_files(folder: Path) -> Iterable[Path]:
-    return ()
-
-
 @dataclass(frozen=True)
 class OwnFiles:
     """Files that nas-gym writes together, into a folder where the user may have files too.
@@ -111,7 +107,7 @@ class OwnFiles:
 
     folder: Path
     kind: str
-    unlisted: Callable[[Path], Iterable[Path]] = _no_files
+    unlisted: Callable[[Path], Iterable[Path]] = lambda _: ()
 
     def check(self, names: Iterable[str] = ()) -> None:
         """Refuse now, if `writing` could be refused later.

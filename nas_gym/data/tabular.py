@@ -57,10 +57,6 @@ def read_lines(path: Path, encoding: str, limit: float = math.inf) -> Iterator[s
         raise DataError(f"{path} is over the limit of {limit / 1e9:g} GB")
 
 
-def read_text(path: Path, encoding: str) -> str:
-    return "".join(read_lines(path, encoding, MAX_BYTES))
-
-
 def read_table(
     path: Path,
     wanted: Iterable[str],

@@ -54,7 +54,7 @@ class BaseEnv:
 class View(BaseEnv):
     """An environment of one task.
 
-    Agents may read `problem`, `known`, `search_space`, `task_name`, `reduction` and `max_steps`.
+    Agents may read `problem`, `known`, `search_space`, `reduction` and `max_steps`.
     """
 
     render_mode: str | None
@@ -67,7 +67,6 @@ class View(BaseEnv):
         rules = episodes.reduction
         task = episodes.task
         self.search_space = episodes.setup.space
-        self.task_name = task.name
         self.known = episodes.setup.known
         self.reduction: str = episodes.protocol["reduction"]
         self.max_steps: int = rules.max_steps

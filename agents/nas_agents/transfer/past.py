@@ -28,10 +28,6 @@ def plain_choices(space: Space) -> dict[str, list[float | str]]:
     return {name: list(map(plain_value, values)) for name, values in space.choices.items()}
 
 
-def ordered_names(space: Space) -> list[str]:
-    return list(itertools.compress(space.names, space.ordered))
-
-
 class Embedding:
     """Architectures as groups of numbers: the rank of each choice in `ordered`, the value of each
     other or short choice, and the space's own features. Two of `sample` are a mean squared distance

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from nas_agents.portfolio import greedy_list
 from nas_agents.transfer.folder import Trained, load
-from nas_agents.transfer.past import Embedding, completed, ordered_names, plain_choices
+from nas_agents.transfer.past import Embedding, completed, plain_choices
 from nas_agents.transfer.prior import CAPACITY, fit_kernel, on_scales
 from nas_agents.transfer.reinforcement import PAIRS, Reinforcement
 from nas_gym import ArgumentError, checks
@@ -88,7 +89,7 @@ def train(
     stack = envs.searches.stack
     if agent == "learned" and len(stack.parts) < 2:
         raise ArgumentError("learned needs two data sets or more: it practises on each in turn")
-    ordered = ordered_names(envs.search_space)
+    ordered = list(compress(envs.search_space.names, envs.search_space.ordered))
     # A space describes only its own architectures, and these data sets may have different ones.
     space = envs.search_space if stack.alike else Space(envs.search_space.choices)
     # One thread is faster at this size, and gives the same sums on any machine.
