@@ -176,9 +176,7 @@ class Space(Choices):
 
         The row of an invalid proposal means nothing.
         """
-        choices = choices.copy()
-        if self.snaps:
-            self.snap(choices, np.ones(len(choices), np.bool_))
+        choices = self.snapped(choices)
         keys = self.keys(choices)
         valid = keys != INVALID
         choices[valid] = self.canonical(choices[valid])
@@ -186,6 +184,14 @@ class Space(Choices):
 
     def snap(self, choices: Array, rows: Array) -> None:
         """Overwrite the flagged rows with the architectures that answer them, if `snaps` is set."""
+
+    @final
+    def snapped(self, choices: Array) -> Array:
+        """Return a copy of the rows, with each as the architecture that answers it."""
+        choices = choices.copy()
+        if self.snaps:
+            self.snap(choices, np.ones(len(choices), np.bool_))
+        return choices
 
     def listed(self) -> Array | None:
         """Return a row for each valid architecture, or None if the space has no such list."""

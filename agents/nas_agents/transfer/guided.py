@@ -34,14 +34,6 @@ def most_improvement(posterior: Posterior, results: Array, mask: Array) -> Array
     return picks
 
 
-def _answered(space: Space, choices: Array) -> Array:
-    """Return the architectures that would answer these proposals."""
-    choices = choices.copy()
-    if space.snaps:
-        space.snap(choices, np.ones(len(choices), np.bool_))
-    return choices
-
-
 class _Pool:
     """The candidates that a guide picks from, and the prior's view of any other architecture."""
 
@@ -51,7 +43,7 @@ class _Pool:
         self._past = prior.on_scales(trained.scores)
         listed = trained.architectures_in(space)
         keys = space.keys(listed)
-        valid = (keys != INVALID) & (_answered(space, listed) == listed).all(1)
+        valid = (keys != INVALID) & (space.snapped(listed) == listed).all(1)
         self._keys, first = np.unique(keys[valid], return_index=True)
         self._rows = np.flatnonzero(valid)[first]
 
@@ -59,7 +51,7 @@ class _Pool:
         choices = listed[np.sort(self._rows)]
         if not valid.all():  # Then the space may well hold architectures that the past lacks.
             drawn = Sampler(space, rng, CANDIDATES).uniform(CANDIDATES)
-            choices = np.concatenate([choices, _answered(space, drawn)])
+            choices = np.concatenate([choices, space.snapped(drawn)])
             keys, first = np.unique(space.keys(choices), return_index=True)
             choices = choices[np.sort(first[keys != INVALID])]
         ordered = trained.ordered_in(space)
@@ -167,7 +159,7 @@ class _Search:
 
     def _enter(self, choices: Array, plain: bool) -> int | None:
         """Return the number of the architecture's trial, which may be new, if it can have one."""
-        answer = _answered(self._pool.space, choices[None])
+        answer = self._pool.space.snapped(choices[None])
         key = self._pool.space.keys(answer).item()
         trial = len(self._trials)
         if key != INVALID and key not in self._trials and trial < CAPACITY:

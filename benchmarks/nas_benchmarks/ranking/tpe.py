@@ -74,9 +74,7 @@ def _made_new(
             break
         c = rng.integers(len(proposed))
         choices[0, c] = rng.integers(space.sizes[c])
-    if space.snaps:
-        space.snap(choices, np.ones(1, np.bool_))
-    found: list[int] = choices[0].tolist()
+    found: list[int] = space.snapped(choices)[0].tolist()
     return found
 
 
