@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from nas_gym.errors import ArgumentError, DataError, NASGymError, NASGymWarning, TrialError
-from nas_gym.objective import ENTRY_POINTS, Objective
+from nas_gym.objective import ENTRY_POINTS, Objective, RunningTrial
 from nas_gym.ranges import Float, Int
-from nas_gym.running_trial import RunningTrial
 from nas_gym.tasks import ENVIRONMENTS
 from nas_gym.version import __version__
 

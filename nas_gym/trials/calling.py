@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from nas_gym.choices import copied
-from nas_gym.objective import Objective
+from nas_gym.objective import Objective, RunningTrial
 from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
-from nas_gym.running_trial import RunningTrial
 from nas_gym.trial_folders import FOLDER
 from nas_gym.trials.isolation import Isolation
 from nas_gym.trials.training import Report, Training
