@@ -41,7 +41,8 @@ def check_agent(
         require(all(r.stop != "agent" for r in records), "it must act until the search stops")
         return [record.history["choices"] for record in records]
 
-    (other, together), (alone,) = proposed([9, 4]), proposed([4])
+    other, together = proposed([9, 4])
+    (alone,) = proposed([4])
     require(np.array_equal(alone, together), "a seed must give one search, in any batch")
     require(not np.array_equal(alone, other), "another seed must give another search")
     wrapped = wrap_search(gymnasium.make(spec), **rules)

@@ -19,7 +19,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from nas_gym.kernels.jit import Array
 
-LANES, WIDE = 16, 64
+LANES = 16
+WIDE = 64
 _FAST = ("fast",)
 _CACHE_LINE = 64  # Bytes.
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
@@ -61,14 +62,14 @@ def as_lanes(context: Any, builder: Any, kind: Any, value: Any, width: int) -> A
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-def address_of(context: Any, builder: Any, kind: Any, array: Any, place: Any, width: int) -> Any:
-    first = builder.gep(context.make_array(kind)(context, builder, array).data, [place])
+def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
     return builder.bitcast(first, ir.VectorType(ir.FloatType(), width).as_pointer())
 
 
 def _loader(width: int) -> Callable[..., Any]:
     @_intrinsic
-    def load(_: Any, array: Any, place: Any) -> Any:
+    def load(_: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             return builder.load(
                 address_of(context, builder, array, given[0], given[1], width), align=4
@@ -90,14 +91,16 @@ def _spreader(width: int) -> Callable[..., Any]:
     return spread
 
 
-# load(array, place) is the block that starts so many numbers after the array's first.
-load, load_wide = _loader(LANES), _loader(WIDE)
+# load(array, index) is the block that starts so many numbers after the array's first.
+load = _loader(LANES)
+load_wide = _loader(WIDE)
 # spread(number) has that number in every lane.
-spread, spread_wide = _spreader(LANES), _spreader(WIDE)
+spread = _spreader(LANES)
+spread_wide = _spreader(WIDE)
 
 
 @_intrinsic
-def store(_: Any, array: Any, place: Any, value: Any) -> Any:
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write lanes, or one number LANES times, where `load` would read."""
     width = getattr(value, "width", LANES)
 
@@ -149,7 +152,8 @@ def exp(_: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         (x,) = given
-        floats, integers = x.type, ir.VectorType(ir.IntType(32), value.width)
+        floats = x.type
+        integers = ir.VectorType(ir.IntType(32), value.width)
 
         def times(a: Any, factor: Any, plus: Any) -> Any:
             return builder.fadd(builder.fmul(a, factor, flags=_FAST), plus, flags=_FAST)

@@ -57,7 +57,10 @@ def add_product(vector: Array, matrix: Array, target: Array) -> None:
     """target += vector @ matrix, four rows at a time to save loads and stores of the target."""
     for block in range(len(vector) // 4):
         i = 4 * block
-        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        a = vector[i]
+        b = vector[i + 1]
+        c = vector[i + 2]
+        d = vector[i + 3]
         for k in range(len(target)):
             target[k] += (
                 a * matrix[i, k]

@@ -22,7 +22,7 @@ from nas_agents.gp.improvement import expected_improvement
 from nas_gym.kernels.jit import Array
 from nas_gym.ranks import mid_ranks
 
-QUANTILE, REGRET = 0, 1  # The two scales.
+QUANTILE, REGRET = range(2)  # The two scales.
 EXPLORATION = 1.5  # Multiplies the uncertainty in expected improvement.
 STEADY = 20  # With this many data sets, their disagreement on an architecture is half believed.
 FIT_POINTS = 100

@@ -357,8 +357,9 @@ class _Walk:
             if "import_module" in names and text.replace(".", "").isidentifier():
                 for path in source.module_files(text, self._folder()):
                     self._follow_file(path)
-                    for sibling in path.parent.glob("*.py") if text.endswith(".") else ():
-                        self._follow_file(sibling)
+                    if text.endswith("."):
+                        for sibling in path.parent.glob("*.py"):
+                            self._follow_file(sibling)
         for module in modules:
             for path in source.module_files(module, self._folder()):
                 self._follow_file(path)
