@@ -202,8 +202,7 @@ class Goal:
 
     def standings(self, losses: Floats) -> NDArray[Any]:
         """Return a number for each result that is lower if the result is better."""
-        standings: NDArray[Any] = self.beats(losses).sum(0) if self else losses[:, 0]
-        return standings
+        return self.beats(losses).sum(0) if self else losses[:, 0]
 
 
 def _missing_as_infinite(values: Floats) -> Floats:

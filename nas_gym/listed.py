@@ -51,8 +51,7 @@ def summarise(runs: Runs, levels: int = 1, each_run: bool = True) -> dict[str, A
         known = np.isfinite(column)
         totals = np.bincount(runs.keys, np.where(known, column, 0))
         with np.errstate(invalid="ignore"):
-            means: Array = totals / np.bincount(runs.keys, known)
-        return means
+            return totals / np.bincount(runs.keys, known)
 
     # Levels may hold different runs, and training longer must never cost less.
     cost = np.maximum.accumulate(np.nan_to_num(mean(runs.cost)).reshape(-1, levels), 1).ravel()
@@ -189,12 +188,10 @@ class ListedTask(LookupTask):
         look_up(self._arrays[self._outcomes], keys, streams, score, cost)
 
     def test(self, choices: Array) -> Array:
-        tests: Array = self._arrays["tests"][self.space.keys(choices)]
-        return tests
+        return self._arrays["tests"][self.space.keys(choices)]
 
     def metrics(self, choices: Array) -> Array:
-        metrics: Array = self._arrays["metrics"][self.space.keys(choices)]
-        return metrics
+        return self._arrays["metrics"][self.space.keys(choices)]
 
     def listing(self) -> tuple[Array, Array]:
         return self.space.fidelity.in_full(self._listed.encodings), self._final_scores()

@@ -149,13 +149,11 @@ class CellTask(LookupTask):
     def mean_scores(self, choices: Array) -> Array:
         cells, levels = np.divmod(self.space.keys(choices), len(self._levels))
         each = [self._arrays[f"mean-{n}"][cells, 0, 0] for n in self._levels]
-        scores: Array = np.choose(levels, each)
-        return scores
+        return np.choose(levels, each)
 
     def test(self, choices: Array) -> Array:
         cells, levels = np.divmod(self.space.keys(choices), len(self._levels))
-        tests: Array = np.choose(levels, [self._arrays[f"test-{n}"][cells] for n in self._levels])
-        return tests
+        return np.choose(levels, [self._arrays[f"test-{n}"][cells] for n in self._levels])
 
     def metrics(self, choices: Array) -> Array:
         cells = self.space.keys(choices) // len(self._levels)

@@ -94,8 +94,7 @@ class Grid:
 
 
 def _mean_by(groups: Array, values: Array) -> Array:
-    means: Array = np.bincount(groups, values) / np.bincount(groups)
-    return means
+    return np.bincount(groups, values) / np.bincount(groups)
 
 
 def clear_correlation(first: Array, second: Array) -> int:

@@ -28,8 +28,7 @@ def batch_of(bag: Bag, texts: Array, slots: Array) -> Bag:
 def product(bag: Bag, table: Tensor) -> Tensor:
     """For each row of the bag, the weighted sum of its rows of the table."""
     starts, ids, weights = (torch.from_numpy(part).to(table.device) for part in bag)
-    sums: Tensor = torch.embedding_bag(table, ids, starts[:-1], per_sample_weights=weights)[0]
-    return sums
+    return torch.embedding_bag(table, ids, starts[:-1], per_sample_weights=weights)[0]
 
 
 def transposed(bag: Bag, columns: int) -> tuple[Array, Bag]:

@@ -27,8 +27,7 @@ def ordinal_choices(space: Space) -> Array:
     counts = space.sizes.copy()
     for c in np.flatnonzero(space.is_range):  # A range may repeat its values.
         counts[c] = len(set(space.values[c]))
-    ordinal: Array = space.ordered & (counts > FEW)
-    return ordinal
+    return space.ordered & (counts > FEW)
 
 
 def check_size(space: Space) -> None:

@@ -125,8 +125,7 @@ class GaussianProcess:
 
     def fitted(self) -> Array:
         """Return the mean at each of the points conditioned on."""
-        means: Array = self._y - self._noise * self._alpha
-        return means
+        return self._y - self._noise * self._alpha
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """Return the mean and standard deviation of the noiseless value at each row."""

@@ -19,8 +19,7 @@ def expected_improvement(gain: Array, deviation: Array) -> Array:
     """Return the expectation of max(0, x), where x is normal with the mean `gain`."""
     z = gain / deviation
     density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-    improvement: Array = deviation * (z * special.ndtr(z) + density)
-    return improvement
+    return deviation * (z * special.ndtr(z) + density)
 
 
 class NonDominatedRegion(NamedTuple):

@@ -17,8 +17,7 @@ SETTLING = 12  # For every so many results, the weights stay as they are for one
 
 def normal_scores(values: Array) -> Array:
     """Return normal quantiles of the ranks, so that neither scale nor a few disasters matter."""
-    scores: Array = special.ndtri(mid_ranks(values) / len(values))
-    return scores
+    return special.ndtri(mid_ranks(values) / len(values))
 
 
 def half_ranked(values: Array) -> Array:
@@ -95,8 +94,7 @@ class Surrogate:
         slopes = np.diff(knots) / np.diff(warped_knots).clip(1e-9)
         first = gains[0] * _slope(warped, values)
         steps = np.vstack([first, np.diff(gains, axis=0) * slopes[:, None]])
-        reached: Array = steps.cumsum(0)[knots.searchsorted(edges)]
-        return reached
+        return steps.cumsum(0)[knots.searchsorted(edges)]
 
 
 def _slope(x: Array, y: Array) -> float:

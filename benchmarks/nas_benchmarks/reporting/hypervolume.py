@@ -32,5 +32,4 @@ def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Float
         return float(moocore.hv_approx(rows[useful[:size]], ref=corner, nsamples=_DIRECTIONS))
 
     sizes, inverse = np.unique(np.searchsorted(useful, counts), return_inverse=True)
-    volumes: Floats = np.array(list(map(volume, sizes)))[inverse]
-    return volumes
+    return np.array(list(map(volume, sizes)))[inverse]

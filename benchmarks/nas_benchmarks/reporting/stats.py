@@ -117,8 +117,7 @@ def spread_terms(samples: Floats) -> Floats:
 def tail_terms(values: Floats, share: float) -> Floats:
     """Return a term per value, whose mean is that of their lowest share, however ties fall."""
     edge = np.quantile(values, share, method="inverted_cdf")
-    terms: Floats = edge + np.minimum(values - edge, 0) / share
-    return terms
+    return edge + np.minimum(values - edge, 0) / share
 
 
 def jackknife(statistic: Callable[[NDArray[np.intp]], float], count: int) -> Estimate:
