@@ -29,6 +29,7 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
 
     name = "asha"
     keeps_arrays = False
+    most_at_once = 8
     knows_objectives = True
     knows_fidelity = True
 
@@ -52,9 +53,6 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
                 "fidelity column, or an Objective its epochs"
             )
         return super().settings(env)
-
-    def searches_at_once(self, env: Any) -> int:
-        return 8
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "ASHA.Settings"

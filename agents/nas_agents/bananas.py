@@ -7,7 +7,6 @@ Candidates are mutations of the best architectures. The predictors read a cell's
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +28,7 @@ class Bananas(ProposingAgent["Bananas.Settings"]):
 
     name = "bananas"
     keeps_arrays = False
+    most_at_once = 1
 
     @dataclass(frozen=True)
     class Settings:
@@ -48,9 +48,6 @@ class Bananas(ProposingAgent["Bananas.Settings"]):
             for name in ("initial", "candidates", "ensemble"):
                 checks.integer(name, getattr(self, name), 2, 1000)
             checks.positive("learning_rate", self.learning_rate)
-
-    def searches_at_once(self, env: Any) -> int:
-        return 1
 
     def proposer(
         self, problem: Problem, seeds: Sequence[int], settings: "Bananas.Settings"

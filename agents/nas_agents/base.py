@@ -123,6 +123,7 @@ class VectorAgent(Agent[S]):
 
     # False promises that it uses no array of one step after the next, so that none need be copied.
     keeps_arrays: ClassVar[bool] = True
+    most_at_once: ClassVar[int] = 256  # What `searches_at_once` gives in any environment.
 
     def searches_at_once(self, env: Any) -> int:
         """Return the most searches that are worth running, and fit in memory, as one batch.
@@ -130,7 +131,7 @@ class VectorAgent(Agent[S]):
         Args:
             env: An environment of the kind that will be searched.
         """
-        return 256
+        return self.most_at_once
 
     def episodes_at_once(self, env: Any) -> int:
         """If above 1, the batch is a single search shared by that many environments."""

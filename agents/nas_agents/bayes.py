@@ -44,6 +44,7 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
 
     name = "bayes"
     keeps_arrays = False
+    most_at_once = 32
     knows_objectives = True
 
     @dataclass(frozen=True)
@@ -60,9 +61,6 @@ class Bayes(ProposingAgent["Bayes.Settings"]):
             checks.integer("candidates", self.candidates, 10, 10_000)
             checks.integer("memory", self.memory, 10, 2000)
             checks.positive("exploration", self.exploration)
-
-    def searches_at_once(self, env: Any) -> int:
-        return 32
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         trained = self._given.get("trained")

@@ -165,9 +165,7 @@ class TrainedAgent(ProposingAgent[PastSettings]):
 
     Settings = PastSettings
     needs_training = True
-
-    def searches_at_once(self, env: Any) -> int:
-        return 16
+    most_at_once = 16
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         return notes(self.name, self._given.get("trained"), problem)
