@@ -45,20 +45,17 @@ def save_array(folder: Path, name: str, array: NDArray[Any]) -> None:
 
 def built_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """A folder of the cache, which the first process to need it fills."""
-    if not folder.exists():
-        from filelock import FileLock
+    if folder.exists():
+        return folder
+    from filelock import FileLock
 
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        try:
             if not folder.exists():
-                _build(folder, fill)
+                with scratch_in(folder.parent, folder.name) as scratch:
+                    fill(scratch)
+                    publish(scratch, folder)
+        except OSError as error:
+            raise DataError(f"could not write {folder}: {error}") from None
     return folder
-
-
-def _build(folder: Path, fill: Callable[[Path], None]) -> None:
-    try:
-        with scratch_in(folder.parent, folder.name) as scratch:
-            fill(scratch)
-            publish(scratch, folder)
-    except OSError as error:
-        raise DataError(f"could not write {folder}: {error}") from None
