@@ -15,7 +15,7 @@ from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
 from nas_agents.nsga2 import crowded_order
 from nas_benchmarks import compare, resume, search
-from nas_benchmarks.reporting.hypervolume import hypervolume
+from nas_benchmarks.reporting.curves import hypervolume
 from nas_gym import ArgumentError, Float, Int, Objective
 from nas_gym.goals import Goal, Status, non_dominated
 from nas_gym.space import Space

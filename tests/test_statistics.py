@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats as scipy_stats
 
 from nas_benchmarks.reporting import stats
+from nas_benchmarks.reporting.curves import growing, hypervolume
 from nas_benchmarks.reporting.estimates import Claim, Estimate, digits_for, number
-from nas_benchmarks.reporting.hypervolume import growing, hypervolume
 
 small_lists = st.lists(st.integers(0, 5), min_size=1, max_size=9)
 

@@ -19,7 +19,7 @@ from tabulate import tabulate
 from nas_agents import Agent
 from nas_agents.base import problem_of
 from nas_benchmarks import compare
-from nas_benchmarks.reporting.hypervolume import hypervolume
+from nas_benchmarks.reporting.curves import hypervolume
 from nas_gym.goals import non_dominated
 
 DATASETS = ("cifar10", "cifar100", "imagenet")

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nas_benchmarks.reporting.estimates import number
-from nas_benchmarks.reporting.hypervolume import growing, hypervolume
 from nas_benchmarks.reporting.stats import Floats
-from nas_gym.goals import Integers, non_dominated
+from nas_gym.goals import Integers, non_dominated, uncovered
 from nas_gym.search.record import Record
 
 Groups = Mapping[str, list[Record]]  # Each agent's searches of one benchmark.
 AXES = ("queries", "cost", "proposals", "seconds")
 MEASURES = ("score", "test", "regret", "hypervolume", "gap")
+MOST_EXACT = 5  # With more objectives a volume is estimated, since an exact one can take hours.
+_DIRECTIONS = 2**14  # Of an estimate. They are always the same.
 
 
 def first(groups: Groups) -> Record:
@@ -49,6 +50,35 @@ def best_so_far(records: Sequence[Record], column: str, axis: str, grid: ArrayLi
         values = record.expected_scores() if column == "expected" else record.history[column]
         row[:] = np.append(math.nan, values[indices])[reached]
     return rows
+
+
+def hypervolume(points: ArrayLike, reference: ArrayLike) -> float:
+    """Return the volume that those rows dominate, up to the reference. Lower values are better.
+
+    A row with NaN, or beyond the reference, adds nothing.
+    """
+    rows = np.reshape(points, (-1, np.size(reference)))
+    return float(growing(rows, reference, [len(rows)])[0])
+
+
+def growing(points: ArrayLike, reference: ArrayLike, counts: ArrayLike) -> Floats:
+    """Return, for each count, the hypervolume of that many of the first points."""
+    import moocore
+
+    rows = np.asarray(points, float)
+    corner = np.asarray(reference, float)
+    kept = np.flatnonzero((rows < corner).all(1))
+    useful = kept[uncovered(rows[kept])]  # Most points change no volume.
+
+    def volume(size: int) -> float:
+        if not size:
+            return 0.0
+        if len(corner) <= MOST_EXACT:
+            return float(moocore.hypervolume(rows[useful[:size]], ref=corner))
+        return float(moocore.hv_approx(rows[useful[:size]], ref=corner, nsamples=_DIRECTIONS))
+
+    sizes, inverse = np.unique(np.searchsorted(useful, counts), return_inverse=True)
+    return np.array(list(map(volume, sizes)))[inverse]
 
 
 class Box(NamedTuple):
