@@ -347,6 +347,22 @@ def test_an_unfinished_run_names_the_files_of_its_winners_score():
     assert (record.fidelity, (record.folder / "weights").read_text()) == (1, "1")
 
 
+def test_a_winner_whose_files_a_later_epoch_replaced_has_no_folder():
+    def interrupted(x, trial):
+        for score in saving_epochs(x, trial):
+            if score == 6:
+                raise KeyboardInterrupt
+            yield score
+
+    with pytest.raises(KeyboardInterrupt):
+        search(Objective({"x": [1]}, interrupted, epochs=9), "random", workers=0, out="run")
+    record = only(load_results("run"))
+    assert (record.score, record.folder) == (5, None)
+    start = [{"x": 5, "fidelity": epochs} for epochs in (9, 3)]  # It fails at epoch 6.
+    record = search(objective(saving_epochs, "yield"), "asha", start=start, proposals=2, workers=0)
+    assert (record.score, record.folder) == (15, None)
+
+
 def test_a_winner_that_saves_when_it_is_stopped_has_its_folder():
     def function(x, trial):
         while trial.report(x):

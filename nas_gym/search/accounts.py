@@ -13,7 +13,7 @@ from nas_gym.episodes.evaluator import Outcomes
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.levels import Fidelity
-from nas_gym.outcome import Outcome
+from nas_gym.outcome import ENDED_AT, Outcome
 from nas_gym.search import ledger
 from nas_gym.search.clock import Clock
 from nas_gym.search.ledger import Ledger
@@ -32,12 +32,15 @@ class Evaluation(NamedTuple):
     choices: list[int]
     outcome: Outcome
 
+    def level(self, fidelity: Fidelity) -> int:
+        """Return the index of the level that its trial came to."""
+        return int(fidelity.level(self.outcome.reached(self.choices, fidelity)))
+
     def copy_of_folder(self, fidelity: Fidelity) -> Path | None:
         """Return where its files are copied to, if it is the winner and trains on."""
         if self.outcome.fault or FOLDER not in self.outcome.details:
             return None
-        level = fidelity.level(self.outcome.reached(self.choices, fidelity))
-        return Path(f"{self.outcome.details[FOLDER]}-epoch-{level + 1}")
+        return Path(f"{self.outcome.details[FOLDER]}-epoch-{self.level(fidelity) + 1}")
 
 
 @dataclass
@@ -48,6 +51,21 @@ class Account:
     by_proposal: dict[int, Outcome] = field(default_factory=dict)
     by_key: dict[int, Outcome] = field(default_factory=dict)
     winner: Evaluation | None = None  # Only this one keeps its model.
+    furthest: dict[str, int] = field(default_factory=dict)  # By trial folder: see `note_level`.
+
+    def note_level(self, folder: str, level: int) -> None:
+        """Note that the folder may hold the files of that level, and no longer a lower one's."""
+        self.furthest[folder] = max(level, self.furthest.get(folder, 0))
+
+    def winners_folder(self, fidelity: Fidelity) -> Path | None:
+        """Return the folder with the files that earned the winner's score, if there is one."""
+        winner = self.winner
+        if not winner or not (copy := winner.copy_of_folder(fidelity)):
+            return None
+        if copy.exists():
+            return copy
+        folder = winner.outcome.details[FOLDER]
+        return Path(folder) if self.furthest[folder] <= winner.level(fidelity) else None
 
 
 class Accounts:
@@ -200,6 +218,10 @@ class Accounts:
         light = replace(evaluation.outcome, model=None)
         account.by_proposal[evaluation.proposals] = light
         account.by_key[int(self.out.keys[row])] = light
+        if folder := light.details.get(FOLDER):
+            if ENDED_AT in light.details:  # It went no further, whatever was asked of it.
+                account.furthest.pop(folder, None)
+            account.note_level(folder, evaluation.level(self._fidelity))
         if not is_winner:
             return evaluation._replace(outcome=light)
         account.winner = evaluation

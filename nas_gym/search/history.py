@@ -82,8 +82,12 @@ def _add_trials(record: Record, account: Account, tested: Tested) -> None:
         values = [outcome.metrics.get(name, math.nan) for outcome in outcomes]
         record.metrics[name] = np.array(values, float)
     record.trials.update({number: outcome.notes() for number, outcome in trials.items()})
-    if winner and (copy := winner.copy_of_folder(record.about.fidelity)) and copy.exists():
-        record.trials[winner.proposals][FOLDER] = str(copy)
+    if winner:
+        notes = record.trials[winner.proposals]
+        if folder := account.winners_folder(record.about.fidelity):
+            notes[FOLDER] = str(folder)
+        else:
+            notes.pop(FOLDER, None)
 
 
 class History:

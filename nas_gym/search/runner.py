@@ -48,9 +48,11 @@ class Runner:
         # Only then must a trial's score be above the winner's for it to take the lead.
         must_beat = tier != NO_TIER and not accounts.goal.minimise and not self._fidelity
         trial = self._evaluator.trial(choices, seed, gain if must_beat else -math.inf)
-        winner = accounts.each[search].winner
-        if self.by_epoch and winner:
-            self._protect(winner, trial)
+        account = accounts.each[search]
+        if self.by_epoch and trial.folder:
+            account.note_level(trial.folder, trial.level)
+            if account.winner:
+                self._protect(account.winner, trial)
         return trial
 
     def _protect(self, winner: Evaluation, trial: Trial) -> None:

@@ -13,6 +13,7 @@ from nas_gym.search.history import records_of
 from nas_gym.search.ledger import QUERIES
 from nas_gym.search.record import Record
 from nas_gym.search.rules import Rules
+from nas_gym.trial_folders import FOLDER
 
 PAST_COST = "past_cost"  # In the details of a trial from an earlier run: what it cost there.
 
@@ -82,8 +83,12 @@ def unfinished_record(
         accounts.clock.hold(float(each.seconds))
         charge(index, each.outcome, free=each.queries == accounts.ledger.totals[0, QUERIES])
     for index, choices in enumerate(epochs, len(evaluations)):
-        if accounts.price(keys[index], list(choices), outcomes[choices]) is not None:
-            charge(index, outcomes[choices])
+        outcome = outcomes[choices]
+        if accounts.price(keys[index], list(choices), outcome) is not None:
+            if FOLDER in outcome.details:  # Its next epoch may have begun.
+                level = min(int(fidelity.level(choices)) + 1, fidelity.full)
+                accounts.each[0].note_level(outcome.details[FOLDER], level)
+            charge(index, outcome)
     (record,) = records_of(accounts, blank.about, blank.agent, blank.protocol)
     # A lookup has nothing to note, and so counts as no trial.
     trials = {number: notes for number, notes in record.trials.items() if notes != {"fault": ""}}
