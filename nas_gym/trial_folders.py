@@ -1,6 +1,7 @@
 """The folders in which trials keep their files, and how those travel to and from a cluster."""
 
 import functools
+import hashlib
 import logging
 import re
 import shutil
@@ -50,6 +51,16 @@ class TrialFolders:
 
     def of_trial(self, label: str, seed: int, key: int) -> Path:
         return self.of_search(label, seed) / f"{key:016x}"
+
+    def adopt(self, folder: Path) -> Path:
+        """Return this run's copy of a past trial's folder, or the folder itself if that is gone."""
+        home = self.made_root().absolute() / "trials" / "past"
+        if folder.parent == home or not folder.exists():
+            return folder
+        copy = home / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+        home.mkdir(parents=True, exist_ok=True)
+        copy_once(folder, copy)
+        return copy
 
     def existing(self, label: str, seed: int) -> list[Path]:
         """Return the folders of a search's trials, and nothing else that lies beside them."""

@@ -175,10 +175,15 @@ def test_a_past_trial_wins_with_its_own_values_and_folder(agent, caplog):
     new = search(wider, agent, queries=2, workers=0, past=["old"], out="new")
     assert f"{sum(rates < 1e-3)} of 20 trials are left out" in caplog.text
     assert new.protocol["past"] == {"runs": ["old"], "trials": sum(rates >= 1e-3)}
-    assert (new.queries, new.cost, len(list(Path("new").rglob("weights")))) == (2, 2, 2)
+    assert (new.queries, new.cost, len(list(Path("new").rglob("weights")))) == (2, 2, 3)
+    weights = (old.folder / "weights").read_text()
+    shutil.rmtree("old")
+    assert (new.folder / "weights").read_text() == weights
     shutil.move("new", "moved")
-    for record in new, only(resume("moved", task=wider, queries=3)):
-        assert (record.values, record.score, record.folder) == (old.values, old.score, old.folder)
+    resumed = only(resume("moved", task=wider, queries=3))
+    assert (resumed.folder / "weights").read_text() == weights
+    for record in new, resumed:
+        assert (record.values, record.score) == (old.values, old.score)
         frame = record.to_frame()
         np.testing.assert_array_equal(frame["score"], -abs(frame["rate"] - 0.1))
 

@@ -158,6 +158,11 @@ class Record:
         """Return the indices in the history of the results that none beats on all objectives."""
         return non_dominated(self.vectors())
 
+    def winners(self) -> Integers:
+        """Return the indices in the history of the winner, and of the front if there is one."""
+        winner = self.ranking()[:1]
+        return np.union1d(winner, self.front()) if self.objectives else winner
+
     def excess(self) -> Floats:
         """Return how far each entry is over the limits. It is infinite if that is not known."""
         losses = self.goal.losses(self.history["score"], self._goal_metrics(self.metrics))

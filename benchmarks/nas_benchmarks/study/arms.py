@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -23,7 +24,7 @@ from nas_gym.search.record import label_of
 from nas_gym.space import INVALID
 from nas_gym.stored_values import mark_of
 from nas_gym.task import Task, TrainedTask
-from nas_gym.trial_folders import TrialFolders
+from nas_gym.trial_folders import FOLDER, TrialFolders
 from nas_gym.wrappers import Record, find_search, wrap_search
 
 MAX_SIMULATED = 10_000
@@ -221,6 +222,19 @@ class Arm:
             protocol=protocol,
             fingerprint=self.fingerprint,
         )
+
+    def with_own_past(self) -> "Arm":
+        """Return the arm with copies of the folders of those past trials that can win.
+
+        The earlier run may yet delete its own, or be replaced by a run with other weights.
+        """
+        past = list(self.past)
+        for number in self.blank_record.history["proposals"][self.blank_record.winners()].tolist():
+            choices, outcome = past[number - 1]  # The last has the number 0.
+            if folder := self.blank_record.trials.get(number, {}).get(FOLDER):
+                details = outcome.details | {FOLDER: str(self.folders.adopt(Path(folder)))}
+                past[number - 1] = PastTrial(choices, dataclasses.replace(outcome, details=details))
+        return dataclasses.replace(self, past=past)
 
     def finish(self, records: list[Record], seeds: list[int], **protocol: Any) -> list[Record]:
         """Return the wrapper's records, with all that the wrapper does not know."""

@@ -65,6 +65,12 @@ def run_searches(
 
     Lookup tasks go to workers in batches of seeds, and trained tasks a trial at a time.
     """
+    if run:
+        arms[0].folders.root = run.folder
+    if arms[0].trained and plan.past:
+        arms = [arm.with_own_past() for arm in arms]
+        if run:
+            run.set_plan(plan, [arm.blank_record for arm in arms])
     tally = Tally(arms, plan, run, retry_failed)
     compute = plan.compute
     with tally.showing(progress):

@@ -44,7 +44,6 @@ class TrainedSearches:
         run = self._tally.run
         if run:
             run.sync_every_write(True)
-            self._tally.arms[0].folders.root = run.folder
         try:
             with self._stack:
                 if pool:

@@ -120,10 +120,7 @@ def _folders(record: Record, indices: Iterable[int]) -> set[Path]:
 
 def _remove(folders: Iterable[Path], record: Record, arm: Arm) -> None:
     """Spare the winner's, those of the front, and whatever is not this search's own."""
-    winners = list(record.ranking()[:1])
-    if record.objectives:
-        winners.extend(record.front())
-    for folder in set(folders) - _folders(record, winners):
+    for folder in set(folders) - _folders(record, record.winners()):
         if folder.parent == arm.folders.of_search(arm.label, record.seed or 0):
             shutil.rmtree(folder, ignore_errors=True)
 
