@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import logging
 import re
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nas_gym.files import new_folder, scratch_in
+from nas_gym.files import new_folder, scratch_in, staged
 
 FOLDER = "trial_folder"  # The key, in a trial's details, of the folder that it has used.
 Files = dict[str, bytes | None]  # By their paths within a folder. None stands for a deleted one.
@@ -29,6 +30,7 @@ class TrialFolders:
         self.root = root  # The run folder, if there is one.
         # By the folder that a search would otherwise have had.
         self._apart: dict[Path, Path] | None = {} if apart else None
+        self._users: set[Path] = set()  # What was put in trials' folders between two calls.
 
     def made_root(self) -> Path:
         """Return the root. Without a run folder, it is a temporary one that is never deleted."""
@@ -65,6 +67,41 @@ class TrialFolders:
     def existing(self, label: str, seed: int) -> list[Path]:
         """Return the folders of a search's trials, and nothing else that lies beside them."""
         return list(self.of_search(label, seed).glob(_NAME)) if self.root else []
+
+    def leave(self, label: str, seed: int) -> None:
+        """List what a search's trials have written, so that `take_up` can tell what is added."""
+        folder = self.of_search(label, seed)
+        paths = sorted(set(folder.rglob("*")) - self._users)
+        if paths:
+            with staged(folder.with_suffix(".json")) as scratch:
+                names = [path.relative_to(folder).as_posix() for path in paths]
+                scratch.write_text(json.dumps(names))
+
+    def take_up(self, label: str, seed: int, has_finished: bool) -> None:
+        """Find the user's own files. If a finished search left no list, any may be theirs."""
+        folder = self.of_search(label, seed)
+        try:
+            listed = set(json.loads(folder.with_suffix(".json").read_text()))
+        except (FileNotFoundError, ValueError):
+            if has_finished:
+                self._users.update(folder.rglob("*"))
+            return
+        for path in folder.rglob("*"):
+            name = path.relative_to(folder)
+            # A whole folder that is not listed is that of a trial before a kill.
+            if name.parts[0] in listed and name.as_posix() not in listed:
+                self._users.add(path)
+
+    def remove(self, folder: Path) -> None:
+        """Delete a trial's folder, apart from the user's own files in it."""
+        if not any(path.is_relative_to(folder) for path in self._users):
+            shutil.rmtree(folder, ignore_errors=True)
+            return
+        for path in set(folder.glob("*")) - self._users:
+            if path.is_dir() and not path.is_symlink():
+                self.remove(path)
+            else:
+                path.unlink()
 
 
 def holds_trials(root: Path) -> bool:

@@ -405,6 +405,22 @@ def test_a_past_trial_that_lost_its_folder_does_not_win():
     assert search(task(4), "random", proposals=1, past=["old"], workers=0).folder is None
 
 
+@pytest.mark.parametrize("has_list", [True, False])
+def test_a_file_that_the_user_put_in_a_winners_folder_is_spared(has_list):
+    task = Objective({"x": range(4)}, lambda x, trial: next(saving_epochs(x, trial)))
+    start = [{"x": x} for x in (1, 0, 2, 3)]
+    options = {"start": start, "workers": 0, "out": "run", "keep_folders": "winners"}
+    first = search(task, "random", queries=1, **options).folder
+    (first / "notes.txt").write_text("mine")
+    if not has_list:  # As in a run of an earlier release.
+        Path("run/trials/random-0.json").unlink()
+    assert search(task, "random", queries=2, **options).folder == first
+    last = search(task, "random", queries=4, **options).folder
+    assert (first / "notes.txt").read_text() == "mine"
+    assert (first / "weights").exists() != has_list
+    assert set(first.parent.iterdir()) == {first, last}
+
+
 def test_files_that_no_trial_of_the_search_wrote_are_left_alone():
     notes = Path("run/trials/random-0/notes/todo.txt")
     notes.parent.mkdir(parents=True)

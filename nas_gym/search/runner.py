@@ -1,7 +1,6 @@
 """Running the trials of a search on an executor, and minding the files of its winner."""
 
 import math
-import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -68,8 +67,8 @@ class Runner:
         ended = {each.copy_of_folder(self._fidelity) for each in news}
         for winner, account in zip(winners, self._accounts.each, strict=True):
             copy = winner.copy_of_folder(self._fidelity) if winner else None
-            if copy and (account.winner is not winner or copy in ended) and copy.exists():
-                shutil.rmtree(copy)
+            if copy and (account.winner is not winner or copy in ended):
+                self._evaluator.folders.remove(copy)
 
     def run(self, choices: Array, charge: Charge, after_wait: Callable[[], None]) -> None:
         """Run the trials of the rows that were admitted, and `charge` every row in order.

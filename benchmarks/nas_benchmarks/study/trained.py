@@ -3,7 +3,7 @@ this process, the only one that writes to the run folder."""
 
 import logging
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from nas_benchmarks.study.tally import Tally
 from nas_benchmarks.study.watching import Watcher
 from nas_benchmarks.workers.executor import Pooled
 from nas_benchmarks.workers.pool import Job, Pool
+from nas_gym import NASGymError
 from nas_gym.search.executors import Executor, Inline
 from nas_gym.search.record_files import save_records
 from nas_gym.search.search import Search
@@ -50,6 +51,10 @@ class TrainedSearches:
                     self._pool = self._stack.enter_context(pool)
                 self._search()
         except BaseException as error:
+            if run:
+                with suppress(OSError, NASGymError):  # A full disk must not hide the first error.
+                    for (label, seed), (arm, _) in self._watcher.under_way.items():
+                        arm.folders.leave(label, seed)
             if isinstance(error, KeyboardInterrupt) or not run:
                 self._rescue_models()
             if isinstance(error, KeyboardInterrupt) and not run:
@@ -84,6 +89,8 @@ class TrainedSearches:
 
     def _replay(self, arm: Arm, seed: int, make: Callable[[Journal], AnyDriver]) -> AnyDriver:
         journal = Journal(self._tally.run, arm.label, seed)
+        if self._tally.run:
+            arm.folders.take_up(arm.label, seed, (arm.label, seed) in self._tally.latest)
         if self._tally.retry_failed:
             journal.retry(search_of(arm.open([seed])).runner, self._executor(arm))
 
@@ -114,6 +121,8 @@ class TrainedSearches:
         self._models.keep(arm, seed, search, record)
         self._tally.add(arm, [seed], [record], record.seconds, None)
         self._watcher.finish(arm, seed, record)
+        if self._tally.run:
+            arm.folders.leave(arm.label, seed)
 
     def _rescue_models(self) -> None:
         for (_, seed), (arm, search) in self._watcher.under_way.items():

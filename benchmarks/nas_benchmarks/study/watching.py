@@ -1,7 +1,6 @@
 """What a study says of its trials as they end, and which of their folders it keeps."""
 
 import logging
-import shutil
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -122,7 +121,7 @@ def _remove(folders: Iterable[Path], record: Record, arm: Arm) -> None:
     """Spare the winner's, those of the front, and whatever is not this search's own."""
     for folder in set(folders) - _folders(record, record.winners()):
         if folder.parent == arm.folders.of_search(arm.label, record.seed or 0):
-            shutil.rmtree(folder, ignore_errors=True)
+            arm.folders.remove(folder)
 
 
 def _better_epoch(record: Record) -> str | None:
