@@ -216,7 +216,8 @@ def test_a_retried_trial_keeps_no_failure_of_an_earlier_epoch(tmp_path, agent, w
     task, start = Objective({"x": Int(0, 50)}, curve, epochs=9), [{"x": 50, "fidelity": 9}]
     before = search(task, agent, cost=30, workers=0, start=start, wrappers=wrappers, out=tmp_path)
     fixed.append(True)
-    ((after,),) = resume(tmp_path, task=task, retry_failed=True, cost=60).records.values()
+    results = resume(tmp_path, task=task, retry_failed=True, cost=60, same_scores=True)
+    ((after,),) = results.records.values()
     assert (after.values, after.score) == ({"x": 50}, 50.9)
     assert not any(notes["fault"] for notes in after.trials.values())
     kept = after.history["choices"][: len(before.history["choices"])]
