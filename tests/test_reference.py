@@ -31,7 +31,8 @@ def parameters(item):
         ours = ("__init__" in vars(item) or hasattr(item, "_fields")) and item not in MADE_FOR_YOU
     else:
         ours = inspect.isroutine(item)
-    return set(inspect.signature(item).parameters) - {"self"} if ours else set()
+    names = inspect.signature(item).parameters if ours else []
+    return {name for name in names if name != "self" and not name.startswith("_")}
 
 
 @pytest.mark.parametrize("module", PUBLIC)

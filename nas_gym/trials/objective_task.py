@@ -68,7 +68,8 @@ class ObjectiveTask(TrainedTask):
         self.default_known = tuple(found.known)
         self.uses_folders = found.takes_trial
         self.pauses = bool(found.epochs)
-        self.minimise, self.worst = found.minimise, found.worst
+        self.minimise = found.minimise
+        self.worst = found.worst
         self.title = found.title
         self.time_limit = (
             found.time_limit if time_limit is None else checks.positive("time_limit", time_limit)

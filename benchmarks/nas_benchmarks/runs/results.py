@@ -40,7 +40,7 @@ class Results:
         page: The report's page, if one was written.
         overview: With several benchmarks and a page, the statistics across them.
         varied: The items of the protocol in which an experiment's arms differ on purpose.
-        headline: The leaderboard's tables, which a command prints in index of the overview.
+        headline: The leaderboard's tables, which a command prints in place of the overview.
     """
 
     records: dict[str, list[Record]]

@@ -68,7 +68,9 @@ def shared_out(given: Mapping[str, Any], classes: Mapping[str, type[Agent]]) -> 
         if label and label not in classes:
             raise ArgumentError(f"--opt {key}: the agents in this run are {', '.join(classes)}")
         takers = [name for name, cls in classes.items() if setting in cls.setting_names()]
-        for taker in [label] if label else takers or classes:
+        if label:
+            takers = [label]
+        for taker in takers or classes:
             settings[taker][setting] = value
     return settings
 
