@@ -95,11 +95,15 @@ def test_an_inactive_choice_is_left_out_of_the_key_and_a_forbidden_one_is_free()
 @pytest.mark.parametrize("agent", ["evolution", "local"])
 def test_an_agent_uses_the_order_of_a_range(agent):
     def distance(agent, values):
-        task = Objective(dict.fromkeys("abcd", values), lambda **x: -np.hypot.reduce([*x.values()]))
+        def score(**chosen):
+            return -np.hypot.reduce([float(value) for value in chosen.values()])
+
+        task = Objective(dict.fromkeys("abcd", values), score)
         (records,) = compare(task, [agent], seeds=6, queries=150, workers=0).records.values()
         return -np.mean([record.score for record in records])
 
-    assert distance(agent, Float(-1, 2)) < 0.6 * distance(agent, list(Float(-1, 2)))
+    labels = [str(value) for value in Float(-1, 2)]
+    assert distance(agent, Float(-1, 2)) < 0.6 * distance(agent, labels)
 
 
 def test_the_users_own_settings_come_first_and_once(tmp_path, cli):
