@@ -10,6 +10,7 @@ An architecture's quality is a sum of:
 
 Its score is 1 / (1 + d), where d is its distance in quality from a peak that a search has found, in
 units of the median architecture's. So the optimum is exactly 1, and the median is near 1/2.
+With plateaus, d may be rounded, so that scores tie, or capped, so that all poor ones are equal.
 """
 
 import math
@@ -20,7 +21,8 @@ import numpy as np
 from nas_gym.kernels.jit import Array, inner, kernel
 from nas_gym.kernels.streams import below, mix, normal, uniform
 
-MAX_CHOICES = 16
+USUAL_CHOICES = 16  # The most of a space, by default.
+MAX_CHOICES = 32
 MAX_LISTED = 9  # The most values of a list.
 RANGE_SIZE = 1001
 NAMES, SHARED, NUMBERS, RANGE = range(4)  # The kinds of choice.
@@ -28,15 +30,28 @@ INACTIVE = -1
 _MAX_PAIRS = 2 * MAX_CHOICES
 _RIDGE, _PRODUCT, _BOTTLENECK = range(3)
 _WEIGHT, _CENTRE, _SHARPNESS = range(3)  # Columns of `bowls`.
-_LIKED, _COUNT, _LIKING, _NOISE, _PEAK, _UNIT = range(6)  # Columns of `whole`.
+_LIKED, _COUNT, _LIKING, _NOISE, _PEAK, _UNIT, _ROUNDING, _CAP = range(8)  # Columns of `whole`.
 _SAMPLES = 127
 _CLIMBS = 3
 _STEPS = 200
 
 
+class Settings(NamedTuple):
+    """What a user may set. `GeneratedTask` describes each."""
+
+    noise: float = 0.0
+    ruggedness: float = 1.0
+    plateaus: float = 0.0
+    max_choices: float = USUAL_CHOICES
+
+
+NOISE, RUGGEDNESS, PLATEAUS, MOST_CHOICES = range(len(Settings._fields))
+
+
 class Landscapes(NamedTuple):
     """Every array has a row per task, apart from the last four, which are scratch space."""
 
+    settings: Array
     lengths: Array
     salts: Array
     whole: Array
@@ -58,9 +73,10 @@ class Landscapes(NamedTuple):
     @classmethod
     def empty(cls, rows: int) -> "Landscapes":
         return cls(
+            settings=np.zeros((rows, len(Settings._fields))),
             lengths=np.zeros(rows, np.int64),
             salts=np.zeros(rows, np.uint64),
-            whole=np.zeros((rows, 6)),
+            whole=np.zeros((rows, 8)),
             kinds=np.zeros((rows, MAX_CHOICES), np.int64),
             sizes=np.zeros((rows, MAX_CHOICES), np.int64),
             parents=np.zeros((rows, MAX_CHOICES), np.int64),
@@ -87,10 +103,11 @@ def _draw_space(stream: Array, row: int, tasks: Landscapes) -> None:
     """A space is like a cell, like a grid of settings, made of ranges, or a mixture."""
     style = below(stream, 0, 4)
     shared_size = 3 + below(stream, 0, MAX_LISTED - 2)
-    wanted = int(_between(stream, 4, MAX_CHOICES))
+    most = tasks.settings[row, MOST_CHOICES]
+    wanted = int(_between(stream, 4, most))
     c = 0
     combinations = 1.0
-    while c < MAX_CHOICES and (c < wanted or combinations < 2000):
+    while c < most and (c < wanted or combinations < 2000):
         kind = below(stream, 0, 4)
         if uniform(stream, 0) < 0.8 and style < 3:
             kind = SHARED + style
@@ -145,7 +162,7 @@ def _draw_effects(stream: Array, row: int, tasks: Landscapes) -> None:
 @inner
 def _draw_interactions(stream: Array, row: int, tasks: Landscapes) -> None:
     length = tasks.lengths[row]
-    ruggedness = _between(stream, 0.1, 1.2)
+    ruggedness = tasks.settings[row, RUGGEDNESS] * _between(stream, 0.1, 1.2)
     for pair in range(2 * length):
         a = below(stream, 0, length)
         b = (a + 1 + below(stream, 0, length - 1)) % length
@@ -223,8 +240,19 @@ def _quality(choices: Array, row: int, tasks: Landscapes) -> float:
 @inner
 def score_of(choices: Array, row: int, tasks: Landscapes) -> float:
     """Return an architecture's score. Its inactive choices are marked as such."""
-    distance = abs(tasks.whole[row, _PEAK] - _quality(choices, row, tasks))
-    return float(1 / (1 + distance / tasks.whole[row, _UNIT]))
+    whole = tasks.whole[row]
+    distance = min(abs(whole[_PEAK] - _quality(choices, row, tasks)) / whole[_UNIT], whole[_CAP])
+    if whole[_ROUNDING]:
+        distance = whole[_ROUNDING] * math.floor(distance / whole[_ROUNDING] + 0.5)
+    return float(1 / (1 + distance))
+
+
+@inner
+def with_noise(score: float, row: int, tasks: Landscapes, streams: Array, stream: int) -> float:
+    """Return a score as one run measures it. Without noise, nothing is drawn."""
+    if not tasks.settings[row, NOISE]:
+        return score
+    return float(score + tasks.settings[row, NOISE] * normal(streams, stream))
 
 
 @inner
@@ -241,13 +269,14 @@ def _climb(stream: Array, row: int, tasks: Landscapes) -> float:
     length = tasks.lengths[row]
     _draw_point(stream, row, tasks, best)
     top = -math.inf
-    for step in range(_STEPS):
+    steps = _STEPS * max(length, USUAL_CHOICES) // USUAL_CHOICES
+    for step in range(steps):
         for c in range(length):
             trial[c] = max(best[c], 0)
         for _ in range(1 + (step % 3 == 2)):
             c = below(stream, 0, length)
             trial[c] = below(stream, 0, tasks.sizes[row, c])
-            if tasks.kinds[row, c] == RANGE and 2 * step > _STEPS:
+            if tasks.kinds[row, c] == RANGE and 2 * step > steps:
                 trial[c] = min(max(best[c] + (trial[c] - 500) // 4, 0), RANGE_SIZE - 1)
         quality = _quality(trial, row, tasks)
         if quality > top:
@@ -277,23 +306,37 @@ def _draw_scale(stream: Array, row: int, tasks: Landscapes) -> None:
     whole[_UNIT] = max(whole[_PEAK] - median, 1e-9)
 
 
+@inner
+def _draw_plateaus(stream: Array, row: int, tasks: Landscapes) -> None:
+    chance = tasks.settings[row, PLATEAUS]
+    is_rounded = uniform(stream, 0) < chance
+    is_capped = uniform(stream, 0) < chance
+    tasks.whole[row, _ROUNDING] = _between(stream, 0.02, 0.3) if is_rounded else 0
+    tasks.whole[row, _CAP] = _between(stream, 0.6, 1.4) if is_capped else math.inf
+
+
 @kernel
 def generate(number: int, row: int, tasks: Landscapes) -> None:
-    """Make the row the task of that number."""
+    """Make the row the task of that number, under the row's `settings`."""
     stream = tasks.stream
     stream[0] = tasks.salts[row] = mix(np.uint64(number) + np.uint64(1))
     _draw_space(stream, row, tasks)
     _draw_effects(stream, row, tasks)
     _draw_interactions(stream, row, tasks)
     _draw_scale(stream, row, tasks)
+    _draw_plateaus(stream, row, tasks)
 
 
 @kernel
-def evaluate(choices: Array, rows: Array, tasks: Landscapes, score: Array) -> None:
-    """Score the flagged rows of `choices` on the first task."""
+def evaluate(
+    choices: Array, rows: Array, tasks: Landscapes, streams: Array | None, score: Array
+) -> None:
+    """Score the flagged rows of `choices` on the first task. `streams` give the noise."""
     point = tasks.points[0]
     for row in range(len(rows)):
         if rows[row]:
             for c in range(choices.shape[1]):
                 point[c] = choices[row, c]
             score[row] = score_of(point, 0, tasks)
+            if streams is not None:
+                score[row] = with_noise(score[row], 0, tasks, streams, row)

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from nas_gym import checks
 from nas_gym.generated import landscapes
-from nas_gym.generated.landscapes import Landscapes
-from nas_gym.kernels.jit import Array
+from nas_gym.generated.landscapes import Landscapes, Settings
+from nas_gym.kernels.jit import Array, integers
 from nas_gym.ranges import Float
 from nas_gym.space import INVALID, Space
 from nas_gym.task import LookupTask
@@ -15,15 +17,49 @@ from nas_gym.task import LookupTask
 TASKS = 2**31
 
 
+def checked_settings(
+    noise: float = 0.0,
+    ruggedness: float = 1.0,
+    plateaus: float = 0.0,
+    max_choices: int = landscapes.USUAL_CHOICES,
+) -> Settings:
+    """Return the arguments of a `GeneratedTask`, apart from its number."""
+    return Settings(
+        checks.number("noise", noise, 0, 10),
+        checks.number("ruggedness", ruggedness, 0, 100),
+        checks.number("plateaus", plateaus, 0, 1),
+        checks.integer("max_choices", max_choices, 4, landscapes.MAX_CHOICES),
+    )
+
+
 class GeneratedTask(LookupTask):
+    """One of the made-up tasks.
+
+    Args:
+        dataset: Its number.
+        noise: The standard deviation of each evaluation's score.
+        ruggedness: Multiplies the interactions between choices.
+        plateaus: The chance that scores are rounded, and also that all poor ones are equal.
+        max_choices: The most choices that the space may have.
+    """
+
     name = "generated"
     optimum = 1.0
 
-    def __init__(self, dataset: int | str = 0) -> None:
+    def __init__(
+        self,
+        dataset: int | str = 0,
+        noise: float = 0.0,
+        ruggedness: float = 1.0,
+        plateaus: float = 0.0,
+        max_choices: int = landscapes.USUAL_CHOICES,
+    ) -> None:
         if isinstance(dataset, str) and dataset.isdecimal():  # As a suite lists data sets.
             dataset = int(dataset)
         number = checks.integer("dataset", dataset, 0, TASKS - 1)
         self._landscapes = tasks = Landscapes.empty(1)
+        tasks.settings[0] = settings = checked_settings(noise, ruggedness, plateaus, max_choices)
+        self.noisy = settings.noise > 0
         landscapes.generate(number, 0, tasks)
         length = int(tasks.lengths[0])
         names = [f"x{c + 1}" for c in range(length)]
@@ -38,12 +74,21 @@ class GeneratedTask(LookupTask):
         self.space = Space(choices, conditions)
         self.title = f"Generated {number}"
         self.protocol = {"dataset": number}
+        for name, value in settings._asdict().items():
+            if value != Settings._field_defaults[name]:
+                self.protocol[name] = value
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        landscapes.evaluate(choices, keys != INVALID, self._landscapes, score)
+        landscapes.evaluate(choices, keys != INVALID, self._landscapes, streams, score)
         cost[:] = 1
+
+    def mean_scores(self, choices: Array) -> Array:
+        score = np.zeros(len(choices))
+        every_row = np.ones(len(choices), np.bool_)
+        landscapes.evaluate(integers(choices), every_row, self._landscapes, None, score)
+        return score
 
 
 def _values(name: str, kind: int, size: int) -> Sequence[Any]:
