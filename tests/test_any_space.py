@@ -13,7 +13,9 @@ from nas_gym.generated.task import GeneratedTask
 from nas_gym.meta import memory
 from nas_gym.meta.features import FEATURES, PREDICTION, SPENT, UNCERTAINTY
 from nas_gym.meta.shapes import Shapes, SpaceView
+from nas_gym.meta.whole_searches import merit
 from nas_gym.space import INVALID
+from nas_gym.tasks.count import CountTask
 
 V1 = "LearnToSearch-v1"
 GRID = [(a, b, c) for a in range(6) for b in "pqrs" for c in (8, 2, 4, 16, 1)]
@@ -54,17 +56,15 @@ def test_generated_tasks_are_fixed_by_their_numbers_and_vary():
 @pytest.mark.parametrize("number", range(12))
 def test_the_kernels_describe_a_generated_space_as_an_agent_sees_it(number):
     envs = gym.make_vec(V1, 1)
-    envs.searches.pool._spans[0, 1] = number + 1
-    for seed in range(200):  # Until it draws that task.
-        envs.reset(seed=seed)
-        task = GeneratedTask(number)
-        if envs.searches.pool._landscapes.salts[0] == task._landscapes.salts[0]:
-            break
-    view, shapes = SpaceView(task.space), Shapes.empty(1, 16)
+    envs.reset(seed=0, options={"dataset": number})
+    task = GeneratedTask(number)
+    view = SpaceView(task.space, task.space.ordered)
+    shapes = Shapes.empty(1, 16)
     view.describe(slice(None), shapes)
     for ours, theirs in zip(envs.searches.offers.shapes[1:], shapes[1:], strict=True):
         np.testing.assert_array_equal(ours[0, : view.length], theirs[0, : view.length])
-    choices = view.choices_of(envs.searches.offers.candidates.points[0])
+    offers = envs.searches.offers
+    choices = view.choices_of(offers.candidates.points[0, offers.order[0]])
     np.testing.assert_array_equal(envs.candidate_scores()[0], task.mean_scores(choices))
 
 
@@ -95,9 +95,9 @@ def test_candidates_are_valid_and_new_until_none_is_left(data, tmp_path):
     env.reset(seed=0)
     space, tried = gym.make("NB101Bandit-v0", data=data).unwrapped.problem.space, set()
     for _ in range(80):
-        keys = space.keys(
-            SpaceView(space).choices_of(env.searches.offers.candidates.points[0])
-        ).tolist()
+        offers = env.searches.offers
+        points = offers.candidates.points[0, offers.order[0]]
+        keys = space.keys(SpaceView(space, space.numeric).choices_of(points)).tolist()
         assert len(set(keys) - tried - {INVALID}) == 48
         tried.add(keys[5])
         assert env.step(5)[-1] == {"valid": True}
@@ -151,6 +151,65 @@ def test_good_and_random_policies_earn_far_apart():
     assert earned(lambda x: x[..., PREDICTION].argmin(1)) + 0.3 < bound < 0.9
 
 
+def test_the_order_of_the_candidates_says_nothing():
+    def earned(action):
+        envs = gym.make_vec(V1, 512, queries=25)
+        envs.reset(seed=0)
+        return sum(envs.step(np.full(512, action))[1] for _ in range(25)).mean()
+
+    assert earned(0) == pytest.approx(earned(47), abs=0.03)
+
+
+@pytest.mark.parametrize("reduction", ["candidates", "editor"])
+def test_a_noisy_episode_earns_the_merit_of_its_winners_mean(reduction):
+    tasks = [("Generated-v0", {"noise": 0.2})]
+    env = gym.make(V1, tasks=tasks, queries=12, reduction=reduction, trial_info=True)
+    for seed in range(10):
+        _, first = env.reset(seed=seed)
+        _, rewards, *_, infos = zip(*(env.step(0) for _ in range(12)), strict=True)
+        task = GeneratedTask(first["dataset"], noise=0.2)
+        winner = max(infos, key=lambda info: info["score"])
+        mean = task.mean_scores(winner["choices"][None, : len(task.space.sizes)])
+        assert mean != winner["score"]
+        assert sum(rewards) == pytest.approx(merit(2 * (1 - mean)).item())
+
+
+def test_settings_give_plateaus_longer_spaces_and_ruggedness():
+    def scores(task):
+        sizes = task.space.sizes
+        return task.mean_scores(np.random.default_rng(0).integers(sizes, size=(300, len(sizes))))
+
+    assert len(set(scores(GeneratedTask(3, plateaus=1)))) < 80 < len(set(scores(GeneratedTask(3))))
+    assert 24 < max(len(GeneratedTask(k, max_choices=32).space.sizes) for k in range(40)) <= 32
+    assert (scores(GeneratedTask(3, ruggedness=5)) != scores(GeneratedTask(3))).any()
+    assert GeneratedTask(3, ruggedness=5).protocol == {"dataset": 3, "ruggedness": 5}
+
+
+def test_tasks_may_be_a_task_its_class_or_a_function_that_is_called_when_needed():
+    made = []
+
+    def make(number):
+        made.append(number)
+        return CountTask(3 + number % 3)
+
+    tasks = [CountTask(6), (CountTask, {"n": 7}), make, ("NBGraph-v0", {"dataset": "cora,cs"})]
+    env = gym.make(V1, tasks=tasks, reduction="editor", trial_info=True)
+    assert made == [0]
+    for options, expected in [
+        ({"task": 0}, (0, 0, 6)),
+        ({"task": 1}, (1, 0, 7)),
+        ({"task": 2, "dataset": 5}, (2, 5, 5)),
+        ({"dataset": "cs"}, (3, 1, 7)),
+    ]:
+        env.reset(seed=0, options=options)
+        info = env.step(0)[-1]
+        assert (info["task"], info["dataset"], (info["choices"] >= 0).sum()) == expected
+    assert made == [0, 5]
+    for options in ({"dataset": "none"}, {"dataset": 0}, {"task": 4}, {"data": "cs"}):
+        with pytest.raises(ArgumentError):
+            env.reset(options=options)
+
+
 def test_the_kept_inverse_and_ranks_hold_after_trials_are_forgotten():
     envs = gym.make_vec(V1, 6, queries=200)
     envs.reset(seed=0)
@@ -176,6 +235,12 @@ def test_the_kept_inverse_and_ranks_hold_after_trials_are_forgotten():
         ({"tasks": [3]}, "each of tasks"),
         ({"tasks": [("NBGraph-v0", {"limit": "params<=1"})]}, "limit cannot be set"),
         ({"candidates": 1}, "candidates must be"),
+        ({"reduction": "tree"}, "reduction must be"),
+        ({"reduction": "editor", "candidates": 9}, "only for reduction='candidates'"),
+        ({"reduction": "editor", "tasks": [("CountSeq-v0", {"n": 33})]}, "takes 32 choices"),
+        ({"tasks": [("Generated-v0", {"multi_fidelity": True})]}, "multi_fidelity cannot"),
+        ({"tasks": [("Generated-v0", {"noise": -1})]}, "noise must be"),
+        ({"tasks": lambda number: number}, "a LookupTask"),
         ({"queries": 0}, "queries must be"),
         ({"observation": "graph"}, "observation must be"),
     ],

@@ -47,4 +47,5 @@ class MetaRL(ProposingAgent["MetaRL.Settings"]):
         self, problem: Problem, seeds: Sequence[int], settings: "MetaRL.Settings"
     ) -> Proposer:
         network = Network.load(settings.weights)
-        return Choosing(problem.space, seeds, network, queries=1, candidates=settings.candidates)
+        # The network scores each candidate alone, so their order need not be hidden from it.
+        return Choosing(problem.space, seeds, network, 1, settings.candidates, shuffled=False)

@@ -11,10 +11,9 @@ import numpy as np
 from nas_gym.choices import FEW
 from nas_gym.kernels.jit import Array, inlined, inner, kernel
 from nas_gym.kernels.simd import copy
-from nas_gym.kernels.streams import mix
 from nas_gym.meta.memory import Memory, remembered
 from nas_gym.meta.shapes import Shapes
-from nas_gym.search.cache import EMPTY, find
+from nas_gym.meta.trials import is_seen, random_bits
 from nas_gym.space import INVALID
 
 _PARENTS = 5
@@ -26,6 +25,7 @@ class Drafts(NamedTuple):
 
     streams: Array
     points: Array
+    counts: Array
     keys: Array
     draft_streams: Array  # For a space that draws the drafts itself.
     marks: Array  # Scratch space: by a hash of a point, whether it may be taken.
@@ -50,21 +50,14 @@ class Candidates(NamedTuple):
 
 
 @inlined
-def _bits(streams: Array, row: int) -> int:
-    """Draw 60 random bits. Five draws of 12 bits are much cheaper than five calls of `below`."""
-    streams[row] += np.uint64(0x9E3779B97F4A7C15)
-    return int(np.int64(mix(streams[row]) >> np.uint64(4)))
-
-
-@inlined
 def _share(bits: int, part: int) -> float:
-    """Return one of the five parts of `_bits` as a number from 0 to 1."""
+    """Return one of the five parts of `random_bits` as a number from 0 to 1."""
     return ((bits >> 12 * part & 4095) + 0.5) / 4096
 
 
 @inlined
 def _any_value(size: int, streams: Array, row: int) -> int:
-    return (_bits(streams, row) >> 30) * size >> 30
+    return (random_bits(streams, row) >> 30) * size >> 30
 
 
 @inlined
@@ -105,7 +98,7 @@ def carry_over(rows: Array, kept: int, seen: Array, offered: Candidates, spare: 
         count = 0
         for k in offered.promising[row]:
             key = offered.keys[row, k]
-            if count < kept and k < offered.counts[row] and not _is_in(seen, row, key):
+            if count < kept and k < offered.counts[row] and not is_seen(seen, row, key):
                 spare.keys[0, count] = key
                 copy(offered.points[row, k], spare.points[0, count])
                 count += 1
@@ -159,7 +152,7 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
         uniform = int(total * (_UNIFORM + (1 - _UNIFORM) * 4 / (4 + count * count)) + 0.5)
         for draft in range(total):
             point = drafts.points[row, draft]
-            bits = _bits(streams, row)
+            bits = random_bits(streams, row)
             if draft < uniform:
                 for c in range(length):
                     point[c] = _any_value(sizes[c], streams, row)
@@ -170,25 +163,16 @@ def draw(rows: Array, shapes: Shapes, memory: Memory, kept: Candidates, drafts: 
                 parent = mate = kept.points[row, index]
             elif draft % 3 == 1:
                 mate = memory.points[row, order[int(_share(bits, 1) * min(count, 2 * _PARENTS))]]
-            coins = _bits(streams, row)
+            coins = random_bits(streams, row)
             for c in range(length):
                 point[c] = mate[c] if coins >> (c & 31) & 1 else parent[c]
                 if point[c] < 0:  # It may become active.
                     point[c] = _any_value(sizes[c], streams, row)
             for _ in range(2 * length + 2):
-                bits = _bits(streams, row)
+                bits = random_bits(streams, row)
                 _change(point, bits, row, shapes)
                 if _share(bits, 4) >= another_change and not _mark(point, length, marks):
                     break
-
-
-@kernel
-def split_streams(rows: Array, drafts: Drafts) -> None:
-    """Give each draft of the flagged searches a stream of its own."""
-    for row in range(len(rows)):
-        if rows[row]:
-            for draft in range(drafts.draft_streams.shape[1]):
-                drafts.draft_streams[row, draft] = _bits(drafts.streams, row)
 
 
 @kernel
@@ -204,7 +188,7 @@ def accept(rows: Array, drafts: Drafts, seen: Array, only_new: bool, offered: Ca
             key = drafts.keys[row, draft]
             if count == wanted:
                 break
-            if key == INVALID or (only_new and _is_in(seen, row, key)):
+            if key == INVALID or (only_new and is_seen(seen, row, key)):
                 continue
             if not _holds(keys[:count], key):
                 keys[count] = key
@@ -216,11 +200,6 @@ def accept(rows: Array, drafts: Drafts, seen: Array, only_new: bool, offered: Ca
         for k in range(count, wanted):  # Too few are repeated.
             keys[k] = keys[k - count]
             copy(offered.points[row, k - count], offered.points[row, k])
-
-
-@inlined
-def _is_in(seen: Array, row: int, key: int) -> bool:
-    return bool(seen[row, find(seen, row, key), 0] != EMPTY)
 
 
 @inner

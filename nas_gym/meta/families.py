@@ -10,25 +10,29 @@ from nas_gym.episodes.setup import set_up
 from nas_gym.errors import ArgumentError
 from nas_gym.meta.stack import StackedTask, same_choices
 from nas_gym.names import load
-from nas_gym.task import LookupTask, find_task
+from nas_gym.task import LookupTask, Task, find_task
 
 # A whole search has one score to raise, and a reward of its own.
 _REFUSED = ("dataset", "reduction", "reward", "limit", "objectives", "observation", "known")
 
 
 def _arguments(env: object, env_kwargs: object) -> dict[str, Any]:
-    module, _, name = checks.text("env", env).rpartition(":")
-    if module:
-        load("task", f"{module}:")
-    spec = gymnasium.registry.get(name)
-    if spec is None or "task" not in spec.kwargs:
-        checks.refuse("env", "the id of a lookup environment, such as 'LCBench-v0'", env)
+    if isinstance(env, type):
+        registered: Mapping[str, Any] = {"task": env}
+    else:
+        module, _, name = checks.text("env", env).rpartition(":")
+        if module:
+            load("task", f"{module}:")
+        spec = gymnasium.registry.get(name)
+        if spec is None or "task" not in spec.kwargs:
+            checks.refuse("env", "the id of a lookup environment, such as 'LCBench-v0'", env)
+        registered = spec.kwargs
     if not isinstance(given := {} if env_kwargs is None else env_kwargs, Mapping):
         checks.refuse("env_kwargs", "a dictionary", env_kwargs)
     for key in given.keys() & _REFUSED:
         hint = ": list the data sets in datasets" if key == "dataset" else ""
         raise ArgumentError(f"{key} cannot be set when learning to search{hint}")
-    return {**spec.kwargs, **given, "reduction": "bandit"}
+    return {**registered, **given, "reduction": "bandit"}
 
 
 def _family(arguments: Mapping[str, Any]) -> tuple[str, ...]:
@@ -46,26 +50,21 @@ def datasets_of(env: str, env_kwargs: Mapping[str, Any] | None = None) -> tuple[
     return names
 
 
-def _built(env: str, arguments: Mapping[str, Any]) -> LookupTask:
+def _built(env: object, arguments: Mapping[str, Any]) -> LookupTask:
     task = set_up(**arguments).task
     if not isinstance(task, LookupTask):
         raise ArgumentError(f"{env} trains its networks: learning to search needs a table")
     return task
 
 
-def is_endless(env: str, given: Mapping[str, Any]) -> bool:
-    """Say whether this stands for every generated task."""
-    return env.removeprefix("nas_gym:") == "Generated-v0" and not given
-
-
-def tasks_of(env: str, given: Mapping[str, Any]) -> list[LookupTask]:
-    """Return the task, or with no `dataset`, each of its family. "A,B" names several."""
+def tasks_of(env: str | type[Task], given: Mapping[str, Any]) -> dict[object, LookupTask]:
+    """Return the task by its data set, or each of its family. "A,B" names several."""
     arguments = _arguments(env, {key: value for key, value in given.items() if key != "dataset"})
     named = given.get("dataset", arguments.get("dataset"))
     datasets = listed_datasets(named, lambda: _family(arguments))
     if not datasets:
-        return [_built(env, arguments)]
-    return [_built(env, arguments | {"dataset": dataset}) for dataset in datasets]
+        return {None: _built(env, arguments)}
+    return {dataset: _built(env, arguments | {"dataset": dataset}) for dataset in datasets}
 
 
 def listed_datasets(named: Any, family: Callable[[], Sequence[str]]) -> Sequence[Any]:

@@ -202,8 +202,10 @@ def _rank_by_promise(work: Workspace, order: Array) -> None:
 
 
 @simd_inner
-def _relate(row: int, memory: Memory, models: Models, work: Workspace, out: Array) -> None:
-    """Fill in `out[candidate, slot, relation]`."""
+def _relate(
+    row: int, memory: Memory, models: Models, work: Workspace, order: Array, out: Array
+) -> None:
+    """Fill in `out[action, slot, relation]`."""
     count = remembered(row, memory)
     sums = work.lines
     clear(out.reshape(-1))
@@ -219,11 +221,11 @@ def _relate(row: int, memory: Memory, models: Models, work: Workspace, out: Arra
             families += kind == model.COUNT and models.axes[row, j, model.COUNTED] == 0
             for k in range(len(out)):
                 sums[kind, k] += _unit(abs(work.coordinates[j, k] - own))
-        for k in range(len(out)):
-            out[k, slot, 0] = _unit(work.covariances[slot, k] - model.CONSTANT)
-            out[k, slot, 1] = _unit(sums[model.VALUE, k] / f32(max(values, 1)))
-            out[k, slot, 2] = _unit(sums[model.POSITION, k] / f32(max(positions, 1)))
-            out[k, slot, 3] = _unit(sums[model.COUNT, k] / f32(max(2 * families, 1)))
+        for action, k in enumerate(order):
+            out[action, slot, 0] = _unit(work.covariances[slot, k] - model.CONSTANT)
+            out[action, slot, 1] = _unit(sums[model.VALUE, k] / f32(max(values, 1)))
+            out[action, slot, 2] = _unit(sums[model.POSITION, k] / f32(max(positions, 1)))
+            out[action, slot, 3] = _unit(sums[model.COUNT, k] / f32(max(2 * families, 1)))
 
 
 @simd_inner
@@ -246,6 +248,7 @@ def observe(
     memory: Memory,
     models: Models,
     offered: Candidates,
+    order: Array,
     work: Workspace,
     features: Array,
     trials: Array,
@@ -265,7 +268,7 @@ def observe(
         _rank_by_promise(work, offered.promising[row])
         for k in range(features.shape[1]):
             for feature in range(len(FEATURES)):
-                features[row, k, feature] = work.features[feature, k]
+                features[row, k, feature] = work.features[feature, order[row, k]]
         if len(relations):
             _list_trials(row, memory, trials[row])
-            _relate(row, memory, models, work, relations[row])
+            _relate(row, memory, models, work, order[row], relations[row])

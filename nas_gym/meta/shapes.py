@@ -32,16 +32,17 @@ class SpaceView:
     """A space in terms of points.
 
     A *point* has the rank of each value, or -1 for an inactive choice, and is padded to the width
-    of the batch.
+    of the batch. `ordered` is the space's `ordered`, or its `numeric` for the candidates' model.
     """
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, ordered: Array) -> None:
         self.space = space
+        self.ordered = ordered
         self.length = len(space.sizes)
         # For each choice that is listed in another order: its indices by rank, and the reverse.
         self._reordered: dict[int, tuple[Array, Array]] = {}
         for c, (start, end) in enumerate(itertools.pairwise(space.offsets)):
-            if space.numeric[c] and (np.diff(space.ranks[start:end]) < 0).any():
+            if ordered[c] and (np.diff(space.ranks[start:end]) < 0).any():
                 ranks = np.append(space.ranks[start:end], INACTIVE)
                 self._reordered[c] = (space.by_rank[start:end], ranks)
 
@@ -49,7 +50,7 @@ class SpaceView:
         """Make this the space of those searches."""
         shapes.lengths[rows] = self.length
         shapes.sizes[rows, : self.length] = self.space.sizes
-        shapes.ordered[rows, : self.length] = self.space.numeric
+        shapes.ordered[rows, : self.length] = self.ordered
         shapes.families[rows, : self.length] = self.space.families
 
     def choices_of(self, points: Array) -> Array:
@@ -66,14 +67,26 @@ class SpaceView:
             points[:, c] = ranks[points[:, c]]
         return points, keys
 
-    def resolve(self, rows: Array, drafts: Array, keys: Array, streams: Array | None) -> None:
-        """Turn the drafts of those searches into points, and write their keys.
+    def resolve(
+        self, rows: Array, drafts: Array, counts: Array, keys: Array, streams: Array | None
+    ) -> None:
+        """Turn the first `counts` drafts of those searches into points, and write their keys.
 
         With `streams`, the space draws the drafts itself, and so most of them are valid.
         """
-        choices = self.choices_of(drafts[rows].reshape(-1, drafts.shape[2]))
-        if streams is not None:
-            self.space.sample(streams[rows].ravel(), np.ones(len(choices), np.bool_), choices)
-        points, found = self.points_of(choices)
-        drafts[rows, :, : self.length] = points.reshape(len(rows), -1, self.length)
-        keys[rows] = found.reshape(len(rows), -1)
+        searches, indices = np.nonzero(np.arange(drafts.shape[1]) < counts[rows, None])
+        if not len(searches):
+            return
+        searches = rows[searches]
+        if streams is None:
+            choices = self.choices_of(drafts[searches, indices])
+        else:
+            choices = np.zeros((len(searches), self.length), np.int64)
+            self.space.sample(streams[searches, indices], np.ones(len(choices), np.bool_), choices)
+        drafts[searches, indices, : self.length], keys[searches, indices] = self.points_of(choices)
+
+    def resolve_masked(
+        self, rows: Array, drafts: Array, counts: Array, keys: Array, streams: Array | None
+    ) -> None:
+        """Do the same for a mask of searches that are all in this space."""
+        self.resolve(np.flatnonzero(rows), drafts, counts, keys, streams)

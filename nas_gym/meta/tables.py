@@ -20,6 +20,7 @@ class _InFull(LookupTask):
         self.optimum = task.optimum
         self.zero = task.zero
         self.tail = task.tail
+        self.noisy = task.noisy
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array

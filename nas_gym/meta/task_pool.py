@@ -1,171 +1,187 @@
-"""The tasks that the episodes of LearnToSearch-v1 are drawn from, and the one that each is on."""
+"""The task that each episode of LearnToSearch-v1 is on."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from nas_gym import checks
 from nas_gym.episodes.evaluator import SeededEvaluator
+from nas_gym.errors import ArgumentError
 from nas_gym.generated import landscapes
-from nas_gym.generated.landscapes import Landscapes
-from nas_gym.generated.task import TASKS, GeneratedTask
-from nas_gym.goals import Goal
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.generated.landscapes import Landscapes, Settings
+from nas_gym.kernels.jit import Array, hot_kernel, kernel
 from nas_gym.kernels.streams import below, seed_streams
-from nas_gym.meta.families import is_endless, tasks_of
-from nas_gym.meta.shapes import Shapes, SpaceView
-from nas_gym.meta.tables import in_full
-from nas_gym.protocol import source_of
-from nas_gym.space import INVALID
-from nas_gym.task import LookupTask
-from nas_gym.task_info import task_info
+from nas_gym.meta.entries import Entry, Table
+from nas_gym.meta.shapes import Shapes
 
-_GENERATED = -1  # In place of a table's number.
-_SAMPLES = 4096  # Of a task that does not list its scores, to find its median.
-
-
-class _Table:
-    """One lookup task. Its gains are its scores, negated if lower is better."""
-
-    def __init__(self, task: LookupTask) -> None:
-        self.source = source_of(task)
-        self._task = task = in_full(task)
-        self.view = SpaceView(task.space)
-        goal = Goal(minimise=task.minimise)
-        self._sign = goal.sign
-        info = task_info(task, goal)
-        if info.optimum is not None and info.median is not None:
-            self.best = goal.sign * info.optimum
-            self.median = goal.sign * info.median
-            return
-        streams = seed_streams(range(_SAMPLES), "median")
-        choices = np.zeros((_SAMPLES, self.view.length), np.int64)
-        task.space.sample(streams, np.ones(_SAMPLES, np.bool_), choices)
-        gains = self.gains(choices, streams)
-        gains = gains[np.isfinite(gains)]
-        self.best = gains.max() if info.optimum is None else goal.sign * info.optimum
-        self.median = float(np.median(gains))
-
-    def gains(self, choices: Array, streams: Array | None) -> Array:
-        """Without `streams` there is no noise. A failure has -inf."""
-        if streams is None:
-            score = self._task.mean_scores(choices)
-        else:
-            keys = self._task.space.keys(choices)
-            score, cost = np.zeros((2, len(choices)))
-            self._task.evaluate(choices, keys, streams, score, cost)
-            score[keys == INVALID] = np.nan
-        return np.where(np.isnan(score), -np.inf, self._sign * score)
+_GENERATED_BEST = 1.0
+_GENERATED_MEDIAN = 0.5
 
 
 class TaskPool(SeededEvaluator):
     """An episode draws one of the entries uniformly, and then one of that entry's data sets.
 
-    Generated tasks are made and scored in kernels, since every episode has a new one. Its scores
-    are gains, and its choices are points.
+    Generated tasks are made and scored in kernels, since every episode has a new one. The scores
+    that this gives are gains, and the choices that it takes are points.
+
+    Attributes:
+        entry: The index of each row's entry.
+        dataset: The number of each row's data set within that.
+        signs: -1 for each row whose task minimises, and otherwise 1.
     """
 
-    def __init__(self, rows: int, entries: object) -> None:
-        if isinstance(entries, str) or not isinstance(entries, Sequence) or not entries:
-            checks.refuse("tasks", "a list of ids, each alone or with its arguments", entries)
+    def __init__(self, rows: int, entries: list[Entry]) -> None:
         super().__init__(rows)
-        self._tables: list[_Table] = []
-        self.sources: list[dict[str, Any]] = []  # As `Problem.source`. No "dataset" means any.
-        spans = []
-        for env, arguments in map(_pair, entries):
-            if is_endless(env, arguments):
-                spans.append((_GENERATED, TASKS))
-                self.sources.append({"task": GeneratedTask.name})
-            else:
-                tables = list(map(_Table, tasks_of(env, arguments)))
-                spans.append((len(self._tables), len(tables)))
-                self._tables += tables
-                self.sources += [table.source for table in tables]
-        self._spans = np.array(spans)
-        endless = bool((self._spans[:, 0] == _GENERATED).any())
-        lengths = [table.view.length for table in self._tables]
-        self.width = max([*lengths, landscapes.MAX_CHOICES if endless else 1])
-        self._landscapes = Landscapes.empty(rows if endless else 1)
-        self._on = np.zeros(rows, np.int64)
+        self._entries = entries
+        self._counts = np.array([entry.count for entry in entries])
+        self._is_generated = np.array([entry.settings is not None for entry in entries])
+        self._settings = np.array([entry.settings or Settings() for entry in entries], float)
+        self._landscapes = Landscapes.empty(rows if self._is_generated.any() else 1)
         self._draws = np.zeros(rows, np.uint64)
-        # The last entries are those of every generated task.
-        self._bests = np.array([*(table.best for table in self._tables), 1.0])
-        self._medians = np.array([*(table.median for table in self._tables), 0.5])
-        self._groups: list[tuple[_Table, Array]] = []
+        self.entry = np.zeros(rows, np.int64)
+        self.dataset = np.zeros(rows, np.int64)
+        self.signs = np.ones(rows)
+        self.means = np.zeros(rows)
+        self._bests = np.zeros(rows)
+        self._medians = np.zeros(rows)
         self._generated = np.zeros(rows, np.bool_)
+        self._tables: dict[int, Table] = {}  # By row.
+        self._groups: dict[Table, Array] = {}  # The reverse.
 
     def seed(self, seeds: Mapping[int, int]) -> None:
         super().seed(seeds)
         self._draws[list(seeds)] = seed_streams([self.seeds[row] for row in seeds], "task")
 
-    def draw(self, rows: Array, shapes: Shapes) -> None:
-        """Put the flagged searches on new tasks, and describe their spaces."""
-        _draw(rows, self._spans, self._draws, self._on, self._landscapes, shapes)
-        self._generated = self._on == _GENERATED
-        numbers = np.unique(self._on[~self._generated]).tolist()
-        self._groups = [(self._tables[k], np.flatnonzero(self._on == k)) for k in numbers]
+    def picked(self, options: Mapping[str, object]) -> tuple[int | None, int | None]:
+        """Return the entry and the data set that the options of `reset` name, if they do."""
+        checks.known_keys("the options of reset", options, ["task", "dataset"])
+        entries = list(range(len(self._entries)))
+        if (task := options.get("task")) is not None:
+            entries = [checks.integer("task", task, 0, len(entries) - 1)]
+        if (dataset := options.get("dataset")) is None:
+            return None if task is None else entries[0], None
+        numbers = {index: self._entries[index].number_of(dataset) for index in entries}
+        found = [(index, number) for index, number in numbers.items() if number is not None]
+        if not found:
+            names = [str(name) for index in entries for name in self._entries[index].names]
+            checks.refuse("dataset", f"a number, or one of: {', '.join(names):.300}", dataset)
+        if len(found) > 1:
+            raise ArgumentError(
+                f"several of tasks have the dataset {dataset!r}: add the option task, with the "
+                "index of one"
+            )
+        return found[0]
+
+    def draw(
+        self, rows: Array, shapes: Shapes, entry: int | None = None, dataset: int | None = None
+    ) -> None:
+        """Put those searches on new tasks, drawn as far as not given, and describe their spaces."""
+        _draw(
+            rows,
+            self._counts,
+            self._draws,
+            -1 if entry is None else entry,
+            self.entry,
+            self.dataset,
+        )
+        if dataset is not None:
+            self.dataset[rows] = dataset
+        self._generated = self._is_generated[self.entry]
+        generated = rows & self._generated
+        if generated.any():
+            self._landscapes.settings[generated] = self._settings[self.entry[generated]]
+            _generate(generated, self.dataset, self._landscapes, shapes)
+            self.signs[generated] = 1
+            self._bests[generated] = _GENERATED_BEST
+            self._medians[generated] = _GENERATED_MEDIAN
+        if not self._is_generated.all():
+            self._open_tables(rows, shapes)
+
+    def _open_tables(self, rows: Array, shapes: Shapes) -> None:
+        made: dict[tuple[int, int], Table] = {}  # Rows with one seed share a task.
+        for row in np.flatnonzero(rows).tolist():
+            self._tables.pop(row, None)
+            if not self._generated[row]:
+                entry, dataset = key = (self.entry[row].item(), self.dataset[row].item())
+                made[key] = self._tables[row] = made.get(key) or self._entries[entry].table(dataset)
+        groups: dict[Table, list[int]] = {}
+        for row, table in sorted(self._tables.items()):
+            groups.setdefault(table, []).append(row)
+        self._groups = {table: np.array(indices) for table, indices in groups.items()}
         for table, on_it in self._each_table(rows):
             table.view.describe(on_it, shapes)
+            self.signs[on_it] = table.sign
+            self._bests[on_it] = table.best
+            self._medians[on_it] = table.median
 
-    def _each_table(self, rows: Array) -> Iterator[tuple[_Table, Array]]:
-        for table, indices in self._groups:
+    def _each_table(self, rows: Array) -> Iterator[tuple[Table, Array]]:
+        for table, indices in self._groups.items():
             if len(chosen := indices[rows[indices]]):
                 yield table, chosen
 
-    def resolve(self, rows: Array, drafts: Array, keys: Array, streams: Array | None) -> None:
-        """Do as `SpaceView.resolve` does, in the space of each flagged search."""
-        _resolve(rows & self._generated, self._landscapes, drafts, keys, streams)
+    def resolve(
+        self, rows: Array, drafts: Array, counts: Array, keys: Array, streams: Array | None
+    ) -> None:
+        """Do as `SpaceView.resolve` does, in the space of each of those searches."""
+        generated = rows & self._generated
+        if streams is not None:
+            _sample(generated, self._landscapes, drafts, counts, streams)
+        _resolve(generated, self._landscapes, drafts, counts, keys)
         for table, on_it in self._each_table(rows):
-            table.view.resolve(on_it, drafts, keys, streams)
+            table.view.resolve(on_it, drafts, counts, keys, streams)
 
     def evaluate(self, choices: Array, rows: Array) -> None:
+        """Also fill in `means`, which has the gains without their noise."""
+        gains = self.out.score
         self.out.evaluated[:] = rows
-        self.out.score[:] = self.gains(rows, choices[:, None], noisy=True)[:, 0]
-
-    def gains(self, rows: Array, points: Array, noisy: bool) -> Array:
-        """Return the gain of `points[search, k]`. Only one point of each search may be `noisy`."""
-        gains = np.zeros(points.shape[:2])
-        _score(rows & self._generated, self._landscapes, points, gains)
+        _evaluate(rows & self._generated, self._landscapes, choices, self._noise, self.means, gains)
         for table, on_it in self._each_table(rows):
+            own = table.view.choices_of(choices[on_it])
+            streams = self._noise[on_it]
+            gains[on_it] = table.gains(own, streams)
+            self._noise[on_it] = streams
+            self.means[on_it] = table.gains(own, None) if table.noisy else gains[on_it]
+
+    def mean_gains(self, points: Array) -> Array:
+        """Return the gain of each `points[search, k]`, without noise."""
+        gains = np.zeros(points.shape[:2])
+        _score(self._generated, self._landscapes, points, gains)
+        for table, on_it in self._groups.items():
             choices = table.view.choices_of(points[on_it].reshape(-1, points.shape[2]))
-            streams = self._noise[on_it] if noisy else None
-            gains[on_it] = table.gains(choices, streams).reshape(len(on_it), -1)
-            if streams is not None:
-                self._noise[on_it] = streams
+            gains[on_it] = table.gains(choices, None).reshape(len(on_it), -1)
         return gains
+
+    def choices_of(self, points: Array, rows: Array, shapes: Shapes) -> Array:
+        """Return those searches' points as their own spaces' rows, with -1 past their ends."""
+        choices = np.maximum(points, 0, dtype=np.int64)
+        for table, on_it in self._each_table(rows):
+            choices[on_it, : table.view.length] = table.view.choices_of(points[on_it])
+        is_present = rows[:, None] & (np.arange(points.shape[1]) < shapes.lengths[:, None])
+        return np.where(is_present, choices, -1)
 
     def regrets(self, gains: Array) -> Array:
         """Return each search's gain as a regret: 0 at its task's best, and 1 at its median."""
-        best = self._bests[self._on]
-        median = self._medians[self._on]
-        regrets: Array = (best - gains) / np.maximum(best - median, 1e-300)
+        regrets: Array = (self._bests - gains) / np.maximum(self._bests - self._medians, 1e-300)
         return regrets
-
-
-def _pair(entry: object) -> tuple[str, Mapping[str, Any]]:
-    match entry:
-        case str(env):
-            return env, {}
-        case (str(env), Mapping() as arguments):
-            return env, arguments
-    checks.refuse("each of tasks", "an environment's id, alone or with its arguments", entry)
 
 
 @kernel
 def _draw(
-    rows: Array, spans: Array, streams: Array, on: Array, tasks: Landscapes, shapes: Shapes
+    rows: Array, counts: Array, streams: Array, given: int, entries: Array, datasets: Array
 ) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            drawn = below(streams, row, len(counts))
+            entries[row] = drawn if given < 0 else given
+            datasets[row] = below(streams, row, counts[entries[row]])
+
+
+@kernel
+def _generate(rows: Array, numbers: Array, tasks: Landscapes, shapes: Shapes) -> None:
     for row in range(len(rows)):
         if not rows[row]:
             continue
-        entry = below(streams, row, len(spans))
-        number = below(streams, row, spans[entry, 1])
-        if spans[entry, 0] != _GENERATED:
-            on[row] = spans[entry, 0] + number
-            continue
-        on[row] = _GENERATED
-        landscapes.generate(number, row, tasks)
+        landscapes.generate(numbers[row], row, tasks)
         kinds = tasks.kinds[row]
         sizes = tasks.sizes[row]
         shapes.lengths[row] = tasks.lengths[row]
@@ -179,17 +195,30 @@ def _draw(
 
 
 @kernel
-def _resolve(
-    rows: Array, tasks: Landscapes, drafts: Array, keys: Array, streams: Array | None
-) -> None:
+def _sample(rows: Array, tasks: Landscapes, drafts: Array, counts: Array, streams: Array) -> None:
     for row in range(len(rows)):
-        if not rows[row]:
-            continue
-        for draft in range(drafts.shape[1]):
-            if streams is not None:
+        if rows[row]:
+            for draft in range(counts[row]):
                 for c in range(tasks.lengths[row]):
                     drafts[row, draft, c] = below(streams[row], draft, tasks.sizes[row, c])
-            keys[row, draft] = landscapes.deactivate(drafts[row, draft], row, tasks)
+
+
+@hot_kernel
+def _resolve(rows: Array, tasks: Landscapes, drafts: Array, counts: Array, keys: Array) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            for draft in range(counts[row]):
+                keys[row, draft] = landscapes.deactivate(drafts[row, draft], row, tasks)
+
+
+@hot_kernel
+def _evaluate(
+    rows: Array, tasks: Landscapes, points: Array, streams: Array, means: Array, gains: Array
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            means[row] = landscapes.score_of(points[row], row, tasks)
+            gains[row] = landscapes.with_noise(means[row], row, tasks, streams, row)
 
 
 @kernel
