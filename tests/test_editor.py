@@ -123,7 +123,7 @@ def test_the_observation_has_the_trials_in_their_order_on_their_own_scale():
     for count in range(1, 91):
         observation, *_, info = env.step(UNIFORM)
         made.append((*info["choices"][:2], info["score"]))
-        shown = (observation["values"][: min(count, 64), :2] * space.sizes).round() - 1
+        shown = (observation["architectures"][: min(count, 64), :2] * space.sizes).round() - 1
         indices = [[trial[:2] for trial in made].index(tuple(row)) for row in shown]
         assert indices == sorted(indices)
         assert indices[-1] == count - 1

@@ -15,7 +15,7 @@ from nas_gym.meta.shapes import Shapes
 
 MAX_CHOICES = 32
 MAX_EDITS = MAX_CHOICES * MOST_LISTED
-# The columns of each array, apart from "values", which has one for each choice.
+# The columns of each array, apart from "architectures", which has one for each choice.
 CHOICE_FEATURES = ("present", "ordered", "by steps", "family", "one value's share")
 EDIT_FEATURES = ("choice", "value")
 TRIAL_FEATURES = ("made", "scored", "rank", "score", "times the parent", "is the parent")
@@ -29,7 +29,7 @@ class History(NamedTuple):
     choices: Array
     edits: Array
     trials: Array
-    values: Array
+    architectures: Array
     draft: Array
     search: Array
 
@@ -39,7 +39,7 @@ class History(NamedTuple):
             choices=np.zeros((rows, MAX_CHOICES, len(CHOICE_FEATURES)), np.float32),
             edits=np.zeros((rows, MAX_EDITS, len(EDIT_FEATURES)), np.float32),
             trials=np.zeros((rows, CAPACITY, len(TRIAL_FEATURES)), np.float32),
-            values=np.zeros((rows, CAPACITY, MAX_CHOICES), np.float32),
+            architectures=np.zeros((rows, CAPACITY, MAX_CHOICES), np.float32),
             draft=np.zeros((rows, MAX_CHOICES, len(DRAFT_FEATURES)), np.float32),
             search=np.zeros((rows, len(SEARCH_FEATURES)), np.float32),
         )
@@ -54,7 +54,7 @@ def show_spaces(rows: Array, shapes: Shapes, drafts: Drafts, history: History) -
         clear(history.choices[row].reshape(-1))
         clear(history.edits[row].reshape(-1))
         clear(history.trials[row].reshape(-1))
-        clear(history.values[row].reshape(-1))
+        clear(history.architectures[row].reshape(-1))
         for c in range(shapes.lengths[row]):
             features = history.choices[row, c]
             features[0] = 1
@@ -94,7 +94,7 @@ def show_trials(
             if k == count - 1 or memory.trials[row] > CAPACITY:
                 for c in range(shapes.lengths[row]):
                     value = memory.points[row, slots[row, k], c]
-                    history.values[row, k, c] = (value + 1) / shapes.sizes[row, c]
+                    history.architectures[row, k, c] = (value + 1) / shapes.sizes[row, c]
 
 
 @hot_kernel
