@@ -1,12 +1,14 @@
 """Stable-Baselines3 adapters (the sb3 extra)."""
 
+import time
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from nas_gym.episodes.view import BaseEnv
+from nas_gym.episodes.view import BaseEnv, each
 from nas_gym.errors import ArgumentError, MissingExtraError
 from nas_gym.search.search import Search
 from nas_gym.wrappers import AnyVector, find_search, wrap_search
@@ -36,6 +38,8 @@ class StopOnSearchEnd(BaseCallback):
 class SearchVecEnv(VecEnv):
     """A native vector environment as a Stable-Baselines3 `VecEnv`.
 
+    It reports episodes' returns and lengths as `VecMonitor` does, so `ep_rew_mean` is logged.
+
     Args:
         envs: What `gymnasium.make_vec` returns for a nas-gym id, wrapped or not.
     """
@@ -49,6 +53,9 @@ class SearchVecEnv(VecEnv):
         self.envs = envs
         self._base: Any = base
         self._actions: Any = None
+        self._returns = np.zeros(envs.num_envs)
+        self._lengths = np.zeros(envs.num_envs, np.int64)
+        self._began = time.perf_counter()
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     @property
@@ -59,32 +66,70 @@ class SearchVecEnv(VecEnv):
         raise AttributeError("this environment has no search wrapper")
 
     def _split(self, info: dict[str, Any]) -> list[dict[str, Any]]:
-        arrays = (key for key in info if isinstance(info[key], np.ndarray))
-        keys = [key for key in arrays if not key.startswith(("_", "final_"))]
-        columns = [info[key].tolist() if info[key].ndim == 1 else info[key] for key in keys]
-        return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        """Return each row's part. Gymnasium's mask "_key" says which rows have "key"."""
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for key, value in info.items():
+            if key.startswith(("_", "final_")) or not isinstance(value, dict | np.ndarray):
+                continue
+            if isinstance(value, dict):
+                column: Any = self._split(value)
+            else:
+                column = value.tolist() if value.ndim == 1 else value.copy()
+            present = info.get(f"_{key}", np.ones(self.num_envs, np.bool_))
+            for row in np.flatnonzero(present).tolist():
+                infos[row][key] = column[row]
+        return infos
+
+    def _owned(self, observations: Any) -> Any:
+        """Stable-Baselines3 stores an observation only after the next step."""
+        return observations if self._base.copy else each(observations, np.ndarray.copy)
 
     def _seed(self) -> Any:
         return self._seeds[0]
 
     def reset(self) -> Any:
-        observations, info = self.envs.reset(seed=self._seed())
+        first, *others = self._options
+        if all(data_equivalence(first, options) for options in others):
+            observations, info = self.envs.reset(seed=self._seed(), options=first or None)
+        else:
+            observations, info = self._reset_each()
         self.reset_infos = self._split(info)
+        self._returns[:] = 0
+        self._lengths[:] = 0
         self._reset_seeds()
         self._reset_options()
-        return observations
+        return self._owned(observations)
+
+    def _reset_each(self) -> tuple[Any, dict[str, Any]]:
+        """Reset the rows one by one, since their options differ. The first reset starts all."""
+        seed = self._seed()
+        self.envs.reset(seed=seed)
+        for row, options in enumerate(self._options):
+            mask = np.arange(self.num_envs) == row
+            observations, info = self.envs.reset(seed=seed, options=options | {"reset_mask": mask})
+        return observations, {key: info[key] for key in info if not key.startswith("_")}
 
     def step_async(self, actions: Any) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
-        infos = self._split(info.get("final_info", info))
+        # What the outer wrappers add is not in "final_info".
+        infos = self._split(info | info.get("final_info", {}))
+        self._returns += rewards
+        self._lengths += 1
         done = terminated | truncated
         for row in np.flatnonzero(done):
             infos[row]["terminal_observation"] = info["final_obs"][row]
             infos[row]["TimeLimit.truncated"] = not terminated[row]
-        return observations, rewards.astype(np.float32), done, infos
+            infos[row].setdefault("episode", self._statistics(row))
+        self._returns[done] = 0
+        self._lengths[done] = 0
+        return self._owned(observations), rewards.astype(np.float32), done, infos
+
+    def _statistics(self, row: int) -> dict[str, float]:
+        seconds = round(time.perf_counter() - self._began, 6)
+        return {"r": self._returns[row].item(), "l": self._lengths[row].item(), "t": seconds}
 
     def close(self) -> None:
         self.envs.close()

@@ -38,7 +38,7 @@ class BatchEnv(BaseEnv, VectorEnv):
         self.autoreset_mode = _MODES[checks.one_of("autoreset_mode", mode, _MODES)]
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
-        self._copy = checks.flag("copy", copy)
+        self.copy = checks.flag("copy", copy)
         self.batch = batch
         self.num_envs = len(batch.done)
         self.single_observation_space = self._observation_space()
@@ -103,22 +103,22 @@ class BatchEnv(BaseEnv, VectorEnv):
         if evaluator.any_stopped:
             truncated = ~evaluator.active
         else:
-            truncated = self._truncated.copy() if self._copy else self._truncated
+            truncated = self._truncated.copy() if self.copy else self._truncated
         if ended or evaluator.any_stopped:
-            if ended and not self._copy:
+            if ended and not self.copy:
                 for key, array in batch.state.items():
                     info[key] = array.copy()
             info["final_info"] = info.copy()
             info["final_obs"] = _final_observations(batch.observe())
-            over = terminated | truncated if evaluator.any_stopped or self._copy else terminated
+            over = terminated | truncated if evaluator.any_stopped or self.copy else terminated
             info["_final_info"] = info["_final_obs"] = over
         if ended:
             batch.reset(terminated)
             if (mask := batch.state.get("action_mask")) is not None:
-                info["action_mask"] = mask.copy() if self._copy else mask
-        reward = batch.reward.copy() if self._copy else batch.reward
+                info["action_mask"] = mask.copy() if self.copy else mask
+        reward = batch.reward.copy() if self.copy else batch.reward
         step = self._observe(), reward, terminated, truncated, info
-        if not (ended or self._copy or isinstance(step[0], dict)):
+        if not (ended or self.copy or isinstance(step[0], dict)):
             self._idle = evaluator.info, step  # The same arrays serve every step that ends nothing.
         return step
 
@@ -137,7 +137,7 @@ class BatchEnv(BaseEnv, VectorEnv):
 
     def _observe(self) -> Any:
         observation = self.batch.observe()
-        return each(observation, np.ndarray.copy) if self._copy else observation
+        return each(observation, np.ndarray.copy) if self.copy else observation
 
     def _info(self) -> dict[str, Any]:
         if (added := self.batch.evaluator.info) is not self._added:
@@ -147,7 +147,7 @@ class BatchEnv(BaseEnv, VectorEnv):
             present = np.broadcast_to(True, self.num_envs)
             self._with_masks = self._arrays | {f"_{key}": present for key in self._arrays}
         info = self._with_masks.copy()
-        if self._copy:
+        if self.copy:
             for key, array in self._arrays.items():
                 info[key] = array.copy()
         return info
