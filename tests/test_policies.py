@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 from nas_agents import PolicyAgent, make_agent
@@ -13,8 +14,12 @@ from nas_agents.meta.network import FILE, SHIPPED, Network
 from nas_agents.meta.training import _Actor
 from nas_benchmarks import compare, cross_validate, load_results, resume, search, suite, train
 from nas_benchmarks.testing import check_agent
-from nas_gym import ArgumentError, DataError, Float, Objective
+from nas_gym import ArgumentError, DataError, Float, Int, Objective
+from nas_gym.meta.edits import FIRST_EDIT, UNIFORM
+from nas_gym.meta.history import MAX_EDITS
 from nas_gym.sb3 import CandidatePolicy, SearchVecEnv
+from nas_gym.space import Space
+from nas_gym.task import LookupTask
 
 pytestmark = pytest.mark.usefixtures("no_report")
 V0, V1 = "LearnToSearch-v0", "LearnToSearch-v1"
@@ -40,6 +45,59 @@ def test_a_policy_sees_in_a_search_what_it_saw_in_v1(observation):
         batch = {k: v[None] for k, v in seen.items()} if observation == "trials" else seen[None]
         seen = env.step(watching(in_env)(batch)[0])[0]
     np.testing.assert_equal(in_search, in_env)
+
+
+BENT = Space({"a": [8, 1, 4], "b": list("pqrs"), "c": Int(1, 40)}, {"c": {"b": ["p", "q"]}})
+
+
+class Bent(LookupTask):
+    """A loss, whose rewards are not in proportion to its scores."""
+
+    space = BENT
+    minimise = True
+    tail = 0.5
+
+    def evaluate(self, choices, keys, streams, score, cost):
+        score[:] = np.exp(np.sin(self.space.canonical(choices) + np.arange(3)).sum(1))
+        cost[:] = 1
+
+
+@pytest.mark.parametrize("task", [("NBGraph-v0", CORA), (Bent, {})], ids=["cora", "bent"])
+def test_a_policy_sees_in_a_search_what_it_saw_in_the_editor(task):
+    def acting(seen):
+        generator = np.random.default_rng(0)
+
+        def policy(observations, action_masks):
+            seen.append((observations, action_masks))
+            return (generator.random(action_masks.shape) * action_masks).argmax(1)
+
+        return policy
+
+    envs = gym.make_vec(V1, 1, tasks=[task], queries=70, reduction="editor")
+    in_search, in_env = [], []
+    search(task[0], PolicyAgent(acting(in_search), envs), env_kwargs=task[1], queries=70, seed=4)
+    policy = acting(in_env)
+    seen, _ = envs.reset(seed=4)
+    ended = False
+    while not ended:
+        seen, _, ended, _, _ = envs.step(policy(seen, envs.action_masks()))
+    np.testing.assert_equal(in_search, in_env)
+    assert in_search[0][1].dtype == bool
+
+
+def test_maskable_ppo_trains_in_the_editor_and_is_given_its_masks():
+    envs = SearchVecEnv(gym.make_vec(V1, 2, queries=3, reduction="editor"))
+    small = {"n_steps": 16, "batch_size": 32, "n_epochs": 1, "policy_kwargs": {"net_arch": []}}
+    model = MaskablePPO("MultiInputPolicy", envs, seed=0, **small).learn(32)
+    assert model.rollout_buffer.action_masks.sum(-1).min() == 1  # Before the first trial.
+    with torch.no_grad():
+        model.policy.action_net.bias[UNIFORM] = -30
+        model.policy.action_net.bias[FIRST_EDIT + MAX_EDITS :] = 30
+    record = search("NBGraph-v0", PolicyAgent(model, envs), queries=10)
+    assert record.settings["deterministic"] is False
+    tried = np.array(record.history["choices"])
+    distances = [(tried[:k] != tried[k]).sum(1).min() for k in range(1, 10)]
+    assert np.median(distances) == 1
 
 
 def test_a_policy_sees_in_a_search_what_it_saw_in_v0_and_keeps_to_that_space():

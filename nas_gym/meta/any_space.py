@@ -10,6 +10,7 @@ from nas_gym.episodes.view import BaseEnv
 from nas_gym.errors import ArgumentError
 from nas_gym.kernels.jit import Array
 from nas_gym.meta.entries import Given
+from nas_gym.meta.terms import Terms
 from nas_gym.meta.whole_searches import CandidateSearches, EditorSearches, WholeSearches
 from nas_gym.vector_env import BatchEnv
 
@@ -20,7 +21,7 @@ _OBSERVATION = "features"
 
 
 class _OverTasks(BaseEnv):
-    """Agents may read `reduction`, `queries`, `candidates`, `observation` and `sources`."""
+    """Agents may read `terms`, which has `reduction`, `queries` and `sources`, as this does."""
 
     whole_searches = True
 
@@ -48,6 +49,8 @@ class _OverTasks(BaseEnv):
             raise ArgumentError("candidates and observation are only for reduction='candidates'")
         self.queries = self.searches.queries
         self.sources = self.searches.sources
+        offered = candidates if reduction == "candidates" else None
+        self.terms = Terms(reduction, self.queries, self.sources, offered, observation == "trials")
         return self.searches
 
     def _candidate_scores(self) -> Array:

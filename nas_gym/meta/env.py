@@ -11,13 +11,14 @@ from nas_gym.episodes.view import View
 from nas_gym.meta.families import stack_of
 from nas_gym.meta.searches import Searches
 from nas_gym.meta.stack import StackedTask
+from nas_gym.meta.terms import Terms
 from nas_gym.vector_env import MAX_ENVS, BatchEnv, NASVectorEnv
 
 MAX_QUERIES = 1000
 
 
 class _OverDatasets(View):
-    """Agents may also read `datasets`, the names to draw from, and `queries`."""
+    """Agents may also read `datasets`, the names to draw from, `queries` and `terms`."""
 
     whole_searches = True
 
@@ -27,6 +28,8 @@ class _OverDatasets(View):
         self.datasets = tuple(stack.parts)
         self.sources = stack.sources
         self._describe(self.searches, render_mode)
+        choices = dict(self.search_space.choices)
+        self.terms = Terms("bandit", self.queries, self.sources, choices=choices)
 
 
 class LearnToSearchEnv(_OverDatasets, NASEnv):

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Problem
-from nas_agents.meta.choosing import Act
+from nas_agents.meta.acting import Acting
 from nas_agents.proposing import Proposer
 from nas_gym.kernels.jit import Array, flags
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.meta.searches import TrialsSeen
+from nas_gym.space import Space
 
 
 class Restarting(Proposer):
@@ -19,14 +19,11 @@ class Restarting(Proposer):
     After a whole episode of nothing new, an episode of uniform samples keeps the search going.
     """
 
-    def __init__(self, problem: Problem, seeds: Sequence[int], act: Act, queries: int) -> None:
-        self._space = problem.space
-        self._sign = problem.goal.sign
-        # It was trained on scores. A limit or a wrapper shows only in the reward.
-        self._hears_rewards = problem.shaped or bool(problem.goal)
+    def __init__(self, space: Space, seeds: Sequence[int], act: Acting, queries: int) -> None:
+        self._space = space
         self._act = act
         self._queries = queries
-        self._seen = TrialsSeen(len(seeds), problem.space.sizes, queries)
+        self._seen = TrialsSeen(len(seeds), space.sizes, queries)
         self._streams = seed_streams(seeds, "policy")
         self._repeats = np.zeros(len(seeds), np.int64)
         self._uniform = np.zeros(len(seeds), np.bool_)
@@ -39,9 +36,9 @@ class Restarting(Proposer):
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         rows = flags(info["evaluated"])
         self._repeats += rows & (info["cached"] | ~info["valid"])
-        gains = reward if self._hears_rewards else self._sign * info["score"]
-        self._seen.add(rows, info["choices"], info["valid"], gains)
+        self._seen.add(rows, info["choices"], info["valid"], reward)
         full = self._seen.steps == self._queries
         self._uniform[full] = self._repeats[full] == self._queries
         self._repeats[full] = 0
         self._seen.begin(full)
+        self._act.begin(full)
