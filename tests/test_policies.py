@@ -147,6 +147,23 @@ def test_the_candidate_policy_does_not_depend_on_the_order_of_the_candidates():
     assert forwards.std() > 1e-4
 
 
+def test_the_candidate_policy_has_the_layers_that_are_asked_for(tmp_path):
+    def built(**arguments):
+        return PPO(CandidatePolicy, gym.make(V1), policy_kwargs=arguments).policy
+
+    def layers(network):
+        return [getattr(layer, "out_features", type(layer)) for layer in network]
+
+    relu, tanh = torch.nn.ReLU, torch.nn.Tanh
+    assert layers(built().mlp_extractor.actor) == [32, relu, 32, relu, 1]
+    assert layers(built(hidden=5).mlp_extractor.critic) == [5, relu, 5, relu]
+    built(net_arch={"pi": [7], "vf": [3, 4]}, activation_fn=tanh).save(tmp_path / "policy")
+    networks = CandidatePolicy.load(tmp_path / "policy").mlp_extractor
+    assert (layers(networks.actor), layers(networks.critic)) == ([7, tanh, 1], [3, tanh, 4, tanh])
+    with pytest.raises(ArgumentError, match="not both"):
+        built(net_arch=[7], hidden=5)
+
+
 @pytest.mark.parametrize("actions", [np.array([48]), np.array([0.5]), 3], ids=str)
 def test_a_wrong_action_is_refused(actions):
     with pytest.raises(ArgumentError, match="the policy's actions must be integers below 48"):
