@@ -32,7 +32,7 @@ def task_protocol(task: Task) -> dict[str, Any]:
 def source_of(task: Task) -> dict[str, Any]:
     """Return what tells whether an agent was trained on this task."""
     protocol = task_protocol(task)
-    return {key: protocol.get(key) for key in ("task", "dataset", "checksum")}
+    return {key: protocol.get(key) for key in ("task", "space", "dataset", "checksum")}
 
 
 def task_keys(task: Task) -> list[str]:

@@ -16,6 +16,7 @@ import pytest
 
 import combined
 from combined import Scripted, Table, WithModels, action, goal, objective, proposal_of
+from nas_agents import PolicyAgent
 from nas_benchmarks import compare, load_results, resume
 from nas_benchmarks.reporting import summary, trials
 from nas_benchmarks.reporting.benchmarks import benchmarks_of
@@ -227,6 +228,22 @@ def test_parallel_trials(workers, count):
         agent, options = Scripted(case), {"workers": workers, "parallel": 3, "keep": "proposals"}
         ((record,),) = run(case, objective(case), agent, **options).records.values()
         assert_in_the_order_heard(case, record, agent.heard[0])
+
+
+def any_allowed(observations, action_masks):
+    generator = np.random.default_rng(int(1000 * observations["trials"].sum()))
+    return (generator.random(action_masks.shape) * action_masks).argmax(1)
+
+
+@pytest.mark.parametrize("kind", ["table", "objective"])
+def test_a_policy_from_the_editor(kind):
+    agent = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor"))
+    for number, case in enumerate(cases(30)):
+        case = replace(case, budget=case.budget | {"proposals": 7})
+        options = {"keep": "proposals", "parallel": 1 + number % 3 if kind == "objective" else 1}
+        ((record,),) = run(case, KINDS[kind](case), agent, **options).records.values()
+        heard = [proposal_of(case, choices) for choices in record.history["choices"]]
+        assert_record(case, record, reference(case, heard))
 
 
 def interrupt_at(number):

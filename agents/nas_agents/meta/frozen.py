@@ -96,8 +96,10 @@ def _rebuilt(value: Any, changed: dict[Any, Any]) -> Any:
         return functools.partial(*numbered, **{name: parts[name] for name in value.keywords})
     if isinstance(value, FunctionType):
         return _rebuilt_function(value, changed, tuple(numbered))
-    if type(value) in (list, tuple):
-        return type(value)(numbered)
+    if type(value) is list:
+        return numbered
+    if type(value) is tuple:
+        return tuple(numbered)
     if type(value) is dict:
         return parts
     rebuilt = copy.copy(value)

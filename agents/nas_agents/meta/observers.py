@@ -93,7 +93,7 @@ def _observer_for(wrapper: Any) -> Observer:
     observer: Observer
     if kinds <= _SINGLE:
         observer = _Stepped(wrapper)
-    elif kinds == {"VectorObservationWrapper"}:
+    elif kinds <= {"VectorObservationWrapper", "NormalizeObservation"}:
         observer = wrapper.observations
     elif kinds == {"VecNormalize"}:
         observer = wrapper.normalize_obs
