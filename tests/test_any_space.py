@@ -210,6 +210,12 @@ def test_tasks_may_be_a_task_its_class_or_a_function_that_is_called_when_needed(
             env.reset(options=options)
 
 
+def test_the_class_of_generated_tasks_stands_for_all_of_them():
+    by_class = gym.make(V1, tasks=(GeneratedTask, {"noise": 0.1}))
+    by_id = gym.make(V1, tasks=[("Generated-v0", {"noise": 0.1})])
+    assert data_equivalence(play(by_class, 0, 5), play(by_id, 0, 5), exact=True)
+
+
 def test_the_kept_inverse_and_ranks_hold_after_trials_are_forgotten():
     envs = gym.make_vec(V1, 6, queries=200)
     envs.reset(seed=0)

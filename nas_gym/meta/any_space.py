@@ -21,7 +21,7 @@ _OBSERVATION = "features"
 
 
 class _OverTasks(BaseEnv):
-    """Agents may read `terms`, which has `reduction`, `queries` and `sources`, as this does."""
+    """Agents may read `reduction`, `queries`, `candidates`, `observation` and `terms`."""
 
     whole_searches = True
 

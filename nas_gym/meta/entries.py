@@ -27,6 +27,7 @@ Given: TypeAlias = (
     _Named | tuple[_Named, Mapping[str, Any]] | LookupTask | Callable[[int], LookupTask]
 )
 ViewOf: TypeAlias = Callable[[LookupTask], SpaceView]
+_GENERATED = ("Generated-v0", "nas_gym:Generated-v0", GeneratedTask)
 _SAMPLES = 4096  # Of a task that does not list its scores, to find its median.
 
 
@@ -98,7 +99,7 @@ class Entry:
                 "multi_fidelity cannot be set when learning to search, since no action chooses "
                 "how long to train. Without it, learning curves are read at their end"
             )
-        if env in ("Generated-v0", "nas_gym:Generated-v0") and "dataset" not in arguments:
+        if env in _GENERATED and "dataset" not in arguments:
             checks.known_keys("Generated-v0", arguments, ["dataset", *Settings._fields])
             self.settings = checked_settings(**arguments)
             self.width = int(self.settings.max_choices)
@@ -138,7 +139,8 @@ class Entry:
 
 def entries_of(tasks: object, view_of: ViewOf) -> list[Entry]:
     """Return the entries of the argument `tasks`. One that stands alone needs no list."""
-    if callable(tasks) or isinstance(tasks, Task):
+    is_pair = isinstance(tasks, tuple) and len(tasks) == 2 and isinstance(tasks[1], Mapping)
+    if is_pair or callable(tasks) or isinstance(tasks, Task):
         tasks = [tasks]
     if isinstance(tasks, str) or not isinstance(tasks, Sequence) or not tasks:
         checks.refuse("tasks", "a list of ids, tasks, or functions from a number to a task", tasks)
