@@ -68,5 +68,3 @@ gymnasium.register(
     entry_point="nas_gym.meta.any_space:AnySpaceEnv",
     vector_entry_point="nas_gym.meta.any_space:AnySpaceVectorEnv",
 )
-# Both stay in use, and Gymnasium would call v0 out of date if it saw a higher version.
-gymnasium.spec("LearnToSearch-v1").version = None

@@ -60,6 +60,8 @@ def plain(value: object) -> Any:
 def plain_throughout(value: object) -> Any:
     if type(value) is dict:
         return {key: plain_throughout(item) for key, item in value.items()}
+    if type(value) is tuple:
+        return tuple(map(plain_throughout, value))
     return list(map(plain_throughout, value)) if type(value) is list else plain(value)
 
 

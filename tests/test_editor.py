@@ -5,7 +5,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,10 +49,6 @@ def any_allowed(masks, generator):
 
 def edits_of(observation, c):
     return np.flatnonzero(observation["edits"][:, 0] == np.float32((c + 1) / 32))
-
-
-def test_it_passes_gymnasiums_checks():
-    check_env(editor(["Generated-v0"]), skip_render_check=True)
 
 
 @pytest.mark.parametrize("env_id", [i for i in TASK_IDS if not i.startswith("Text")])

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.utils.env_checker import check_env, data_equivalence
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
 
 import nas_gym
@@ -85,6 +85,32 @@ def test_it_keeps_the_contract(each_env):
     env_id, arguments = each_env
     check_environment(env_id, **arguments)
     check_scores(gym.make(env_id, **arguments).unwrapped.episodes.task)
+
+
+def test_a_spec_has_the_version_of_its_id():
+    for env_id in nas_gym.ENV_IDS:
+        assert env_id.endswith(f"-v{gym.spec(env_id).version}")
+
+
+# Its checker advises flat arrays, which would hide that the rows are alike.
+@pytest.mark.filterwarnings("ignore:.*unconventional shape:UserWarning")
+@pytest.mark.parametrize("trial_info", [False, True])
+@pytest.mark.parametrize("reduction", ["candidates", "editor"])
+def test_whole_searches_keep_the_same_contracts(reduction, trial_info):
+    tasks = ["Generated-v0", ("CountSeq-v0", {"n": np.int64(5)})]
+    env = gym.make(
+        "LearnToSearch-v1", tasks=tasks, queries=7, reduction=reduction, trial_info=trial_info
+    )
+    check_env(env.unwrapped, skip_render_check=True)
+    check_sb3_env(env)
+    seen = play(env, 0, 25)
+    infos = [entry[-1] for entry in seen]
+    kinds = {tuple((k, type(v), np.asarray(v).dtype) for k, v in info.items()) for info in infos}
+    assert len(kinds) == 1
+    assert ("score" in infos[0]) is trial_info
+    copy = pickle.loads(pickle.dumps(env))
+    assert data_equivalence(env.step(0), copy.step(0))
+    assert data_equivalence(seen, play(gym.make(EnvSpec.from_json(env.spec.to_json())), 0, 25))
 
 
 @pytest.mark.parametrize("env_id", TASK_IDS)
