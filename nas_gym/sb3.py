@@ -119,7 +119,7 @@ class SearchVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         done = terminated | truncated
-        for row in np.flatnonzero(done):
+        for row in np.flatnonzero(done).tolist():
             infos[row]["terminal_observation"] = info["final_obs"][row]
             infos[row]["TimeLimit.truncated"] = not terminated[row]
             infos[row].setdefault("episode", self._statistics(row))

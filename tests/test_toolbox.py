@@ -10,10 +10,12 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor
 
 from nas_gym import ArgumentError
-from nas_gym.sb3 import StopOnSearchEnd, make_search_vec_env
+from nas_gym.generated.task import GeneratedTask
+from nas_gym.sb3 import SearchVecEnv, StopOnSearchEnd, make_search_vec_env
 from nas_gym.wrappers import wrap_search
 
 ON_POLICY = {"n_steps": 16, "batch_size": 16, "n_epochs": 1}
@@ -65,6 +67,30 @@ def test_parallel_episodes_share_one_search(algorithm):
     assert (record.stop, record.queries, record.cost) == ("budget", 20, 20)
     assert len(np.unique(record.history["choices"], axis=0)) == 20
     assert 2 * record.proposals <= model.num_timesteps < 2 * (record.proposals + 8)
+
+
+@pytest.mark.parametrize("reduction", ["candidates", "editor"])
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize("options", [{"dataset": 3}, [{"dataset": 3}, {}]], ids=["all", "each"])
+def test_the_adapter_does_what_a_dummy_vector_does(reduction, copy, options):
+    def played(envs):
+        envs.seed(1)
+        envs.set_options(options)
+        steps = [envs.reset(), *(envs.step(np.zeros(2, int)) for _ in range(7))]
+        for *_, infos in steps[1:]:
+            for info in infos:
+                info.get("episode", {}).pop("t", None)
+                info.setdefault("TimeLimit.truncated", False)
+                if "episode" in info:
+                    info["episode"]["r"] = round(info["episode"]["r"], 6)
+        return steps
+
+    arguments = {"reduction": reduction, "queries": 3, "trial_info": True}
+    right = played(DummyVecEnv([lambda: Monitor(gym.make("LearnToSearch-v1", **arguments))] * 2))
+    envs = gym.make_vec("LearnToSearch-v1", 2, copy=copy, **arguments)
+    np.testing.assert_equal(played(SearchVecEnv(envs)), right)
+    recorded = gym.wrappers.vector.RecordEpisodeStatistics(envs)
+    np.testing.assert_equal(played(SearchVecEnv(recorded)), right)
 
 
 def test_the_callback_stops_a_stuck_search():
@@ -121,8 +147,12 @@ def test_a_video_is_recorded(data, tmp_path):
 
 
 # Both are Minari's own: about authors left unnamed, and a folder that it leaves to the collector.
-@pytest.mark.filterwarnings("ignore:.*is set to None:UserWarning")
-@pytest.mark.filterwarnings("ignore:Implicitly cleaning up:ResourceWarning")
+with_minari = pytest.mark.filterwarnings(
+    "ignore:.*is set to None:UserWarning", "ignore:Implicitly cleaning up:ResourceWarning"
+)
+
+
+@with_minari
 @pytest.mark.parametrize("reduction", ["bandit", "editor"])
 def test_minari_collects_a_search(reduction, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
@@ -137,4 +167,29 @@ def test_minari_collects_a_search(reduction, tmp_path, monkeypatch):
     rewards = [episode.rewards[-1] for episode in dataset.iterate_episodes()]
     assert (len(rewards), max(rewards)) == (4, wrapped.search.record().score)
     assert dataset.recover_environment().search.record().protocol["budget"] == {"proposals": 4}
+    env.close()
+
+
+@with_minari
+@pytest.mark.parametrize("reduction", ["candidates", "editor"])
+def test_minari_stores_searches_that_can_be_split_and_relabelled(reduction, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    tasks = [("NBGraph-v0", {"dataset": "cora"}), "Generated-v0"]
+    env = gym.make("LearnToSearch-v1", tasks=tasks, queries=3, reduction=reduction, trial_info=True)
+    env = minari.DataCollector(env, record_infos=True)
+    env.action_space.seed(0)
+    for seed in range(4):
+        env.reset(seed=seed, options={"task": seed % 2})
+        while not env.step(env.action_space.sample())[2]:
+            pass
+    dataset = env.create_dataset("searches-v0")
+    generated = dataset.filter_episodes(lambda episode: episode.infos["task"][0] == 1)
+    assert [episode.id for episode in generated] == [1, 3]
+    for episode in generated:
+        infos = episode.infos
+        task = GeneratedTask(infos["dataset"][0])
+        choices = infos["choices"][infos["evaluated"], : len(task.space.sizes)]
+        assert len(choices) == 3
+        np.testing.assert_array_equal(task.mean_scores(choices), infos["score"][infos["evaluated"]])
+    assert dataset.recover_environment().unwrapped.terms == env.unwrapped.terms
     env.close()
