@@ -1,7 +1,7 @@
 """Stable-Baselines3 adapters (the sb3 extra)."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from nas_gym.episodes.view import BaseEnv, each
-from nas_gym.errors import ArgumentError, MissingExtraError
+from nas_gym.errors import ArgumentError, MissingExtraError, require_extra
 from nas_gym.search.search import Search
 from nas_gym.wrappers import AnyVector, find_search, wrap_search
 
@@ -22,7 +22,26 @@ try:
 except ModuleNotFoundError as error:
     raise MissingExtraError("nas_gym.sb3", extra="sb3") from error
 
-__all__ = ["CandidatePolicy", "SearchVecEnv", "StopOnSearchEnd", "make_search_vec_env"]
+if TYPE_CHECKING:
+    from nas_gym.meta.sb3_editor_policy import EditorPolicy
+
+__all__ = [
+    "CandidatePolicy",
+    "EditorPolicy",
+    "SearchVecEnv",
+    "StopOnSearchEnd",
+    "make_search_vec_env",
+]
+
+
+def __getattr__(name: str) -> type["EditorPolicy"]:
+    """Import `EditorPolicy` when it is asked for, since nothing else here needs sb3-contrib."""
+    if name != "EditorPolicy":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_extra("EditorPolicy", "sb3", "sb3_contrib")
+    from nas_gym.meta.sb3_editor_policy import EditorPolicy
+
+    return EditorPolicy
 
 
 class StopOnSearchEnd(BaseCallback):
