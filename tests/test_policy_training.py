@@ -83,6 +83,20 @@ def test_a_network_is_copied_in_evaluation_mode(holder):
     assert searched(agent).settings == searched(right).settings
 
 
+def test_a_parametrised_network_is_copied_and_one_with_an_open_file_is_refused(tmp_path):
+    network = Network()
+    nn.utils.parametrizations.weight_norm(network.layers[2])
+    assert tried(PolicyAgent(network, single())) == tried(PolicyAgent(Network(), single()))
+    with (tmp_path / "log").open("w") as network.log, pytest.raises(ArgumentError, match="copied"):
+        PolicyAgent(network, single())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning", "ignore:torch.as_tensor")
+def test_a_traced_network_is_taken():
+    traced = torch.jit.trace(Network().eval(), torch.zeros(1, 48, 13))
+    assert tried(PolicyAgent(traced, single())) == tried(PolicyAgent(Network(), single()))
+
+
 def counting(seen, state, episode_start):
     assert episode_start == (state is None)
     return [state or 0], (state or 0) + 1

@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 from gymnasium import Env
 from gymnasium.vector import VectorEnv
 
+from nas_gym import ArgumentError
+
 T = TypeVar("T")
 
 
@@ -93,12 +95,13 @@ def _rebuilt(value: Any, changed: dict[Any, Any]) -> Any:
     if isinstance(value, MethodType):
         return MethodType(value.__func__, parts["self"])
     if isinstance(value, functools.partial):
-        return functools.partial(*numbered, **{name: parts[name] for name in value.keywords})
+        keywords = {name: parts[name] for name in value.keywords}
+        return functools.partial(numbered[0], *numbered[1:], **keywords)
     if isinstance(value, FunctionType):
         return _rebuilt_function(value, changed, tuple(numbered))
-    if type(value) is list:
+    if isinstance(value, list):
         return numbered
-    if type(value) is tuple:
+    if isinstance(value, tuple):
         return tuple(numbered)
     if type(value) is dict:
         return parts
@@ -131,10 +134,14 @@ def _copy_of(value: T) -> T:
 
     class Writer(pickle.Pickler):
         def persistent_id(self, part: object) -> int | None:
-            is_code = isinstance(part, type | FunctionType | ModuleType)
-            if not is_code and not is_environment(part):
+            if isinstance(part, type | FunctionType | ModuleType):
+                shared.append(part)
+            elif is_environment(part):
+                shared.append(None)
+            elif is_module(part) and hasattr(part, "__deepcopy__"):  # Those cannot be pickled.
+                shared.append(copy.deepcopy(part))
+            else:
                 return None
-            shared.append(part if is_code else None)
             return len(shared) - 1
 
     class Reader(pickle.Unpickler):
@@ -142,7 +149,10 @@ def _copy_of(value: T) -> T:
             return shared[index]
 
     stream = io.BytesIO()
-    Writer(stream).dump(value)
+    try:
+        Writer(stream).dump(value)
+    except TypeError as error:
+        raise ArgumentError(f"the policy's network cannot be copied: {error}") from None
     stream.seek(0)
     copied: T = Reader(stream).load()
     return copied

@@ -145,7 +145,8 @@ def _of_array(value: Any) -> Contents | None:
         public = {k: v for k, v in vars(value).items() if not k.startswith("_") and k != "training"}
         if not is_own_class(type(value)):  # A library's layer may hold its optimiser, or a space.
             public = {k: v for k, v in public.items() if isinstance(v, (*NUMBERS, str, tuple))}
-        parts = public | value._parameters | value._buffers | value._modules
+        held = (value._parameters, value._buffers, value._modules)  # TorchScript's are no dicts.
+        parts = public | {name: part for each in held for name, part in each.items()}
         return Contents("module", _attributes(parts), (type(value),))
     if pandas and isinstance(value, pandas.DataFrame):
         columns = {f"[{name!r}]": column.to_numpy() for name, column in value.items()}
