@@ -49,7 +49,11 @@ def python_of_the_docs():
 
 
 def quicker(code):
-    return code.replace("600_000", "640").replace("seeds=100", "seeds=2")
+    return (
+        code.replace("600_000", "640")
+        .replace("seeds=100", "seeds=2")
+        .replace("seeds=20)", "seeds=1)")
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
