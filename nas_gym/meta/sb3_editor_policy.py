@@ -5,7 +5,7 @@ summaries of the trials that had its value, and of those that had the value whic
 Most of an observation is padding, so only the trials and edits that are present are scored.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium import spaces
@@ -30,7 +30,18 @@ _EDIT_INPUTS = len(SEARCH_FEATURES) + 2 * _SUMMARIES + 9
 _GAIN = 4  # Inputs vary by a quarter or so, and a good policy's logits by several units.
 
 
-def _search_inputs(seen: History) -> Tensor:
+class _Seen(NamedTuple):
+    """A `History` as tensors."""
+
+    choices: Tensor
+    edits: Tensor
+    trials: Tensor
+    architectures: Tensor
+    draft: Tensor
+    search: Tensor
+
+
+def _search_inputs(seen: _Seen) -> Tensor:
     """Describe each search as a whole: its progress, its scores' spread and its space's size."""
     made, _, _, score, *_ = seen.trials.unbind(2)
     present, _, by_steps, *_ = seen.choices.unbind(2)
@@ -53,7 +64,7 @@ def _parent_inputs(trials: Tensor, search: Tensor) -> tuple[Tensor, Tensor, Tens
     return rows, indices, torch.cat([own, search[rows]], 1)
 
 
-def _trial_weights(seen: History) -> Tensor:
+def _trial_weights(seen: _Seen) -> Tensor:
     """Return what each trial adds to the pools of its values."""
     made, _, rank, score, _, is_parent = seen.trials.unbind(2)
     differences = (seen.architectures - seen.draft[:, None, :, 0]).abs().sign().sum(2)
@@ -76,7 +87,7 @@ def _summaries(pools: Tensor) -> Tensor:
     return torch.stack(summaries, 1)
 
 
-def _edit_inputs(seen: History) -> tuple[Tensor, Tensor, Tensor]:
+def _edit_inputs(seen: _Seen) -> tuple[Tensor, Tensor, Tensor]:
     """Return the row and index of each edit that is present, and its inputs."""
     rows, indices = seen.edits[..., 0].nonzero(as_tuple=True)
     choice, new = seen.edits[rows, indices].unbind(1)
@@ -123,11 +134,11 @@ def _bin(values: Tensor, bins: Tensor) -> Tensor:
     return (values * bins + 0.999).long()  # Rounds up, unless it is over by a rounding error.
 
 
-def _trimmed(seen: History, rows: Tensor) -> History:
+def _trimmed(seen: _Seen, rows: Tensor) -> _Seen:
     """Return those rows, without the trials and choices that none of them has."""
     trials = int(seen.trials[rows, :, 0].sum(1).max())
     choices = int(seen.choices[rows, :, 0].sum(1).max())
-    return History(
+    return _Seen(
         choices=seen.choices[rows, :choices],
         edits=seen.edits.index_select(0, rows),
         trials=seen.trials[:, :trials].index_select(0, rows),
@@ -137,19 +148,19 @@ def _trimmed(seen: History, rows: Tensor) -> History:
     )
 
 
-class _AsHistory(BaseFeaturesExtractor):
+class _Unflattened(BaseFeaturesExtractor):
     """Hands on the observation's arrays, which the usual extractor would flatten."""
 
     def __init__(self, observation_space: spaces.Dict) -> None:
         super().__init__(observation_space, spaces.flatdim(observation_space))
 
-    def forward(self, observations: dict[str, Tensor]) -> History:
+    def forward(self, observations: dict[str, Tensor]) -> _Seen:
         if (observations["choices"][:, 0, 0] != 1).any():  # Every space has a first choice.
             raise ArgumentError(
                 "EditorPolicy reads indices from the observation, so that must not be rescaled: "
                 "give VecNormalize norm_obs=False"
             )
-        return History(**observations)
+        return _Seen(**observations)
 
 
 class _Networks(nn.Module):
@@ -169,18 +180,18 @@ class _Networks(nn.Module):
             for parameter in head[-1].parameters():
                 nn.init.zeros_(parameter)
 
-    def forward(self, seen: History) -> tuple[Tensor, Tensor]:
+    def forward(self, seen: _Seen) -> tuple[Tensor, Tensor]:
         search = _search_inputs(seen)
         return self._logits(seen, search), self.critic(search)
 
-    def forward_actor(self, seen: History) -> Tensor:
+    def forward_actor(self, seen: _Seen) -> Tensor:
         return self._logits(seen, _search_inputs(seen))
 
-    def forward_critic(self, seen: History) -> Tensor:
+    def forward_critic(self, seen: _Seen) -> Tensor:
         latent: Tensor = self.critic(_search_inputs(seen))
         return latent
 
-    def _logits(self, seen: History, search: Tensor) -> Tensor:
+    def _logits(self, seen: _Seen, search: Tensor) -> Tensor:
         every_row = torch.arange(len(search), device=search.device)
         is_drafting = seen.search[:, _DRAFTING] > 0
         places = [every_row * _ACTIONS + UNIFORM]  # In the flattened logits.
@@ -237,7 +248,7 @@ class EditorPolicy(MaskableActorCriticPolicy):
                 "EditorPolicy needs LearnToSearch-v1 with reduction='editor', and no wrapper that "
                 "changes its spaces"
             )
-        if named.setdefault("features_extractor_class", _AsHistory) is not _AsHistory:
+        if named.setdefault("features_extractor_class", _Unflattened) is not _Unflattened:
             raise ArgumentError("EditorPolicy takes no features_extractor_class: set net_arch")
         if net_arch is None:
             net_arch = [32, 32]
@@ -254,7 +265,7 @@ class EditorPolicy(MaskableActorCriticPolicy):
 
     def _build(self, lr_schedule: Schedule) -> None:
         super()._build(lr_schedule)
-        self.mlp_extractor.start_uniform()
+        self.mlp_extractor.start_uniform()  # type: ignore[operator]
         self.action_net = nn.Identity()  # The usual layer would mix the actions' logits.
         self.optimizer.param_groups[0]["params"] = list(self.parameters())
 
