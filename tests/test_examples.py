@@ -50,6 +50,13 @@ def test_the_code_of_a_page_runs(page):
     exec(compile(PYTHON[page], str(page), "exec"), {"__name__": "__main__"})
 
 
+def test_the_manual_includes_every_example():
+    """A formatter would read the inclusions as Python, and break them with spaces."""
+    page = (ROOT / "docs/reference/examples.md").read_text("utf-8")
+    included = re.findall(r'^--8<-- "examples/(.*)"$', page, re.MULTILINE)
+    assert included == sorted(path.name for path in (ROOT / "examples").glob("*.py"))
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
