@@ -1,7 +1,7 @@
 """MaskablePPO's distribution over discrete actions, at a cost that grows with the allowed ones.
 
-The editor allows about a twentieth of its actions at a time. The usual distribution computes on
-them all, several times over, which took half of the time of training.
+The editor allows only a small share of its actions at a time. The usual distribution computes on
+them all, several times over, which about doubles the time of training.
 """
 
 from functools import cached_property
