@@ -93,7 +93,7 @@ def ablate(folder: Path) -> None:
     from nas_agents.meta import training
 
     for name, (steps, changes) in ABLATIONS.items():
-        if not (folder / name / FILE).exists():
+        if not (folder / name / FILE.name).exists():
             rounds = math.ceil(steps / training.STEPS_PER_ROUND)
             *_, (network, _) = training.train(rounds, 0, training.Recipe(**changes))
             (folder / name).mkdir(parents=True, exist_ok=True)
