@@ -1,4 +1,4 @@
-"""A search policy that was trained by reinforcement learning, on made-up tasks alone.
+"""A rule on a Gaussian process, learnt by reinforcement learning on made-up tasks alone.
 
     next trial = the candidate with the highest  network(its features)
 
@@ -10,20 +10,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nas_agents.base import Problem, problem_of
-from nas_agents.meta.choosing import Choosing
+from nas_agents.base import Problem
+from nas_agents.meta.choosing import Choosing, ChoosingAgent
 from nas_agents.meta.network import Network
-from nas_agents.proposing import Proposer, ProposingAgent
+from nas_agents.proposing import Proposer
 from nas_agents.transfer.folder import check_setting
 from nas_gym import checks
 from nas_gym.meta.features import MAX_CANDIDATES
 
 
-class MetaRL(ProposingAgent["MetaRL.Settings"]):
-    """A policy that learnt to search on made-up tasks, and needs no past data and no setting."""
+class MetaRL(ChoosingAgent["MetaRL.Settings"]):
+    """A learnt rule that picks among a Gaussian process's candidates. It needs no setting."""
 
     name = "meta-rl"
-    keeps_arrays = False
 
     @dataclass(frozen=True)
     class Settings:
@@ -33,9 +32,6 @@ class MetaRL(ProposingAgent["MetaRL.Settings"]):
         def __post_init__(self) -> None:
             checks.integer("candidates", self.candidates, 2, MAX_CANDIDATES)
             check_setting(self.weights, "weights")
-
-    def searches_at_once(self, env: Any) -> int:
-        return max(1, min(128, 4096 // len(problem_of(env).space.sizes)))
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         return {

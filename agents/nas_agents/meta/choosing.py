@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.proposing import Proposer
+from nas_agents.base import S, problem_of
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.kernels.jit import Array, flags
 from nas_gym.meta.offers import Offers
 from nas_gym.meta.shapes import SpaceView
@@ -57,3 +58,12 @@ class Choosing(Told):
         self._offers.offer(active, self._view.resolve_masked, self._queries)
         actions = self._act(self._offers.observation, active)
         return self._view.choices_of(self._offers.take(active, actions))
+
+
+class ChoosingAgent(ProposingAgent[S]):
+    """An agent whose proposer is a `Choosing`."""
+
+    keeps_arrays = False
+
+    def searches_at_once(self, env: Any) -> int:
+        return max(1, min(128, 4096 // len(problem_of(env).space.sizes)))

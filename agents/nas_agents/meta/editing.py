@@ -1,13 +1,16 @@
 """Searches in which a policy edits earlier trials, as it does in LearnToSearch-v1's editor."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from nas_agents.base import Problem, S, problem_of
 from nas_agents.meta.choosing import Told
+from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.kernels.jit import Array, flags, integers
 from nas_gym.meta.editor import Editor
 from nas_gym.meta.edits import UNIFORM, count_edits
 from nas_gym.meta.shapes import SpaceView
-from nas_gym.space import Space
 
 # Takes a mask of the searches that must act, and returns an action for each.
 ActOn = Callable[[Array], Array]
@@ -31,10 +34,22 @@ class Editing(Told):
         return self._view.choices_of(editor.points)
 
 
-def editor_for(space: Space, searches: int) -> Editor:
-    """Return an editor for a space of any size, which asks the space as little as it can.
+class EditingAgent(ProposingAgent[S]):
+    """An agent that reads the editor itself, and so takes a space of any size."""
 
-    A space that snaps rejects most edits, so there it is quicker to ask about them all at once.
-    """
-    edits = count_edits(space.sizes, space.ordered)
-    return Editor(searches, len(space.sizes), edits, exact_masks=space.snaps)
+    keeps_arrays = False
+
+    @abstractmethod
+    def policy(self, editor: Editor, seeds: Sequence[int], settings: S) -> ActOn:
+        """Return what gives the actions of that editor's searches."""
+
+    def searches_at_once(self, env: Any) -> int:
+        return max(1, min(512, 16384 // len(problem_of(env).space.sizes)))
+
+    def proposer(self, problem: Problem, seeds: Sequence[int], settings: S) -> Proposer:
+        space = problem.space
+        edits = count_edits(space.sizes, space.ordered)
+        # A space that snaps rejects most edits, so there it is quicker to ask about them all.
+        editor = Editor(len(seeds), len(space.sizes), edits, exact_masks=space.snaps)
+        act = self.policy(editor, seeds, settings)
+        return Editing(SpaceView(space, space.ordered), editor, seeds, act)
