@@ -31,14 +31,7 @@ class Editor(Trials):
     taken; if it is rejected, it is masked, and the search acts again.
     """
 
-    def __init__(
-        self,
-        rows: int,
-        width: int,
-        most_edits: int,
-        exact_masks: bool = True,
-        keeps_rejected: bool = False,
-    ) -> None:
+    def __init__(self, rows: int, width: int, most_edits: int, exact_masks: bool = True) -> None:
         super().__init__(rows, width)
         self.drafts = Drafts.empty(rows, width, most_edits)
         self.points = np.zeros((rows, width), np.int16)
@@ -113,6 +106,12 @@ class SeenEditor(Editor):
         super().__init__(rows, history.MAX_CHOICES, history.MAX_EDITS)
         self._history = history.History.empty(rows)
         self.observation = dict(sorted(self._history._asdict().items()))  # It changes in place.
+        self._is_shown = True
+
+    def stop_showing(self) -> None:
+        """Skip the observations and exact masks, for a policy that reads the state itself."""
+        self._is_shown = False
+        self._exact_masks = False
 
     def begin(self, rows: Array) -> None:
         super().begin(rows)
@@ -120,12 +119,14 @@ class SeenEditor(Editor):
 
     def add(self, rows: Array, points: Array, gains: Array) -> None:
         super().add(rows, points, gains)
-        history.show_trials(rows, self.slots, self.shapes, self.memory, self._history)
+        if self._is_shown:
+            history.show_trials(rows, self.slots, self.shapes, self.memory, self._history)
 
     def show(self, rows: Array, queries: float) -> None:
         """Bring the observations of those searches up to date. `queries` is the budget."""
         state = (self.slots, self.shapes, self.memory, self.drafts)
-        history.show_drafts(rows, float(queries), *state, self._history)
+        if self._is_shown:
+            history.show_drafts(rows, float(queries), *state, self._history)
 
 
 def editor_view(space: Space) -> SpaceView:

@@ -121,19 +121,6 @@ class Workspace(NamedTuple):
         )
 
 
-def initial_weights(seed: int) -> Array:
-    """Return the weights of an untrained network, whose actions are nearly uniform."""
-    generator = np.random.default_rng(seed)
-    layers = []
-    for name, inputs in LAYERS.items():
-        layers.append(generator.normal(0, 1 / math.sqrt(max(inputs, 1)), (inputs, LANES)))
-        bias = generator.normal(0, 0.03, (1, LANES))
-        layers.append(bias + 0.5 if name == "gate" else bias)
-    weights = aligned(ROWS, LANES)
-    weights[:] = np.vstack(layers)
-    return weights
-
-
 # A layer, forward and back.
 
 
@@ -204,16 +191,16 @@ def _saturated(count: int, half: int) -> np.float32:
 
 
 @inlined
-def _distance(point: Array, other: Array, row: int, shapes: Shapes) -> np.float32:
+def distance(point: Array, other: Array, row: int, shapes: Shapes) -> np.float32:
     """Count the choices that differ. Along an order, a small difference counts for less."""
-    distance = f32(0)
+    count = f32(0)
     for c in range(shapes.lengths[row]):
         gap = f32(abs(point[c] - other[c]))
         if shapes.ordered[row, c]:
             gap *= f32(3) / f32(shapes.sizes[row, c] - 1)
         if point[c] != INACTIVE and other[c] != INACTIVE:
-            distance += min(gap, f32(1))
-    return distance
+            count += min(gap, f32(1))
+    return count
 
 
 @simd_inner
@@ -249,13 +236,13 @@ def _parent_logits(
         if slot == count:
             inputs[5] = 2
         else:
-            distance = _distance(memory.points[row, slot], best, row, shapes)
+            apart = distance(memory.points[row, slot], best, row, shapes)
             inputs[6] = _standing(slot, row, memory)
             inputs[7] = _lead(slot, row, memory)
             inputs[8] = _saturated(drafts.children[row, slot], 3)
             inputs[9] = _saturated(drafts.children[row, slot], 15)
             inputs[10] = _saturated(memory.trials[row] - memory.numbers[row, slot], 5)
-            inputs[11] = 2 * distance / shapes.lengths[row]
+            inputs[11] = 2 * apart / shapes.lengths[row]
             inputs[12] = slot == memory.order[row, 0]
             inputs[13] = memory.gains[row, slot] == memory.gains[row, memory.order[row, 0]]
         units = work.trial_units[slot]
@@ -285,7 +272,7 @@ def _parent_gradient(count: int, weights: Array, work: Workspace, gradient: Arra
 
 
 @inlined
-def _edit_nearest(value: int, c: int, row: int, shapes: Shapes, drafts: Drafts) -> int:
+def edit_nearest(value: int, c: int, row: int, shapes: Shapes, drafts: Drafts) -> int:
     """Return the edit of choice c whose value is that one, or else nearest to it."""
     first = drafts.offsets[row, c]
     if not by_steps(c, row, shapes):
@@ -313,7 +300,7 @@ def _fill_bins(
     clear(work.bins[: 3 * edits].reshape(-1))
     for slot in range(remembered(row, memory)):
         point = memory.points[row, slot]
-        distance = _distance(point, draft, row, shapes)
+        apart = distance(point, draft, row, shapes)
         standing = _standing(slot, row, memory)
         inputs = work.trial_inputs[slot]
         inputs[0] = standing
@@ -321,9 +308,9 @@ def _fill_bins(
         inputs[2] = standing - _standing(parent, row, memory)
         inputs[3] = memory.gains[row, slot] == memory.gains[row, parent]
         inputs[4] = memory.gains[row, slot] == -np.inf
-        inputs[5] = 3 / (1 + distance) - 1
-        inputs[6] = 2 / (1 + distance * distance / 4) - 1
-        inputs[7] = 3 * distance / length - 1
+        inputs[5] = 3 / (1 + apart) - 1
+        inputs[6] = 2 / (1 + apart * apart / 4) - 1
+        inputs[7] = 3 * apart / length - 1
         inputs[8] = standing * standing * standing
         inputs[9] = _saturated(memory.trials[row], 20)
         units = work.trial_units[slot]
@@ -337,7 +324,7 @@ def _fill_bins(
             bins[0] = bins[1] = bins[2] = _NO_BIN
             if point[c] == INACTIVE:
                 continue
-            bins[0] = _edit_nearest(point[c], c, row, shapes, drafts)
+            bins[0] = edit_nearest(point[c], c, row, shapes, drafts)
             if not shapes.ordered[row, c] and point[c] != draft[c]:
                 family = offsets[shapes.families[row, c]]
                 bins[1] = edits + family + point[c]
@@ -376,7 +363,7 @@ def _score_choice(
     edits = drafts.offsets[row, shapes.lengths[row]]
     first = drafts.offsets[row, c]
     end = drafts.offsets[row, c + 1]
-    own = _edit_nearest(drafts.points[row, c], c, row, shapes, drafts)
+    own = edit_nearest(drafts.points[row, c], c, row, shapes, drafts)
     shared = drafts.offsets[row, shapes.families[row, c]] + drafts.points[row, c]
     parent = drafts.parents[row]
     for up in range(1 + shapes.ordered[row, c]):

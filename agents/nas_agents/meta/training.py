@@ -40,6 +40,9 @@ class Recipe:
     gae_lambda: float = 0.9
 
 
+_RECIPE = Recipe()
+
+
 class _Actor(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -75,7 +78,7 @@ class _Rollout(NamedTuple):
     rewards: Tensor
 
 
-def train(rounds: int, seed: int, recipe: Recipe) -> Iterator[tuple[Network, float]]:
+def train(rounds: int, seed: int, recipe: Recipe = _RECIPE) -> Iterator[tuple[Network, float]]:
     """Yield the untrained network, and then after each round the network and its mean return.
 
     Without the policy's loss, the network picks the candidate that it predicts to rank highest.

@@ -1,4 +1,4 @@
-"""The file of a trained network: JSON, with the facts of its training and an entry for each layer."""
+"""The file of a trained network: JSON, with the facts of its training and each layer."""
 
 import json
 from collections.abc import Mapping

@@ -1,5 +1,6 @@
-"""Making the folder with which `portfolio`, `bayes`, `learned` and `meta-rl` use past tasks."""
+"""Making the folder with which an agent uses past tasks, or made-up ones."""
 
+import importlib
 import math
 import os
 import time
@@ -24,7 +25,12 @@ from nas_gym.data.progress import progress_bar
 from nas_gym.errors import require_extra
 from nas_gym.space import Space
 
-AGENTS = ("portfolio", "bayes", "learned", "meta-rl")
+# By agent, the module that trains its network on generated tasks.
+_NETWORKS = {
+    "meta-rl": "nas_agents.meta.training",
+    "meta-editor": "nas_agents.meta.editor_training",
+}
+AGENTS = ("portfolio", "bayes", "learned", *_NETWORKS)
 STEPS = 200_000
 CHECKPOINTS = 4
 
@@ -53,7 +59,7 @@ def train(
         seed: The source of all the training's randomness.
         progress: Whether to show a progress bar.
         agent: "portfolio", "bayes" or "learned". A folder for "learned" serves all three.
-            Or "meta-rl", on "Generated-v0": that makes a folder for its setting `weights`.
+            Or "meta-rl" or "meta-editor", on "Generated-v0", for their setting `weights`.
         out: A new or empty folder. It always holds the best policy so far, so Ctrl-C loses little.
         datasets: By default, all that the environment has.
         queries: The length of the searches that the policy trains on.
@@ -74,12 +80,12 @@ def train(
         "seed": checks.integer("seed", seed, 0, 2**63),
     }
     steps = checks.integer("steps", steps, 0, 10**10)
-    if agent == "meta-rl":
+    if agent in _NETWORKS:
         if env != "Generated-v0" or datasets or env_kwargs:
-            raise ArgumentError("meta-rl trains on all of Generated-v0, with no arguments")
-        return _train_meta_rl(folder, seed, steps, deadline, progress)
+            raise ArgumentError(f"{agent} trains on all of Generated-v0, with no arguments")
+        return _train_network(agent, folder, seed, steps, deadline, progress)
     envs: Any = gymnasium.make_vec(
-        "LearnToSearch-v0",
+        gymnasium.spec("LearnToSearch-v0"),  # Its id would draw a warning that there is a v1.
         2 * PAIRS,
         env=env,
         env_kwargs=env_kwargs,
@@ -122,23 +128,27 @@ def train(
 
 
 class TrainedNetwork(NamedTuple):
-    """What `train` made for `meta-rl`."""
+    """What `train` made for `meta-rl` or `meta-editor`."""
 
     folder: Path
     datasets: list[str]
     training: dict[str, Any]
 
 
-def _train_meta_rl(
-    folder: Path, seed: int, steps: int, deadline: float, progress: bool
+def _train_network(
+    agent: str, folder: Path, seed: int, steps: int, deadline: float, progress: bool
 ) -> TrainedNetwork:
-    require_extra("Training meta-rl", "torch", "torch")
-    from nas_agents.meta import training
-
+    if agent == "meta-rl":
+        require_extra("Training meta-rl", "torch", "torch")
+    training = importlib.import_module(_NETWORKS[agent])
     rounds = math.ceil(steps / training.STEPS_PER_ROUND)
-    facts: dict[str, Any] = {"agent": "meta-rl", "seed": seed}
-    with _claimed(folder), progress_bar("training", rounds + 1, disable=not progress) as bar:
-        for done, (network, earned) in enumerate(training.train(rounds, seed, training.Recipe())):
+    facts: dict[str, Any] = {"agent": agent, "seed": seed}
+    with (
+        _claimed(folder),
+        threadpool_limits(1, "blas"),
+        progress_bar("training", rounds + 1, disable=not progress) as bar,
+    ):
+        for done, (network, earned) in enumerate(training.train(rounds, seed)):
             facts |= {"steps": done * training.STEPS_PER_ROUND, "return": earned}
             network.save(folder, facts)
             bar.update()

@@ -273,7 +273,7 @@ def _csv_rows(part: dict[str, Any]) -> Iterator[list[Any]]:
     default="learned",
     show_default=True,
     metavar="NAME",
-    help="portfolio, bayes, learned or meta-rl. A folder for learned serves the first three.",
+    help="portfolio, bayes, learned (which serves all three), meta-rl or meta-editor.",
 )
 @click.option("--datasets", metavar="A,B,C", help="Those to learn from. Default: all that ENV has.")
 @set_option
@@ -305,7 +305,7 @@ def train(env: str, sets: list[str], out: str, as_json: bool, **options: Any) ->
     if as_json:
         click.echo(json.dumps({"folder": out, "datasets": trained.datasets, **facts}))
         return
-    if facts["agent"] == "meta-rl":
+    if not trained.datasets:
         click.echo(f"Trained for {facts['steps']:,} steps. To use it: --opt weights={out}")
         return
     click.echo(f"Learnt from {len(trained.datasets)} data sets: {', '.join(trained.datasets)}")
