@@ -26,6 +26,9 @@ VARIANTS = [
     ("bandit", "local", {}),
     ("bandit", "bayes", {}),
     ("bandit", "meta-rl", {}),
+    ("bandit", "meta-editor", {}),
+    ("bandit", "climb", {}),
+    ("bandit", "ucb", {}),
 ]
 ELSEWHERE = (
     "nsga2",
@@ -50,7 +53,8 @@ def test_it_beats_random_search(reduction, name, settings):
     arguments = {"n": 10, "reduction": reduction} | (
         {"horizon": 20} if reduction == "editor" else {}
     )
-    queries = 100 if name in ("bayes", "meta-rl") else 800 if settings.get("batch") else 2000
+    quick = ("bayes", "meta-rl", "meta-editor", "climb", "ucb")
+    queries = 100 if name in quick else 800 if settings.get("batch") else 2000
     budget = {"queries": queries, "proposals": 4000}
     ours = run(name, settings, 2 if name == "ppo" else 3, env_kwargs=arguments, **budget)
     random = run("random", {}, 40, env_kwargs={"n": 10}, **budget)

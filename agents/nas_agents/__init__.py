@@ -23,6 +23,9 @@ _AGENTS = {
     "nsga2": "nas_agents.nsga2:NSGA2",
     "asha": "nas_agents.asha:ASHA",
     "meta-rl": "nas_agents.meta_rl:MetaRL",
+    "meta-editor": "nas_agents.meta_editor:MetaEditor",
+    "climb": "nas_agents.climb:Climb",
+    "ucb": "nas_agents.ucb:UCB",
     "portfolio": "nas_agents.portfolio:Portfolio",
     "learned": "nas_agents.learned:Learned",
 }
