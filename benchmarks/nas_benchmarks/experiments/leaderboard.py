@@ -8,6 +8,7 @@ from typing import Any
 from nas_benchmarks.experiments.experiment import Experiment
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
 from nas_benchmarks.ranking.families import (
+    CONTROLS,
     FAMILIES,
     GRAPH,
     NB101,
@@ -28,7 +29,11 @@ from nas_gym import ArgumentError, checks
 from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
-ADDED = ("meta-rl", "bananas")  # A run that names no agents began without these.
+# A run that names no agents began without these.
+ADDED = (
+    *("meta-rl", "bananas", "meta-editor", "climb", "ucb"),
+    *(f"{label}=nas_benchmarks.ranking.controls:{name}" for label, name in CONTROLS.items()),
+)
 TPE = "tpe=nas_benchmarks.ranking.tpe:TPE"
 SLOW = ("ppo", "bananas")  # These run only `slow_seeds` seeds.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.ranking.families import QUERIES, TUNED_ON
+from nas_benchmarks.ranking.families import CONTROLS, QUERIES, TUNED_ON
 from nas_benchmarks.ranking.standings import MARKS, THIS_RUN, Standings
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.fairness import Contest, Entrant
@@ -45,7 +45,7 @@ class Leaderboard:
 
     def __repr__(self) -> str:
         tables = [self._headline()]
-        if len(self._families(list(self.standings.benchmarks))) > 1:
+        if len(self.families(list(self.standings.benchmarks))) > 1:
             tables.append(self._by_family(-1))
         return "\n\n".join(table.text() for table in tables)
 
@@ -83,9 +83,11 @@ class Leaderboard:
         """Return the picture of regret against queries, as a Matplotlib figure."""
         from nas_benchmarks.reporting import plots
 
-        families = self._families(self.counted).values()
+        families = self.families(self.counted).values()
         means = {}
         for agent in self.regrets():
+            if agent in CONTROLS:  # The tables have them, and the picture has no room.
+                continue
             own = self.standings.agents[agent]
             each = [np.mean([own[name].curve for name in names], 0) for names in families]
             means[agent] = np.mean(each, 0, keepdims=True)[:, _FIRST_DRAWN - 1 :]
@@ -118,7 +120,12 @@ class Leaderboard:
             "notes": self._facts(),
         }
 
-    def _families(self, names: Sequence[str]) -> dict[str, list[str]]:
+    def families(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Return those benchmarks by the title of their family.
+
+        Args:
+            names: Benchmarks of the standings.
+        """
         found: dict[str, list[str]] = {}
         for name in names:
             entry = self.standings.benchmarks[name]
@@ -143,7 +150,7 @@ class Leaderboard:
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
         own = self.standings.agents[agent]
-        families = self._families(names).values()
+        families = self.families(names).values()
         each = [np.mean([own[name].at_marks[:, mark] for name in ours], 0) for ours in families]
         means: Floats = np.mean(each, 0)
         return means
@@ -189,13 +196,13 @@ class Leaderboard:
             | {"tuned on": str(len(own))}
             for agent, own in tuned.items()
         ]
-        family, *others = self._families(counted)
+        family, *others = self.families(counted)
         which = ", with each family weighted equally" if others else f" of {family}"
         title = f"Normalised regret on {self.size}{which}"
         return Table.of(title, rows, " ".join(notes), "leaderboard", facts=self._facts())
 
     def _by_family(self, mark: int) -> Table:
-        families = self._families(list(self.standings.benchmarks))
+        families = self.families(list(self.standings.benchmarks))
         columns = {
             f"{title} ({len(names)})": self._column(names, mark, marked=True)
             for title, names in families.items()

@@ -26,10 +26,20 @@ TASKS = {  # By its name in a protocol: the family's title, and the class that n
 _LCBENCH = tuple(f"LCBench {name}" for name in ("Fashion-MNIST", "higgs", "covertype", "vehicle"))
 _RL = ("NB201 cifar100", "cora", "citeseer", *_LCBENCH)
 _STAND_IN = "NAS-Bench-101"
+# What a policy that has learnt nothing gets in each reduction of LearnToSearch-v1, by its class.
+CONTROLS = {
+    "editor-uniform": "UniformEditor",
+    "editor-untrained": "UntrainedEditor",
+    "candidates-uniform": "UniformCandidate",
+    "candidates-untrained": "UntrainedCandidate",
+}
 # The benchmarks on which the built-in agents' designs and defaults were chosen.
 TUNED_ON = {
     "bayes": (_STAND_IN, *_RL, "cs", "photo"),
     "meta-rl": _RL,
+    "meta-editor": _RL,
+    "climb": _RL,
+    "ucb": _RL,
     "reinforce": (_STAND_IN, *_RL),
     "pqt": _RL,
     "ppo": (_STAND_IN, *_RL),
