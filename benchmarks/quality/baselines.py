@@ -2,7 +2,7 @@
 
 python benchmarks/quality/baselines.py [RUN]
 
-With no run, it writes them from the stored results.
+A run replaces the stored results of its own agents on its own benchmarks, and leaves the others.
 """
 
 import re
@@ -14,7 +14,7 @@ from nas_benchmarks.ranking.standings import BASELINES, Standings
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "results" / "leaderboard.md"
-IN_THE_README = ("random", "evolution", "meta-rl")
+IN_THE_README = ("random", "evolution", "meta-editor", "bayes")
 
 
 def page(board: Leaderboard) -> str:
@@ -27,9 +27,17 @@ def page(board: Leaderboard) -> str:
     return re.sub(r"<!-- (\S+) -->.*?<!-- end -->", fill, PAGE.read_text("utf-8"), flags=re.DOTALL)
 
 
+def updated(stored: Standings, run: Standings) -> Standings:
+    _, reasons = run.beside(stored)
+    if reasons and stored.agents.keys() - run.agents.keys():
+        sys.exit(reasons[0])
+    agents = {agent: stored.agents.get(agent, {}) | own for agent, own in run.agents.items()}
+    return Standings(stored.benchmarks | run.benchmarks, stored.agents | agents)
+
+
 def main() -> None:
     if len(sys.argv) > 1:
-        Standings.of(load_results(sys.argv[1])).save(BASELINES)
+        updated(Standings.load(), Standings.of(load_results(sys.argv[1]))).save(BASELINES)
     board = leaderboard()
     PAGE.write_text(page(board), "utf-8")
     board.figure().savefig(DOCS / "pictures" / "leaderboard.png", dpi=200)

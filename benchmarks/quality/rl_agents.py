@@ -15,17 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import click
-import gymnasium as gym
 import numpy as np
 
-from nas_agents import Agent, PolicyAgent, make_agent
+from nas_agents import Agent, make_agent
 from nas_agents.meta.network import FILE
 from nas_agents.meta_rl import MetaRL
 from nas_agents.proposing import Proposer
 from nas_benchmarks import suite
 from nas_benchmarks.reporting import curves
 from nas_gym.kernels.jit import Array
-from nas_gym.meta.features import PREDICTION, UNCERTAINTY
 
 STEPS = 5_000_000  # As the weights that come with the package had.
 ABLATIONS = {
@@ -59,23 +57,14 @@ class Shuffled(MetaRL):
         return _Misled(super().proposer(problem, seeds, settings), seeds)
 
 
-def _upper_bound(observations: Array) -> Array:
-    """The prediction plus three standard deviations: the best such rule on the tuning tasks."""
-    actions: Array = (
-        8 * observations[..., PREDICTION] + 6 * observations[..., UNCERTAINTY]
-    ).argmax(1)
-    return actions
-
-
 def _agents(folder: Path) -> dict[str, Callable[[], Agent]]:
     sys.path.append(str(Path(__file__).parents[2] / "examples"))
     from greedy_rule import Greedy
 
-    named = ("random", "meta-rl", "evolution", "reinforce", "pqt", "ppo", "bayes")
+    named = ("random", "meta-rl", "evolution", "reinforce", "pqt", "ppo", "bayes", "ucb")
     return {
         **{name: partial(make_agent, name) for name in named},
         "greedy": Greedy,
-        "upper bound": lambda: PolicyAgent(_upper_bound, gym.make("LearnToSearch-v1")),
         "shuffled": Shuffled,
         **{name: partial(MetaRL, weights=str(folder / name)) for name in ABLATIONS},
     }
