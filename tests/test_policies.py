@@ -10,8 +10,9 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 from nas_agents import PolicyAgent, make_agent
-from nas_agents.meta.network import FILE, SHIPPED, Network
+from nas_agents.meta.network import FILE, Network
 from nas_agents.meta.training import _Actor
+from nas_agents.meta.weights import SHIPPED
 from nas_benchmarks import compare, cross_validate, load_results, resume, search, suite, train
 from nas_benchmarks.testing import check_agent
 from nas_gym import ArgumentError, DataError, Float, Int, Objective
@@ -198,9 +199,9 @@ def test_meta_rl_trains_into_a_folder_that_it_reads(tmp_path):
         for settings in ({"weights": str(tmp_path / "w")}, {})
     )
     assert ours.settings["trained_checksum"] != shipped.settings["trained_checksum"]
-    stored = json.loads((SHIPPED / FILE).read_text())
+    stored = json.loads((SHIPPED / FILE.name).read_text())
     for change, message in (({"format": 2}, "has format 2"), ({"last": [1]}, "is damaged")):
-        (tmp_path / "w" / FILE).write_text(json.dumps(stored | change))
+        (tmp_path / "w" / FILE.name).write_text(json.dumps(stored | change))
         with pytest.raises(DataError, match=message):
             Network.load(tmp_path / "w")
 
