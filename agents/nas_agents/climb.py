@@ -28,18 +28,18 @@ from nas_gym.meta.shapes import Shapes
 class Rule(NamedTuple):
     """The rule's constants, which benchmarks/quality/editor.py tuned."""
 
-    start: float = 5.0  # Uniform trials.
-    patience: float = 12.0  # A parent loses one place in the order for so many children.
-    further: float = 0.3  # The odds of one more edit, for every eight choices.
-    locality: float = 1.0  # How fast a trial's weight falls with its distance from the draft.
-    leaders: float = 0.5  # What the best trial gets on top of its rank. The k-th gets 1/k of it.
-    prior: float = 0.3  # The weight of an imagined trial of middling rank.
-    own: float = 0.5  # The weight of the evidence for the draft's value.
-    spill: float = 0.5  # The share of a trial that counts for the values next to its own.
-    shared: float = 0.2  # The share that counts for its value at other choices of one family.
-    novelty: float = 0.3
-    step: float = 0.5  # The cost of a step across a whole ordered choice.
-    noise: float = 0.1
+    start: float = 3.95  # Uniform trials.
+    patience: float = 20.28  # A parent loses one place in the order for so many children.
+    further: float = 0.23  # The odds of one more edit, for every eight choices.
+    locality: float = 0.55  # How fast a trial's weight falls with its distance from the draft.
+    leaders: float = 0.23  # What the best trial gets on top of its rank. The k-th gets 1/k of it.
+    prior: float = 0.24  # The weight of an imagined trial of middling rank.
+    own: float = 0.3  # The weight of the evidence for the draft's value.
+    spill: float = 0.45  # The share of a trial that counts for the values next to its own.
+    shared: float = 0.32  # The share that counts for its value at other choices of one family.
+    novelty: float = 0.25
+    step: float = 0.24  # The cost of a step across a whole ordered choice.
+    noise: float = 0.32
 
 
 class Climb(EditingAgent[object]):

@@ -22,6 +22,7 @@ from nas_gym.wrappers import wrap_search
 
 QUERIES = 50
 FIRST_SEED = 1000  # The leaderboard's seeds are below this.
+FIRST_GUESS = Rule(5.0, 12.0, 0.3, 1.0, 0.5, 0.3, 0.5, 0.5, 0.2, 0.3, 0.5, 0.1)
 GENERATIONS = 10
 POPULATION = 14
 ELITE = 4
@@ -85,7 +86,7 @@ def tune(downloads: str) -> None:
     draws = [regrets(make_agent("random"), FIRST_SEED * k) for k in range(1, 21)]
     blind = [np.mean(family, 0) for family in zip(*draws, strict=True)]
     generator = np.random.default_rng(0)
-    mean = np.log(Rule())
+    mean = np.log(FIRST_GUESS)
     deviation = np.full(len(mean), 0.7)
     for generation in range(GENERATIONS):
         first = FIRST_SEED * (generation + 1)
