@@ -1,4 +1,4 @@
-"""A step of LearnToSearch-v1 and a proposal of `meta-rl`, beside a proposal of `bayes`."""
+"""A step of LearnToSearch-v1 and a proposal of our policies, beside a proposal of `bayes`."""
 
 import time
 from collections.abc import Iterator
@@ -26,5 +26,6 @@ def rows(_: str) -> Iterator[Row]:
         yield Row("LearnToSearch-v1 on Generated-v0, per step of 256", f"{step * 1e6:.1f} µs")
         for env_id in FAMILIES:
             bayes = per_proposal(env_id, "bayes", 32, queries=100)
-            ours = per_proposal(env_id, "meta-rl", 128, queries=100)
-            yield faster(f"meta-rl, per proposal, {env_id}", ours, "bayes", bayes)
+            for agent in ("meta-editor", "meta-rl"):
+                ours = per_proposal(env_id, agent, 128, queries=100)
+                yield faster(f"{agent}, per proposal, {env_id}", ours, "bayes", bayes)
