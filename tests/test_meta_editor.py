@@ -43,7 +43,7 @@ def test_the_gradient_is_that_of_the_log_probability():
     assert np.quantile(errors, 0.75) < 0.05  # A few cross a kink, or draw another action.
 
 
-def test_training_learns_and_writes_a_folder_that_the_agent_reads(tmp_path, monkeypatch):
+def test_training_repeats_and_writes_a_folder_that_the_agent_reads(tmp_path, monkeypatch):
     from nas_agents.meta import editor_training
 
     monkeypatch.setattr(editor_training, "_UPDATES_PER_ROUND", 8)
