@@ -155,5 +155,5 @@ def _with_arguments(given: object) -> tuple[Any, Mapping[str, Any]]:
             return given, {}
         case _ if callable(given):
             return given, {}
-    accepted = "an id or a task's class, alone or with its arguments; a task; or a function"
+    accepted = "an id or a class, alone or with its arguments; a lookup task; or a function"
     checks.refuse("each of tasks", accepted, given)

@@ -64,7 +64,9 @@ class TaskPool(SeededEvaluator):
         found = [(index, number) for index, number in numbers.items() if number is not None]
         if not found:
             names = [str(name) for index in entries for name in self._entries[index].names]
-            checks.refuse("dataset", f"a number, or one of: {', '.join(names):.300}", dataset)
+            count = max(self._entries[index].count for index in entries)
+            named = f", or one of: {', '.join(names):.300}" if names else ""
+            checks.refuse("dataset", f"a number below {count:,}{named}", dataset)
         if len(found) > 1:
             raise ArgumentError(
                 f"several of tasks have the dataset {dataset!r}: add the option task, with the "

@@ -55,6 +55,8 @@ class WeightsFile:
             ]
             if not all(np.isfinite(layer).all() for layer in layers):
                 raise ValueError("a weight is not a finite number")
+        except KeyError as error:
+            raise DataError(f"{path} is damaged (it has no {error}): train it again") from None
         except (ValueError, LookupError, TypeError) as error:
             raise DataError(f"{path} is damaged ({error}): train it again") from None
         return layers, file_digest(path)[:16]

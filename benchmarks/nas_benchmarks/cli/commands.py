@@ -286,7 +286,7 @@ def _csv_rows(part: dict[str, Any]) -> Iterator[list[Any]]:
 )
 @click.option("--minutes", type=float, metavar="M", help="Stop by then, even with steps left.")
 @click.option("--seed", type=int, metavar="N", help="Default: 0.")
-@click.option("--out", metavar="DIR", required=True, help="A new folder, for --opt trained=DIR.")
+@click.option("--out", metavar="DIR", required=True, help="A new folder, for the agent's --opt.")
 @json_option
 def train(env: str, sets: list[str], out: str, as_json: bool, **options: Any) -> None:
     """Learn from past data sets how to search a new one."""
