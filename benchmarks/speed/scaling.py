@@ -59,7 +59,7 @@ def rows(data: str) -> Iterator[Row]:
 
 def commands(_: str) -> Iterator[Row]:
     """The README's first command, with every cache empty and then again."""
-    agents = "random,reinforce,pqt,evolution,evo-nas,meta-rl"
+    agents = "random,reinforce,pqt,evolution,evo-nas,meta-editor"
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ):
         os.environ |= dict.fromkeys(("NAS_GYM_HOME", "NUMBA_CACHE_DIR", "MPLCONFIGDIR"), folder)
         for when in ("first", "again"):
