@@ -84,7 +84,7 @@ class _Learner:
     """The searches in progress, and Adam's state."""
 
     def __init__(self, seed: int) -> None:
-        self._envs: Any = gymnasium.make_vec(
+        envs: Any = gymnasium.make_vec(
             "LearnToSearch-v1",
             SEARCHES,
             reduction="editor",
@@ -94,8 +94,9 @@ class _Learner:
             autoreset_mode="Disabled",
         )
         seeds = np.random.default_rng([seed, 1]).integers(2**62, size=SEARCHES).tolist()
-        self._envs.reset(seed=seeds)
-        self._editor = self._envs.searches.editor
+        envs.reset(seed=seeds)
+        self._envs = envs
+        self._editor = envs.searches.editor
         self._editor.stop_showing()
         self.network = EditorNetwork.untrained(seed)
         self.returns: list[float] = []
