@@ -101,7 +101,8 @@ class SearchVecEnv(VecEnv):
 
     def _owned(self, observations: Any) -> Any:
         """Stable-Baselines3 stores an observation only after the next step."""
-        return observations if self._base.copy else each(observations, np.ndarray.copy)
+        is_copy = getattr(self._base, "copy", True)  # A single environment always copies.
+        return observations if is_copy else each(observations, np.ndarray.copy)
 
     def _seed(self) -> Any:
         return self._seeds[0]
