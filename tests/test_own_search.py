@@ -280,9 +280,10 @@ def test_after_ctrl_c_without_out_the_finished_trials_are_kept(caplog):
 
 def test_a_failure_shows_at_once_with_the_commands_own_message(caplog, capsys):
     said_by_then = []
+    said = caplog.records  # Through the fixture, the fingerprint would read all of pytest.
 
     def function(x):
-        said_by_then.append(len(caplog.messages))
+        said_by_then.append(len(said))
         command = ["sh", "-c", f"echo no $0 file >&2; exit {x % 2}", "such"]
         return subprocess.run(command, capture_output=True, check=True).returncode
 
