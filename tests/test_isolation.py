@@ -194,10 +194,11 @@ def test_ctrl_c_reaches_the_trial():
         try:
             yield 0
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            while True:
+            for _ in range(3000):
                 time.sleep(0.01)
-        finally:
+        except KeyboardInterrupt:
             ended.append(x)
+            raise
 
     with pytest.raises(KeyboardInterrupt):
         search(objective(epochs_of, "yield"), "random", workers=0)

@@ -4,13 +4,15 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Generator, Iterator
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from nas_gym.outcome import end_if_forked
 from nas_gym.trials.isolation import Isolation
 
 Report = Callable[[Any], bool]
+_SECONDS_TO_NOTICE = 0.2  # Ctrl-C, at the latest.
 _SECONDS_TO_UNWIND = 2  # After Ctrl-C. A function that is deep in native code is left behind.
 
 
@@ -51,7 +53,7 @@ class Training:
                     self._thread.start()
                 else:
                     self._turns.put(None)
-                result = self._results.get()
+                result = self._next_result()
             except BaseException:
                 self._interrupt()
                 raise
@@ -66,6 +68,12 @@ class Training:
         self._stopped = True
         if not self.ended:
             self.advance()
+
+    def _next_result(self) -> Any:
+        """A signal that comes just as a wait begins does not end it, so no wait may be long."""
+        while True:
+            with suppress(Empty):
+                return self._results.get(timeout=_SECONDS_TO_NOTICE)
 
     def _interrupt(self) -> None:
         """Only the main thread hears Ctrl-C, and the trial must not train on behind it."""
