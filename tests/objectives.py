@@ -32,6 +32,14 @@ def hill(a, b, kind, seed, pause=0.0):
     return {"score": score, "test": score / 2, "cost": 1 + a}
 
 
+def hill_until_halted(a, b, kind, seed):
+    """Once HALT_AT trials have started, the next never ends, so a test may take its time."""
+    if sum(call[0] == "start" for call in calls()) >= int(os.environ["HALT_AT"]):
+        log("halt", a, b, kind)
+        time.sleep(600)
+    return hill(a, b, kind, seed, 0.01)
+
+
 def misbehave(how):
     first = not any(call[1] == how for call in calls())
     log("start", how)
@@ -60,7 +68,7 @@ def threads(a):
 
 WAYS = ["fine", "killed", "killed_once", "hangs", "hungry", "raises", "nan", "text"]
 quick = Objective(CHOICES, hill)
-slow = Objective(CHOICES, lambda a, b, kind, seed: hill(a, b, kind, seed, 0.04))
+halting = Objective(CHOICES, hill_until_halted)
 uneven = Objective(CHOICES, lambda a, b, kind, seed: hill(a, b, kind, seed, 0.1 + (a == 0) * 1.5))
 faulty = Objective({"how": WAYS}, misbehave, time_limit=3)
 broken = Objective(CHOICES, lambda a, b, kind: log("start", a) or {}["weights"])

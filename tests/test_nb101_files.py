@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import subprocess
 import sys
-import time
 
 import gymnasium as gym
 import pytest
@@ -104,11 +103,9 @@ def test_a_changed_file_or_a_damaged_table_is_converted_again(home, tmp_path):
 
 def test_after_a_killed_conversion_two_at_once_both_succeed(home, data):
     command = [sys.executable, "-c", OPEN, data]
-    with subprocess.Popen(command) as victim:
-        while not list(home.glob("*/*.partial/metrics.bin")):
-            assert victim.poll() is None
-            time.sleep(0.005)
-        victim.kill()
+    dying = "import os, nas_gym.nb101.convert as c; c.save_array = lambda *_: os._exit(9)\n"
+    assert subprocess.call([sys.executable, "-c", dying + OPEN, data]) == 9
+    assert list(home.glob("*/*.partial/metrics.bin"))
     assert not list(home.glob("*/*.source"))
     pair = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     assert [int(process.communicate()[0]) for process in pair] == [2532, 2532]

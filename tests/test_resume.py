@@ -41,17 +41,29 @@ def assert_same(first, second):
         np.testing.assert_array_equal(first.history[column], second.history[column])
 
 
+def halted(since):
+    return sum(event == "halt" for event, *_ in objectives.calls()[since:])
+
+
 def times_started():
     return Counter(values for event, values, *_ in objectives.calls() if event == "start")
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_a_killed_search_carries_on_and_repeats_no_finished_trial(cli, tmp_path, workers):
+def test_a_killed_search_carries_on_and_repeats_no_finished_trial(
+    cli, tmp_path, monkeypatch, workers
+):
     out, finished = tmp_path / "run", {}
-    line = f"search objectives:slow --agent evolution --queries 100 --workers {workers} --out {out}"
-    for how in (signal.SIGKILL, signal.SIGINT):
+    line = f"search objectives:halting --agent evolution --queries 100 --workers {workers}"
+    line += f" --out {out}"
+    for how, halt_at in ((signal.SIGKILL, 40), (signal.SIGINT, 60)):
+        monkeypatch.setenv("HALT_AT", str(halt_at))
+        earlier = len(objectives.calls())
         with nas_gym_process(line) as driver:
-            wait_until(lambda known=finished: stored(out) > len(known) + 10)
+            if how == signal.SIGKILL:  # At any moment.
+                wait_until(lambda: stored(out) > 10)
+            else:
+                wait_until(lambda known=earlier: halted(known) == workers)
             driver.send_signal(signal.SIGSTOP)
             assert "in use by another nas-gym process" in cli(f"resume {out}", status=1).err
             driver.send_signal(how)
@@ -61,6 +73,7 @@ def test_a_killed_search_carries_on_and_repeats_no_finished_trial(cli, tmp_path,
         names = (f"{a}-{b}-{kind}" for a, b, kind in frame[["a", "b", "kind"]].to_numpy())
         finished = {name: times_started()[name] for name in names} | finished
         line = f"resume {out}"
+    monkeypatch.setenv("HALT_AT", "1000")
     assert json.loads(cli(f"resume {out} --json").out)["agents"]["evolution"]["queries"] == [100]
     assert {name: times_started()[name] for name in finished} == finished
     record = only(load_results(out))
