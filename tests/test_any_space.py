@@ -185,6 +185,21 @@ def test_settings_give_plateaus_longer_spaces_and_ruggedness():
     assert GeneratedTask(3, ruggedness=5).protocol == {"dataset": 3, "ruggedness": 5}
 
 
+def test_the_needles_of_a_task_can_be_found_one_by_one():
+    tasks = [GeneratedTask(k, plateaus=1) for k in range(40)]
+    with_needles = [task for task in tasks if ((9 < task.space.sizes) & ~task.space.ordered).any()]
+    assert len(with_needles) > 2
+    for task in with_needles:
+        best = np.zeros(len(task.space.sizes), int)
+        for c, size in enumerate(task.space.sizes):
+            edits = np.tile(best, (size, 1))
+            edits[:, c] = np.arange(size)
+            scores = task.mean_scores(edits)
+            assert len(set(scores)) <= 2
+            best = edits[scores.argmax()]
+        assert scores.max() == 1
+
+
 def test_tasks_may_be_a_task_its_class_or_a_function_that_is_called_when_needed():
     made = []
 

@@ -11,6 +11,7 @@ An architecture's quality is a sum of:
 Its score is 1 / (1 + d), where d is its distance in quality from a peak that a search has found, in
 units of the median architecture's. So the optimum is exactly 1, and the median is near 1/2.
 With plateaus, d may be rounded, so that scores tie, or capped, so that all poor ones are equal.
+Or the task has *needles*: its quality only counts the choices that have one certain value.
 """
 
 import math
@@ -23,14 +24,16 @@ from nas_gym.kernels.streams import below, mix, normal, uniform
 
 USUAL_CHOICES = 16  # The most of a space, by default.
 MAX_CHOICES = 32
-MAX_LISTED = 9  # The most values of a list.
+MAX_LISTED = 9  # The most values of a list, in a task without needles.
+MAX_NAMES = 19  # In a task with needles.
 RANGE_SIZE = 1001
 NAMES, SHARED, NUMBERS, RANGE = range(4)  # The kinds of choice.
 INACTIVE = -1
 _MAX_PAIRS = 2 * MAX_CHOICES
 _RIDGE, _PRODUCT, _BOTTLENECK = range(3)
 _WEIGHT, _CENTRE, _SHARPNESS = range(3)  # Columns of `bowls`.
-_LIKED, _COUNT, _LIKING, _NOISE, _PEAK, _UNIT, _ROUNDING, _CAP = range(8)  # Columns of `whole`.
+# Columns of `whole`.
+_LIKED, _COUNT, _LIKING, _NOISE, _PEAK, _UNIT, _ROUNDING, _CAP, _HAS_NEEDLES = range(9)
 _SAMPLES = 127
 _CLIMBS = 3
 _STEPS = 200
@@ -62,6 +65,7 @@ class Landscapes(NamedTuple):
     bowls: Array
     effects: Array  # Of each value of a list, or at even steps along a range.
     traits: Array  # Of each name, from 0 to 1. A number's trait is its position.
+    needles: Array  # The first and the last value that counts. Where none matters, all do.
     # For each pair:
     pairs: Array  # Its kind and its two choices.
     strengths: Array  # Its weight and its offset.
@@ -76,13 +80,14 @@ class Landscapes(NamedTuple):
             settings=np.zeros((rows, len(Settings._fields))),
             lengths=np.zeros(rows, np.int64),
             salts=np.zeros(rows, np.uint64),
-            whole=np.zeros((rows, 8)),
+            whole=np.zeros((rows, 9)),
             kinds=np.zeros((rows, MAX_CHOICES), np.int64),
             sizes=np.zeros((rows, MAX_CHOICES), np.int64),
             parents=np.zeros((rows, MAX_CHOICES), np.int64),
             bowls=np.zeros((rows, MAX_CHOICES, 3)),
             effects=np.zeros((rows, MAX_CHOICES, MAX_LISTED + 1)),
             traits=np.zeros((rows, MAX_CHOICES, MAX_LISTED)),
+            needles=np.zeros((rows, MAX_CHOICES, 2), np.int64),
             pairs=np.zeros((rows, _MAX_PAIRS, 3), np.int64),
             strengths=np.zeros((rows, _MAX_PAIRS, 2)),
             stream=np.zeros(1, np.uint64),
@@ -238,9 +243,19 @@ def _quality(choices: Array, row: int, tasks: Landscapes) -> float:
 
 
 @inner
+def _needles_missed(choices: Array, row: int, tasks: Landscapes) -> int:
+    missed = 0
+    for c in range(tasks.lengths[row]):
+        missed += not tasks.needles[row, c, 0] <= choices[c] <= tasks.needles[row, c, 1]
+    return missed
+
+
+@inner
 def score_of(choices: Array, row: int, tasks: Landscapes) -> float:
     """Return an architecture's score. Its inactive choices are marked as such."""
     whole = tasks.whole[row]
+    if whole[_HAS_NEEDLES]:
+        return float(1 / (1 + _needles_missed(choices, row, tasks) / whole[_UNIT]))
     distance = min(abs(whole[_PEAK] - _quality(choices, row, tasks)) / whole[_UNIT], whole[_CAP])
     if whole[_ROUNDING]:
         distance = whole[_ROUNDING] * math.floor(distance / whole[_ROUNDING] + 0.5)
@@ -313,6 +328,31 @@ def _draw_plateaus(stream: Array, row: int, tasks: Landscapes) -> None:
     is_capped = uniform(stream, 0) < chance
     tasks.whole[row, _ROUNDING] = _between(stream, 0.02, 0.3) if is_rounded else 0
     tasks.whole[row, _CAP] = _between(stream, 0.6, 1.4) if is_capped else math.inf
+    tasks.whole[row, _HAS_NEEDLES] = uniform(stream, 0) < chance / 3
+
+
+@inner
+def _draw_needles(stream: Array, row: int, tasks: Landscapes) -> None:
+    """Lists of names grow longer, and conditions go. Choices that share values share a needle."""
+    names = 2 + below(stream, 0, MAX_NAMES - 1)
+    density = 0.2 + uniform(stream, 0)
+    shared_position = uniform(stream, 0)
+    usually_missed = 0.0
+    for c in range(tasks.lengths[row]):
+        kind = tasks.kinds[row, c]
+        tasks.parents[row, c] = -1
+        if kind < NUMBERS:
+            tasks.sizes[row, c] = max(tasks.sizes[row, c], names)
+        size = tasks.sizes[row, c]
+        width = size // 8 if kind == RANGE else 1
+        if c > 0 and uniform(stream, 0) > density:
+            width = size
+        position = shared_position if kind == SHARED else uniform(stream, 0)
+        first = int(position * (size - width + 1))
+        tasks.needles[row, c, 0] = first
+        tasks.needles[row, c, 1] = first + width - 1
+        usually_missed += 1 - width / size
+    tasks.whole[row, _UNIT] = math.floor(usually_missed + 0.5)
 
 
 @kernel
@@ -325,6 +365,8 @@ def generate(number: int, row: int, tasks: Landscapes) -> None:
     _draw_interactions(stream, row, tasks)
     _draw_scale(stream, row, tasks)
     _draw_plateaus(stream, row, tasks)
+    if tasks.whole[row, _HAS_NEEDLES]:
+        _draw_needles(stream, row, tasks)
 
 
 @kernel

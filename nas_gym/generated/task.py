@@ -1,6 +1,7 @@
 """Endless made-up tasks, each fixed by its number. `landscapes` says how they are made."""
 
 import functools
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,8 @@ class GeneratedTask(LookupTask):
         dataset: Its number.
         noise: The standard deviation of each evaluation's score.
         ruggedness: Multiplies the interactions between choices.
-        plateaus: The chance that scores are rounded, and also that all poor ones are equal.
+        plateaus: The chance that scores are rounded, and also that all poor ones are equal. With a
+            third of that chance, the score only counts the choices that have one certain value.
         max_choices: The most choices that the space may have.
     """
 
@@ -97,7 +99,7 @@ def _values(name: str, kind: int, size: int) -> Sequence[Any]:
     if kind == landscapes.NUMBERS:
         return tuple(2**k for k in range(size))
     prefix = "op" if kind == landscapes.SHARED else name
-    return tuple(f"{prefix}{letter}" for letter in "abcdefghi"[:size])
+    return tuple(f"{prefix}{letter}" for letter in string.ascii_lowercase[:size])
 
 
 @functools.cache
