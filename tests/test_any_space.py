@@ -187,7 +187,7 @@ def test_settings_give_plateaus_longer_spaces_and_ruggedness():
 
 def test_the_needles_of_a_task_can_be_found_one_by_one():
     tasks = [GeneratedTask(k, plateaus=1) for k in range(40)]
-    with_needles = [task for task in tasks if ((9 < task.space.sizes) & ~task.space.ordered).any()]
+    with_needles = [task for task in tasks if ((task.space.sizes > 9) & ~task.space.ordered).any()]
     assert len(with_needles) > 2
     for task in with_needles:
         best = np.zeros(len(task.space.sizes), int)
