@@ -135,6 +135,10 @@ class UserFunction(Generic[_T]):
         except Exception as error:
             raise ArgumentError(f"{self._name} raised {error!r} on {values}") from error
 
+    def reads(self, name: str) -> bool:
+        """Say whether the function is given that choice."""
+        return self._parameters is None or name in self._parameters
+
     def remembered(self, key: Hashable, space: "Choices", choices: Sequence[int]) -> _T:
         """Return the answer for an architecture, which is asked for only once for each key."""
         if key not in self.answers:

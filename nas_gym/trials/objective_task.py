@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.choices import INACTIVE, alternatives_of
+from nas_gym.choices import INACTIVE, UserFunction, alternatives_of
 from nas_gym.data.arrays import digest
 from nas_gym.errors import ArgumentError
 from nas_gym.fidelity import FidelitySpace
@@ -109,18 +109,23 @@ class ObjectiveTask(TrainedTask):
 
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
         found = np.empty((len(architectures), len(names)))
-        for row, architecture in enumerate(self._identities(architectures)):
-            for column, name in enumerate(names):
-                found[row, column] = self._known[name].remembered(
-                    architecture, self._objective.rules, architectures[row]
-                )
+        canonical = self.space.without_fidelity.canonical(architectures)
+        rules = self._objective.rules
+        for column, name in enumerate(names):
+            function = self._known[name]
+            for row, key in enumerate(self._identities(canonical, function)):
+                found[row, column] = function.remembered(key, rules, np.maximum(canonical[row], 0))
         return found
 
-    def _identities(self, architectures: Array) -> list[_Architecture]:
-        """A number in a range stands for itself, since its index changes as the range widens."""
-        listed = self._objective.choices.values()
-        canonical = self.space.without_fidelity.canonical(architectures)
-        return [tuple(map(_identity, listed, indices)) for indices in canonical.tolist()]
+    def _identities(self, canonical: Array, function: UserFunction[float]) -> list[_Architecture]:
+        """Return what tells those architectures apart for the function, which may ignore choices.
+
+        A number in a range stands for itself, since its index changes as the range widens.
+        """
+        choices = self._objective.choices
+        columns = [c for c, name in enumerate(choices) if function.reads(name)]
+        listed = [values for name, values in choices.items() if function.reads(name)]
+        return [tuple(map(_identity, listed, row)) for row in canonical[:, columns].tolist()]
 
     def completed(self, trial: Trial, outcome: Outcome) -> Outcome:
         names = self.default_known
@@ -133,8 +138,10 @@ class ObjectiveTask(TrainedTask):
         return replace(outcome, metrics=outcome.metrics | dict(zip(names, known, strict=True)))
 
     def remember(self, choices: Sequence[int], outcome: Outcome) -> None:
+        architectures = self.space.fidelity.architectures([choices])
         for name in self._known.keys() & outcome.metrics.keys():
-            (architecture,) = self._identities(self.space.fidelity.architectures([choices]))
+            canonical = self.space.without_fidelity.canonical(architectures)
+            (architecture,) = self._identities(canonical, self._known[name])
             self._known[name].answers[architecture] = outcome.metrics[name]
 
     def seed_key(self, choices: list[int], key: int) -> int:
