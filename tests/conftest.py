@@ -190,7 +190,7 @@ def no_pictures(request, monkeypatch):
     """Figures are built, but only marked tests lay them out and write them, which is slow."""
     if not request.node.get_closest_marker("pictures"):
         save = "nas_benchmarks.reporting.plots.save"
-        monkeypatch.setattr(save, lambda _, stem: stem.with_suffix(".svg").touch())
+        monkeypatch.setattr(save, lambda figure, stem, for_print: stem.with_suffix(".svg").touch())
 
 
 @pytest.fixture

@@ -52,9 +52,10 @@ def _data_url(kind: str, content: bytes) -> str:
 class _Files:
     """Writes each figure and table as it joins the page, under a name of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, for_print: bool) -> None:
         folder.mkdir(exist_ok=True, parents=True)
         self.folder = folder
+        self.for_print = for_print
         self._taken: set[str] = set()
 
     def path(self, name: str, kind: str) -> Path:
@@ -71,7 +72,7 @@ class _Files:
 
     def picture(self, name: str, figure: Figure, caption: str) -> tuple[str, str]:
         stem = self.path(name, "figure")
-        plots.save(figure, stem)
+        plots.save(figure, stem, self.for_print)
         return _data_url("svg+xml", stem.with_suffix(".svg").read_bytes()), caption
 
     def pictures(self, named: Mapping[str, figures.Plot]) -> Block:
@@ -214,11 +215,14 @@ def _benchmark(
     yield from _how_it_ran(benchmark)
 
 
-def write_page(results: Results, out: Folder, analysis: Analysis | None = None) -> Path:
-    """Write the report, and give the results their `overview`."""
+def write_page(results: Results, out: Folder, analysis: Analysis | None, for_print: bool) -> Path:
+    """Write the report, and give the results their `overview`.
+
+    With `for_print`, each figure is also a PDF and a PNG, which take most of the time.
+    """
     folder = writable_folder(out)
     with report_files(folder).writing() as scratch:
-        _write_report(results, _Files(scratch), analysis)
+        _write_report(results, _Files(scratch, for_print), analysis)
     return folder / "report.html"
 
 
@@ -243,9 +247,9 @@ def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> N
     if len(benchmarks) == 1:
         blocks += _benchmark(benchmarks[0], styles, top, brief=False)
     else:
-        folders = _Files(top.folder / "benchmarks")
+        folders = _Files(top.folder / "benchmarks", top.for_print)
         for benchmark in benchmarks:
-            own = _Files(folders.path(benchmark.name, "folder"))
+            own = _Files(folders.path(benchmark.name, "folder"), top.for_print)
             notes = [Block("note", note) for note in summary.data_notes([benchmark])]
             sections.append((benchmark.title, [*_benchmark(benchmark, styles, own, True), *notes]))
     lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
@@ -267,7 +271,7 @@ def write_summary(
 ) -> Path:
     """Write a page of tables and figures alone, with their files in a folder of its name."""
     with summary_files(path).writing() as scratch:
-        out = _Files(scratch / path.stem)
+        out = _Files(scratch / path.stem, for_print=True)
         pictures = [out.picture("figure", figure, analysis.caption) for figure in analysis.figures]
         first, *others = map(out.table, tables)
         blocks = [first, Block("pictures", pictures), *others]

@@ -225,8 +225,8 @@ def draw_final(
     legend(ax, finals)
 
 
-def save(figure: Figure, stem: Path) -> None:
-    """Save it as SVG and PDF, whose text stays text, and as PNG."""
+def save(figure: Figure, stem: Path, for_print: bool) -> None:
+    """Save it as SVG, and `for_print` also as PDF and PNG. The first two keep text as text."""
     settings: dict[Any, Any] = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": ""}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The page's own text shows such names in full.
@@ -234,5 +234,6 @@ def save(figure: Figure, stem: Path) -> None:
             engine.execute(figure)
             figure.set_layout_engine(None)
         figure.savefig(f"{stem}.svg", dpi=200, metadata={"Date": None})
-        figure.savefig(f"{stem}.pdf", dpi=200, metadata={"CreationDate": None})
-        figure.savefig(f"{stem}.png", dpi=200, pil_kwargs={"compress_level": 1})
+        if for_print:
+            figure.savefig(f"{stem}.pdf", dpi=200, metadata={"CreationDate": None})
+            figure.savefig(f"{stem}.png", dpi=200, pil_kwargs={"compress_level": 1})

@@ -103,12 +103,17 @@ def _analyse(
     return Analysis(title + smoke, experiment.caption, experiment.draw(groups))
 
 
-def write_report(results: Results, out: Folder, run: Run | None) -> Results:
-    """Write the page of any run, with the analysis of its experiment if it has one."""
+def write_report(
+    results: Results, out: Folder, run: Run | None, for_print: bool = False
+) -> Results:
+    """Write the page of any run, with the analysis of its experiment if it has one.
+
+    An experiment is run for its figures, so those are always written `for_print`.
+    """
     analysis = None
     if run and (plan := run.plan()).experiment:
         experiment = load(plan.experiment)
         results.varied = experiment.varied
         analysis = _analyse(results, plan, experiment, run.blanks())
-    results.page = write_page(results, out, analysis)
+    results.page = write_page(results, out, analysis, for_print or analysis is not None)
     return results
