@@ -1,6 +1,7 @@
 """Ranges of numbers. Each is an ordered grid, so every reduction and agent takes it as a list."""
 
 import copy
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -121,8 +122,7 @@ class Float(_Grid):
         if step is not None:
             self._take_steps(low, high, log, checks.positive("step", step))
             return
-        inner = [_roundest(*cell) for cell in _inner_cells(low, high, log)]
-        super().__init__(sorted({low, *inner, high}), log)
+        super().__init__(_round_numbers(low, high, log), log)
 
 
 class Int(_Grid):
@@ -173,6 +173,12 @@ def _inner_cells(low: float, high: float, log: bool) -> list[tuple[float, float]
     spaced: Any = np.geomspace if log else np.linspace
     edges = spaced(low, high, 2 * POINTS - 1)[1::2].clip(low, high).tolist()
     return list(itertools.pairwise(edges))
+
+
+@functools.lru_cache  # A network's function makes its ranges anew whenever it is called.
+def _round_numbers(low: float, high: float, log: bool) -> tuple[float, ...]:
+    inner = [_roundest(*cell) for cell in _inner_cells(low, high, log)]
+    return tuple(sorted({low, *inner, high}))
 
 
 def _roundest(low: float, high: float) -> float:
