@@ -57,6 +57,14 @@ def pack(choices: ArrayLike) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     return masks, rows[:, len(EDGES) :] @ (3 ** np.arange(INNER, dtype=np.int32))
 
 
+def unpack(masks: NDArray[Any], operations: NDArray[Any]) -> NDArray[Any]:
+    """Return the rows of choices that `pack` gave those numbers for."""
+    kinds = len(OPERATIONS)
+    edges = [(masks >> k & 1).astype(np.uint8) for k in range(len(EDGES))]
+    inner = [(operations // kinds**k % kinds).astype(np.uint8) for k in range(INNER)]
+    return np.stack(edges + inner, 1)
+
+
 def live_edges(choices: ArrayLike) -> list[tuple[int, int]]:
     """Return the edges of one cell that survive pruning."""
     pruned = int(prune(pack(choices)[0])[0])

@@ -30,7 +30,16 @@ from nas_gym.data.arrays import save_array
 from nas_gym.data.progress import progress_bar
 from nas_gym.errors import DataError
 from nas_gym.kernels.jit import Array
-from nas_gym.nb101.cell import CELLS, EDGES, INNER, METRICS, OPERATIONS, VERTICES, encode, pack
+from nas_gym.nb101.cell import (
+    CELLS,
+    EDGES,
+    METRICS,
+    OPERATIONS,
+    VERTICES,
+    encode,
+    pack,
+    unpack,
+)
 from nas_gym.nb101.isomorphism import number_cells
 from nas_gym.nb101.tfrecord import read_batches
 
@@ -157,7 +166,7 @@ def _write(
     save_array(folder, "shapes", shapes)
     save_array(folder, "cells", row_of[numbers])
     save_array(folder, "hashes", hashes)
-    save_array(folder, "encodings", _unpack(records["mask"][first], records["operations"][first]))
+    save_array(folder, "encodings", unpack(records["mask"][first], records["operations"][first]))
     save_array(folder, "parameters", records["parameters"][first])
     rows = row_of[records["cell"]]
     budgets = np.unique(records["epochs"]).tolist()
@@ -176,9 +185,3 @@ def _write(
         save_array(folder, f"mean-{epochs}", final[:, :, :2].mean(1, keepdims=True))
         save_array(folder, f"test-{epochs}", final[:, :, 2].mean(1))
     (folder / "table.json").write_text(json.dumps({"epochs": budgets, "records": len(rows)}))
-
-
-def _unpack(masks: Array, operations: Array) -> Array:
-    kinds = len(OPERATIONS)
-    edges = [(masks >> k & 1).astype(np.uint8) for k in range(len(EDGES))]
-    return np.stack(edges + [operations // kinds**k % kinds for k in range(INNER)], 1)

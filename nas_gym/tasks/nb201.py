@@ -353,10 +353,19 @@ def _nats(files: list[Path], dataset: str, levels: list[int]) -> tuple[Array, Ru
     return indices, Runs(keys.astype(np.int64), score, seconds, test, [latency])
 
 
-def _merge(cells: Array, sizes: Array, runs: Runs, levels: int) -> dict[str, Array]:
-    """Of isomorphic cells, the smallest answers for all. Of equal sizes, the first does."""
+def isomorphic(cells: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """Of isomorphic cells, the smallest answers for all. Of equal sizes, the first does.
+
+    Return the cells' order by size. Then, within that order, those that answer, and for each cell
+    the number of the one that answers for it.
+    """
     order = np.argsort(sizes, kind="stable")
     _, first, owners = np.unique(list(map(_formula, cells[order].tolist())), True, True)
+    return order, first, owners
+
+
+def _merge(cells: Array, sizes: Array, runs: Runs, levels: int) -> dict[str, Array]:
+    order, first, owners = isomorphic(cells, sizes)
     number = np.full(len(cells), -1)
     number[order[first]] = np.arange(len(first))
     keys = number[runs.keys // levels] * levels + runs.keys % levels
