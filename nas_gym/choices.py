@@ -116,6 +116,8 @@ class UserFunction(Generic[_T]):
 
     def _parameters_among(self, choices: Sequence[str]) -> Sequence[str] | None:
         """Return the choices that the function takes by name, or None for one dictionary."""
+        if hasattr(self._function, "takes_choices"):  # No signature can hold a name like "a.b".
+            return list(self._function.takes_choices)
         with suppress(TypeError, ValueError):
             signature = inspect.signature(self._function)
             named = [name for name in choices if name in signature.parameters]

@@ -6,6 +6,7 @@ import inspect
 import math
 import sys
 import tokenize
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ ENTRY_POINTS: dict[str, Any] = {
     "entry_point": "nas_gym.env:NASEnv",
     "vector_entry_point": "nas_gym.vector_env:NASVectorEnv",
 }
+REPEAT_FOLDER = "repeat-{}"  # Within a trial's folder, by the number of each call.
 
 
 class Objective:
@@ -44,6 +46,8 @@ class Objective:
         epochs: If given, `function` yields a result after each epoch, or calls `trial.report`.
         worst: A score that no good trial falls below. A failed trial earns that score's reward.
         known: Metrics that need no training, each as a function of the values, as `allowed` is.
+        repeats: For a noisy function: a trial calls it this often, each time with another seed and
+            folder. Its score and metrics are their means, and its cost is their sum.
     """
 
     def __init__(
@@ -58,12 +62,19 @@ class Objective:
         epochs: int | None = None,
         worst: float | None = None,
         known: Mapping[str, Callable[..., float | None]] | None = None,
+        repeats: int = 1,
     ) -> None:
         self.choices = checked_choices(choices)
         self.minimise = checks.flag("minimise", minimise)
         self.time_limit = None if time_limit is None else checks.positive("time_limit", time_limit)
         self.epochs = None if epochs is None else checks.integer("epochs", epochs, 1, MAX_VALUES)
         self.worst = None if worst is None else checks.number("worst", worst, -1e300, 1e300)
+        self.repeats = checks.integer("repeats", repeats, 1, 10_000)
+        if self.repeats > 1 and self.epochs:
+            raise ArgumentError(
+                "repeats and epochs cannot be combined, since a process holds one paused training "
+                "at a time. Train several models in the function, and yield their mean"
+            )
         self.function = function
         self.conditions = conditions
         self.allowed = allowed
@@ -75,16 +86,16 @@ class Objective:
         self.known_functions()  # This checks their parameters.
         try:
             signature = inspect.signature(function)
-            self.seeded = _lacks_value(signature, "seed") and "seed" not in self.choices
-            self.takes_trial = _lacks_value(signature, "trial") and "trial" not in self.choices
-            ours = [name for name in ("seed", "trial") if _lacks_value(signature, name)]
+            self.seeded = lacks_value(signature, "seed") and "seed" not in self.choices
+            self.takes_trial = lacks_value(signature, "trial") and "trial" not in self.choices
+            ours = [name for name in ("seed", "trial") if lacks_value(signature, name)]
             signature.bind(**dict.fromkeys([*self.choices, *ours]))
         except TypeError:
             accepted = f"a function with the parameters {', '.join(self.choices)}"
             checks.refuse("function", accepted, function)
         if inspect.isgeneratorfunction(function) and epochs is None:
             raise ArgumentError("the function is a generator: say how often it yields, as epochs=N")
-        self._module = sys._getframe(1).f_globals.get("__name__", "")
+        self._module = _calling_module()
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)
@@ -96,9 +107,14 @@ class Objective:
         return self.import_name() or str(getattr(self.function, "__name__", "objective"))
 
     @property
+    def task_name(self) -> str:
+        """The name of the class of task that searches it."""
+        return "objective"
+
+    @property
     def spec(self) -> EnvSpec:
         """For `gymnasium.make` and `gymnasium.make_vec`, in place of an environment's id."""
-        task = {"task": "objective", "objective": self.import_name() or self}
+        task = {"task": self.task_name, "objective": self.import_name() or self}
         return EnvSpec("Objective-v0", **ENTRY_POINTS, kwargs={**task, "reduction": "bandit"})
 
     def import_name(self) -> str | None:
@@ -134,11 +150,18 @@ class Objective:
         return self  # Gymnasium copies a spec's arguments, and the function may hold a data set.
 
 
+def _calling_module() -> str:
+    """Return the name of the nearest module on the stack that is not one of this package's."""
+    frames = traceback.walk_stack(sys._getframe())
+    names = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return next((name for name in names if not name.startswith("nas_gym.")), "")
+
+
 def _number_or_nan(value: Any) -> float:
     return math.nan if value is None else float(value)
 
 
-def _lacks_value(signature: inspect.Signature, name: str) -> bool:
+def lacks_value(signature: inspect.Signature, name: str) -> bool:
     """Say whether there is a parameter of that name, with no default other than None."""
     parameter = signature.parameters.get(name)
     return parameter is not None and (

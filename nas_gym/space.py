@@ -140,8 +140,11 @@ class Space(Choices):
             self._draw_until_valid(self._draw, _ATTEMPTS, streams, rows, choices)
 
     def _draw(self, streams: Array, rows: Array, choices: Array) -> None:
-        _sample_encodings(self.sizes, streams, rows, choices)
+        self._draw_without_masks(streams, rows, choices)
         self.repair(streams, rows, choices)
+
+    def _draw_without_masks(self, streams: Array, rows: Array, choices: Array) -> None:
+        _sample_encodings(self.sizes, streams, rows, choices)
 
     def _draw_until_valid(
         self,

@@ -3,7 +3,7 @@
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -41,6 +41,7 @@ class Task(ABC):
     cost_unit: str = "evaluations"
     score_name: ClassVar[str] = "score"  # What it measures, with any unit, for a report's axes.
     preset: ClassVar[str] = "default"  # The agents' named settings that suit this task.
+    marks_inactive: ClassVar[bool] = False  # Whether its own `describe` takes -1 for such a choice.
     # The keys of the protocol that change how the task is searched, and leave scores comparable.
     search_settings: ClassVar[tuple[str, ...]] = ("multi_fidelity",)
     # By run format, the arguments under which the task behaves as it did up to that format. Each
@@ -62,6 +63,7 @@ class Task(ABC):
     tail: float = 0.0
     worst: float | None = None  # A score that no good result falls below. A failure earns as much.
     default_known: Sequence[str] = ()  # The metrics that are known unless `known=` names others.
+    known_in_limits: Sequence[str] = ()  # Those that are also known if a limit names them.
     floor: float = math.nan  # What a failed trial scores. With NaN, agents see it as invalid.
 
     def __init_subclass__(cls) -> None:
@@ -94,6 +96,10 @@ class Task(ABC):
     def arguments_for(cls, arguments: dict[str, Any], metrics: Sequence[str]) -> dict[str, Any]:
         """Return the arguments with which the task has those metrics, if it loads on demand."""
         return arguments
+
+    def measuring(self, names: Collection[str]) -> Self:
+        """Return a task whose results have those metrics, if this one measures them on demand."""
+        return self
 
     def knowable(self) -> Sequence[str]:
         """Return the metrics that `known=` may name."""

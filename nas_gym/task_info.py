@@ -93,6 +93,7 @@ class TaskInfo:
         found = found or self._task_class()
         if all(getattr_static(found, k) is vars(Task)[k] for k in (how, "shown")):
             found = Task
+        if found is Task or found.marks_inactive:
             choices = self.active(choices)
         return getattr(found, how)(list(choices), {**protocol, "choices": self.choices})
 

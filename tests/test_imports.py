@@ -20,7 +20,7 @@ LAYERS = (
     "episodes env vector_env",
     "search wrappers",
     "tasks nb101 text tables generated",
-    "networks meta sb3 testing",
+    "networks nn meta sb3 testing",
 )
 LAYER_OF = {f"nas_gym.{part}": k for k, layer in enumerate(LAYERS) for part in layer.split()}
 

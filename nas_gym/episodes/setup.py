@@ -71,7 +71,7 @@ def set_up_in_format(
     found: Any = find_task(task) if isinstance(task, str) else task
     if isinstance(found, Objective):
         arguments["objective"] = found
-        found = find_task("objective")
+        found = find_task(found.task_name)
     is_class = isinstance(found, type) and issubclass(found, Task)
     if not is_class and not isinstance(found, Task):
         checks.refuse(f"the task {task}", "a nas_gym.Objective or a Task", found)
@@ -106,7 +106,11 @@ def set_up_in_format(
         raise ArgumentError(f"the task {found.name} must set `space` to a nas_gym.space.Space")
     goal = replace(goal, minimise=found.minimise, fidelity=found.space.fidelity)
     usual = "raw" if goal.objectives else found.default_reward
-    known = Known(found, found.default_known if common["known"] is None else names)
+    if common["known"] is None:
+        names = list(found.default_known)
+    limited = [limit.metric for limit in goal.limits if limit.metric in found.known_in_limits]
+    found = found.measuring([*names, *goal.names])
+    known = Known(found, list(dict.fromkeys([*names, *limited])))
     if observation == "known" and not known:
         raise ArgumentError("observation='known' needs known=, with the names of some metrics")
     space = space_within(found, known, goal)

@@ -1,11 +1,12 @@
 """Two tables that tell which cell any encoding denotes, with no hashing."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS, VERTICES, is_valid, prune
+from nas_gym.nb101.cell import EDGES, INNER, OPERATIONS, VERTICES, is_valid, prune, unpack
 
 
 def number_cells() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
@@ -43,3 +44,15 @@ def number_cells() -> tuple[NDArray[np.int16], NDArray[np.int32]]:
     used = np.zeros(names.max() + 1, np.bool_)
     used[names] = True
     return shape_of_pruned[pruned], (np.cumsum(used, dtype=np.int32) - 1)[names]
+
+
+def every_cell() -> dict[str, NDArray[Any]]:
+    """Return the tables of `number_cells`, and an encoding of each cell, with no data file."""
+    shapes, cells = number_cells()
+    # Pruning only takes edges away, so a shape's own mask is the lowest that has that shape.
+    valid = np.flatnonzero(shapes >= 0)
+    masks = valid[np.unique(shapes[valid], return_index=True)[1]]
+    first = np.empty(cells.max() + 1, np.int64)
+    first[cells.ravel()[::-1]] = np.arange(cells.size)[::-1]
+    shape, operations = np.divmod(first, cells.shape[1])
+    return {"shapes": shapes, "cells": cells, "encodings": unpack(masks[shape], operations)}

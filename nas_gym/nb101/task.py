@@ -29,7 +29,7 @@ _CHOICES |= {f"op_{v + 1}": OPERATIONS for v in range(INNER)}
 class CellSpace(Space):
     """The cells of one file. A cell's key is its row; a cell that the file lacks is invalid."""
 
-    def __init__(self, arrays: Arrays, sampler: str) -> None:
+    def __init__(self, arrays: Arrays | Mapping[str, Array], sampler: str) -> None:
         super().__init__(_CHOICES)
         self._arguments = (arrays, sampler)
         self._shapes = arrays["shapes"]

@@ -1,1 +1,4 @@
-"""PyTorch networks for the benchmarks' architectures."""
+"""Spaces of PyTorch networks: the user's own, and the papers' cells. `nas_gym.nn` is their door.
+
+The modules `building`, `darts_cell`, `kinds` and `task` need no PyTorch, since reports use them.
+"""

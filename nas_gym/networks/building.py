@@ -1,12 +1,16 @@
 """An architecture, as a model to train."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError, require_extra
+from nas_gym.networks.kinds import KINDS
 from nas_gym.search.record import Record
-from nas_gym.task_info import task_info
+from nas_gym.task import find_task
+from nas_gym.tasks import ENVIRONMENTS
+from nas_gym.tasks.nb201 import CLASSES
 
 if TYPE_CHECKING:
     from torch import nn
@@ -24,41 +28,44 @@ def to_torch(
     It maps images of shape (batch, 3, height, width) to a logit for each class.
 
     Args:
-        record: A search's record, or an environment.
+        record: A search's record, an environment, or an environment's id, which loads no data.
         choices: The architecture. By default, the record's winner.
         classes: By default, as many as the data set has.
         seed: The first weights follow from it.
     """
     if isinstance(record, Record):
         protocol = record.protocol
-        info = record.about
         choices = record.choices if choices is None else choices
     elif episodes := getattr(getattr(record, "unwrapped", None), "episodes", None):
         protocol = episodes.protocol
-        info = task_info(episodes.task, episodes.setup.goal)
+    elif isinstance(record, str) and record in ENVIRONMENTS:
+        protocol = {"task": find_task(ENVIRONMENTS[record]["task"]).name}
     else:
-        accepted = 'an environment, or one search\'s, such as results.records["bayes"][0]'
+        accepted = 'an environment, its id, or one search\'s, such as results.records["bayes"][0]'
         checks.refuse("record", accepted, record)
     if (task := protocol["task"]) not in ("nb101", "nb201"):
         raise ArgumentError(f"to_torch builds NAS-Bench-101 and NAS-Bench-201, not the task {task}")
     if choices is None:
         raise ArgumentError("there is no winner to build: give choices")
-    sizes = info.fidelity.architectures([len(values) for values in info.choices.values()]).tolist()
-    if not hasattr(choices, "__len__") or len(choices) not in (len(sizes), len(info.choices)):
-        checks.refuse("choices", f"{len(sizes)} integers", choices)
-    cell = [
-        checks.integer("each choice", k, 0, n - 1) for k, n in zip(choices, sizes, strict=False)
-    ]
+    kind = KINDS[task]
+    length = len(kind.choices)
+    lengths = (length, length + 1) if protocol.get("multi_fidelity") else (length,)
+    if not hasattr(choices, "__len__") or len(choices) not in lengths:
+        checks.refuse("choices", f"{length} integers", choices)
+    values = {
+        name: options[checks.integer("each choice", index, 0, len(options) - 1)]
+        for (name, options), index in zip(kind.choices.items(), choices, strict=False)
+    }
+    if classes is None:
+        classes = CLASSES[protocol.get("dataset", "cifar10")]
+    classes = checks.integer("classes", classes, 1, 10**6)
     require_extra("to_torch", "torch", "torch")
     import torch
 
-    from nas_gym.networks import nb101 as network
-    from nas_gym.networks import nb201 as nb201_network
-    from nas_gym.tasks import nb201
+    from nas_gym.networks.cells import network
+    from nas_gym.networks.declaring import Builder
 
-    if classes is None:
-        classes = nb201.CLASSES[protocol.get("dataset", "cifar10")]
-    build = network.network if task == "nb101" else nb201_network.network
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(checks.integer("seed", seed, 0, checks.MAX_SEED))
-        return build(cell, checks.integer("classes", classes, 1, 10**6))
+        builder = Builder(values, dict(kind.choices))
+        return builder.run(partial(network, task, 3, classes, kind.width, kind.cells))

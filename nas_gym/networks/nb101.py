@@ -7,22 +7,24 @@ import torch
 from torch import Tensor, nn
 
 from nas_gym.nb101.cell import Matrix, decode
+from nas_gym.nb101.task import CellTask
+from nas_gym.networks.declaring import value
 
-WIDTHS = (128, 256, 512)  # The channels of each stack.
-DEPTH = 3  # The cells of each stack.
 
-
-def network(choices: Sequence[int], classes: int) -> nn.Sequential:
-    matrix, operations = decode(choices)
-    channels = WIDTHS[0]
-    layers: list[nn.Module] = [_convolution(3, channels, 3)]
-    for width in WIDTHS:
-        if width != channels:
+def network(channels: int, classes: int, width: int, cells: int) -> nn.Sequential:
+    """Three stacks of cells. Each has twice the channels of the one before, and half the size."""
+    choices = CellTask.choices_of({}).items()
+    matrix, operations = decode([options.index(value(name, options)) for name, options in choices])
+    layers: list[nn.Module] = [_convolution(channels, width, 3)]
+    channels = width
+    for outputs in (width, 2 * width, 4 * width):
+        if outputs != channels:
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
-        for _ in range(DEPTH):
-            layers.append(Cell(matrix, operations, channels, width))
-            channels = width
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, classes))
+        for _ in range(cells):
+            layers.append(Cell(matrix, operations, channels, outputs))
+            channels = outputs
+    head = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+    return nn.Sequential(*layers, *head)
 
 
 def _convolution(inputs: int, outputs: int, size: int) -> nn.Module:

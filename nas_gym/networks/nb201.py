@@ -1,22 +1,24 @@
 """The network of a NAS-Bench-201 cell in PyTorch, after section 2.1 of Dong and Yang (2020)."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from nas_gym.networks.declaring import choice
 from nas_gym.tasks.edge_cells import EDGES
-from nas_gym.tasks.nb201 import DEPTH, OPERATIONS, WIDTHS
+from nas_gym.tasks.nb201 import CHOICES, OPERATIONS
 
 
-def network(choices: Sequence[int], classes: int) -> nn.Sequential:
-    channels = WIDTHS[0]
-    layers = [nn.Conv2d(3, channels, 3, padding=1, bias=False), nn.BatchNorm2d(channels)]
-    for width in WIDTHS:
-        if width != channels:
-            layers.append(Downsampling(channels, width))
-        layers += [Cell(choices, width) for _ in range(DEPTH)]
-        channels = width
+def network(channels: int, classes: int, width: int, cells: int) -> nn.Sequential:
+    """Three stages of cells. Each has twice the channels of the one before, and half the size."""
+    layers = [nn.Conv2d(channels, width, 3, padding=1, bias=False), nn.BatchNorm2d(width)]
+    channels = width
+    for outputs in (width, 2 * width, 4 * width):
+        if outputs != channels:
+            layers.append(Downsampling(channels, outputs))
+        layers += [Cell(outputs) for _ in range(cells)]
+        channels = outputs
     layers += [nn.BatchNorm2d(channels), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     return nn.Sequential(*layers, nn.Linear(channels, classes))
 
@@ -42,9 +44,10 @@ def _operation(name: str, width: int) -> nn.Module:
 class Cell(nn.Module):
     """Each node is the sum of an operation on every earlier node."""
 
-    def __init__(self, choices: Sequence[int], width: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.edges = nn.ModuleList(_operation(OPERATIONS[k], width) for k in choices)
+        options = {name: partial(_operation, name, width) for name in OPERATIONS}
+        self.edges = nn.ModuleList(choice(edge, options) for edge in CHOICES)
 
     def forward(self, x: Tensor) -> Tensor:
         nodes = {0: x}

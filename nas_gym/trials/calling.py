@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from nas_gym.choices import copied
-from nas_gym.objective import Objective, RunningTrial
+from nas_gym.objective import REPEAT_FOLDER, Objective, RunningTrial
 from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
 from nas_gym.trial_folders import FOLDER
 from nas_gym.trials.isolation import Isolation
@@ -49,6 +50,20 @@ class Caller:
             return Outcome(score=0.0, cost=0.0)
         if self._objective.epochs:
             return self._train(trial, self._objective.epochs)
+        if self._objective.repeats > 1:
+            return self._repeat(trial, self._objective.repeats)
+        return self._once(trial)
+
+    def _repeat(self, trial: Trial, count: int) -> Outcome:
+        outcomes: list[Outcome] = []
+        for number in range(count):
+            folder = trial.folder and str(Path(trial.folder, REPEAT_FOLDER.format(number)))
+            outcomes.append(self._once(trial._replace(seed=trial.seed + number, folder=folder)))
+            if outcomes[-1].fault:
+                return replace(outcomes[-1], cost=sum(each.cost for each in outcomes))
+        return _mean(outcomes)
+
+    def _once(self, trial: Trial) -> Outcome:
         isolation = Isolation(trial.seed)
         with isolation.turn():
             return read_result(isolation.call(partial(self._call, trial, None)))
@@ -148,6 +163,18 @@ class Caller:
             details=last.details | final.details,
             metrics=last.metrics | final.metrics,
         )
+
+
+def _mean(outcomes: list[Outcome]) -> Outcome:
+    """A metric that any of them lacks is missing. The notes are the last one's."""
+    names = dict.fromkeys(name for each in outcomes for name in each.metrics)
+    return Outcome(
+        score=fmean(each.score for each in outcomes),
+        cost=sum(each.cost for each in outcomes),
+        test=fmean(each.test for each in outcomes),
+        details=outcomes[-1].details | {"scores": [each.score for each in outcomes]},
+        metrics={k: fmean(each.metrics.get(k, math.nan) for each in outcomes) for k in names},
+    )
 
 
 def _after_stopping(training: Training, failed: Outcome) -> Outcome:

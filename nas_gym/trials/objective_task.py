@@ -66,6 +66,7 @@ class ObjectiveTask(TrainedTask):
         self._known = found.known_functions()  # A copy with wider ranges shares their answers.
         self._search(found)
         self.default_known = tuple(found.known)
+        self._measured = list(found.known)  # Of every trial.
         self.uses_folders = found.takes_trial
         self.pauses = bool(found.epochs)
         self.minimise = found.minimise
@@ -86,6 +87,8 @@ class ObjectiveTask(TrainedTask):
                 name: _named_alternatives(ways)
                 for name, ways in alternatives_of(found.conditions).items()
             }
+        if found.repeats > 1:
+            self.protocol["repeats"] = found.repeats
         if found.epochs:
             self.protocol["epochs"] = found.epochs
             self.cost_unit = "epochs, or the objective's unit"
@@ -93,10 +96,13 @@ class ObjectiveTask(TrainedTask):
     def _search(self, objective: Objective) -> None:
         self._objective = objective
         self.trainer: Caller = Caller(objective, self._seeded)
-        rules = (objective.conditions, objective.allowed)
-        self.space = Space(objective.choices, *rules, merge_repeats=not self._by_place)
+        self.space = self._space_of(objective)
         if objective.epochs:
             self.space = FidelitySpace(self.space, range(1, objective.epochs + 1))
+
+    def _space_of(self, objective: Objective) -> Space:
+        rules = (objective.conditions, objective.allowed)
+        return Space(objective.choices, *rules, merge_repeats=not self._by_place)
 
     def including(self, values: Mapping[str, Iterable[Any]]) -> "ObjectiveTask":
         """Return the task with those values in its ranges: see `Objective.including`."""
@@ -105,7 +111,7 @@ class ObjectiveTask(TrainedTask):
         return wider
 
     def knowable(self) -> Sequence[str]:
-        return self.default_known
+        return tuple(self._known)
 
     def known_metrics(self, architectures: Array, names: Sequence[str]) -> Array:
         found = np.empty((len(architectures), len(names)))
@@ -128,7 +134,7 @@ class ObjectiveTask(TrainedTask):
         return [tuple(map(_identity, listed, row)) for row in canonical[:, columns].tolist()]
 
     def completed(self, trial: Trial, outcome: Outcome) -> Outcome:
-        names = self.default_known
+        names = self._measured
         if not names:
             return outcome
         try:

@@ -177,6 +177,8 @@ def _of_ours(value: Any) -> Contents | None:
         return Contents("objective", _attributes(parts_of(value)))
     if isinstance(value, Ordered):
         return Contents(repr(value))
+    if hasattr(cls, "made_of"):  # A model space, or one of its functions.
+        return Contents("parts", _attributes(value.made_of()))
     if "Record" in ours:
         return Contents("record", {".values": value.values, ".score": value.score})
     if is_own_class(cls) or "Agent" in ours:
