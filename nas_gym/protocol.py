@@ -7,6 +7,8 @@ from nas_gym.task import Task
 
 # What the user has edited, and has said to change no score. Such results stay comparable.
 SAME_SCORES = "same_scores"
+# A task's key for what its scores come from, such as "shared weights", if not from a training each.
+SCORED_WITH = "scored_with"
 # The keys that environments, searches and studies add. A task's own key of such a name is
 # prefixed with "task.", and a reduction's with "reduction.".
 _EDITOR_KEYS = {"horizon", "start", "stop_action"}
@@ -27,6 +29,17 @@ def task_protocol(task: Task) -> dict[str, Any]:
     if task.minimise:
         protocol["minimise"] = True
     return protocol
+
+
+def caveat_of(protocol: Mapping[str, Any]) -> str:
+    """Return what must stand beside each score, if it is not that of a network trained alone."""
+    return f"with {protocol[SCORED_WITH]}, not trained alone" if SCORED_WITH in protocol else ""
+
+
+def with_caveat(text: str, protocol: Mapping[str, Any]) -> str:
+    """Return a text that gives or names a score, followed by any caveat."""
+    caveat = caveat_of(protocol)
+    return f"{text} ({caveat})" if caveat else text
 
 
 def source_of(task: Task) -> dict[str, Any]:

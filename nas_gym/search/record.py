@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
 from nas_gym.levels import Fidelity
 from nas_gym.outcome import SEED
+from nas_gym.protocol import with_caveat
 from nas_gym.search import old_formats
 from nas_gym.task_info import TaskInfo
 from nas_gym.trial_folders import FOLDER
@@ -84,7 +85,7 @@ class Record:
             object.__setattr__(self, "history", self.history | {"status": status})
 
     def __repr__(self) -> str:
-        score = "None" if self.score is None else f"{self.score:.6g}"
+        score = "None" if self.score is None else with_caveat(f"{self.score:.6g}", self.protocol)
         return (
             f"<Record of {self.agent} on {self.benchmark or self.protocol.get('task')}, "
             f"seed {self.seed}: score {score} after {self.queries} queries>"

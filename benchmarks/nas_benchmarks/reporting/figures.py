@@ -25,13 +25,13 @@ _MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the 
 class Plot(NamedTuple):
     caption: str
     draw: Callable[[Axes], None]
-    stand_in: bool
+    mark: str  # See `Score.mark`.
 
     def figure(self) -> Figure:
         figure, ax = plots.panel()
         self.draw(ax)
-        if self.stand_in:
-            plots.mark_stand_in(figure)
+        if self.mark:
+            plots.mark(figure, self.mark)
         return figure
 
 
@@ -87,8 +87,8 @@ def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
 
 def of_search(record: Record, colour: str) -> dict[str, Plot]:
     shown = "Every trial" if trials.is_whole(record) else "The trials that the record kept"
-    stand_in = Score.of(record).stand_in
-    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour), stand_in)}
+    mark = Score.of(record).mark
+    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour), mark)}
     if trials.is_whole(record) and (mattered := trials.importance(record)):
         when = "" if mattered.fidelity is None else f" at a fidelity of {mattered.fidelity:g}"
         doubt = ", which is too little to trust this" if mattered.explained < 0.2 else ""
@@ -98,7 +98,7 @@ def of_search(record: Record, colour: str) -> dict[str, Plot]:
             f"All together explain {mattered.explained:.0%} of the variance{doubt}. "
             "Interactions between choices are not counted."
         )
-        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour), stand_in)
+        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour), mark)
     return found
 
 
@@ -147,7 +147,7 @@ def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
             caption += means
             if of in ("score", "test", "regret") and _some_lack_a_result(groups, axis):
                 caption += f" A search with no result{within} counts as the worst score."
-            found[name] = Plot(caption, draw, score.stand_in)
+            found[name] = Plot(caption, draw, score.mark)
 
     add("gap", "gap", "The hypervolume of the true front, minus that of the results so far.")
     add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
@@ -156,7 +156,7 @@ def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
         for k in range(1, len(objectives)):
             draw = partial(_draw_fronts, benchmark, (0, k), styles)
             name = "front" if k == 1 else f"front-{k}"
-            found[name] = Plot(f"The front{whose}.", draw, score.stand_in)
+            found[name] = Plot(f"The front{whose}.", draw, score.mark)
     else:
         add("regret", "regret", f"The gap to the best {score.split} score there is{within}.")
     add("curves", "score", f"The best so far{within}. A search that has stopped keeps its value.")
@@ -172,7 +172,7 @@ def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
         measure = score.name(of)
         draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, styles=styles)
         caption = "How the final results are spread over seeds."
-        found["final"] = Plot(caption, draw_final, score.stand_in)
+        found["final"] = Plot(caption, draw_final, score.mark)
     return found
 
 
@@ -218,9 +218,9 @@ def of_overview(overview: Overview, styles: Styles) -> dict[str, Plot]:
         "ranks": ("Agents are ranked on each benchmark by their mean regret.", ranks),
         "final": ("The interquartile mean of all runs at the end, with 95% intervals.", final),
     }
-    stand_in = any(benchmark.score.stand_in for benchmark in overview.benchmarks)
+    mark = next((each.score.mark for each in overview.benchmarks if each.score.mark), "")
     return {
-        name: Plot(caption, draw, stand_in)
+        name: Plot(caption, draw, mark)
         for name, (caption, draw) in drawn.items()
         if name != "ranks" or overview.ranked
     }

@@ -95,7 +95,11 @@ class Overview:
 
     @classmethod
     def of(cls, benchmarks: list[Benchmark]) -> "Overview | None":
-        """Take the benchmarks that have every agent, or else the agents that are on them all."""
+        """Take the benchmarks that have every agent, or else the agents that are on them all.
+
+        Scores with shared weights are never counted together with those of networks trained alone.
+        """
+        benchmarks = [b for b in benchmarks if not b.score.caveat] or benchmarks
         each = [list(b.agents.values()) for b in benchmarks]
         agents = list(dict.fromkeys(itertools.chain(*each)))
         full = [b for b in benchmarks if len(b.groups) == len(agents)]

@@ -81,11 +81,15 @@ def panel(title: str = "", height: float = 2.4) -> tuple[Figure, Axes]:
     return figure, ax
 
 
-def mark_stand_in(figure: Figure) -> None:
-    """Say in the figure's corner that it counts a stand-in's scores."""
+def mark(figure: Figure, text: str) -> None:
+    """Say in the figure's corner what its scores must not be taken for."""
     if not figure.axes[0].get_title():
         figure.set_figheight(figure.get_figheight() + 0.17)
-    figure.axes[0].set_title(STAND_IN, loc="right", fontsize=FONT - 1, fontstyle="italic")
+    figure.axes[0].set_title(plain(text), loc="right", fontsize=FONT - 1, fontstyle="italic")
+
+
+def mark_stand_in(figure: Figure) -> None:
+    mark(figure, STAND_IN)
 
 
 def legend(ax: Axes, labels: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from nas_benchmarks.runs.naming import as_text
 from nas_gym.goals import Goal, parts_of
-from nas_gym.protocol import SAME_SCORES
+from nas_gym.protocol import SAME_SCORES, caveat_of
 from nas_gym.search.record import Record
 from nas_gym.tables.headers import names_a_score, split_named_in
 from nas_gym.task_info import TaskInfo
@@ -27,6 +27,7 @@ class Score:
     tested: str  # The same, of the test score that a winner may have as well.
     stand_in: bool  # Whether the data is known not to be the benchmark's official file.
     test_metrics: tuple[str, ...]  # Test scores among the objectives, limits and known metrics.
+    caveat: str = ""  # If it is not the score of a network that was trained alone.
 
     @classmethod
     def of(cls, record: Record) -> "Score":
@@ -45,7 +46,8 @@ class Score:
         goal = Goal.parse(protocol.get("limit"), protocol.get("objectives"))
         seen = dict.fromkeys([*goal.names, *parts_of("known", protocol.get("known"))])
         tests = tuple(k for k in seen if split_named_in(k) == "test" and names_a_score(k))
-        return cls(split, metric, tested, protocol.get("official") is False, tests)
+        stand_in = protocol.get("official") is False
+        return cls(split, metric, tested, stand_in, tests, caveat_of(protocol))
 
     def __str__(self) -> str:
         return f"{self.name()}, from a {STAND_IN}" if self.stand_in else self.name()
@@ -63,7 +65,13 @@ class Score:
     def heading(self, of: str = "score") -> str:
         """Return a short name of the measure, for a column."""
         searched = "test (searched)" if self.split == "test" else self.split
-        return {"score": searched, "gap": "hypervolume gap"}.get(of, of)
+        heading = {"score": searched, "gap": "hypervolume gap"}.get(of, of)
+        return f"{heading} ({self.caveat})" if self.caveat else heading
+
+    @property
+    def mark(self) -> str:
+        """What the corner of a figure must say, if anything."""
+        return STAND_IN if self.stand_in else self.caveat
 
     def titled(self, benchmark: str) -> str:
         """Return the benchmark's name, as tables show it."""
@@ -71,7 +79,7 @@ class Score:
 
     def definition(self) -> list[str]:
         """Return a sentence for a table that has only the `heading`, if the `notes` lack it."""
-        if self.metric == "score" or self.split != "validation":
+        if self.metric == "score" or self.split != "validation" or self.caveat:
             return []
         return [f"The score is {self.name()}."]
 
@@ -80,6 +88,11 @@ class Score:
         notes = []
         if self.stand_in:
             notes.append(f"The data of {benchmark} is a {STAND_IN}, and NOT an official file.")
+        if self.caveat:
+            notes.append(
+                f"The networks of {benchmark} are scored {self.caveat}. "
+                "Trained alone, they may score and rank differently."
+            )
         if self.split != "validation":
             notes.append(f"{benchmark} is searched on {self.name()}.")
         for name in self.test_metrics:

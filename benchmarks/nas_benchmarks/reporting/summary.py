@@ -265,8 +265,9 @@ def overall_winner(benchmark: Benchmark) -> tuple[str, Record] | None:
 
 def scores_of(record: Record) -> str:
     """Return the winner's scores, and the metrics that were sought or else the first few."""
-    heading = Score.of(record).heading()
-    figures = [(heading, record.score), ("test", record.test), ("fidelity", record.fidelity)]
+    heading = Score.of(record).heading
+    figures = [(heading(), record.score), (heading("test"), record.test)]
+    figures.append(("fidelity", record.fidelity))
     metrics = metrics_at(record, record.ranking()[0])
     figures += [(name, metrics.get(name)) for name in record.goal.names or list(metrics)[:4]]
     return ", ".join(f"{name} {number(value)}" for name, value in figures if value is not None)

@@ -47,11 +47,12 @@ def results_table(
         return [(k, [number(v, d) for v in x]) for k, x, d in each if not np.isnan(x).all()]
 
     history = record.history
+    heading = Score.of(record).heading
     sought = record.goal.names
     rows = [record.about.active(row) for row in history["choices"][indices].tolist()]
     columns = [
         ("trial", [str(number or "past") for number in history["queries"][indices]]),
-        *figures([(Score.of(record).heading(), history["score"]), ("test", history["test"])]),
+        *figures((heading(of), history[of]) for of in ("score", "test")),
         *figures(item for item in record.metrics.items() if item[0] in sought),
         *(
             (name, [value_text(values[row[c]]) if row[c] >= 0 else "" for row in rows])

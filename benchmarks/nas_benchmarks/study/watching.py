@@ -13,6 +13,7 @@ from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.tally import Tally
 from nas_gym.goals import Integers, Status
 from nas_gym.outcome import ENDED_AT
+from nas_gym.protocol import with_caveat
 from nas_gym.search.accounts import Evaluation
 from nas_gym.search.record import Record
 from nas_gym.search.search import Search
@@ -47,13 +48,14 @@ class Watcher:
         architecture = fidelity.architectures(about.active(trial.choices)).tolist()
         self._failed[arm.label, seed][tuple(architecture)] = bool(outcome.fault)
         if not self._bar.disable:
-            self._bar.set_postfix_str(self._counts(search, bool(fidelity)), refresh=False)
+            self._bar.set_postfix_str(self._counts(arm, search), refresh=False)
         if not new:
             return
         whose = "" if self._alone else f" of {arm.label}, seed {seed},"
         reached = about.values_of(outcome.reached(trial.choices, fidelity))
         values = {name: value for name, value in reached.items() if value is not None}
-        ended = f"failed: {outcome.fault}" if outcome.fault else f"scored {outcome.score:.6g}"
+        scored = with_caveat(f"scored {outcome.score:.6g}", arm.blank_record.protocol)
+        ended = f"failed: {outcome.fault}" if outcome.fault else scored
         line = f"Trial {trial.queries}{whose} with {as_text(values)} {ended}"
         if self._compute.verbose:
             self._bar.write(line, sys.stderr)
@@ -65,7 +67,8 @@ class Watcher:
             record = search.record()
             _remove(_folders(record, _trained_to_the_end(record)), record, arm)
 
-    def _counts(self, search: Search, has_epochs: bool) -> str:
+    def _counts(self, arm: Arm, search: Search) -> str:
+        has_epochs = bool(arm.blank_record.about.fidelity)
         failed = [each for by_search in self._failed.values() for each in by_search.values()]
         parts = []
         if self._alone and has_epochs:
@@ -74,7 +77,7 @@ class Watcher:
         if any(failed):
             parts.append(f"{sum(failed)} failed")
         if self._alone and search.best is not None:
-            parts.append(f"best {search.best:.4g}")
+            parts.append(with_caveat(f"best {search.best:.4g}", arm.blank_record.protocol))
         return ", ".join(parts)
 
     def finish(self, arm: Arm, seed: int, record: Record) -> None:
