@@ -46,7 +46,8 @@ COMMANDS = {
     "four-agents-again": (FOUR, False),
     "five-agents-first": (FIVE, True),
 }
-WORKS = [*STUDIES, *RANGES, *STEPS, *COMMANDS]
+FOLDERS = {"keep-all": "all", "keep-winners": "winners"}
+WORKS = [*STUDIES, *RANGES, *STEPS, *FOLDERS, *COMMANDS]
 
 
 class Measured(NamedTuple):
@@ -71,6 +72,21 @@ def _study(work: str, data: str, downloads: str) -> tuple[float, int]:
     return seconds, zlib.crc32(repr(found).encode())
 
 
+def _keeping(keep_folders: str) -> tuple[float, int]:
+    from nas_benchmarks import search
+    from nas_gym import Float, Objective, RunningTrial
+
+    def train(x: float, y: float, trial: RunningTrial) -> float:
+        (trial.folder / "weights").touch()
+        return x * y
+
+    task = Objective({"x": Float(0, 1), "y": Float(0, 1)}, train)
+    search(task, "random", queries=5, workers=0, keep_folders=keep_folders)
+    start = time.process_time()
+    record = search(task, "random", queries=1000, workers=0, keep_folders=keep_folders)
+    return time.process_time() - start, zlib.crc32(repr(record.choices).encode())
+
+
 def measure(work: str, data: str, downloads: str) -> None:
     """Print the CPU seconds after a warm-up, and a checksum of the results."""
     import one_search
@@ -82,6 +98,9 @@ def measure(work: str, data: str, downloads: str) -> None:
         print(json.dumps([min(run() for _ in range(12)), 0]))
     elif work in RANGES:
         print(json.dumps([min(one_search.bayes(RANGES[work], seed) for seed in range(4)), 0]))
+    elif work in FOLDERS:
+        tempfile.tempdir = str(Path.cwd())  # The trials' folders are then deleted with this one.
+        print(json.dumps(_keeping(FOLDERS[work])))
     else:
         print(json.dumps(_study(work, data, downloads)))
 

@@ -2,16 +2,17 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
+from nas_benchmarks.reporting.estimates import number
 from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.study.arms import Arm
+from nas_benchmarks.study.front import LiveFront
 from nas_benchmarks.study.tally import Tally
-from nas_gym.goals import Integers, Status
+from nas_gym.goals import Status
 from nas_gym.outcome import ENDED_AT
 from nas_gym.protocol import with_caveat
 from nas_gym.search.accounts import Evaluation
@@ -20,6 +21,62 @@ from nas_gym.search.search import Search
 from nas_gym.trial_folders import FOLDER
 
 _log = logging.getLogger(__name__)
+
+
+class _Followed:
+    """What is known of one search so far, kept up trial by trial and never from its history."""
+
+    def __init__(self, arm: Arm, seed: int, search: Search) -> None:
+        self.arm = arm
+        self.seed = seed
+        self.search = search
+        self.tried: set[tuple[int, ...]] = set()  # Architectures.
+        self.failed: set[tuple[int, ...]] = set()
+        self._goal = arm.blank_record.goal
+        self._front = LiveFront(self._goal)
+        self._finished: set[Path] = set()  # The folders, not yet deleted, of ended trainings.
+        for choices, outcome in arm.past:
+            self._front.add(choices, outcome)
+
+    def add(self, trial: Evaluation) -> None:
+        fidelity = self._goal.fidelity
+        outcome = trial.outcome
+        active = self.arm.blank_record.about.active(trial.choices)
+        architecture = tuple(fidelity.architectures(active).tolist())
+        self.tried.add(architecture)
+        if outcome.fault:
+            self.failed.add(architecture)
+        else:
+            self.failed.discard(architecture)
+        self._front.add(trial.choices, outcome)
+        has_ended = trial.level(fidelity) == fidelity.full or ENDED_AT in outcome.details
+        if has_ended and FOLDER in outcome.details:
+            self._finished.add(Path(outcome.details[FOLDER]))
+
+    def remove_losers(self) -> None:
+        """Delete the folders of the trainings that have ended, and that can no longer win."""
+        (account,) = self.search.accounts.each
+        losers = self._finished - _folders(outcome.details for outcome in self._front.outcomes)
+        losers -= {account.winners_folder(self._goal.fidelity)}
+        _remove(losers, self.arm, self.seed)
+        self._finished -= losers
+
+    def standing(self) -> str:
+        """Return the best of each objective, or else the winner's score and limited metrics."""
+        goal = self._goal
+        protocol = self.arm.blank_record.protocol
+        if members := self._front.outcomes:
+            each = zip(goal.objectives, self._front.best(), strict=True)
+            best = [f"best {name} {value:.4g}" for name, value in each]
+            return with_caveat(", ".join([f"front of {len(members)}", *best]), protocol)
+        (account,) = self.search.accounts.each
+        if not account.winner:
+            return "none within the limit" if goal.limits else ""
+        outcome = account.winner.outcome
+        parts = [with_caveat(f"best {outcome.score:.4g}", protocol)]
+        for name, value in zip(goal.names, outcome.measures(goal.names), strict=True):
+            parts.append(f"its {name} {number(value)}")
+        return ", ".join(parts)
 
 
 class Watcher:
@@ -31,61 +88,72 @@ class Watcher:
         self._compute = tally.plan.compute
         self._alone = tally.total == 1
         self.under_way: dict[tuple[str, int], tuple[Arm, Search]] = {}
-        # For each search, whether each of its architectures has failed.
-        self._failed: dict[tuple[str, int], dict[tuple[int, ...], bool]] = {}
+        self._followed: dict[tuple[str, int], _Followed] = {}
+        self._tried_before = 0  # Architectures, by the searches that have finished.
+        self._failed_before = 0
         self._said_epoch = False
 
     def watch(self, arm: Arm, seed: int, search: Search) -> None:
         """Follow a search from its start."""
         self.under_way[arm.label, seed] = (arm, search)
-        self._failed[arm.label, seed] = {}
-        search.on_trial = partial(self._note, arm, seed, search)
+        followed = _Followed(arm, seed, search)
+        self._followed[arm.label, seed] = followed
+        search.on_trial = partial(self._note, followed)
 
-    def _note(self, arm: Arm, seed: int, search: Search, trial: Evaluation, new: bool) -> None:
-        about = arm.blank_record.about
-        fidelity = about.fidelity
-        outcome = trial.outcome
-        architecture = fidelity.architectures(about.active(trial.choices)).tolist()
-        self._failed[arm.label, seed][tuple(architecture)] = bool(outcome.fault)
+    def _note(self, followed: _Followed, trial: Evaluation, new: bool) -> None:
+        followed.add(trial)
         if not self._bar.disable:
-            self._bar.set_postfix_str(self._counts(arm, search), refresh=False)
+            self._bar.set_postfix_str(self._progress(followed), refresh=False)
         if not new:
             return
-        whose = "" if self._alone else f" of {arm.label}, seed {seed},"
-        reached = about.values_of(outcome.reached(trial.choices, fidelity))
-        values = {name: value for name, value in reached.items() if value is not None}
-        scored = with_caveat(f"scored {outcome.score:.6g}", arm.blank_record.protocol)
-        ended = f"failed: {outcome.fault}" if outcome.fault else scored
-        line = f"Trial {trial.queries}{whose} with {as_text(values)} {ended}"
         if self._compute.verbose:
-            self._bar.write(line, sys.stderr)
-        elif outcome.fault:
+            self._bar.write(self._line(followed, trial), sys.stderr)
+        elif trial.outcome.fault:
             self._bar.clear()
-            _log.warning(line)
-        is_over = fidelity.level(trial.choices) == fidelity.full
-        if self._compute.keep_folders == "winners" and is_over:
-            record = search.record()
-            _remove(_folders(record, _trained_to_the_end(record)), record, arm)
+            _log.warning(self._line(followed, trial))
+        if self._compute.keep_folders == "winners":
+            followed.remove_losers()
 
-    def _counts(self, arm: Arm, search: Search) -> str:
-        has_epochs = bool(arm.blank_record.about.fidelity)
-        failed = [each for by_search in self._failed.values() for each in by_search.values()]
+    def _line(self, followed: _Followed, trial: Evaluation) -> str:
+        blank = followed.arm.blank_record
+        outcome = trial.outcome
+        whose = "" if self._alone else f" of {followed.arm.label}, seed {followed.seed},"
+        reached = blank.values_of(outcome.reached(trial.choices, blank.about.fidelity))
+        values = {name: value for name, value in reached.items() if value is not None}
+        start = f"Trial {trial.queries}{whose} with {as_text(values)}"
+        if outcome.fault:
+            return f"{start} failed: {outcome.fault}"
+        names = blank.goal.names
+        parts = [with_caveat(f"scored {outcome.score:.6g}", blank.protocol)]
+        for name, value in zip(names, outcome.measures(names), strict=True):
+            parts.append(f"{name} {number(value)}")
+        return f"{start} {', '.join(parts)}"
+
+    def _progress(self, latest: _Followed) -> str:
+        has_epochs = bool(latest.arm.blank_record.about.fidelity)
+        tried = self._tried_before + sum(len(each.tried) for each in self._followed.values())
+        failed = self._failed_before + sum(len(each.failed) for each in self._followed.values())
         parts = []
         if self._alone and has_epochs:
-            parts.append(f"{search.queries} trials")
-        parts.append(f"{len(failed)} architectures" if has_epochs else f"{len(failed)} trials")
-        if any(failed):
-            parts.append(f"{sum(failed)} failed")
-        if self._alone and search.best is not None:
-            parts.append(with_caveat(f"best {search.best:.4g}", arm.blank_record.protocol))
+            parts.append(f"{latest.search.queries} trials")
+        parts.append(f"{tried} architectures" if has_epochs else f"{tried} trials")
+        if failed:
+            parts.append(f"{failed} failed")
+        if self._alone and (standing := latest.standing()):
+            parts.append(standing)
         return ", ".join(parts)
 
     def finish(self, arm: Arm, seed: int, record: Record) -> None:
         """Take leave of a search whose record is stored."""
         del self.under_way[arm.label, seed]
+        followed = self._followed.pop((arm.label, seed))
+        self._tried_before += len(followed.tried)
+        self._failed_before += len(followed.failed)
         if self._compute.keep_folders == "winners":
-            folders = set(arm.folders.existing(arm.label, seed))
-            _remove(folders - self._yet_to_count(arm, seed), record, arm)
+            winners = record.history["proposals"][record.winners()].tolist()
+            spared = _folders(record.trials.get(proposal, {}) for proposal in winners)
+            spared |= self._yet_to_count(arm, seed)
+            _remove(set(arm.folders.existing(arm.label, seed)) - spared, arm, seed)
         if not self._said_epoch and (note := _better_epoch(record)):
             self._said_epoch = True
             self._bar.clear()
@@ -108,28 +176,20 @@ class Watcher:
         return spared
 
 
-def _trained_to_the_end(record: Record) -> Integers:
-    fidelity = record.about.fidelity
-    in_full = fidelity.level(record.history["choices"]) == fidelity.full
-    ended = [number for number, notes in record.trials.items() if ENDED_AT in notes]
-    return np.flatnonzero(in_full | np.isin(record.history["proposals"], ended))
-
-
-def _folders(record: Record, indices: Iterable[int]) -> set[Path]:
-    notes = (record.trials.get(int(record.history["proposals"][index]), {}) for index in indices)
+def _folders(notes: Iterable[Mapping[str, Any]]) -> set[Path]:
     return {Path(each[FOLDER]) for each in notes if FOLDER in each}
 
 
-def _remove(folders: Iterable[Path], record: Record, arm: Arm) -> None:
-    """Spare the winner's, those of the front, and whatever is not this search's own."""
-    for folder in set(folders) - _folders(record, record.winners()):
-        if folder.parent == arm.folders.of_search(arm.label, record.seed or 0):
+def _remove(folders: Iterable[Path], arm: Arm, seed: int) -> None:
+    """Spare whatever is not this search's own."""
+    for folder in folders:
+        if folder.parent == arm.folders.of_search(arm.label, seed):
             arm.folders.remove(folder)
 
 
 def _better_epoch(record: Record) -> str | None:
     scored = record.history["proposals"][record.history["status"] == Status.SCORED].tolist()
-    curves = (record.trials.get(number, {}).get("curve", ()) for number in scored)
+    curves = (record.trials.get(proposal, {}).get("curve", ()) for proposal in scored)
     points = [(record.sign * y, epoch) for curve in curves for epoch, y in enumerate(curve, 1)]
     if not points or record.score is None or max(points)[0] <= record.sign * record.score:
         return None
