@@ -25,6 +25,7 @@ _ACTIVATIONS = {
 }
 # These keep their input's shape and count for nothing, and the meta device is slow at them.
 _FREE = {functional.batch_norm, functional.layer_norm, functional.group_norm, functional.relu}
+_SUMS = {torch.add, Tensor.add, Tensor.add_}  # The same holds for these, between equal shapes.
 
 
 def parameters(blueprint: Blueprint, builder: Builder) -> float:
@@ -39,7 +40,7 @@ def flops(blueprint: Blueprint, builder: Builder) -> float:
         device = next((tensor.device for tensor in tensors_of(model)), blueprint.device)
         inputs = blueprint.inputs(lambda x: x.to(device))
         with _unfused(), FlopCounterMode(display=False) as counter, _Hurrying():
-            model.eval()(*inputs)
+            model.eval().requires_grad_(False)(*inputs)
         return counter.get_total_flops() / 2
 
     return blueprint.weightless(builder, count)
@@ -49,7 +50,7 @@ def flops(blueprint: Blueprint, builder: Builder) -> float:
 def _unfused() -> Iterator[None]:
     """The counter cannot see into fused kernels, so this turns off whatever chooses those."""
     backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
-    with ExitStack() as stack, torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
+    with ExitStack() as stack, sdpa_kernel(SDPBackend.MATH):
         for backend in backends:
             stack.callback(setattr, backend, "enabled", backend.enabled)
             backend.enabled = False
@@ -57,6 +58,8 @@ def _unfused() -> Iterator[None]:
 
 
 class _Hurrying(TorchFunctionMode):
+    """Skips slow steps that change no count. Under any such mode, attention is not fused."""
+
     def __torch_function__(
         self,
         function: Callable[..., Any],
@@ -64,9 +67,15 @@ class _Hurrying(TorchFunctionMode):
         arguments: Sequence[Any] = (),
         named: Mapping[str, Any] | None = None,
     ) -> Any:
-        if function in _FREE and arguments and arguments[0].is_meta:
+        is_meta = bool(arguments) and getattr(arguments[0], "is_meta", False)
+        if is_meta and (function in _FREE or (function in _SUMS and _are_alike(arguments))):
             return arguments[0]
         return function(*arguments, **(named or {}))
+
+
+def _are_alike(tensors: Sequence[object]) -> bool:
+    kinds = {(x.shape, x.dtype) if isinstance(x, Tensor) else None for x in tensors}
+    return len(tensors) == 2 and len(kinds) == 1
 
 
 def latency(blueprint: Blueprint, builder: Builder) -> float:
