@@ -131,7 +131,7 @@ def draw(choices: Sequence[int]) -> Array:
                 start = xs[source] + (width / 2 if source >= NODES[0] else 0)
                 along = start + (x - width / 2 - start) * (1 - np.cos(np.pi * t)) / 2
                 across = rim + side * scale * (8 + 9 * (node - source)) * np.sin(np.pi * t)
-                pen.line(list(zip(along, across, strict=True)), INK, scale)
+                pen.line(list(zip(along, across, strict=True)), INK, scale + 1)
                 tip = along[-1]
                 back = rim + side * 7 * scale
                 pen.polygon([(tip, rim), (tip - 5 * scale, back), (tip + 2 * scale, back)], INK)
