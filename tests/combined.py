@@ -1,5 +1,6 @@
 """A case of reference.py as each kind of nas-gym task, and an agent that follows its script."""
 
+import functools
 import itertools
 import math
 from dataclasses import replace
@@ -50,6 +51,36 @@ def negate(env):
 
 
 def objective(case, on_epoch=lambda *_: None):
+    function, arguments = function_of(case, on_epoch)
+    return Objective(CHOICES, function, **arguments, **rules(case))
+
+
+@functools.cache
+def model_space(has_conditions):
+    import torch
+
+    from nas_gym import nn as nas
+
+    def inner():
+        return torch.nn.Linear(1, 1 + nas.value("b", range(B)))
+
+    options = {a: torch.nn.Identity if has_conditions and a > 1 else inner for a in range(A)}
+    return nas.ModelSpace(lambda: nas.choice("a", options), torch.zeros(1))
+
+
+def network(case, on_epoch=lambda *_: None):
+    """The choices and their conditions are found from a network."""
+    function, arguments = function_of(case, on_epoch)
+    takes_trial = case.callback and case.epochs > 1
+
+    def train(model, a, b, trial):
+        return function(a, b, trial) if takes_trial else function(a, b)
+
+    space = model_space(case.conditions)
+    return space.objective(train, allowed=rules(case)["allowed"], **arguments)
+
+
+def function_of(case, on_epoch):
     def each_epoch(a, b):
         for epoch in range(1, case.epochs + 1):
             if case.reached(a, b or 0, epoch) < epoch:
@@ -73,7 +104,7 @@ def objective(case, on_epoch=lambda *_: None):
     function, epochs = (by_epoch, case.epochs) if case.epochs > 1 else (once, None)
     known = {"size": lambda a, b: case.table[a, b or 0].size} if case.known else None
     arguments = {"minimise": case.minimise, "epochs": epochs, "worst": case.worst, "known": known}
-    return Objective(CHOICES, function, **arguments, **rules(case))
+    return function, arguments
 
 
 class OfCase:

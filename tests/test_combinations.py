@@ -130,6 +130,18 @@ def test_a_study(kind):
         assert_search(case, record, agent.heard[0])
 
 
+def test_a_study_of_a_model_space(tmp_path):
+    for number, case in enumerate(cases(25)):
+        agent = Scripted(case)
+        results = run(case, combined.network(case), agent, out=tmp_path / str(number))
+        ((record,),) = results.records.values()
+        assert_search(case, record, agent.heard[0])
+        if record.folder:
+            space = combined.model_space(case.conditions)
+            first_weights = space.build(record.values, seed=record.trial_seed).state_dict()
+            assert str(space.load(record).state_dict()) == str(first_weights)
+
+
 def test_a_shared_search_trains_only_what_it_charges():
     for case in cases(40):
         computed = set()
