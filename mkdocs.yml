@@ -42,6 +42,7 @@ nav:
       - how-to/reports.md
       - how-to/stable-baselines3.md
       - how-to/learning-to-search.md
+      - how-to/own-network.md
       - how-to/own-task.md
       - how-to/limits-and-fronts.md
       - how-to/known-metrics.md
@@ -73,6 +74,7 @@ nav:
       - reference/bayes.md
       - reference/wrappers.md
       - reference/objective.md
+      - reference/networks.md
       - reference/text.md
       - reference/runs.md
       - reference/reports.md
