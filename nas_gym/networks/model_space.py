@@ -18,9 +18,10 @@ from nas_gym.networks.discovery import Found, discover, drawn, fixing
 from nas_gym.networks.measures import MEASURES
 from nas_gym.networks.objectives import Known, Training, known_functions
 from nas_gym.networks.supernet import Supernet
-from nas_gym.networks.task import SCORED_WITH, ModelObjective
+from nas_gym.networks.task import ModelObjective
 from nas_gym.networks.weights import weights_of
 from nas_gym.objective import REPEAT_FOLDER, Objective
+from nas_gym.protocol import SCORED_WITH
 from nas_gym.ranges import Ordered
 from nas_gym.search.record import Record
 from nas_gym.stored_values import storable

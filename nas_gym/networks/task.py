@@ -11,10 +11,10 @@ from nas_gym.kernels.jit import Array
 from nas_gym.networks.kinds import KINDS
 from nas_gym.objective import Objective
 from nas_gym.outcome import Outcome, Trial
+from nas_gym.protocol import SCORED_WITH
 from nas_gym.space import INVALID, Space
 from nas_gym.trials.objective_task import ObjectiveTask
 
-SCORED_WITH = "scored_with"  # The key of a protocol that says a score is a supernet's.
 _ALWAYS_MEASURED = ("parameters", "flops")
 
 
