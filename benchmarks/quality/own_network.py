@@ -309,9 +309,8 @@ def tables(out: Path) -> None:
             ranked = json.loads((out / f"{name}-alone.json").read_text())
             taus = [stats.kendalltau(each["shared"], ranked["alone"]).statistic for each in runs]
             of_size = stats.kendalltau(ranked["size"], ranked["alone"]).statistic
-            print(
-                f"  Kendall's tau of the supernet: {mean(np.array(taus), 2)}. Of size: {of_size:.2f}"
-            )
+            print("  Kendall's tau of the supernet:", mean(np.array(taus), 2))
+            print(f"  Kendall's tau of size: {of_size:.2f}")
 
 
 if __name__ == "__main__":
