@@ -63,11 +63,11 @@ class Blueprint:
         changed: tuple[Any, ...] = tree_map_only(Tensor, lambda x: change(x.clone()), self.example)
         return changed
 
-    def run(self, model: nn.Module) -> Any:
+    def run(self, model: nn.Module, change: Callable[[Tensor], Tensor] = Tensor.detach) -> Any:
         """Return the model's output for the example. Its mode and statistics stay as they are."""
         device = next((tensor.device for tensor in tensors_of(model)), self.device)
-        with evaluating(model), torch.no_grad():
-            return model(*self.inputs(lambda x: x.to(device)))
+        with _evaluating(model), torch.no_grad():
+            return model(*self.inputs(lambda x: change(x).to(device)))
 
     def real(self, builder: Builder) -> nn.Module:
         """Return a network that shares nothing with any other, and has all its weights."""
@@ -107,7 +107,7 @@ class Blueprint:
 
 
 @contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
+def _evaluating(model: nn.Module) -> Iterator[None]:
     """Put the model into evaluation mode, and then each of its parts back into its own."""
     modes = [(module, module.training) for module in model.modules()]
     model.eval()

@@ -132,7 +132,7 @@ class _Explorer:
 
 def drawn(choices: Mapping[str, Sequence[Any]], generator: np.random.Generator) -> Values:
     """Return a uniform draw of every choice."""
-    return {name: options[generator.integers(len(options))] for name, options in choices.items()}
+    return {name: each[int(generator.integers(len(each)))] for name, each in choices.items()}
 
 
 def _conditions(

@@ -41,7 +41,7 @@ def flops(blueprint: Blueprint, builder: Builder) -> float:
         inputs = blueprint.inputs(lambda x: x.to(device))
         with _unfused(), FlopCounterMode(display=False) as counter, _Hurrying():
             model.eval().requires_grad_(False)(*inputs)
-        return counter.get_total_flops() / 2
+        return float(counter.get_total_flops()) / 2
 
     return blueprint.weightless(builder, count)
 
@@ -137,7 +137,7 @@ def naswot(blueprint: Blueprint, builder: Builder) -> float:
         model = blueprint.real(builder).cpu().train()
         with _Agreements() as agreements:
             model(*inputs)
-    return (agreements.counts + torch.eye(_NASWOT_INPUTS)).logdet().item()
+    return float(torch.logdet(agreements.counts + torch.eye(_NASWOT_INPUTS)))
 
 
 class _Agreements(TorchFunctionMode):

@@ -239,7 +239,7 @@ class ModelSpace:
             name = f"repeat, since each score is the mean of {repeats} trainings,"
             number = checks.integer(name, repeat, 0, repeats - 1)
             folder = folder and folder / REPEAT_FOLDER.format(number)
-        weights = folder and weights_of(folder, None if repeats > 1 else record.score)
+        weights = weights_of(folder, None if repeats > 1 else record.score) if folder else None
         if weights is None:
             raise DataError(
                 f"the weights that scored {record.score:.6g} are gone from the trial's folder. To "

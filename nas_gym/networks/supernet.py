@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from nas_gym import checks
 from nas_gym.errors import ArgumentError
-from nas_gym.networks.blueprint import evaluating, seeded, tensors_of
+from nas_gym.networks.blueprint import seeded, tensors_of
 from nas_gym.networks.declaring import Values, as_text
 from nas_gym.networks.discovery import Found
 from nas_gym.networks.objectives import Networks
@@ -100,17 +100,12 @@ class Supernet(nn.Module):
         self.choose(passed or self._space.sample(0))
 
     def _compare(self, values: Values) -> None:
-        def noise(x: Tensor) -> Tensor:
-            return torch.randn_like(x) if x.is_floating_point() else x
-
         self.choose(values)
         self._space.blueprint.run(self.network)  # Lazy layers get their weights.
         outputs = []
         for model in (self.network, self._extracted()):
-            device = next((tensor.device for tensor in tensors_of(model)), torch.device("cpu"))
-            with seeded(), evaluating(model), torch.no_grad():
-                inputs = self._space.blueprint.inputs(noise)
-                output = model(*tree_map_only(Tensor, lambda x, to=device: x.to(to), inputs))
+            with seeded():
+                output = self._space.blueprint.run(model, _noise)
             outputs.append([leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)])
         torch.testing.assert_close(*outputs, equal_nan=True)
 
@@ -247,6 +242,10 @@ class _PathScore:
 
     def __call__(self, /, **values: Any) -> Any:
         return self._score(self._supernet._calibrated(values))
+
+
+def _noise(x: Tensor) -> Tensor:
+    return torch.randn_like(x) if x.is_floating_point() else x
 
 
 def _batch_norms(model: nn.Module) -> list[_BatchNorm]:
