@@ -6,7 +6,7 @@
 A RUN of the leaderboard adds its agents, such as other weights, to the stored ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 import gymnasium as gym
@@ -16,6 +16,7 @@ from nas_agents import Agent, make_agent
 from nas_agents.climb import Climb, Rule
 from nas_agents.meta.editor_training import TASKS
 from nas_benchmarks import Leaderboard, load_results
+from nas_benchmarks.ranking.families import TUNED_ON
 from nas_benchmarks.ranking.standings import MARKS, Standings
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.wrappers import wrap_search
@@ -26,6 +27,7 @@ FIRST_GUESS = Rule(5.0, 12.0, 0.3, 1.0, 0.5, 0.3, 0.5, 0.5, 0.2, 0.3, 0.5, 0.1)
 GENERATIONS = 10
 POPULATION = 14
 ELITE = 4
+FLOOR = 0.001  # Added to both regrets of a benchmark's ratio, since either may be 0.
 FIVE_TABLES = (
     *("NB201 cifar10", "NB201 cifar100", "NB201 imagenet"),
     *("HPOLib protein_structure", "HPOLib slice_localization"),
@@ -116,7 +118,8 @@ def shares(run: str | None) -> None:
         standings, _ = added.beside(standings)
         labels += added.agents
     board = Leaderboard(standings)
-    families = board.families(board.counted).values()
+    families = board.families(board.counted)
+    held_out = {k: v for k, v in families.items() if not set(v) & set(TUNED_ON["meta-editor"])}
 
     def resampled(agent: str, name: str) -> Floats:
         """The first row is of the seeds as they are."""
@@ -126,8 +129,17 @@ def shares(run: str | None) -> None:
         means: Floats = regrets[draws].mean(1)
         return means
 
-    def pooled(agent: str) -> Floats:
-        each = [np.mean([resampled(agent, name) for name in names], 0) for names in families]
+    def pooled(agent: str, other: str, over: Mapping[str, Sequence[str]]) -> Floats:
+        """Average each benchmark's ratio within its family, and then over the families."""
+
+        def ratio(name: str) -> Floats:
+            return (resampled(agent, name) + FLOOR) / (resampled(other, name) + FLOOR)
+
+        means: Floats = np.mean([np.mean(list(map(ratio, each)), 0) for each in over.values()], 0)
+        return means
+
+    def mean_regret(agent: str) -> Floats:
+        each = [np.mean([resampled(agent, k) for k in names], 0) for names in families.values()]
         means: Floats = np.mean(each, 0)
         return means
 
@@ -141,7 +153,9 @@ def shares(run: str | None) -> None:
         show(f"{agent} over random, on five tables", np.mean(five, 0))
     for agent in labels:
         for other in OTHERS:
-            show(f"{agent} over {other}, pooled", pooled(agent) / pooled(other))
+            show(f"{agent} over {other}, pooled", pooled(agent, other, families))
+            show(f"{agent} over {other}, pooled, held out", pooled(agent, other, held_out))
+            show(f"{agent} over {other}, of the means", mean_regret(agent) / mean_regret(other))
 
 
 if __name__ == "__main__":
