@@ -2,6 +2,7 @@
 
     python benchmarks/quality/own_network.py run IMAGES OUT [--first-seed N] [--seeds N]
     python benchmarks/quality/own_network.py tables OUT
+    python benchmarks/quality/own_network.py proxies DOWNLOADS
 
 IMAGES is the folder of the data set's four .gz files. A run carries on from what OUT holds.
 """
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import gymnasium as gym
 import numpy as np
 import optuna
 import torch
@@ -28,6 +30,7 @@ from nas_benchmarks import search
 from nas_gym import Float, Int
 from nas_gym import nn as nas
 from nas_gym.networks.declaring import Values
+from nas_gym.tasks import nb201
 
 SECONDS = 30.0
 EPOCHS = 9
@@ -311,6 +314,27 @@ def tables(out: Path) -> None:
             of_size = stats.kendalltau(ranked["size"], ranked["alone"]).statistic
             print("  Kendall's tau of the supernet:", mean(np.array(taus), 2))
             print(f"  Kendall's tau of size: {of_size:.2f}")
+
+
+@main.command()
+@click.argument("downloads")
+def proxies(downloads: str) -> None:
+    """Print how our proxies rank 100 random cells of NAS-Bench-201, at the paper's size."""
+    space = nas.cells("nb201", torch.zeros(1, 3, 32, 32), classes=10)
+    indices = np.random.default_rng(0).choice(nb201.CELLS, 100, replace=False)
+    cells = list(map(nb201.from_index, indices))
+    accuracies = nb201.test_accuracies("cifar10", downloads)[indices]
+    for name in ("synflow", "naswot"):
+        env = gym.make("NB201-v0", data=downloads, known=name)
+        stored = env.get_wrapper_attr("known")(cells)[:, 0]
+        ours = [space.measure(name, space.from_notation(nb201.to_string(cell))) for cell in cells]
+        for title, first, second in (
+            ("ours with the stored", ours, stored),
+            ("ours with test accuracy", ours, accuracies),
+            ("the stored with test accuracy", stored, accuracies),
+        ):
+            correlation = stats.spearmanr(first, second, nan_policy="omit").statistic
+            print(f"{name}, Spearman's correlation of {title}: {correlation:.3f}")
 
 
 if __name__ == "__main__":
