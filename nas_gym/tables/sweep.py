@@ -15,6 +15,7 @@ from nas_gym.ranges import MAX_VALUES
 from nas_gym.space import hashes_of
 from nas_gym.tables import exports, headers, scores
 from nas_gym.tables.cells import Cells
+from nas_gym.tables.curves import at_every_level
 from nas_gym.tables.headers import Role
 from nas_gym.tables.roles import SPARSEST, Roles, TableArguments
 from nas_gym.tables.statuses import Ending, ending_of
@@ -317,30 +318,7 @@ class Sweep:
                 f"{self._named['cost']!r} does not grow with {name!r}. cost must be the total up "
                 "to that fidelity; without cost, the fidelity is the cost"
             )
-
-        # Points are numbered in that order, so the latest one has the highest number.
-        numbers = np.full(shape, -1)
-        numbers[self._run[order], indices[order]] = np.arange(len(order))
-        first = np.searchsorted(self._run[order], np.arange(shape[0]))
-        sources = order[np.maximum(np.maximum.accumulate(numbers, 1), first[:, None])]
-        keys = points.keys[sources] * len(levels) + np.arange(len(levels))
-
-        # The highest level stands for a full result, which only a finished run has.
-        last_known = np.minimum(indices[sources[:, -1]], len(levels) - 2)
-        endings = self._endings[:, None]
-        missing = (np.arange(len(levels)) > last_known[:, None]) & (endings != Ending.FINISHED)
-        silent = missing & (endings == Ending.STOPPED)
-        answered = np.bincount(keys[~silent], minlength=int(keys.max()) + 1) > 0
-        kept = ~(silent & answered[keys])
-
-        def at_levels(column: Array) -> Array:
-            values: Array = np.where(missing, math.nan, column[sources])[kept]
-            return values
-
-        test = None if points.test is None else at_levels(points.test)
-        metrics = list(map(at_levels, points.metrics))
-        runs = Runs(keys[kept], at_levels(points.score), points.cost[sources][kept], test, metrics)
-        return runs, level_values(levels)
+        return at_every_level(points, self._run, indices, self._endings), level_values(levels)
 
     def _spread_failures(self, runs: Runs, levels: int) -> None:
         """Where one run has no score, take away those of the others: they were only lucky."""
