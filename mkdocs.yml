@@ -64,6 +64,7 @@ nav:
           - reference/environments/transnas.md
           - reference/environments/hpolib.md
           - reference/environments/lcbench.md
+          - reference/environments/curves.md
           - reference/environments/nastable.md
           - reference/environments/countseq.md
           - reference/environments/generated.md

@@ -103,6 +103,32 @@ def optuna_table(count=40):
     return [["number", "value", "duration", "params_depth", "params_rate", "state"], *rows]
 
 
+def write_curves(folder):
+    """Those of Quick-Tune and NMTLC. Every third of the former's curves is cut off."""
+    from nas_gym.tasks import nmt, quicktune
+
+    grid = list(itertools.product([0.001, 0.01, 0.1], [8, 16, 32, 64], [0, 1], [0, 0.1, 0.2]))
+    header = ["", "lr", "batch_size", "cat:model:small", "cat:model:large", "drop"]
+    rows = [[k, rate, size, 1 - big, big, drop] for k, (rate, size, big, drop) in enumerate(grid)]
+    write_csv(folder / "quicktune-settings.csv", [header, *rows])
+    scores = {k: [k + e / 2 for e in range(50 if k % 3 else 5)] for k in range(len(grid))}
+    costs = {k: [2.0] * len(curve) for k, curve in scores.items()}
+    for name, curves in ("scores", scores), ("costs", costs):
+        each = dict.fromkeys(quicktune.DATASETS, curves) | {"info": {"metric": "made up"}}
+        (folder / f"quicktune-{name}.json").write_text(json.dumps(each))
+    trainings = [
+        {
+            "dataset_name": name,
+            "basemodel": "scratch",
+            "hyperparams": {"initial_lr": rate, "model_size": size, "num_layers": 2 + big},
+            "perplexity_curve": [10 + k + 50 / point for point in range(1, 3 + k % 7)],
+        }
+        for name in (*nmt.FROM_SCRATCH, *nmt.FINE_TUNED)
+        for k, (rate, size, big, _) in enumerate(grid)
+    ]
+    (folder / "nmtlc.pickle").write_bytes(pickle.dumps(trainings))
+
+
 def write_benchmarks(folder):
     """The downloads of NAS-Bench-201, NAS-Bench-Macro and LCBench, with 60 settings in the last."""
     import pyarrow
@@ -148,6 +174,8 @@ def write_benchmarks(folder):
         for code in itertools.product(range(3), repeat=8)
     }
     (folder / "nas-bench-macro_cifar10.json").write_text(json.dumps(networks))
+
+    write_curves(folder)
 
     def write(name, columns):
         pyarrow.parquet.write_table(pyarrow.table(columns), folder / f"lcbench-{name}.parquet")

@@ -11,6 +11,8 @@ ENVIRONMENTS = {
     "HPOLib-v0": {"task": "nas_gym.tasks.hpolib:HPOLibTask", "reduction": "bandit"},
     "LCBench-v0": {"task": "nas_gym.tasks.lcbench:LCBenchTask", "reduction": "bandit"},
     "TransNAS-v0": {"task": "nas_gym.tasks.transnas:TransNASTask", "reduction": "bandit"},
+    "QuickTune-v0": {"task": "nas_gym.tasks.quicktune:QuickTuneTask", "reduction": "bandit"},
+    "NMT-v0": {"task": "nas_gym.tasks.nmt:NMTTask", "reduction": "bandit"},
     "Generated-v0": {"task": "nas_gym.generated.task:GeneratedTask", "reduction": "bandit"},
     "NASTable-v0": {"task": "table", "reduction": "bandit"},
     "TextClsWideDeep-v0": {"task": "text", "reduction": "bandit"},

@@ -21,6 +21,8 @@ from nas_gym.task import find_task
 from nas_gym.tasks.lcbench import LCBenchTask
 from nas_gym.tasks.macro import MacroTask
 from nas_gym.tasks.nb201 import NB201Task
+from nas_gym.tasks.nmt import NMTTask
+from nas_gym.tasks.quicktune import QuickTuneTask
 from nas_gym.tasks.transnas import TransNASTask
 from nas_gym.text.datasets import DATASETS
 from nas_gym.text.source import load_examples
@@ -31,6 +33,8 @@ FAMILIES = {
     "nbmacro": MacroTask,
     "lcbench": LCBenchTask,
     "transnas": TransNASTask,
+    "quicktune": QuickTuneTask,
+    "nmt": NMTTask,
 }
 
 
