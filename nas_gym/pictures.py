@@ -16,6 +16,7 @@ SIZE = (512, 320)  # Multiples of 16, which video encoders want.
 INK = "#222222"
 FADED = "#c4c4c4"
 PALETTE = ("#56b4e9", "#e69f00", "#4cc2a0")
+_MOST_LETTERS = 40
 
 
 @cache
@@ -33,19 +34,33 @@ def canvas(scale: int = 1) -> "tuple[Image.Image, ImageDraw.ImageDraw]":
     return image, ImageDraw.Draw(image)
 
 
+def _fitted(
+    text: str, letters: "ImageFont.FreeTypeFont | ImageFont.ImageFont", width: float
+) -> str:
+    """Return the text on one line, without as much of its middle as does not fit."""
+    whole = " ".join(text.split())
+    fitted = whole
+    kept = min(len(whole), _MOST_LETTERS) // 2
+    while kept > 1 and (len(fitted) > _MOST_LETTERS or letters.getlength(fitted) > width):
+        kept -= 1
+        fitted = f"{whole[:kept]}..{whole[-kept:]}"
+    return fitted
+
+
 def listing(values: Mapping[str, object]) -> NDArray[np.uint8]:
     """Draw names and values, in as many columns as they need."""
     image, pen = canvas()
-    columns = math.ceil(len(values) / 14)
+    columns = max(1, math.ceil(math.sqrt(len(values) / 15)))  # More columns have smaller letters.
     per_column = math.ceil(len(values) / columns)
     width = (SIZE[0] - 16) / columns
-    letters = font(max(6, 20 - 4 * columns))
+    height = min(30, (SIZE[1] - 16) / max(per_column, 1))
+    letters = font(max(6, min(20 - 4 * columns, int(0.8 * height))))
     for index, (name, value) in enumerate(values.items()):
         column, row = divmod(index, per_column)
-        x = 8 + width * (column + 0.62)
-        y = 12 + row * min(30, (SIZE[1] - 16) / per_column)
-        pen.text((x - 5, y), " ".join(name.split())[:30], INK, letters, "ra")
-        pen.text((x + 5, y), " ".join(str(value).split())[:24], "#0072b2", letters)
+        x = 8 + width * (column + 0.55)
+        y = 8 + row * height
+        pen.text((x - 4, y), _fitted(name, letters, 0.55 * width - 6), INK, letters, "ra")
+        pen.text((x + 4, y), _fitted(str(value), letters, 0.45 * width - 6), "#0072b2", letters)
     return np.array(image)
 
 
