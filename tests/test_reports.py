@@ -225,7 +225,12 @@ def test_one_searchs_page_answers_a_nights_questions(cli, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "raise KeyError(&#34;&lt;no such layer&gt;&#34;)" in page
     assert not re.search("beating|over seeds|interval", page)
-    assert {path.stem for path in tmp_path.glob("*.svg")} == {"trials", "choices", "curves"}
+    assert {path.stem for path in tmp_path.glob("*.svg")} == {
+        "trials",
+        "choices",
+        "values",
+        "curves",
+    }
     assert "Traceback" not in cli(f"report {tmp_path}").err
     shown = cli(f"report {tmp_path} --traceback --json")
     assert shown.err.count("Traceback") == odd.trials + wide.trials

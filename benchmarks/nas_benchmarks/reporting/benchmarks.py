@@ -55,6 +55,10 @@ class Benchmark:
     def one_seed(self) -> bool:
         return all(len(records) == 1 for records in self.groups.values())
 
+    @property
+    def one_search(self) -> bool:
+        return self.one_seed and len(self.groups) == 1
+
     @cached_property
     def finals(self) -> dict[str, dict[str, Floats]]:
         """For each measure there is, each agent's final values."""

@@ -1,38 +1,19 @@
 """The figures of a report, by name."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nas_benchmarks.reporting import curves, plots, stats, trials
+from nas_benchmarks.reporting import curves, plots, search_figures, stats
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of
 from nas_benchmarks.reporting.overview import Overview
-from nas_benchmarks.reporting.plots import Styles
-from nas_benchmarks.reporting.scores import Score, objective_name
+from nas_benchmarks.reporting.plots import Plot, Styles
+from nas_benchmarks.reporting.scores import objective_name
 from nas_benchmarks.runs.results import Results
 from nas_gym import ArgumentError, checks
-from nas_gym.goals import Status
-from nas_gym.search.record import Record
-
-_MOST_MARKERS = 2000  # Beyond this, points are stored as a picture, within the vector figure.
-
-
-class Plot(NamedTuple):
-    caption: str
-    draw: Callable[[Axes], None]
-    mark: str  # See `Score.mark`.
-
-    def figure(self) -> Figure:
-        figure, ax = plots.panel()
-        self.draw(ax)
-        if self.mark:
-            plots.mark(figure, self.mark)
-        return figure
 
 
 def palette(benchmarks: list[Benchmark], drawn: Sequence[Figure] = ()) -> Styles:
@@ -40,66 +21,6 @@ def palette(benchmarks: list[Benchmark], drawn: Sequence[Figure] = ()) -> Styles
     agents = {key: agent for benchmark in benchmarks for key, agent in benchmark.agents.items()}
     styles = plots.styles_of(agents.values(), drawn)
     return {**styles, **{key: styles[agent] for key, agent in agents.items()}}
-
-
-def _draw_trials(record: Record, colour: str, ax: Axes) -> None:
-    history = record.history
-    indices = trials.evaluations(record)
-    status = history["status"][indices]
-    timed = record.trials or "simulate" in record.protocol
-    axis = "seconds" if timed else curves.budget_axis({"": [record]})
-    x = history[axis]
-    score = history["score"]
-    best = record.improving()
-    good = indices[history["valid"][indices]]
-    kinds = {
-        "trial": (indices[status == Status.SCORED], colour),
-        "over the limit": (indices[status == Status.OVER_LIMIT], "#bbbbbb"),
-    }
-    many = len(indices) > _MOST_MARKERS
-    labels = [label for label, (each, _) in kinds.items() if len(each)]
-    for each, ink in map(kinds.__getitem__, labels):
-        ax.plot(x[each], score[each], "o", color=ink, ms=3, alpha=0.6, mew=0, rasterized=many)
-    ends = np.append(best, best[-1:])
-    line = np.append(x[best], getattr(record, axis))[: len(ends)]
-    ax.step(line, score[ends], where="post", color="black", linewidth=1)
-    labels.append("best so far")
-    if len(failed := indices[status == Status.FAILED]):
-        edge = np.full(len(failed), 0.03 if record.sign > 0 else 0.97)
-        ax.plot(x[failed], edge, "x", color="#cc3311", ms=4, transform=ax.get_xaxis_transform())
-        ax.margins(y=0.1)
-        labels.append("failed")
-    if len(good) and 0 < 30 * score[good].min() < score[good].max():
-        plots.log_y(ax, score[good])
-    ax.set_xlabel(plots.axis_name({"": [record]}, axis))
-    ax.set_ylabel(plots.plain(Score.of(record).name()))
-    plots.legend(ax, labels)
-
-
-def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
-    top = dict(itertools.islice(found.shares.items(), 12))
-    ax.barh(range(len(top)), [100 * share for share in top.values()], color=colour, height=0.6)
-    ax.set_yticks(range(len(top)), [plots.plain(name[:24]) for name in top])
-    ax.set(xlabel="variance explained by it alone (%)", ylim=(max(len(top), 5) - 0.5, -0.5))
-    ax.set_xlim(0, max(10, ax.get_xlim()[1]))
-    ax.grid(False, axis="y")
-
-
-def of_search(record: Record, colour: str) -> dict[str, Plot]:
-    shown = "Every trial" if trials.is_whole(record) else "The trials that the record kept"
-    mark = Score.of(record).mark
-    found = {"trials": Plot(f"{shown}.", partial(_draw_trials, record, colour), mark)}
-    if trials.is_whole(record) and (mattered := trials.importance(record)):
-        when = "" if mattered.fidelity is None else f" at a fidelity of {mattered.fidelity:g}"
-        doubt = ", which is too little to trust this" if mattered.explained < 0.2 else ""
-        caption = (
-            f"Which choices mattered: how much worse the ranks of {mattered.architectures:,} "
-            f"architectures{when} are predicted without each. "
-            f"All together explain {mattered.explained:.0%} of the variance{doubt}. "
-            "Interactions between choices are not counted."
-        )
-        found["choices"] = Plot(caption, partial(_draw_importance, mattered, colour), mark)
-    return found
 
 
 def _draw_fronts(benchmark: Benchmark, pair: tuple[int, int], styles: Styles, ax: Axes) -> None:
@@ -147,20 +68,26 @@ def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
             caption += means
             if of in ("score", "test", "regret") and _some_lack_a_result(groups, axis):
                 caption += f" A search with no result{within} counts as the worst score."
-            found[name] = Plot(caption, draw, score.mark)
+            found[name] = Plot.of_panel(caption, draw, score.mark)
 
     add("gap", "gap", "The hypervolume of the true front, minus that of the results so far.")
     add("hypervolume", "hypervolume", "The hypervolume of the results so far.")
-    if objectives := benchmark.first.objectives:
+    objectives = benchmark.first.objectives
+    trade_offs = {}
+    if benchmark.one_search:
+        (agent,) = groups
+        trade_offs = search_figures.trade_offs(benchmark.first, styles[agent]["color"])
+    elif objectives:
         whose = "" if benchmark.one_seed else " of each agent's median search, by hypervolume"
         for k in range(1, len(objectives)):
             draw = partial(_draw_fronts, benchmark, (0, k), styles)
             name = "front" if k == 1 else f"front-{k}"
-            found[name] = Plot(f"The front{whose}.", draw, score.mark)
-    else:
+            trade_offs[name] = Plot.of_panel(f"The front{whose}.", draw, score.mark)
+    if not objectives:
         add("regret", "regret", f"The gap to the best {score.split} score there is{within}.")
     add("curves", "score", f"The best so far{within}. A search that has stopped keeps its value.")
     records = curves.every(groups)
+    found |= trade_offs
     if not benchmark.one_seed and any(record.cost != record.queries for record in records):
         other = "queries" if axis == "cost" else "cost"
         add(f"curves-{other}", "score", f"The best so far, against {other}.", other)
@@ -172,7 +99,7 @@ def of_benchmark(benchmark: Benchmark, styles: Styles) -> dict[str, Plot]:
         measure = score.name(of)
         draw_final = partial(plots.draw_final, finals=finals[of], measure=measure, styles=styles)
         caption = "How the final results are spread over seeds."
-        found["final"] = Plot(caption, draw_final, score.mark)
+        found["final"] = Plot.of_panel(caption, draw_final, score.mark)
     return found
 
 
@@ -183,7 +110,7 @@ def of_searches(benchmark: Benchmark, styles: Styles) -> dict[str, dict[str, Plo
     found = {}
     for k, (agent, (record,)) in enumerate(benchmark.groups.items()):
         end = f"-{k + 1}" if k else ""
-        each = of_search(record, styles[agent]["color"])
+        each = search_figures.of_search(record, styles[agent]["color"], benchmark.one_search)
         found[agent] = {name + end: plot for name, plot in each.items()}
     return found
 
@@ -220,7 +147,7 @@ def of_overview(overview: Overview, styles: Styles) -> dict[str, Plot]:
     }
     mark = next((each.score.mark for each in overview.benchmarks if each.score.mark), "")
     return {
-        name: Plot(caption, draw, mark)
+        name: Plot.of_panel(caption, draw, mark)
         for name, (caption, draw) in drawn.items()
         if name != "ranks" or overview.ranked
     }

@@ -8,7 +8,7 @@ from nas_gym.files import OwnFiles
 
 _FIGURES = (
     "choices|curves|curves-cost|curves-queries|figure|final|front|gap|hypervolume|ranks|regret|"
-    "test|trials"
+    "learning|limit|test|trials|values"
 )
 _TABLES = (
     "beats|benchmarks|by-benchmark|by-class|claims|confusion-matrix|families|leaderboard|overview|"

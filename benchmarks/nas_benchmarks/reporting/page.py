@@ -45,6 +45,12 @@ class Block(NamedTuple):
     title: str = ""
 
 
+class Picture(NamedTuple):
+    url: str
+    caption: str
+    width: float  # In panels.
+
+
 def _data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -70,12 +76,13 @@ class _Files:
             path.write_text(table.latex(), "utf-8")
         return Block("table", table)
 
-    def picture(self, name: str, figure: Figure, caption: str) -> tuple[str, str]:
+    def picture(self, name: str, figure: Figure, caption: str) -> Picture:
         stem = self.path(name, "figure")
         plots.save(figure, stem, self.for_print)
-        return _data_url("svg+xml", stem.with_suffix(".svg").read_bytes()), caption
+        url = _data_url("svg+xml", stem.with_suffix(".svg").read_bytes())
+        return Picture(url, caption, figure.get_figwidth() / plots.WIDTH)
 
-    def pictures(self, named: Mapping[str, figures.Plot]) -> Block:
+    def pictures(self, named: Mapping[str, plots.Plot]) -> Block:
         return Block("pictures", [self.picture(k, p.figure(), p.caption) for k, p in named.items()])
 
 
@@ -141,7 +148,8 @@ def _winners(benchmark: Benchmark, brief: bool) -> Block:
     best = summary.overall_winner(benchmark)
     shown = [best] if brief and best else list(summary.winners(benchmark).items())
     cards = [(a, r, summary.scores_of(r), "" if brief else drawn(r)) for a, r in shown]
-    return Block("winners", cards, "Best architectures" if len(cards) > 1 else "Best architecture")
+    kind = "winner" if benchmark.one_search and not brief else "winners"
+    return Block(kind, cards, "Best architectures" if len(cards) > 1 else "Best architecture")
 
 
 def _seed_ranges(records: list[Record]) -> str:
@@ -176,6 +184,10 @@ def _benchmark(
 ) -> Iterator[Block]:
     """A brief section, one of several, has only the figures that say most."""
     yield out.table(summary.table(benchmark))
+    winner = summary.overall_winner(benchmark)
+    winner_first = benchmark.one_search and not brief
+    if winner and winner_first:
+        yield _winners(benchmark, brief)
     named = figures.of_benchmark(benchmark, styles)
     if brief:
         named = {k: plot for k, plot in named.items() if k in (next(iter(named)), "front")}
@@ -187,7 +199,10 @@ def _benchmark(
     for agent, pictures in searches.items():
         (record,) = benchmark.groups[agent]
         whose = "" if lone else f": {agent}"
+        values = pictures.pop("values", None)
         yield out.pictures(pictures | (named if lone else {}))._replace(title=f"Trials{whose}")
+        if values:
+            yield out.pictures({"values": values})._replace(title="The score by each choice")
         if "choices" not in " ".join(pictures):
             needs = (
                 f"{trials.FEWEST_TRIALS} architectures or more with different scores, all recorded"
@@ -209,9 +224,10 @@ def _benchmark(
         yield out.table(_beats(benchmark))
     if not (benchmark.one_seed or brief):
         yield out.table(summary.paper_table([benchmark]))
-    if found := summary.overall_winner(benchmark):
-        yield _winners(benchmark, brief)
-        yield from map(out.table, classes.sections(found[1]))
+    if winner:
+        if not winner_first:
+            yield _winners(benchmark, brief)
+        yield from map(out.table, classes.sections(winner[1]))
     yield from _how_it_ran(benchmark)
 
 
@@ -252,7 +268,7 @@ def _write_report(results: Results, top: _Files, analysis: Analysis | None) -> N
             own = _Files(folders.path(benchmark.name, "folder"), top.for_print)
             notes = [Block("note", note) for note in summary.data_notes([benchmark])]
             sections.append((benchmark.title, [*_benchmark(benchmark, styles, own, True), *notes]))
-    lone = len(benchmarks) == 1 and len(curves.every(benchmarks[0].groups)) == 1
+    lone = len(benchmarks) == 1 and benchmarks[0].one_search
     title = f"{next(iter(benchmarks[0].groups))} on {setting}" if lone else setting
     facts = score_notes(benchmarks)
     _write(

@@ -3,9 +3,9 @@
 import math
 import warnings
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -13,6 +13,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from nas_benchmarks.reporting import curves, fairness, stats
 from nas_benchmarks.reporting.curves import Groups
@@ -37,6 +38,34 @@ _COLOURS = {
     "meta-rl": "#44aa99",
 }
 _DASHES = ("-", "--", ":", "-.")
+LEGEND: dict[str, Any] = {
+    "fontsize": FONT - 1,
+    "frameon": False,
+    "columnspacing": 1,
+    "handlelength": 1.6,
+    "handletextpad": 0.5,
+    "borderpad": 0,
+}
+
+
+class Plot(NamedTuple):
+    """A figure that is drawn only when it is asked for."""
+
+    caption: str
+    figure: Callable[[], Figure]
+
+    @classmethod
+    def of_panel(cls, caption: str, draw: Callable[[Axes], None], corner: str) -> "Plot":
+        """Return the plot of one panel, with any text to `mark` it with."""
+
+        def drawn() -> Figure:
+            figure, ax = panel()
+            draw(ax)
+            if corner:
+                mark(figure, corner)
+            return figure
+
+        return cls(caption, drawn)
 
 
 def styles_of(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
@@ -61,10 +90,13 @@ def styles_of(labels: Iterable[str], drawn: Iterable[Figure] = ()) -> Styles:
     }
 
 
-def plain(text: str) -> str:
+def plain(text: str, most: int = 44) -> str:
     """Return a user's text, short enough to fit, and never read as a formula."""
     text = "".join(c if c.isprintable() else " " for c in text)
-    return (text if len(text) <= 44 else f"{text[:24]}…{text[-19:]}").replace("$", r"\$")
+    if len(text) > most:
+        start = most * 5 // 9
+        text = f"{text[:start]}…{text[start + 1 - most :]}"
+    return text.replace("$", r"\$")
 
 
 def panel(title: str = "", height: float = 2.4) -> tuple[Figure, Axes]:
@@ -93,11 +125,18 @@ def mark_stand_in(figure: Figure) -> None:
 
 
 def legend(ax: Axes, labels: Iterable[str]) -> None:
-    """Label the panel's lines in order, underneath it. The figure grows to hold the labels."""
-    texts = list(map(plain, labels))
+    """Label the panel's lines in order, underneath it."""
+    legend_of(ax, dict(zip(labels, ax.get_lines(), strict=False)))
+
+
+def legend_of(ax: Axes, lines: Mapping[str, Line2D]) -> None:
+    """Label those lines, underneath the panel. The figure grows to hold the labels."""
+    if not lines:
+        return
+    texts = list(map(plain, lines))
     figure = ax.get_figure(root=True)
     assert figure is not None
-    for line, text in zip(ax.get_lines(), texts, strict=False):
+    for line, text in zip(lines.values(), texts, strict=True):
         line.set_label(text)
 
     def fits(columns: int) -> bool:
@@ -106,16 +145,8 @@ def legend(ax: Axes, labels: Iterable[str]) -> None:
     lengths = np.array(list(map(len, texts)))
     rows = math.ceil(len(texts) / max(filter(fits, range(1, len(texts) + 1)), default=1))
     figure.set_figheight(figure.get_figheight() + 0.17 * rows)
-    spacing = {"columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.5, "borderpad": 0}
-    figure.legend(
-        ax.get_lines()[: len(texts)],
-        texts,
-        loc="outside lower center",
-        ncols=math.ceil(len(texts) / rows),
-        fontsize=FONT - 1,
-        frameon=False,
-        **spacing,
-    )
+    columns = math.ceil(len(texts) / rows)
+    figure.legend(lines.values(), texts, loc="outside lower center", ncols=columns, **LEGEND)
 
 
 def _short(value: float, _: object = None) -> str:

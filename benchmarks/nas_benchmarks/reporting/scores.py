@@ -66,7 +66,7 @@ class Score:
         """Return a short name of the measure, for a column."""
         searched = "test (searched)" if self.split == "test" else self.split
         heading = {"score": searched, "gap": "hypervolume gap"}.get(of, of)
-        return f"{heading} ({self.caveat})" if self.caveat else heading
+        return f"{heading} ({self.caveat})" if self.caveat and of in ("score", "test") else heading
 
     @property
     def mark(self) -> str:

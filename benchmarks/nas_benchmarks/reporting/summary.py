@@ -296,7 +296,7 @@ def _one_benchmark(benchmark: Benchmark) -> str:
         lines += [described, *(text for text in others if text and text not in described)]
         if best.folder:
             lines.append(f"Its files are in {best.folder}")
-        if best.objectives and len(curves.every(benchmark.groups)) == 1:
+        if best.objectives and benchmark.one_search:
             lines += ["", replace(front_table(best), facts=score_notes([benchmark])).text()]
     return "\n".join(lines)
 

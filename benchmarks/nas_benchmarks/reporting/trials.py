@@ -12,7 +12,7 @@ from nas_benchmarks.reporting.scores import Score
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text
-from nas_gym.goals import Integers, Status
+from nas_gym.goals import Flags, Integers, Status
 from nas_gym.ranks import mid_ranks
 from nas_gym.search.record import Record
 
@@ -37,6 +37,66 @@ def is_whole(record: Record) -> bool:
     return len(evaluations(record)) == record.queries
 
 
+def at_fidelity(fidelity: float | None) -> str:
+    """Return the words to follow scores of that fidelity, if the task has fidelities."""
+    return "" if fidelity is None else f" at a fidelity of {fidelity:g}"
+
+
+def trial_number(record: Record, index: int) -> str:
+    """Return what tables and figures call an entry of the history."""
+    return str(record.history["queries"][index] or "past")
+
+
+def architectures(record: Record, choices: Integers) -> Integers:
+    """Return those rows without their fidelity, and with -1 for the choices that had no effect."""
+    active = np.array([record.about.active(row) for row in choices.tolist()], np.intp)
+    return record.about.fidelity.architectures(active.reshape(choices.shape))
+
+
+def _by_architecture(record: Record, indices: Integers) -> list[Integers]:
+    """Return those indices of the history in a group for each architecture, by rising fidelity."""
+    if not len(indices):
+        return []
+    choices = record.history["choices"][indices]
+    owners = np.unique(architectures(record, choices), return_inverse=True, axis=0)[1].ravel()
+    order = np.lexsort((record.about.fidelity.level(choices), owners))
+    return np.split(indices[order], np.flatnonzero(np.diff(owners[order])) + 1)
+
+
+def longest_trainings(record: Record) -> Integers:
+    """Return, for each architecture with a score, the index of that at its highest fidelity."""
+    groups = _by_architecture(record, np.flatnonzero(record.history["valid"]))
+    return np.array([group[-1] for group in groups], np.intp)
+
+
+class Training(NamedTuple):
+    curve: Floats  # A row for each fidelity that has a score: that fidelity, and the score.
+    status: Status  # At the highest fidelity that was asked of it.
+    won: bool
+
+
+def trainings(record: Record) -> list[Training]:
+    """Return the learning curve of each architecture that has any score."""
+    history = record.history
+    fidelity = record.about.fidelity
+    winner = record.ranking()[:1].tolist()
+    found = []
+    for group in _by_architecture(record, np.flatnonzero(history["status"] != Status.INVALID)):
+        # A real trial notes every epoch, and a table gives only the fidelities that were asked for.
+        notes = record.trials.get(int(history["proposals"][group[-1]]), {})
+        epochs = zip(fidelity.levels, notes.get("curve", ()), strict=False)
+        scores = dict(epochs)
+        for index in group[history["valid"][group]]:
+            scores[fidelity.levels[fidelity.level(history["choices"][index])]] = history["score"][
+                index
+            ]
+        if scores:
+            status = Status(history["status"][group[-1]])
+            won = any(index in group for index in winner)
+            found.append(Training(np.array(sorted(scores.items()), float), status, won))
+    return found
+
+
 def results_table(
     title: str, record: Record, indices: Integers, note: str, brief: bool = False
 ) -> Table:
@@ -51,7 +111,7 @@ def results_table(
     sought = record.goal.names
     rows = [record.about.active(row) for row in history["choices"][indices].tolist()]
     columns = [
-        ("trial", [str(number or "past") for number in history["queries"][indices]]),
+        ("trial", [trial_number(record, index) for index in indices]),
         *figures((heading(of), history[of]) for of in ("score", "test")),
         *figures(item for item in record.metrics.items() if item[0] in sought),
         *(
@@ -73,9 +133,8 @@ def best_ten(record: Record) -> Table:
     if record.about.fidelity:
         note += "The longest trained come first, since the winner is chosen among them. "
     if len(indices):
-        rows = np.array([record.about.active(row) for row in record.history["choices"][indices]])
-        architectures = record.about.fidelity.architectures(rows)
-        indices = indices[np.sort(np.unique(architectures, axis=0, return_index=True)[1])]
+        rows = architectures(record, record.history["choices"][indices])
+        indices = indices[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
     if record.about.switches:
         note += "An empty value had no effect."
     return results_table("The best ten", record, indices[:10], note.strip())
@@ -105,8 +164,15 @@ def _features(values: Sequence[Any], indices: Integers) -> Floats:
     return centred
 
 
-def _compared(record: Record) -> tuple[Integers, Floats, float | None]:
-    """Return each architecture that was tried, its mean score, and the fidelity of those scores.
+class Compared(NamedTuple):
+    architectures: Integers  # As `architectures` gives them.
+    scores: Floats  # The mean of each.
+    over_limit: Flags
+    fidelity: float | None  # That of all the scores.
+
+
+def compared(record: Record) -> Compared:
+    """Return each architecture that was tried, with its score at one fidelity.
 
     Only the best reach the highest fidelities, so it is the highest that most of them reached.
     """
@@ -114,23 +180,25 @@ def _compared(record: Record) -> tuple[Integers, Floats, float | None]:
     fidelity = record.about.fidelity
     queried = np.isin(np.arange(len(history["valid"])), evaluations(record))
     indices = np.flatnonzero(history["valid"] & (queried | bool(fidelity)))
-    rows = np.array([record.about.active(row) for row in history["choices"][indices].tolist()])
+    rows = architectures(record, history["choices"][indices])
     trained_for = None
     if fidelity and len(indices):
-        architectures = fidelity.architectures(rows)
+        levels = fidelity.level(history["choices"][indices])
         # A training's earlier epochs are no queries, and neither is another encoding of it.
-        tried = set(map(tuple, architectures[queried[indices]].tolist()))
-        is_tried = np.array([tuple(row) in tried for row in architectures.tolist()])
-        reached = np.bincount(fidelity.level(np.unique(rows[is_tried], axis=0)), minlength=1)
+        tried = set(map(tuple, rows[queried[indices]].tolist()))
+        is_tried = np.array([tuple(row) in tried for row in rows.tolist()])
+        distinct = np.unique(fidelity.at(rows, levels)[is_tried], axis=0)
+        reached = np.bincount(fidelity.level(distinct), minlength=1)
         level = np.flatnonzero(reached >= _MOST_REACH * reached.max())[-1]
         trained_for = fidelity.levels[level]
-        kept = is_tried & (fidelity.level(rows) == level)
+        kept = is_tried & (levels == level)
         indices = indices[kept]
-        rows = architectures[kept]
+        rows = rows[kept]
     _, firsts, owners = np.unique(rows, return_index=True, return_inverse=True, axis=0)
     means = np.bincount(owners, history["score"][indices]) / np.bincount(owners)
-    order = np.argsort(firsts)
-    return rows[firsts[order]], means[order], trained_for
+    firsts_in_order = np.sort(firsts)
+    over_limit = history["status"][indices[firsts_in_order]] == Status.OVER_LIMIT
+    return Compared(rows[firsts_in_order], means[np.argsort(firsts)], over_limit, trained_for)
 
 
 def importance(record: Record) -> Importance | None:
@@ -139,7 +207,7 @@ def importance(record: Record) -> Importance | None:
     The model is a ridge regression with a term per choice, judged on trials that are left out one
     at a time. So a choice gets no credit for having been tried alongside one that mattered.
     """
-    choices, scores, fidelity = _compared(record)
+    choices, scores, _, fidelity = compared(record)
     step = math.ceil(len(scores) / _MOST_TRIALS) or 1
     choices = choices[::step]
     scores = scores[::step]
