@@ -14,7 +14,7 @@ from nas_benchmarks.study.front import LiveFront
 from nas_benchmarks.study.tally import Tally
 from nas_gym.goals import Status
 from nas_gym.outcome import ENDED_AT
-from nas_gym.protocol import with_caveat
+from nas_gym.protocol import caveat_of, with_caveat
 from nas_gym.search.accounts import Evaluation
 from nas_gym.search.record import Record
 from nas_gym.search.search import Search
@@ -64,16 +64,15 @@ class _Followed:
     def standing(self) -> str:
         """Return the best of each objective, or else the winner's score and limited metrics."""
         goal = self._goal
-        protocol = self.arm.blank_record.protocol
         if members := self._front.outcomes:
             each = zip(goal.objectives, self._front.best(), strict=True)
             best = [f"best {name} {value:.4g}" for name, value in each]
-            return with_caveat(", ".join([f"front of {len(members)}", *best]), protocol)
+            return ", ".join([f"front of {len(members)}", *best])
         (account,) = self.search.accounts.each
         if not account.winner:
             return "none within the limit" if goal.limits else ""
         outcome = account.winner.outcome
-        parts = [with_caveat(f"best {outcome.score:.4g}", protocol)]
+        parts = [f"best {outcome.score:.4g}"]
         for name, value in zip(goal.names, outcome.measures(goal.names), strict=True):
             parts.append(f"its {name} {number(value)}")
         return ", ".join(parts)
@@ -140,7 +139,9 @@ class Watcher:
         if failed:
             parts.append(f"{failed} failed")
         if self._alone and (standing := latest.standing()):
-            parts.append(standing)
+            # The caveat comes first, since a narrow terminal cuts off the end of the line.
+            caveat = caveat_of(latest.arm.blank_record.protocol)
+            parts.append(f"{caveat}: {standing}" if caveat else standing)
         return ", ".join(parts)
 
     def finish(self, arm: Arm, seed: int, record: Record) -> None:
