@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageChops
 
 from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of, score_notes
@@ -28,6 +28,7 @@ from nas_gym.search.record import Record
 
 _MOST_OPEN = 6  # With more benchmarks, each one's section is folded.
 _MOST_CAUSES = 20
+_MARGIN = 8  # Pixels under a winner's picture.
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,10 @@ def _beats(benchmark: Benchmark) -> Table:
 def _winners(benchmark: Benchmark, brief: bool) -> Block:
     def drawn(record: Record) -> str:
         png = io.BytesIO()
-        Image.fromarray(record.draw()).save(png, "png")
+        image = Image.fromarray(record.draw())
+        if inked := ImageChops.invert(image).getbbox():  # A short list leaves most of it white.
+            image = image.crop((0, 0, image.width, min(image.height, inked[3] + _MARGIN)))
+        image.save(png, "png")
         return _data_url("png", png.getvalue())
 
     best = summary.overall_winner(benchmark)
