@@ -182,6 +182,10 @@ class _Grid:
         ax.tick_params(labelsize=FONT - 1, length=2, pad=1.5)
         slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(list(axis.ticks), axis.ticks.values(), **(slant if axis.slanted else {}))
+        if axis.scale != "slots":  # Centred, the ends' labels would run into the next panel's.
+            labels = ax.get_xticklabels()
+            labels[0].set_horizontalalignment("left")
+            labels[-1].set_horizontalalignment("right")
         more = f" ({axis.left_out} more)" if axis.left_out else ""
         ax.set_title(plots.plain(name, 24 - len(more)) + more, fontsize=FONT, y=1, pad=3)
         ax.spines[["top", "right"]].set_visible(False)
