@@ -94,4 +94,4 @@ def report(*paths: Folder, out: Folder | None = None) -> Results:
     if out is None:
         out = only if only and only.is_dir() else Path("runs", "report")
     with Run(only) if only and (only / NAME).exists() else nullcontext() as run:
-        return experiments.write_report(results, out, run)
+        return experiments.write_report(results, out, run, for_print=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from nas_gym.protocol import SAME_SCORES
+from nas_gym.protocol import SAME_SCORES, SCORED_WITH
 from nas_gym.search.record import Record
 
 
@@ -30,7 +30,7 @@ def comparable(protocol: Mapping[str, Any]) -> dict[str, Any]:
 
 def problem(record: Record) -> dict[str, Any]:
     """Return the part of the protocol that says what is searched for."""
-    keys = (*record.about.task_keys, "limit", "objectives")
+    keys = (*record.about.task_keys, "limit", "objectives", SCORED_WITH)
     return {key: record.protocol.get(key) for key in keys}
 
 
