@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,6 +46,10 @@ _SCHEMA = (
         PRIMARY KEY (label, seed, number)) WITHOUT ROWID""",
 )
 _SHARED = {"protocol": 2, "about": 2, "fingerprint": 4}  # With the first format that shares each.
+# What lies outside the run folder is stored by its absolute path, and under these keys by the way
+# to it from the run folder. So it is found whether the run moves alone, or together with it.
+_WAY_TO_FOLDER = "way_to_folder"
+_WAYS_TO_PAST = "ways_to_past"
 _OF_SEARCH = "label = ? AND seed = ?"
 _CHARGED = f"SELECT choices FROM evaluations WHERE {_OF_SEARCH}"
 
@@ -162,6 +167,8 @@ class Run:
                 ((text,),) = self._read("SELECT plan FROM plan")
                 stored = old_formats.upgraded_plan(json.loads(text))
                 stored["compute"] = Compute(**stored["compute"])
+                if ways := stored.pop(_WAYS_TO_PAST, None):
+                    stored["past"] = list(map(self._found, ways, stored["past"]))
                 self._plan = Plan(**stored)
         return self._plan
 
@@ -182,6 +189,8 @@ class Run:
         statements: list[tuple[Any, ...]] = [(each,) for each in schema]
         statements += [("DELETE FROM plan",), ("DELETE FROM arms",)]
         stored = as_json(vars(plan) | {"compute": vars(plan.compute)})
+        if plan.past:
+            stored[_WAYS_TO_PAST] = list(map(self._way_to, plan.past))
         statements.append(("INSERT INTO plan VALUES (?)", json.dumps(stored)))
         sharing, lines = self._lines(blanks)
         for blank, line in zip(blanks, lines, strict=True):
@@ -189,17 +198,32 @@ class Run:
         self._write(*statements, *sharing)
         self._format = FORMAT
 
+    def _way_to(self, path: str) -> str:
+        try:
+            return Path(os.path.relpath(path, self.folder.resolve())).as_posix()
+        except ValueError:  # It is on another drive.
+            return path
+
+    def _found(self, way: str, path: str) -> str:
+        beside = (self.folder / way).resolve()
+        return str(beside) if beside.exists() else path
+
     def _portable(self, notes: dict[str, Any]) -> dict[str, Any]:
         """A trial's folder is stored by its place in the run folder, which may be moved."""
+        if FOLDER not in notes:
+            return notes
         home = self.folder.absolute()
-        if FOLDER in notes and (folder := Path(notes[FOLDER])).is_relative_to(home):
+        if (folder := Path(notes[FOLDER])).is_relative_to(home):
             return notes | {FOLDER: folder.relative_to(home).as_posix()}
-        return notes
+        return notes | {_WAY_TO_FOLDER: self._way_to(notes[FOLDER])}
 
     def _located(self, notes: dict[str, Any]) -> dict[str, Any]:
-        if FOLDER in notes:
-            return notes | {FOLDER: str(self.folder.absolute() / notes[FOLDER])}
-        return notes
+        if FOLDER not in notes:
+            return notes
+        located = notes | {FOLDER: str(self.folder.absolute() / notes[FOLDER])}
+        if way := located.pop(_WAY_TO_FOLDER, None):
+            located[FOLDER] = self._found(way, notes[FOLDER])
+        return located
 
     def _lines(self, records: list[Record]) -> tuple[list[tuple[Any, ...]], list[str]]:
         """Return the records as JSON, after the statements that store what they share."""
