@@ -107,7 +107,6 @@ def test_ask_ends_with_the_space_and_tell_checks_its_input():
     assert {proposal.values["a"] for proposal in asked} == {"x", "z"}
     assert searcher.ask() is None
     for choices, reward, message in (
-        ([1], 1, "told before"),
         ([3], 1, "below"),
         ([0], "x", "number"),
     ):

@@ -10,7 +10,8 @@ import gymnasium
 import numpy as np
 
 from nas_agents.base import Envs, Problem, S, VectorAgent, problem_of, search_of
-from nas_agents.proposing.proposer import Proposer, Translated, repaired
+from nas_agents.proposing.exchange import Exchange
+from nas_agents.proposing.proposer import InFull, Proposer, Translated, repaired
 from nas_agents.proposing.searcher import Proposal, ScoredOutside, Searcher, outside_search
 from nas_gym import Objective, checks
 from nas_gym.choices import checked_choices
@@ -45,10 +46,7 @@ class ProposingAgent(VectorAgent[S]):
         proposer = self.proposer(replace(problem, space=space), seeds, settings)
         if space.has_masks:
             proposer = Translated(proposer, partial(repaired, space, seed_streams(seeds, "masks")))
-        if space is problem.space:
-            return proposer
-        fidelity = problem.space.fidelity
-        return Translated(proposer, lambda rows, _: fidelity.in_full(rows), fidelity.architectures)
+        return proposer if space is problem.space else InFull(proposer, problem.space.fidelity)
 
     def search_batch(self, envs: Envs, seeds: Sequence[int]) -> None:
         self.search_from((), envs, seeds)
@@ -77,9 +75,15 @@ class ProposingAgent(VectorAgent[S]):
         """
         seed = checks.integer("seed", seed, 0, checks.MAX_SEED)
         env = _environment_of(space)
-        search, rewards = outside_search(env.unwrapped.episodes, self._label, seed)
         problem = replace(problem_of(env), shaped=False)
-        return Searcher(problem, self.proposer_for(problem, [seed]), search, rewards)
+
+        def begin(agents_seed: int) -> Exchange:
+            search, rewards = outside_search(env.unwrapped.episodes, self._label, seed)
+            return Exchange(
+                problem.space, self.proposer_for(problem, [agents_seed]), search, rewards
+            )
+
+        return Searcher(problem, begin, seed)
 
 
 def _environment_of(space: Any) -> Any:

@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from nas_agents.base import Problem
 from nas_gym.kernels.jit import Array, flags
+from nas_gym.levels import Fidelity
 from nas_gym.space import INVALID, Space
 
 
@@ -64,6 +65,24 @@ class Translated(Proposer):
 
     def recall(self, note: Any) -> None:
         self.inner.recall(note)
+
+
+class InFull(Translated):
+    """Hides the fidelity from another, whose proposals are all trained in full.
+
+    It hears of no shorter training, such as a past run's. It would take that score for a final
+    one, and would never propose that architecture.
+    """
+
+    def __init__(self, inner: Proposer, fidelity: Fidelity) -> None:
+        super().__init__(inner, lambda rows, _: fidelity.in_full(rows), fidelity.architectures)
+        self._fidelity = fidelity
+
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        is_shorter = self._fidelity.level(info["choices"]) < self._fidelity.full
+        # A result that was not asked for comes to every search of a batch at once.
+        if not (is_shorter & info["evaluated"]).any():
+            super().tell(reward, info)
 
 
 def repaired(space: Space, streams: Array, choices: Array, rows: Array) -> Array:

@@ -1,18 +1,18 @@
 """One search by ask and tell."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from nas_agents.proposing.proposer import Proposer
+from nas_agents.proposing.exchange import Exchange
 from nas_gym import ArgumentError, checks
+from nas_gym.averaging import mean_of
 from nas_gym.episodes.batch import Episodes
 from nas_gym.episodes.evaluator import TaskEvaluator
 from nas_gym.episodes.rewards import Rewards
-from nas_gym.kernels.jit import Array
 from nas_gym.outcome import Outcome
 from nas_gym.problem import Problem
 from nas_gym.search.record import Record
@@ -20,9 +20,6 @@ from nas_gym.search.rules import Rules
 from nas_gym.search.search import Search
 from nas_gym.space import INVALID, Space
 from nas_gym.task import TrainedTask
-
-_DRAWS = 2000  # `ask` gives up after this many proposals that are nothing new...
-_DRAWS_PENDING = 100  # ...or this many that are already being scored.
 
 
 @dataclass(frozen=True)
@@ -60,36 +57,44 @@ def outside_search(episodes: Episodes, agent: str, seed: int) -> tuple[Search, R
     return search, Rewards(setup.task, setup.goal, setup.reward, bare.out)
 
 
+@dataclass
+class _Results:
+    """All that was told of one architecture. A failure counts only until there is a score."""
+
+    choices: list[int]
+    scored: list[Outcome] = field(default_factory=list)
+    failure: Outcome = field(default_factory=Outcome)
+    are_rewards: bool = False
+
+    def outcome(self) -> Outcome:
+        if len(self.scored) > 1:
+            return mean_of(self.scored)
+        return self.scored[0] if self.scored else self.failure
+
+
 class Searcher:
-    """One search, scored by the caller. `Agent.start` makes one.
+    """One search, scored by the caller. `Agent.start` makes one."""
 
-    Every result passes through a `Search` and its `Rewards`, as in an environment. So the agent
-    hears here what it would hear there.
-    """
-
-    def __init__(
-        self, problem: Problem, proposer: Proposer, search: Search, rewards: Rewards
-    ) -> None:
-        self.search = search
+    def __init__(self, problem: Problem, begin: Callable[[int], Exchange], seed: int) -> None:
         self._problem = problem
         self._space = problem.space
-        self._proposer = proposer
-        self._rewards = rewards
-        self._one = np.ones(1, np.bool_)
-        # By key, the reward that the caller gave, or None for one that follows from the score.
-        self._told: dict[int, float | None] = {}
-        self._pending: dict[int, Any] = {}  # By key, the proposer's note.
-        self._drawn = 0
+        self._begin = begin
+        self._seed = seed
+        self._exchange = begin(seed)
+        self._results: dict[int, _Results] = {}  # By key.
+        self._unheard: dict[int, None] = {}  # The keys of those that the agent has yet to hear.
 
     def __repr__(self) -> str:
-        return f"<Searcher with {len(self._told)} results, and {len(self._pending)} to come>"
+        pending = self._exchange.pending.keys() - self._results.keys()
+        return f"<Searcher with {len(self._results)} results, and {len(pending)} to come>"
 
     def ask(self) -> Proposal | None:
         """Return a valid architecture that was neither asked nor told before.
 
         It is None if the agent finds no such thing. After another result is told, it may.
         """
-        choices = self._draw()
+        self._catch_up()
+        choices = self._exchange.draw()
         return None if choices is None else Proposal(choices, self._space.values_of(choices))
 
     def tell(
@@ -102,6 +107,8 @@ class Searcher:
         cost: float | None = None,
     ) -> None:
         """Give the agent a result. With neither a reward nor a score, or with NaN, it failed.
+
+        The results of an architecture that is told again are averaged, without those that failed.
 
         Args:
             proposal: Any proposal, or other choices, or values by name.
@@ -124,7 +131,7 @@ class Searcher:
             cost = 1 if cost is None else cost
         outcome = Outcome(cost=checks.number("cost", cost), fault="it was told to have failed")
         if not math.isfinite(score):
-            self._finish(choices, outcome)
+            self._add(choices, outcome, is_reward=False)
             return
         metrics = dict(metrics or {})
         if "cost" in goal.names:
@@ -133,11 +140,13 @@ class Searcher:
             metrics.update(zip(known.names, known(choices), strict=True))
         goal.check(metrics, ". Give them to tell, with None for a missing one")
         measured = {name: _number(name, metrics[name]) for name in goal.names}
-        self._finish(choices, replace(outcome, score=score, fault="", metrics=measured), given)
+        outcome = replace(outcome, score=score, fault="", metrics=measured)
+        self._add(choices, outcome, is_reward=given is not None)
 
     def record(self) -> Record:
         """Return the record of the results so far, with their winner and front."""
-        return self.search.record()
+        self._catch_up()
+        return self._exchange.search.record()
 
     def _checked(self, proposal: Any) -> list[int]:
         given = proposal.choices if isinstance(proposal, Proposal) else proposal
@@ -146,51 +155,46 @@ class Searcher:
         shaped = choices.shape == sizes.shape and choices.dtype.kind in "iu"
         if not shaped or ((choices < 0) | (choices >= sizes)).any():
             checks.refuse("proposal", f"a Proposal, or integers below {sizes.tolist()}", proposal)
-        key, answered = self._identify(choices)
-        if key == INVALID or key in self._told:
-            fault = "is invalid" if key == INVALID else "was told before"
-            raise ArgumentError(f"the architecture {answered} {fault}")
+        key, answered = self._exchange.identify(choices)
+        if key == INVALID:
+            raise ArgumentError(f"the architecture {self._space.values_of(answered)} is invalid")
         return answered
 
-    def _identify(self, choices: Array | list[int]) -> tuple[int, list[int]]:
-        """Return the key, and the architecture that answers the proposal."""
-        rows = np.array([choices], np.int64)
-        if self._space.snaps:
-            self._space.snap(rows, self._one)
-        return self._space.keys(rows).item(), rows[0].tolist()
+    def _add(self, choices: list[int], outcome: Outcome, is_reward: bool) -> None:
+        key, _ = self._exchange.identify(choices)
+        results = self._results.setdefault(key, _Results(choices))
+        if results.scored and outcome.fault:
+            return
+        if results.scored and is_reward != results.are_rewards:
+            raise ArgumentError(
+                f"{self._space.values_of(choices)} was told once by its reward and once by its "
+                "score, which cannot be averaged: give the same kind each time"
+            )
+        if outcome.fault:
+            results.failure = outcome
+        else:
+            results.scored.append(outcome)
+            results.are_rewards = is_reward
+        self._unheard[key] = None
 
-    def _may_draw(self, draws: int) -> bool:
-        return draws < _DRAWS
+    def _catch_up(self) -> None:
+        """Pass on the new results. They wait until now, so that repeats in a row are averaged.
 
-    def _draw(self) -> list[int] | None:
-        first = self._drawn
-        clashes = 0
-        while clashes < _DRAWS_PENDING and self._may_draw(self._drawn - first):
-            self._drawn += 1
-            key, choices = self._identify(self._proposer.ask(self._one)[0])
-            if key in self._pending:
-                clashes += 1
-            elif key == INVALID or key in self._told:
-                self.search.tell(choices, Outcome())  # It needs no trial.
-                self._pass_on(choices, self._told.get(key))
-            else:
-                self._pending[key] = self._proposer.note()
-                return choices
-        return None
-
-    def _finish(self, choices: list[int], outcome: Outcome, reward: float | None = None) -> None:
-        self.search.tell(choices, outcome)
-        key = self.search.out.keys.item()
-        self._told[key] = reward
-        self._proposer.recall(self._pending.pop(key, None))
-        self._pass_on(choices, reward)
-
-    def _pass_on(self, choices: list[int], reward: float | None) -> None:
-        """Tell the agent of what the search has just evaluated."""
-        self._rewards.apply(reward)
-        info = self._rewards.info | self.search.info | {"choices": np.array([choices])}
-        copies = {key: array.copy() for key, array in info.items()}
-        self._proposer.tell(self._rewards.reward.copy(), copies)
+        An agent cannot take back what it has learnt. So if a result that it has heard has changed,
+        it starts afresh and hears them all, under a seed that will not repeat its proposals.
+        """
+        if any(map(self._exchange.has_heard, self._unheard)):
+            pending = self._exchange.pending
+            self._seed = int(np.random.SeedSequence(self._seed).generate_state(1)[0])
+            self._exchange = self._begin(self._seed)
+            self._exchange.pending = dict.fromkeys(pending)
+            self._unheard = dict.fromkeys(self._results)
+        for key in self._unheard:
+            results = self._results[key]
+            outcome = results.outcome()
+            reward = self._problem.goal.sign * outcome.score if results.are_rewards else None
+            self._exchange.tell(results.choices, outcome, reward)
+        self._unheard.clear()
 
 
 def _number(name: str, value: Any) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nas_agents.base import problem_of
 from nas_agents.proposing import ProposingAgent
-from nas_agents.proposing.searcher import Searcher
+from nas_agents.proposing.exchange import Exchange
 from nas_benchmarks.runs.journal import Diverged, Journal
 from nas_benchmarks.study.arms import Arm
 from nas_gym.outcome import Outcome, Trial
@@ -22,7 +22,7 @@ from nas_gym.search.record import Record
 from nas_gym.search.search import Search
 
 
-class ChargedSearcher(Searcher):
+class ChargedSearcher(Exchange):
     """Ask and tell, under an arm's budget and with a journal."""
 
     def __init__(self, arm: Arm, seed: int, journal: Journal) -> None:
@@ -30,24 +30,24 @@ class ChargedSearcher(Searcher):
         env.reset(seed=seed)
         problem = problem_of(env)
         proposer = cast(ProposingAgent, arm.agent).proposer_for(problem, [seed])
-        super().__init__(problem, proposer, env.search, env.unwrapped.episodes.rewards)
+        super().__init__(problem.space, proposer, env.search, env.unwrapped.episodes.rewards)
         self.arm = arm
         self.seed = seed
         self.journal = journal
         self.running = 0
         for choices, outcome in arm.past:
-            self._finish(choices, outcome)
+            self.tell(choices, outcome)
         # To run before the agent is asked: the user's own, and trials that were interrupted.
-        self._due = dict(map(self._identify, arm.first))
-        self._pending |= dict.fromkeys(self._due)
+        self._due = dict(map(self.identify, arm.first))
+        self.pending |= dict.fromkeys(self._due)
 
     def run(self) -> None:
         """Ask as far as was asked before each stored result. What was never told is due."""
         for _, evaluation in self.journal.stored:
             while self._may_draw(0):
-                if choices := self._draw():
-                    self._due.update([self._identify(choices)])
-            key, _ = self._identify(evaluation.choices)
+                if choices := self.draw():
+                    self._due.update([self.identify(choices)])
+            key, _ = self.identify(evaluation.choices)
             if self.search.stopped or key not in self._due:
                 raise Diverged
             self.finish(evaluation.choices, evaluation.outcome)
@@ -60,13 +60,13 @@ class ChargedSearcher(Searcher):
         if self.journal.upcoming:
             drawn, _ = self.journal.upcoming
             return self._drawn < drawn and not self.search.stopped
-        return self.search.accounts.ledger.has_room(len(self._pending))
+        return self.search.accounts.ledger.has_room(len(self.pending))
 
     def next_trial(self) -> Trial | None:
         """Return a trial to start, if the budget has room for one and the agent has one."""
         choices = None
         if not self._due:
-            choices = self._draw()
+            choices = self.draw()
         elif self.search.accounts.ledger.has_room(self.running):
             choices = self._due.pop(next(iter(self._due)))
         return self.search.runner.trial(choices) if choices else None
@@ -74,7 +74,7 @@ class ChargedSearcher(Searcher):
     def finish(self, choices: list[int], outcome: Outcome) -> None:
         """Charge a trial, and tell the agent of it."""
         self.journal.drawn = self._drawn
-        self._finish(choices, outcome)
+        self.tell(choices, outcome)
         self._due.pop(self.search.out.keys.item(), None)
 
 
