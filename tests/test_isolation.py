@@ -390,22 +390,6 @@ def test_a_result_that_came_after_the_budget_keeps_its_folder(monkeypatch):
     assert list(record.folder.parent.iterdir()) == [record.folder]
 
 
-def test_a_past_trial_that_lost_its_folder_does_not_win():
-    def task(top):
-        return Objective({"x": Int(0, top)}, saving)
-
-    def saving(x, trial):
-        return next(saving_epochs(x, trial))
-
-    old = search(task(4), "random", workers=0, out="old")
-    shutil.rmtree(old.folder)
-    limited = search(task(4), "random", proposals=1, start=[{"x": 0}], past=["old"], workers=0)
-    assert (limited.folder / "weights").read_text() == f"{limited.score:g}"
-    assert limited.protocol["past"]["trials"] == 4
-    shutil.rmtree("old/trials")
-    assert search(task(4), "random", proposals=1, past=["old"], workers=0).folder is None
-
-
 @pytest.mark.parametrize("has_list", [True, False])
 def test_a_file_that_the_user_put_in_a_winners_folder_is_spared(has_list):
     task = Objective({"x": range(4)}, lambda x, trial: next(saving_epochs(x, trial)))

@@ -211,7 +211,7 @@ def test_a_past_that_does_not_fit_is_refused_or_left_out(caplog):
     task = Objective(stepped, lambda kind, width: width or 0, conditions={"width": {"kind": ["a"]}})
     frame = search(task, "random", queries=1, workers=0, past=["old"]).to_frame()
     assert sorted(frame["width"][frame["proposals"] <= 0]) == [2, 4]
-    assert "4 have a width, which is now inactive" in caplog.text
+    assert "2 have a width, which is now inactive" in caplog.text
     search("NBGraph-v0", "random", queries=3, out="cora")
     with pytest.raises(ArgumentError, match="another benchmark"):
         search("NBGraph-v0", "random", env_kwargs={"dataset": "cs"}, past=["cora"])

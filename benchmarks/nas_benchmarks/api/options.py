@@ -37,6 +37,7 @@ class Options(RunOptions, total=False):
     wrappers: Annotated[Sequence[Wrapper | str], ()]
     start: Annotated[Sequence[Mapping[str, Any]], ()]
     past: Annotated[Sequence[Folder], ()]
+    past_values: Annotated[Mapping[str, Any] | None, None]
     patience: Annotated[int, 2000]
     keep: Annotated[str, "improvements"]
     simulate: Annotated[int | None, None]

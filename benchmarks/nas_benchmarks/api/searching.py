@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from nas_agents import Agent
 from nas_benchmarks.api.options import Options, StudyOptions, budget_of, compute_of, takes_options
@@ -22,7 +22,7 @@ from nas_benchmarks.study.methods import (
     each_on_each,
     listed,
 )
-from nas_gym import checks
+from nas_gym import ArgumentError, checks
 from nas_gym.wrappers import Record
 
 
@@ -40,8 +40,10 @@ def compare(env: AnyEnvironment, agents: Agents, **options: Unpack[StudyOptions]
         wrappers: Functions from environment to environment, put between the search and the agent.
             The built-in agents hand them a vector environment.
         start: Architectures to evaluate first, each as its values by name.
-        past: Folders of earlier runs with the same choices. Their trials cost nothing, the agent
-            learns from them, and one of them may win.
+        past: Folders of earlier runs. Their trials cost nothing, the agent learns from them, and
+            one of them may win.
+        past_values: For each choice that only one of `past` and this search has, the value at
+            which the other had it fixed. A choice needs none where it is inactive.
         queries: A budget of valid architectures that are new. A search stops at the first of its
             budgets, and with none it has the task's.
         proposals: A budget of all architectures proposed, even repeated or invalid ones.
@@ -142,6 +144,17 @@ def _past_folders(given: Sequence[Folder]) -> list[str]:
     return [str(Path(folder).expanduser().resolve()) for folder in folders]
 
 
+def _past_values(options: StudyOptions) -> dict[str, Any]:
+    given = options["past_values"]
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        checks.refuse("past_values", 'values by name, such as {"dropout": 0}', given)
+    if given and not options["past"]:
+        raise ArgumentError("past_values needs past, the runs whose trials had those values")
+    return {name: checks.plain(value) for name, value in given.items()}
+
+
 def _run(
     benchmarks: Benchmarks,
     given_agents: Agents,
@@ -164,6 +177,7 @@ def _run(
         simulate=options["simulate"],
         start=list(map(dict, start)),
         past=_past_folders(options["past"]),
+        past_values=_past_values(options),
         folds=folds,
     )
     same_scores = checks.flag("same_scores", options["same_scores"])

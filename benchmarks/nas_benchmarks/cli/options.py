@@ -27,11 +27,13 @@ def agents_named(names: Sequence[str], options: Sequence[str]) -> dict[str, Agen
     return {label: cls(**typed(texts[label], [cls.Settings])) for label, cls in classes.items()}
 
 
-def _from_json(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> list[Any]:
+def _from_json(_: click.Context, option: click.Parameter, given: Sequence[str] | str | None) -> Any:
+    if given is None:
+        return None
     try:
-        return [json.loads(text) for text in texts]
+        return json.loads(given) if isinstance(given, str) else list(map(json.loads, given))
     except ValueError as error:
-        raise ArgumentError(f"--start takes a JSON object: {error}") from None
+        raise ArgumentError(f"{option.opts[0]} takes a JSON object: {error}") from None
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -129,7 +131,13 @@ search_options = _options(
         "--past",
         multiple=True,
         metavar="DIR",
-        help="An earlier run with the same choices, whose trials to build on; repeatable.",
+        help="An earlier run, whose trials to build on; repeatable.",
+    ),
+    click.option(
+        "--past-values",
+        callback=_from_json,
+        metavar="JSON",
+        help="""What its trials had for choices that are new, such as '{"dropout": 0}'.""",
     ),
     same_scores_option,
     click.option(

@@ -60,6 +60,7 @@ class Plan:
     wrappers: list[str | None] = field(default_factory=list)
     start: list[dict[str, Any]] = field(default_factory=list)  # Values to evaluate first.
     past: list[str] = field(default_factory=list)  # The folders of the runs that it builds on.
+    past_values: dict[str, Any] = field(default_factory=dict)  # Of choices that one space lacks.
     experiment: str | None = None  # It declares the benchmarks and agents itself.
     quick: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # For an experiment's agents.

@@ -47,16 +47,27 @@ def _of_task_since(record: Record, fingerprint: Fingerprint, task: Task) -> list
     return [_SOURCE] if source and source != task.protocol.get("code") else []
 
 
-def since_past(
-    records: Sequence[Record], fingerprint: Fingerprint, task: Task, same_scores: bool
-) -> list[str]:
-    """Return the edits that a past's trials are older than. A new one needs `same_scores`."""
+def since_past(records: Sequence[Record], fingerprint: Fingerprint, task: Task) -> list[str]:
+    """Return what has changed in a task since those records were made."""
     found = (name for record in records for name in _of_task_since(record, fingerprint, task))
-    edits = list(dict.fromkeys(found))
+    return list(dict.fromkeys(found))
+
+
+def further_advice(edits: list[str]) -> str:
+    """Return the end of another refusal of a past, so that one more try is enough."""
+    if not edits:
+        return ""
+    return (
+        f". Also, {_have_changed(edits)} since: if they would score the same now, add {_ARGUMENT}"
+    )
+
+
+def vouched_for(records: Sequence[Record], edits: list[str], same_scores: bool) -> list[str]:
+    """Return all the edits that a past's trials are older than. New ones need `same_scores`."""
     if edits and not same_scores:
         raise ArgumentError(
             f"cannot build on past: {_have_changed(edits)} since its trials. "
-            f"If that changes no score, add {_ARGUMENT}; or else leave past out"
+            f"If they would score the same now, add {_ARGUMENT}; or else leave past out"
         )
     earlier = [name for record in records for name in record.protocol.get(SAME_SCORES, [])]
     return list(dict.fromkeys(earlier + edits))

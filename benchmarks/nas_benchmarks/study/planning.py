@@ -1,5 +1,6 @@
 """From what a run is given, to the plan that its folder keeps, and from a plan to its arms."""
 
+import inspect
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,8 +20,8 @@ from nas_benchmarks.study import edits
 from nas_benchmarks.study.arms import Arm, Wrapper
 from nas_benchmarks.study.environments import environment, import_name, objective_of
 from nas_benchmarks.study.methods import Benchmarks, Method
-from nas_benchmarks.study.past import PastTrial, built_on, of_benchmark
-from nas_gym import ArgumentError, checks, names
+from nas_benchmarks.study.past import OldTrials, Past, PastTrial, as_stored, of_benchmark
+from nas_gym import ArgumentError, Objective, checks, names
 from nas_gym.search.record import Record
 from nas_gym.space import Space
 from nas_gym.trial_folders import TrialFolders
@@ -146,19 +147,40 @@ def _beginning(
         fingerprint = fingerprint_of({"the task": task})
     if fingerprint:
         fingerprint = fingerprint | fingerprint_of(settings.behind_scores())
-    past: list[PastTrial] = []
+    past = Past(task, [], [])
     edited: list[str] = []
-    if plan.past:
-        records = [blank] if blank else of_benchmark(past_records, method.benchmark)
-        spec.kwargs["task"], past = built_on(spec.kwargs, records)
-        if not blank:
-            edited = edits.since_past(records, fingerprint, task, same_scores)
-    space = spec.kwargs["task"].space
+    if plan.past and blank:
+        past = as_stored(spec.kwargs, blank, plan.began_in_format)
+    elif plan.past:
+        records = of_benchmark(past_records, method.benchmark)
+        new_edits = edits.since_past(records, fingerprint, task)
+        advice = "" if same_scores else edits.further_advice(new_edits)
+        old = OldTrials(task, records, plan.past_values, _defaults_of(objective), advice)
+        edited = edits.vouched_for(records, new_edits + old.edits, same_scores)
+        past = old.built_on(spec.kwargs)
+    spec.kwargs["task"] = past.task
+    space = past.task.space
     first = (blank.protocol.get("first") if blank else None) or _indices(space, plan.start)
-    if first and past:
-        known = space.keys(np.array([choices for choices, _ in past]))
-        first = [choices for choices in first if space.keys(np.array([choices]))[0] not in known]
-    return _Beginning(spec, first, past, fingerprint, code, edited)
+    if plan.past:
+        first = _new_among(space, first + past.first, past.trials)
+    return _Beginning(spec, first, past.trials, fingerprint, code, edited)
+
+
+def _defaults_of(objective: Objective | None) -> dict[str, Any]:
+    parameters = inspect.signature(objective.function).parameters if objective else {}
+    return {k: each.default for k, each in parameters.items() if each.default is not each.empty}
+
+
+def _new_among(space: Space, rows: list[list[int]], past: list[PastTrial]) -> list[list[int]]:
+    """Return each of those architectures once, unless the past has its result."""
+    seen = {space.keys(np.array([choices])).item() for choices, _ in past}
+    found = []
+    for choices in rows:
+        key = space.keys(np.array([choices])).item()
+        if key not in seen:
+            seen.add(key)
+            found.append(choices)
+    return found
 
 
 def _indices(space: Space, start: Sequence[Mapping[str, Any]]) -> list[list[int]]:
