@@ -71,10 +71,8 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
             sources = [OnOneScale(problem, rungs[0], model) for model in models]
         else:
             sources = [_Uniform(problem.space, seed) for seed in seeds]
-        ladders = [
-            _Ladder(problem, seed, rungs, 1 / settings.eta, source)
-            for seed, source in zip(seeds, sources, strict=True)
-        ]
+        share = 1 / settings.eta
+        ladders = [_Ladder(problem, seed, rungs, share, sources[k]) for k, seed in enumerate(seeds)]
         return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
 
 

@@ -19,6 +19,7 @@ from nas_benchmarks.study.past_values import Indices, Misfit, Values, including,
 from nas_gym import ArgumentError
 from nas_gym.episodes.setup import Setup, set_up
 from nas_gym.goals import NO_TIER, Floats
+from nas_gym.kernels.jit import Array
 from nas_gym.known import Known
 from nas_gym.outcome import ENDED_AT, Outcome
 from nas_gym.protocol import SCORED_WITH, task_keys, task_protocol
@@ -180,7 +181,7 @@ class OldTrials:
 def _longest(record: Record) -> float:
     fidelity = record.about.fidelity
     scored = record.history["choices"][record.history["valid"]]
-    return fidelity.levels[fidelity.level(scored).max(initial=0)]
+    return fidelity.levels[int(fidelity.level(scored).max(initial=0))]
 
 
 def _as_asked(space: Space, trial: _OldTrial) -> _OldTrial:
@@ -251,7 +252,7 @@ class _Judged:
         self._tiers = goal.tiers(goal.feasible(metrics), choices)
         self._ranking: list[int] = goal.ranking(self._tiers, score).tolist()
 
-    def _metrics(self, setup: Setup, choices: np.ndarray) -> Floats:
+    def _metrics(self, setup: Setup, choices: Array) -> Floats:
         names = setup.goal.names
         if isinstance(setup.task, LookupTask) and len(choices):
             return setup.task.named_metrics(choices, names)
