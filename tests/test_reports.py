@@ -34,7 +34,6 @@ from nas_benchmarks import (
 from nas_benchmarks.experiments import EXPERIMENTS
 from nas_benchmarks.reporting import plots, stats, summary, trials
 from nas_benchmarks.reporting.tables import Table, cells
-from nas_benchmarks.study.experiments import write_report
 from nas_gym.wrappers import save_records, wrap_search
 
 NAMES = ["50%_a&b#{x}", "[1] ~^\\input{x}$", "λ é 日本 <|>--", "*"]
@@ -72,7 +71,7 @@ def test_the_page_is_self_contained_and_names_stay_text(data, tmp_path):
         curve = [r for r in csv.DictReader(file) if r["agent"] == "'=1+1" and r["of"] == "test"]
     assert float(curve[-1]["mean"]) == pytest.approx(float(row["test"]))
     assert not {".pdf", ".png"} & {path.suffix for path in tmp_path.iterdir()}
-    write_report(results, tmp_path, None, for_print=True)
+    report(tmp_path)
     for name in ("curves", "regret", "test", "final"):
         assert (tmp_path / f"{name}.png").stat().st_size > 10_000
         assert b"/FontFile2" in (tmp_path / f"{name}.pdf").read_bytes()
