@@ -43,4 +43,7 @@ class MetaEditor(EditingAgent["MetaEditor.Settings"]):
     def policy(
         self, editor: Editor, seeds: Sequence[int], settings: "MetaEditor.Settings"
     ) -> Policy:
+        # Where the nearest row answers, most small edits are rejected. In training few were, and
+        # the network would go on editing far more often than it means to.
+        editor.finishes = True
         return Policy(self.network(), editor, seeds, TEMPERATURE)

@@ -29,7 +29,13 @@ class Editor(Trials):
     With `exact_masks`, every last edit that the masks allow gives a valid and new architecture.
     That asks the space about every edit. Without it, the space is asked about the one that is
     taken; if it is rejected, it is masked, and the search acts again.
+
+    Attributes:
+        finishes: With `exact_masks`, they are worked out only once a last edit is rejected. The
+            search must then take another last edit, if there is one, and cannot go on editing.
     """
+
+    finishes = False
 
     def __init__(self, rows: int, width: int, most_edits: int, exact_masks: bool = True) -> None:
         super().__init__(rows, width)
@@ -69,11 +75,24 @@ class Editor(Trials):
             _settle(actions, self._final, self._tried, self.memory, self.drafts)
         if self._uniform.any():
             self._draw_uniformly(resolve)
-        if self._exact_masks and self._drafting.any():
-            _list_edits(self._drafting, self.shapes, self.drafts, self._asked, self._counts)
-            resolve(self._drafting, self._asked, self._counts, self._keys, None)
-            _mask_rejected(self._drafting, self._keys, self.seen, self.shapes, self.drafts)
+        if self._exact_masks and self.finishes:
+            self._offer_only_last_edits(self._final & ~self._tried, resolve)
+        elif self._exact_masks:
+            self._mask_exactly(self._drafting, resolve)
         return self._tried
+
+    def _mask_exactly(self, rows: Array, resolve: Resolve) -> None:
+        if rows.any():
+            _list_edits(rows, self.shapes, self.drafts, self._asked, self._counts)
+            resolve(rows, self._asked, self._counts, self._keys, None)
+            _mask_rejected(rows, self._keys, self.seen, self.shapes, self.drafts)
+
+    def _offer_only_last_edits(self, rows: Array, resolve: Resolve) -> None:
+        if rows.any():
+            self._mask_exactly(rows, resolve)
+            masks = self.drafts.masks
+            first_final = FIRST_EDIT + self.drafts.values.shape[1]
+            masks[rows & masks[:, first_final:].any(1), FIRST_EDIT:first_final] = 0
 
     def _draw_uniformly(self, resolve: Resolve) -> None:
         waiting = self._uniform

@@ -433,7 +433,7 @@ def _edit_logits(
         layer = _ORDERED_EDIT if shapes.ordered[row, c] else _EDIT
         for edit in range(drafts.offsets[row, c], drafts.offsets[row, c + 1]):
             work.logits[edit] = work.logits[edits + edit] = IMPOSSIBLE
-            if not masks[FIRST_EDIT + edit]:
+            if not masks[FIRST_EDIT + edit] and not masks[first_final(drafts) + edit]:
                 continue
             _describe_edit(edit, c, row, shapes, drafts, work)
             sums = _layer(work.inputs[edit], _EDIT_INPUTS, weights, layer)
@@ -442,7 +442,8 @@ def _edit_logits(
             store(units, 0, maximum(sums, 0))
             hidden = maximum(_layer(units[0], LANES, weights, _EDIT_HIDDEN), 0)
             store(units, LANES, hidden)
-            work.logits[edit] = _SHARPNESS * total(hidden * load(weights, _EDIT_LOGIT * LANES))
+            if masks[FIRST_EDIT + edit]:
+                work.logits[edit] = _SHARPNESS * total(hidden * load(weights, _EDIT_LOGIT * LANES))
             if masks[first_final(drafts) + edit]:
                 logit = total(hidden * load(weights, _FINAL_LOGIT * LANES))
                 work.logits[edits + edit] = _SHARPNESS * logit
