@@ -125,7 +125,7 @@ def _find_nearest(
 
 
 @inlined
-def _nearest_in(block: int, index: _Index, point: Array, distances: Array) -> np.int64:
+def _nearest_in(block: int | np.int64, index: _Index, point: Array, distances: Array) -> np.int64:
     """Return the bits of the least distance in a block, with its setting's key below them."""
     for k in range(len(distances)):
         distances[k] = 0
