@@ -24,7 +24,7 @@ from nas_benchmarks.study.environments import environment
 from nas_gym import ArgumentError
 from nas_gym.goals import Status
 from nas_gym.wrappers import wrap_search
-from reference import Case, reference
+from reference import LIMIT, Case, reference
 
 pytestmark = pytest.mark.usefixtures("no_report")
 KINDS = {"table": Table, "objective": objective, "models": WithModels}
@@ -68,8 +68,12 @@ def assert_record(case, record, right):
 
 def assert_heard(case, ear, proposals, right):
     """The rewards, and the losses that `bayes`, `nsga2` and `asha` learn from."""
-    assert ear.rewards == pytest.approx(right.rewards)
-    for number, losses in ear.losses:
+    heard = range(len(right.rewards))
+    if case.in_full:
+        heard = [number for number in heard if proposals[number][2] == case.epochs]
+    assert ear.rewards == pytest.approx([right.rewards[number] for number in heard])
+    for index, losses in ear.losses:
+        number = heard[index]
         score, size, _ = case.result(*proposals[number])
         size = math.inf if size is None else size
         if right.statuses[number] in ("failed", "invalid"):
@@ -213,7 +217,8 @@ def test_ask_and_tell(as_score):
 def assert_in_the_order_heard(case, record, ear):
     """With several workers, results come in another order, and what is running is not repeated."""
     heard = [proposal_of(case, choices) for choices in record.history["choices"]]
-    assert [choices[:2] for choices in ear.choices] == [list(each[:2]) for each in heard]
+    told = [each for each in heard if not case.in_full or each[2] == case.epochs]
+    assert [choices[:2] for choices in ear.choices] == [list(each[:2]) for each in told]
     assert set(heard) <= set(case.proposals)
     right = reference(case, heard)
     assert_record(case, record, right)
@@ -308,6 +313,18 @@ def test_the_stored_evaluations_alone_give_the_history_of_the_record(kind, tmp_p
         assert (rebuilt.trials, rebuilt.choices, rebuilt.stop) == (whole.trials, whole.choices, "")
 
 
+def taken_over(case, trials, has_every_metric):
+    """The past trials that count, and the best three in full if all of them are shorter."""
+    past = [each for each in trials if case.result(*each)[0] is not None]
+    is_short = all(epochs < case.epochs for _, _, epochs in past)
+    if (case.limit or case.objectives) and not has_every_metric:
+        past = [each for each in past if case.result(*each)[1] is not None]
+    within = [each for each in past if not case.limit or (case.result(*each)[1] or 99) <= LIMIT]
+    within.sort(key=lambda each: (-each[2], -case.sign * case.result(*each)[0]))
+    in_full = list(dict.fromkeys((a, b, case.epochs) for a, b, _ in within))
+    return past, in_full[:3] if is_short else []
+
+
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
     for number, case in enumerate(cases(40)):
@@ -317,12 +334,13 @@ def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
         ((record,),) = results.records.values()
         past = [proposal_of(case, choices) for choices in record.history["choices"]]
         past = [(*case.architecture(a, b), epochs) for a, b, epochs in past]
-        case = replace(case, start=[], script=case.script[::-1])
+        past, again = taken_over(case, past, has_every_metric=kind == "table")
+        case = replace(case, start=again, script=case.script[::-1])
         interrupt = interrupt_at(2 + number % 7)
         task = objective(case, interrupt) if kind == "objective" else Table(case)
         agent, right = Scripted(case), reference(case, case.proposals, past)
         with contextlib.suppress(KeyboardInterrupt):
-            run(case, task, agent, past=[old], out=new, same_scores=True)
+            run(case, task, agent, start=[], past=[old], out=new, same_scores=True)
         shutil.rmtree(old)
         ((so_far,),) = load_results(new).records.values()
         assert [proposal_of(case, row) for row in so_far.history["choices"][: len(past)]] == past

@@ -331,3 +331,29 @@ def test_a_supernet_is_right_or_refused():
     with pytest.raises(ArgumentError, match=r"supernet\(width=8\)"):
         SPACE.supernet()
     assert SPACE.supernet(width=4, depth=1, op0="skip").sample().keys() == {"width", "depth", "op0"}
+
+
+def test_a_past_winner_loads_in_a_space_that_has_grown(tmp_path):
+    def layers(most):
+        def block(i):
+            return nas.choice(f"op{i}", {"dense": lambda: nn.Linear(4, 4), "tanh": nn.Tanh})
+
+        def stacked():
+            return nn.Sequential(nas.repeat("depth", block, Int(1, most)), nn.Linear(4, 1))
+
+        return nas.ModelSpace(stacked, EXAMPLE)
+
+    def run(space, **options):
+        return search(space.objective(loss, minimise=True), "random", workers=0, **options)
+
+    past = [tmp_path / "0", tmp_path / "1"]
+    earlier = [run(layers(2), seed=seed, out=folder) for seed, folder in enumerate(past)]
+    deeper = layers(3)
+    options = {"same_scores": True, "proposals": 1, "start": [earlier[0].values]}
+    record = run(deeper, past=past, out=tmp_path / "deeper", **options)
+    assert record.protocol["past"]["trials"] == 6
+    for index in range(6):
+        one = record.select(np.array([index]))
+        scores = [each["score"] for each in one.note_of_winner("past_repeats")]
+        assert one.score == pytest.approx(np.mean(scores))
+        assert loss(deeper.load(record, index)) == min(scores)

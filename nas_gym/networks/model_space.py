@@ -10,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from nas_gym import checks
+from nas_gym.averaging import PAST_REPEATS
 from nas_gym.choices import Choices, Conditions, UserFunction, alternatives_of, checked_choices
 from nas_gym.errors import ArgumentError, DataError
 from nas_gym.networks.blueprint import Blueprint, seeded
@@ -239,7 +240,10 @@ class ModelSpace:
             name = f"repeat, since each score is the mean of {repeats} trainings,"
             number = checks.integer(name, repeat, 0, repeats - 1)
             folder = folder and folder / REPEAT_FOLDER.format(number)
-        weights = weights_of(folder, None if repeats > 1 else record.score) if folder else None
+        # A mean over past runs has the files of the first of its results.
+        averaged = record.note_of_winner(PAST_REPEATS)
+        score = averaged[0]["score"] if averaged else record.score
+        weights = weights_of(folder, None if repeats > 1 else score) if folder else None
         if weights is None:
             raise DataError(
                 f"the weights that scored {record.score:.6g} are gone from the trial's folder. To "

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from nas_gym.averaging import mean_of
 from nas_gym.choices import copied
 from nas_gym.objective import REPEAT_FOLDER, Objective, RunningTrial
 from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
@@ -61,7 +61,7 @@ class Caller:
             outcomes.append(self._once(trial._replace(seed=trial.seed + number, folder=folder)))
             if outcomes[-1].fault:
                 return replace(outcomes[-1], cost=sum(each.cost for each in outcomes))
-        return _mean(outcomes)
+        return mean_of(outcomes)
 
     def _once(self, trial: Trial) -> Outcome:
         isolation = Isolation(trial.seed)
@@ -163,18 +163,6 @@ class Caller:
             details=last.details | final.details,
             metrics=last.metrics | final.metrics,
         )
-
-
-def _mean(outcomes: list[Outcome]) -> Outcome:
-    """A metric that any of them lacks is missing. The notes are the last one's."""
-    names = dict.fromkeys(name for each in outcomes for name in each.metrics)
-    return Outcome(
-        score=fmean(each.score for each in outcomes),
-        cost=sum(each.cost for each in outcomes),
-        test=fmean(each.test for each in outcomes),
-        details=outcomes[-1].details | {"scores": [each.score for each in outcomes]},
-        metrics={k: fmean(each.metrics.get(k, math.nan) for each in outcomes) for k in names},
-    )
 
 
 def _after_stopping(training: Training, failed: Outcome) -> Outcome:
