@@ -15,7 +15,7 @@ from nas_gym.networks.measures import MEASURES
 from nas_gym.networks.task import ModelObjective
 from nas_gym.networks.weights import Keeper
 from nas_gym.objective import Objective, RunningTrial, lacks_value
-from nas_gym.trials.calling import read_result
+from nas_gym.trials.results import read_result
 
 KnownFunction = Callable[..., float | None]
 Known = str | Iterable[str] | Mapping[str, KnownFunction | Objective]

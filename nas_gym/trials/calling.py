@@ -1,11 +1,8 @@
-"""Calling an objective's function, and reading what it returns. Workers need nothing heavier."""
+"""Calling an objective's function. Workers need nothing heavier."""
 
 import inspect
-import json
 import math
-import reprlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +11,10 @@ from typing import Any
 from nas_gym.averaging import mean_of
 from nas_gym.choices import copied
 from nas_gym.objective import REPEAT_FOLDER, Objective, RunningTrial
-from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome, Trial, failure
-from nas_gym.trial_folders import FOLDER
+from nas_gym.outcome import ENDED_AT, Outcome, Trial, failure
 from nas_gym.trials.isolation import Isolation
+from nas_gym.trials.results import REFUSED, as_number, mistake, read_result
 from nas_gym.trials.training import Report, Training
-
-NOT_KEPT = "not_kept"  # In a trial's details, the keys of its result that no record can hold.
-REFUSED = "refused"  # In a trial's details, if it shows that other trials' scores mislead too.
-_OUR_DETAILS = (
-    *("fault", "traceback", "mistake", "curve"),
-    *(NOT_KEPT, REFUSED, ENDED_AT, FOLDER, SEED, *TIMES),
-)
 
 
 class Caller:
@@ -116,7 +106,7 @@ class Caller:
         while len(epochs) < epoch:
             result = training.advance()
             if training.ended and not epochs:
-                return _mistake(training.returned, "but with epochs it must yield or report each")
+                return mistake(training.returned, "but with epochs it must yield or report each")
             if training.ended:
                 outcome = self._with_returned(training.returned)
                 return replace(outcome, details=outcome.details | {ENDED_AT: len(epochs)})
@@ -141,7 +131,7 @@ class Caller:
         last = self._epochs[-1]
         if isinstance(returned, Mapping):
             final = read_result({"score": last.score, **returned})
-        elif isinstance(returned, bool) or _number(returned) is None:  # Such as the model.
+        elif isinstance(returned, bool) or as_number(returned) is None:  # Such as the model.
             return last
         else:
             final = read_result(returned)
@@ -178,41 +168,3 @@ def _after_stopping(training: Training, failed: Outcome) -> Outcome:
 
 def _refusal(last: Outcome, fault: str) -> Outcome:
     return Outcome(cost=last.cost, fault=fault, details={REFUSED: True})
-
-
-def _number(value: Any) -> float | None:
-    with suppress(TypeError, ValueError, RuntimeError):
-        return None if isinstance(value, str | bytes) else float(value)
-    return None
-
-
-def _mistake(result: Any, fault: str) -> Outcome:
-    """A result of the wrong shape, which says that the function is wrong, not the architecture."""
-    returned = f"the objective returned {reprlib.repr(result)}"
-    return Outcome(fault=f"{returned}, {fault}", details={"mistake": True})
-
-
-def read_result(result: Any) -> Outcome:
-    """Further numbers are metrics, with None for a missing one. Other plain values are notes."""
-    parts = dict(result) if isinstance(result, Mapping) else {"score": result}
-    score = _number(parts.pop("score", None))
-    cost = _number(parts.pop("cost", 1))
-    given = parts.pop("test", None)
-    test = math.nan if given is None else _number(given)
-    if score is None or cost is None or test is None or not 0 <= cost < math.inf:
-        wanted = 'a number, or a dictionary with a number under "score"'
-        return _mistake(result, f"not {wanted}" if score is None else "with a wrong test or cost")
-    if not math.isfinite(score):
-        return Outcome(cost=cost, fault=f"the objective returned {score}, not a finite number")
-    metrics = {}
-    notes = {}
-    for name, value in parts.items():
-        number = math.nan if value is None else _number(value)
-        if number is not None:
-            metrics[str(name)] = number if math.isfinite(number) else math.nan
-        elif name not in _OUR_DETAILS:
-            with suppress(TypeError, ValueError):
-                notes[str(name)] = json.loads(json.dumps(value, allow_nan=False))
-    if lost := [str(name) for name in parts if str(name) not in metrics | notes]:
-        notes[NOT_KEPT] = lost
-    return Outcome(score, cost, test, details=notes, metrics=metrics)

@@ -13,7 +13,7 @@ from nas_gym.goals import Goal
 from nas_gym.kernels.jit import clock_stopped
 from nas_gym.outcome import Outcome, Trial
 from nas_gym.task import TrainedTask
-from nas_gym.trials.calling import NOT_KEPT, REFUSED
+from nas_gym.trials.results import NOT_KEPT, REFUSED
 
 # Failures in a row that end a search: before any success, and after one.
 FIRST_FAILURES = 10
