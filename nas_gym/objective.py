@@ -7,9 +7,10 @@ import math
 import sys
 import tokenize
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -176,10 +177,17 @@ class RunningTrial:
         seed: It depends only on the search's seed and the trial's values.
     """
 
-    def __init__(self, seed: int, folder: str, report: Callable[[Any], bool] | None = None) -> None:
+    def __init__(
+        self,
+        seed: int,
+        folder: str,
+        report: Callable[[Any], bool] | None = None,
+        epochs: Callable[[FrameType, Sequence[object]], Iterator[int]] | None = None,
+    ) -> None:
         self.seed = seed
         self._folder = Path(folder)
         self._report = report
+        self._epochs = epochs
 
     def __repr__(self) -> str:
         return f"<RunningTrial with seed {self.seed}>"
@@ -192,6 +200,24 @@ class RunningTrial:
         """
         self._folder.mkdir(parents=True, exist_ok=True)
         return self._folder
+
+    def reporting_to(self, report: Callable[[Any], bool] | None) -> "RunningTrial":
+        """Return the same trial, for a function whose reports must pass through another."""
+        return RunningTrial(self.seed, str(self._folder), report, self._epochs)
+
+    def epochs(self, *objects: object) -> Iterator[int]:
+        """Return the numbers, from 0, of the epochs that are left. Each must give one result.
+
+        After each, the objects and the global random states are saved. A trial that is taken up
+        later, in any process, has them restored and goes on from there.
+
+        Args:
+            *objects: All that changes from one epoch to the next: whatever has a `state_dict`,
+                random generators, and a dictionary for anything else, such as the best score.
+        """
+        if self._epochs is None:
+            raise ArgumentError("trial.epochs needs an Objective with epochs=N")
+        return self._epochs(sys._getframe(1), objects)
 
     def report(self, result: Any) -> bool:
         """Give the result of an epoch, and return whether to train another.

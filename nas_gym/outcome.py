@@ -17,6 +17,7 @@ from nas_gym.trial_folders import FOLDER, Files, stand_in
 
 SEED = "trial_seed"  # The key of a trial's seed in its details.
 ENDED_AT = "ended_at"  # In the details of a training that ended early, its last epoch.
+RECOMPUTED = "recomputed"  # In the details of a training, how many epochs it has trained again.
 TEST_REPORT = "test_report"  # The one detail that fits no column of a frame.
 TIMES = ("wall_time", "cpu_time")  # In seconds. Every trial's details have them.
 
@@ -34,6 +35,7 @@ class Trial(NamedTuple):
         stop: Whether this training, which is paused, is to be ended. Only a task that `pauses` is
             asked that.
         fidelity: That of the task's space.
+        paid: The epochs of this training that the search has a result for, as from a past run.
     """
 
     choices: list[int]
@@ -44,6 +46,7 @@ class Trial(NamedTuple):
     files: Files | None = None
     stop: bool = False
     fidelity: Fidelity = Fidelity()
+    paid: int = 0
 
     @property
     def architecture(self) -> list[int]:

@@ -15,6 +15,8 @@ from pathlib import Path
 from nas_gym.files import new_folder, scratch_in, staged
 
 FOLDER = "trial_folder"  # The key, in a trial's details, of the folder that it has used.
+# The files of `trial.epochs` in a trial's folder: after its latest epoch, and after its last.
+CHECKPOINTS = ("nas-gym.checkpoint", "nas-gym-last.checkpoint")
 Files = dict[str, bytes | None]  # By their paths within a folder. None stands for a deleted one.
 _NAME = "[0-9a-f]" * 16  # That of a trial's folder, as a glob.
 _log = logging.getLogger(__name__)
@@ -107,6 +109,15 @@ class TrialFolders:
 def holds_trials(root: Path) -> bool:
     """Say whether a new run's trials might come upon files that are not theirs."""
     return any(root.glob(f"trials/*/{_NAME}"))
+
+
+def has_checkpoint(folder: Path) -> bool:
+    return any((folder / name).exists() for name in CHECKPOINTS)
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for name in CHECKPOINTS:
+        (folder / name).unlink(missing_ok=True)
 
 
 def copy_once(folder: Path, copy: Path) -> None:

@@ -69,9 +69,9 @@ def model_space(has_conditions):
 
 
 def network(case, on_epoch=lambda *_: None):
-    """The choices and their conditions are found from a network."""
-    function, arguments = function_of(case, on_epoch)
-    takes_trial = case.callback and case.epochs > 1
+    """The choices and their conditions are found from a network, and epochs are saved."""
+    function, arguments = function_of(case, on_epoch, checkpoints=True)
+    takes_trial = case.epochs > 1
 
     def train(model, a, b, trial):
         return function(a, b, trial) if takes_trial else function(a, b)
@@ -80,9 +80,9 @@ def network(case, on_epoch=lambda *_: None):
     return space.objective(train, allowed=rules(case)["allowed"], **arguments)
 
 
-def function_of(case, on_epoch):
-    def each_epoch(a, b):
-        for epoch in range(1, case.epochs + 1):
+def function_of(case, on_epoch, checkpoints=False):
+    def each_epoch(a, b, first=1):
+        for epoch in range(first, case.epochs + 1):
             if case.reached(a, b or 0, epoch) < epoch:
                 return
             on_epoch(a, b, epoch)
@@ -100,7 +100,13 @@ def function_of(case, on_epoch):
             if not trial.report(result):
                 break
 
-    by_epoch = reporting if case.callback else each_epoch
+    def saving(a, b, trial):
+        for epoch in trial.epochs():
+            if (result := next(each_epoch(a, b, first=epoch + 1), None)) is None:
+                return
+            yield result
+
+    by_epoch = reporting if case.callback else saving if checkpoints else each_epoch
     function, epochs = (by_epoch, case.epochs) if case.epochs > 1 else (once, None)
     known = {"size": lambda a, b: case.table[a, b or 0].size} if case.known else None
     arguments = {"minimise": case.minimise, "epochs": epochs, "worst": case.worst, "known": known}

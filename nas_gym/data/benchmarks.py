@@ -37,16 +37,21 @@ _ALLOWED = {
 }
 
 
-class _Plain(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
-        return _ALLOWED[module, name]
+def load_plain(file: IO[bytes], also: Mapping[tuple[str, str], object] | None = None) -> Any:
+    """Unpickle built-in containers, numbers, text and NumPy arrays. Anything else is refused.
 
+    `also` has further makers of plain data, by their modules and names.
+    """
+    allowed = {**_ALLOWED, **(also or {})}
 
-def load_plain(file: IO[bytes]) -> Any:
-    """Unpickle built-in containers, numbers, text and NumPy arrays. Anything else is refused."""
-    return _Plain(file).load()
+    class Plain(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if (module, name) not in allowed:
+                cause = f"it asks for {module}.{name}, which is not plain data"
+                raise pickle.UnpicklingError(cause)
+            return allowed[module, name]
+
+    return Plain(file).load()
 
 
 def checksums_in(path: Path) -> dict[str, str]:

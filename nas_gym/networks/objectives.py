@@ -72,7 +72,7 @@ class Training:
             return trial.report(result)
 
         yields = inspect.isgeneratorfunction(self._train)
-        own_trial = RunningTrial(trial.seed, str(trial.folder), None if yields else report)
+        own_trial = trial.reporting_to(None if yields else report)
         offered = {"seed": trial.seed, "trial": own_trial} | values
         returned = self._train(model, **{name: offered[name] for name in self._parameters})
         if isinstance(returned, Iterator):

@@ -27,8 +27,9 @@ class Keeper:
     def keep(self, score: float) -> None:
         if not math.isfinite(score) or score in self._scores[-1:]:
             return
-        with staged(self._path(score)) as scratch:
-            torch.save(self._model.state_dict(), scratch)
+        if not self._path(score).exists():  # Or it was earned before this trial was taken up.
+            with staged(self._path(score)) as scratch:
+                torch.save(self._model.state_dict(), scratch)
         kept = [self._best_of([*self._scores, score]), score]
         for old in set(self._scores) - set(kept):
             self._path(old).unlink(missing_ok=True)

@@ -4,6 +4,7 @@ This needs no task and runs no trial. The caller fills `out` and passes it throu
 `admit` says which rows must be evaluated, and once they have been, `charge` settles them.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from nas_gym.levels import Fidelity
 from nas_gym.outcome import ENDED_AT, Outcome
 from nas_gym.search import ledger
 from nas_gym.search.clock import Clock
+from nas_gym.search.kept_checkpoints import KeptCheckpoints
 from nas_gym.search.ledger import Ledger
 from nas_gym.search.payments import Payments
 from nas_gym.search.rules import Rules
@@ -52,6 +54,8 @@ class Account:
     by_key: dict[int, Outcome] = field(default_factory=dict)
     winner: Evaluation | None = None  # Only this one keeps its model.
     furthest: dict[str, int] = field(default_factory=dict)  # By trial folder: see `note_level`.
+    longest: dict[tuple[int, ...], Evaluation] = field(default_factory=dict)  # By architecture.
+    checkpoints: KeptCheckpoints = field(default_factory=KeptCheckpoints)
 
     def note_level(self, folder: str, level: int) -> None:
         """Note that the folder may hold the files of that level, and no longer a lower one's."""
@@ -184,6 +188,8 @@ class Accounts:
             )
             if self.real_trials and row in outcomes:
                 evaluation = self._keep_trial(row, evaluation, bool(entry[ledger.WINNER]))
+                if self._fidelity.carries_on:
+                    self._note_training(row, evaluation, is_past=free)
             if entry[ledger.NEW]:
                 news.append(evaluation)
         return news
@@ -211,6 +217,20 @@ class Accounts:
                 price = payments.pay(architecture, levels[row], float(cost[row]))
                 self.ledger.free[row] = price is None
                 cost[row] = price or 0.0
+
+    def _note_training(self, row: int, evaluation: Evaluation, is_past: bool) -> None:
+        account = self.each[row % self._searches]
+        outcome = evaluation.outcome
+        level = evaluation.level(self._fidelity)
+        architecture = tuple(self._fidelity.architectures(evaluation.choices).tolist())
+        longest = account.longest.get(architecture)
+        if not outcome.fault and (longest is None or level > longest.level(self._fidelity)):
+            account.longest[architecture] = evaluation._replace(
+                outcome=replace(outcome, model=None)
+            )
+        if FOLDER in outcome.details and not is_past:
+            gain = -math.inf if outcome.fault else self._sign * outcome.score
+            account.checkpoints.add(Path(outcome.details[FOLDER]), level, gain)
 
     def _keep_trial(self, row: int, evaluation: Evaluation, is_winner: bool) -> Evaluation:
         """Keep a trial, and return it with its model only if it is now the winner."""

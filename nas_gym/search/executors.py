@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from nas_gym.outcome import ENDED_AT, TIMES, Outcome, Trial
+from nas_gym.outcome import ENDED_AT, RECOMPUTED, TIMES, Outcome, Trial
 
 Done = Callable[[Outcome], None]
 _Training = tuple[int, ...]  # See `Trial.training`.
@@ -120,6 +120,8 @@ def _so_far(before: Outcome, epoch: Outcome) -> Outcome:
     details = dict(epoch.details)
     for key in TIMES:
         details[key] = before.details.get(key, 0) + epoch.details.get(key, 0)
+    if again := before.details.get(RECOMPUTED, 0) + epoch.details.get(RECOMPUTED, 0):
+        details[RECOMPUTED] = again
     details["curve"] = list(before.details.get("curve", ()))
     if not _is_over(epoch):
         details["curve"].append(epoch.score)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nas_gym.goals import NO_TIER, Floats, Goal, Integers, Status, non_dominated
 from nas_gym.levels import Fidelity
-from nas_gym.outcome import SEED
+from nas_gym.outcome import RECOMPUTED, SEED
 from nas_gym.protocol import with_caveat
 from nas_gym.search import old_formats
 from nas_gym.task_info import TaskInfo
@@ -265,6 +265,17 @@ class Record:
         """The seed that the winner's trial was given, if it was really trained."""
         seed: int | None = self.note_of_winner(SEED)
         return seed
+
+    @property
+    def recomputed(self) -> int:
+        """How many epochs were trained again, and not charged, for lack of a checkpoint."""
+        totals: dict[tuple[int, ...], int] = {}  # A result counts all of its training's so far.
+        architectures = self.about.fidelity.architectures(self.history["choices"]).tolist()
+        for number, row in zip(self.history["proposals"].tolist(), architectures, strict=True):
+            if number > 0 and (count := self.trials.get(number, {}).get(RECOMPUTED)):
+                training = tuple(self.about.active([*row, 0]))
+                totals[training] = max(count, totals.get(training, 0))
+        return sum(totals.values())
 
     @property
     def fidelity(self) -> float | None:

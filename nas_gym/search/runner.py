@@ -16,7 +16,7 @@ from nas_gym.search import ledger
 from nas_gym.search.accounts import Accounts, Evaluation
 from nas_gym.search.executors import EpochByEpoch, Executor, Inline
 from nas_gym.space import INVALID
-from nas_gym.trial_folders import FOLDER, copy_once
+from nas_gym.trial_folders import FOLDER, copy_once, has_checkpoint
 from nas_gym.trials.running import Failures
 
 Charge = Callable[[Array, range, dict[int, Outcome]], None]  # Some rows, and their outcomes.
@@ -52,6 +52,11 @@ class Runner:
             account.note_level(trial.folder, trial.level)
             if account.winner:
                 self._protect(account.winner, trial)
+        if self.by_epoch and (earlier := account.longest.get(tuple(trial.architecture))):
+            trial = trial._replace(paid=earlier.level(self._fidelity) + 1)
+            folder = earlier.outcome.details.get(FOLDER)
+            if trial.folder and folder and has_checkpoint(Path(folder)):  # It may be a past run's.
+                copy_once(Path(folder), Path(trial.folder))
         return trial
 
     def _protect(self, winner: Evaluation, trial: Trial) -> None:
@@ -69,6 +74,12 @@ class Runner:
             copy = winner.copy_of_folder(self._fidelity) if winner else None
             if copy and (account.winner is not winner or copy in ended):
                 self._evaluator.folders.remove(copy)
+
+    def drop_checkpoints(self) -> None:
+        """In a replay none is dropped, since later results may make any of them the winner's."""
+        for account in self._accounts.each if self.gives_up else ():
+            folder = account.winner and account.winner.outcome.details.get(FOLDER)
+            account.checkpoints.prune(Path(folder) if folder else None)
 
     def run(self, choices: Array, charge: Charge, after_wait: Callable[[], None]) -> None:
         """Run the trials of the rows that were admitted, and `charge` every row in order.

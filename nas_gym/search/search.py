@@ -220,6 +220,7 @@ class Search(Evaluator):
         news = accounts.charge_outcomes(choices, rows, outcomes, free=is_past)
         if runner.by_epoch:
             runner.drop_copies(winners, news)
+            runner.drop_checkpoints()
         if accounts.ledger.counts[ledger.STOPPED]:
             self.show_stops()
         if not is_past:

@@ -11,10 +11,11 @@ from typing import Any
 from nas_gym.averaging import mean_of
 from nas_gym.choices import copied
 from nas_gym.objective import REPEAT_FOLDER, Objective, RunningTrial
-from nas_gym.outcome import ENDED_AT, Outcome, Trial, failure
+from nas_gym.outcome import ENDED_AT, RECOMPUTED, Outcome, Trial, failure
+from nas_gym.trials.epochs import EpochLoop
 from nas_gym.trials.isolation import Isolation
 from nas_gym.trials.results import REFUSED, as_number, mistake, read_result
-from nas_gym.trials.training import Report, Training
+from nas_gym.trials.training import Training
 
 
 class Caller:
@@ -30,6 +31,7 @@ class Caller:
         self.paused: Trial | None = None
         self._training: Training | None = None
         self._epochs: list[Outcome] = []  # Of that training, each with the cost up to there.
+        self._trained: list[int] = []  # The numbers of those that the present call has trained.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self._objective, self._seeded)
@@ -58,7 +60,7 @@ class Caller:
         with isolation.turn():
             return read_result(isolation.call(partial(self._call, trial, None)))
 
-    def _call(self, trial: Trial, report: Report | None) -> Any:
+    def _call(self, trial: Trial, loop: EpochLoop | None) -> Any:
         objective = self._objective
         values = objective.rules.values_of(trial.architecture)
         arguments = copied(values, models=True)
@@ -66,7 +68,9 @@ class Caller:
             arguments["seed"] = trial.seed
         if objective.takes_trial:
             yields = inspect.isgeneratorfunction(objective.function)
-            arguments["trial"] = RunningTrial(trial.seed, trial.folder, None if yields else report)
+            report = loop.report if loop and not yields else None
+            epochs = loop.epochs if loop else None
+            arguments["trial"] = RunningTrial(trial.seed, trial.folder, report, epochs)
         return objective.function(**arguments)
 
     def _stop(self) -> None:
@@ -81,12 +85,13 @@ class Caller:
             training = self._training
         else:
             self._stop()
-            training = Training(partial(self._call, trial), last_epoch, trial.seed)
+            training = Training(partial(self._call, trial), last_epoch, trial)
             self._epochs = []
         self.paused = None
         self._training = None
         epoch = trial.level + 1
         computed = max(epoch - len(self._epochs), 1)
+        self._trained = []
         try:
             outcome = self._carry_on(training, epoch, last_epoch)
         except Exception:  # Reading a result runs the user's code too.
@@ -99,6 +104,8 @@ class Caller:
             self._training = training
             if trial.folder:  # It may save only once it is stopped, when its result is recorded.
                 Path(trial.folder).mkdir(parents=True, exist_ok=True)
+        if again := sum(number <= max(epoch - 1, trial.paid) for number in self._trained):
+            outcome = replace(outcome, details=outcome.details | {RECOMPUTED: again})
         return replace(outcome, fidelity=outcome.details.get(ENDED_AT, epoch), computed=computed)
 
     def _carry_on(self, training: Training, epoch: int, last_epoch: int) -> Outcome:
@@ -113,6 +120,8 @@ class Caller:
             outcome = read_result(result)
             before = epochs[-1].cost if epochs else 0
             epochs.append(replace(outcome, cost=before + outcome.cost))
+            if not training.loop.is_replaying:
+                self._trained.append(len(epochs))
             if outcome.fault:
                 return epochs[-1]
         if epoch < last_epoch:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from nas_gym.outcome import ENDED_AT, SEED, TIMES, Outcome
+from nas_gym.outcome import ENDED_AT, RECOMPUTED, SEED, TIMES, Outcome
 from nas_gym.trial_folders import FOLDER
 
 NOT_KEPT = "not_kept"  # In a trial's details, the keys of its result that no record can hold.
 REFUSED = "refused"  # In a trial's details, if it shows that other trials' scores mislead too.
 _OUR_DETAILS = (
     *("fault", "traceback", "mistake", "curve"),
-    *(NOT_KEPT, REFUSED, ENDED_AT, FOLDER, SEED, *TIMES),
+    *(NOT_KEPT, REFUSED, ENDED_AT, RECOMPUTED, FOLDER, SEED, *TIMES),
 )
 
 
@@ -54,3 +54,13 @@ def read_result(result: Any) -> Outcome:
     if lost := [str(name) for name in parts if str(name) not in metrics | notes]:
         notes[NOT_KEPT] = lost
     return Outcome(score, cost, test, details=notes, metrics=metrics)
+
+
+def plain_result(result: Any) -> dict[str, Any] | None:
+    """Return a dictionary of plain values that reads as that result does, or None if it failed."""
+    outcome = read_result(result)
+    if outcome.fault:
+        return None
+    notes = {name: note for name, note in outcome.details.items() if name != NOT_KEPT}
+    numbers = {"score": outcome.score, "cost": outcome.cost, "test": outcome.test}
+    return notes | outcome.metrics | numbers

@@ -8,16 +8,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from nas_gym.outcome import end_if_forked
+from nas_gym.outcome import Trial, end_if_forked
+from nas_gym.trials.epochs import EpochLoop, Stopped
 from nas_gym.trials.isolation import Isolation
 
-Report = Callable[[Any], bool]
 _SECONDS_TO_NOTICE = 0.2  # Ctrl-C, at the latest.
 _SECONDS_TO_UNWIND = 2  # After Ctrl-C. A function that is deep in native code is left behind.
-
-
-class _Stopped(BaseException):
-    """Ends a function that was told to stop, and went on. Its own handlers let this through."""
 
 
 class Training:
@@ -31,10 +27,11 @@ class Training:
         overran: Whether it gave a result after its last epoch.
     """
 
-    def __init__(self, function: Callable[[Report], Any], epochs: int, seed: int) -> None:
+    def __init__(self, function: Callable[[EpochLoop], Any], epochs: int, trial: Trial) -> None:
         self._function = function
         self._epochs_left = epochs
-        self._isolation = Isolation(seed)
+        self._isolation = Isolation(trial.seed)
+        self.loop = EpochLoop(self._report, trial.folder, epochs)
         self._thread = threading.Thread(target=self._run, name="trial", daemon=True)
         self._process = os.getpid()
         self._results: SimpleQueue[Any] = SimpleQueue()
@@ -89,7 +86,7 @@ class Training:
     def _run(self) -> None:
         try:
             self.returned = self._isolation.call(self._train)
-        except _Stopped:
+        except Stopped:
             pass
         except BaseException as error:
             self._error = error
@@ -98,14 +95,21 @@ class Training:
         self._results.put(None)
 
     def _train(self) -> Any:
-        returned = self._function(self._report)
-        return self._report_each(returned) if isinstance(returned, Iterator) else returned
+        try:
+            returned = self._function(self.loop)
+            if isinstance(returned, Iterator):
+                returned = self._report_each(returned)
+        except Exception:
+            self.loop.finish()
+            raise
+        self.loop.finish()
+        return returned
 
     def _report_each(self, results: Iterator[Any]) -> Any:
         """Report what a generator yields, and return what it returns."""
         try:
             while not self._stopped:
-                self._report(next(results))
+                self.loop.report(next(results))
         except StopIteration as end:
             return end.value
         finally:
@@ -116,10 +120,10 @@ class Training:
     def _report(self, result: Any) -> bool:
         end_if_forked(self._process, SystemExit())
         if self._stopped:
-            raise _Stopped
+            raise Stopped
         if not self._epochs_left:
             self.overran = True
-            raise _Stopped
+            raise Stopped
         self._epochs_left -= 1
         self._results.put(result)
         self._turns.get()

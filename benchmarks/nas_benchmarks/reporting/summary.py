@@ -193,6 +193,11 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
         if records[0].expected:
             judged = "Regret is by what they reach in full"
         yield f"In {some(short)}, the winner was not trained in full. {judged}."
+    if again := sum(record.recomputed for record in records if record.trials):
+        yield (
+            f"Trials of {label} that were taken up later trained {again:,} epochs again, which "
+            "were not charged. With trial.epochs, a trial goes on from a checkpoint."
+        )
     faults = [notes["fault"] for record in records for notes in record.trials.values()]
     if failed := list(filter(None, faults)):
         yield f"{len(failed)} of {len(faults)} trials by {label} failed. The last: {failed[-1]}"
