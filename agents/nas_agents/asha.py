@@ -65,13 +65,13 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
         space = problem.space.without_fidelity
         levels = problem.space.fidelity.levels
         rungs = rung_indices(levels, settings.eta, settings.rungs, settings.min_epochs)
+        share = 1 / settings.eta
         sources: Sequence[OneSearch]
         if settings.proposals == "bayes":
             models = optimisers(replace(problem, space=space), seeds, Bayes.Settings())
-            sources = [OnOneScale(problem, rungs[0], model) for model in models]
+            sources = [OnOneScale(problem, rungs, share, model) for model in models]
         else:
             sources = [_Uniform(problem.space, seed) for seed in seeds]
-        share = 1 / settings.eta
         ladders = [_Ladder(problem, seed, rungs, share, sources[k]) for k, seed in enumerate(seeds)]
         return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
 

@@ -6,6 +6,7 @@ its trials. A model that heard those scores as they are would stay near them, ho
 """
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
@@ -17,16 +18,19 @@ from nas_gym.kernels.jit import Array
 class OnOneScale:
     """Tells a model each architecture's longest training. `tell` takes choices with their level.
 
-    If the model did not propose the architecture, its score is first brought to the `base` level,
-    by taking off the median gain of those that have a score at both. It waits until that is known.
+    If the model did not propose the architecture, its score keeps only the gain of the rungs that
+    its rank among all would have earned it here. A level's gain over the lowest rung is the median
+    of the architectures that have a score at both, and a score waits until that is known.
     Nor does such an architecture's later failure replace its score: with no neighbours to show
     that it was bad luck, that would keep the model away from the past's best region.
     """
 
-    def __init__(self, problem: Problem, base: int, model: OneSearch) -> None:
+    def __init__(self, problem: Problem, rungs: list[int], share: float, model: OneSearch) -> None:
         self._space = problem.space.without_fidelity
         self._fidelity = problem.space.fidelity
-        self._base = base
+        self._rungs = rungs
+        self._base = rungs[0]
+        self._share = share
         self._model = model
         sought = problem.goal.sought
         self._is_score = np.array([name == "score" for name in problem.goal.columns])
@@ -46,7 +50,8 @@ class OnOneScale:
             self._waiting[key] = architecture
 
     def ask(self) -> Array:
-        if self._waiting:
+        # The first proposal is made blind, since the past may cover only a corner of the space.
+        if self._waiting and self._proposed:
             self._pass_on_waiting()
         architecture = self._model.ask()
         self._proposed.add(self._space.keys(architecture[None]).item())
@@ -55,12 +60,17 @@ class OnOneScale:
     def _pass_on_waiting(self) -> None:
         gains = self._gains()
         levels = sorted(gains)
-        for key, architecture in list(self._waiting.items()):
-            level = max(self._curves[key])
-            if levels[0] <= level <= levels[-1]:
-                gain = np.interp(level, levels, [gains[each] for each in levels])
-                self._model.tell(architecture, self._curves[key][level] + gain * self._is_score)
-                del self._waiting[key]
+        gain_at = partial(np.interp, xp=levels, fp=[gains[level] for level in levels])
+        at_base = {}
+        for key, curve in self._curves.items():
+            if levels[0] <= (level := max(curve)) <= levels[-1]:
+                at_base[key] = curve[level] + gain_at(level) * self._is_score
+        ordered = np.sort([result[self._is_score].sum() for result in at_base.values()])
+        for key in [key for key in self._waiting if key in at_base]:
+            ahead = ordered.searchsorted(at_base[key][self._is_score].sum()) / len(ordered)
+            earned = max(level for k, level in enumerate(self._rungs) if ahead < self._share**k)
+            gain = gain_at(min(earned, max(self._curves[key])))
+            self._model.tell(self._waiting.pop(key), at_base[key] - gain * self._is_score)
 
     def _gains(self) -> dict[int, float]:
         """Return, by level, how far the score's loss is below that at the base."""
