@@ -8,7 +8,8 @@ from nas_gym import checks
 from nas_gym.episodes.rewards import REWARDS
 from nas_gym.errors import ArgumentError
 from nas_gym.goals import Goal, parts_of
-from nas_gym.known import Known, space_within
+from nas_gym.known import Known
+from nas_gym.known_limits import space_within
 from nas_gym.objective import Objective
 from nas_gym.reductions import REDUCTIONS, Editor, Reduction, reduction_class
 from nas_gym.space import Space
