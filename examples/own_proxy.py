@@ -12,7 +12,6 @@ import torch
 from scipy.stats import spearmanr
 
 import nas_gym
-from nas_agents import make_agent
 from nas_benchmarks import search
 from nas_gym.tasks.nb201 import CHOICES, OPERATIONS
 
@@ -49,5 +48,4 @@ print(f"Rank correlation with the stored synflow: {correlation:.3f}")
 task = nas_gym.Objective(
     CHOICES, train, known={"synflow": lambda **values: synflow(places(values))}
 )
-agent = make_agent("bayes", candidates=max(10, count // 5))  # The proxy is computed for each.
-print(search(task, agent, queries=min(15, count), workers=0))
+print(search(task, "bayes", queries=min(15, count), workers=0))

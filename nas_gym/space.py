@@ -37,6 +37,7 @@ class Space(Choices):
 
     snaps: bool = False  # Whether proposals go through `snap`.
     has_masks: bool = False  # Whether `possible` rules anything out. Overriding it sets this.
+    slow: bool = False  # Whether `identify` calls a slow function for each new architecture.
     fidelity: Fidelity = Fidelity()
 
     def __init_subclass__(cls) -> None:
@@ -221,6 +222,15 @@ class Space(Choices):
         It has a column for each sequence of operations, with 1 if that leads from input to output.
         """
         return None
+
+
+def uniform_draws(space: Space, rng: np.random.Generator, count: int) -> Array:
+    """Return that many of the space's samples."""
+    choices = np.zeros((count, len(space.sizes)), np.int64)
+    space.sample(
+        rng.integers(2**64, size=count, dtype=np.uint64), np.ones(count, np.bool_), choices
+    )
+    return choices
 
 
 def hashes_of(encodings: Array) -> Array:

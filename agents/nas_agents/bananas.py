@@ -21,6 +21,7 @@ from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
 MEMORY = 300  # The predictors are trained on this many results at most: the best.
+SLOW_CHILDREN = 20  # The most that a slow space is asked about, for each trial of a batch.
 
 
 class Bananas(ProposingAgent["Bananas.Settings"]):
@@ -95,7 +96,10 @@ class _Search:
         losses = self._goal.standings(np.array(self._results)).astype(float)
         best = np.argsort(losses, kind="stable")[:MEMORY]
         choices = np.array(self._choices)[best]
-        children = draw.unseen(draw.changed(choices[: settings.parents], 4 * settings.candidates))
+        count = 4 * settings.candidates
+        if self._space.slow:
+            count = min(count, SLOW_CHILDREN * settings.batch)
+        children = draw.unseen(draw.changed(choices[: settings.parents], count))
         candidates = children[: settings.candidates]
         if not len(candidates) or not np.isfinite(losses).any():
             return []

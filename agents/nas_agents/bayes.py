@@ -14,17 +14,18 @@ import numpy as np
 
 from nas_agents.base import Problem
 from nas_agents.gp.acquisition import Acquisition
-from nas_agents.gp.candidates import Sampler
+from nas_agents.gp.candidates import Sampler, encoding_of
 from nas_agents.gp.encoding import Encoding
+from nas_agents.gp.screen import Screen
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.proposer import OnOneThread
+from nas_agents.proposing.proposer import OnOneThread, one_thread
 from nas_agents.transfer import folder
 from nas_agents.transfer.guided import Guided, most_improvement
 from nas_gym import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.known import Known
-from nas_gym.space import INVALID
+from nas_gym.space import INVALID, Space
 
 PARENTS = 10  # The best architectures whose changes are candidates.
 LEADERS = 5  # The most promising candidates, from which further steps are taken.
@@ -36,7 +37,13 @@ REACHES = (0.4, 0.3, 0.15)
 BLENDED_REACH = 0.25
 WHOLE = 5  # A table is scored whole if it has at most this many times `candidates` rows.
 SMALL = 20_000  # Architectures.
-SAMPLE = 800  # Fixed architectures, by which the features are scaled.
+# With slow known metrics:
+FIRST = 24  # The samples that are measured for each of the first trials.
+LIKELY = 0.3  # The chance of meeting the limits that is enough for a uniform sample.
+AT_ONCE = 3  # Later, candidates are measured so many at a time, once for each of the cautions.
+# The powers of the chance of meeting the limits. Doubtful candidates go first, and safe ones last.
+CAUTIONS = tuple(np.geomspace(0.25, 8, 12))
+ROUNDS = 8  # Of candidates that are all over a limit, before a uniform sample within it is taken.
 
 
 class Bayes(ProposingAgent["Bayes.Settings"]):
@@ -91,10 +98,15 @@ def optimisers(
     problem: Problem, seeds: Sequence[int], settings: Bayes.Settings
 ) -> list["Optimiser"]:
     """Return a search for each seed. They share what follows from the space alone."""
+    known = problem.known
+    if known and known.slow:
+        encode = encoding_of(known.space, known)
+        unlimited = replace(problem, space=known.space, known=None)
+        return [
+            _Screening(unlimited, seed, settings, encode, known, problem.space) for seed in seeds
+        ]
     space = problem.space
-    sample = Sampler(space, np.random.default_rng(0), SAMPLE).uniform(SAMPLE)
-    valid = space.keys(sample) != INVALID
-    encode = Encoding(space, sample[valid] if valid.any() else sample, problem.known)
+    encode = encoding_of(space, known)
     table = None
     if (listed := space.listed()) is not None and len(listed) <= WHOLE * settings.candidates:
         choices = listed.astype(np.int64)
@@ -159,9 +171,7 @@ class Optimiser:
     def ask(self) -> Array:
         self._idle -= 1
         if self._idle <= 0:
-            self._varied = self._varied or bool((self._results != self._results[:1]).any())
-            modelled = self._told >= self._initial and self._varied
-            choices, features = self._most_promising() if modelled else self._first_trials()
+            choices, features = self._next_trial()
             if len(choices):
                 keys = self._space.keys(choices[:1])
                 self._draw.exclude(keys)
@@ -172,6 +182,12 @@ class Optimiser:
             self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
         guess: Array = self._draw.uniform(1)[0]
         return guess
+
+    def _next_trial(self) -> tuple[Array, Array]:
+        """Return a row of choices and one of features, or no rows if nothing new was found."""
+        self._varied = self._varied or bool((self._results != self._results[:1]).any())
+        modelled = self._told >= self._initial and self._varied
+        return self._most_promising() if modelled else self._first_trials()
 
     def _unseen(self, candidates: Array) -> Array:
         """Return the new ones among these, or if there are none, among uniform samples."""
@@ -186,7 +202,6 @@ class Optimiser:
         return choices, self._encode(choices)
 
     def _most_promising(self) -> tuple[Array, Array]:
-        """Return a row of choices and one of features, or no rows if nothing new was found."""
         waiting = np.array(list(self._pending.values())[-self._settings.memory :])
         self._acquisition.fit(self._features, self._results, waiting)
         if table := self._table:
@@ -224,18 +239,29 @@ class Optimiser:
 
     def _refined(self, candidates: Array) -> tuple[Array, Array]:
         """Return the most promising, after further and smaller steps along ordinal choices."""
-        features = self._encode(candidates)
-        value = self._acquisition(features)
+        features, value = self._assessed(candidates)
         for reach in self._refinements:
             leaders = candidates[(-value).argsort()[:LEADERS]]
             more = self._draw.unseen(self._draw.moved(leaders, self._count // 4, reach))
             if len(more):
+                more_features, more_value = self._assessed(more)
                 candidates = np.concatenate([candidates, more])
-                features = np.concatenate([features, self._encode(more)])
-                value = np.concatenate([value, self._acquisition(features[-len(more) :])])
-        order = (-value).argsort()
+                features = np.concatenate([features, more_features])
+                value = np.concatenate([value, more_value])
+        return self._pick(candidates, features, (-value).argsort())
+
+    def _assessed(self, candidates: Array) -> tuple[Array, Array]:
+        """Return their features, and how promising they are."""
+        features = self._encode(candidates)
+        return features, self._acquisition(features)
+
+    def _pick(self, candidates: Array, features: Array, order: Array) -> tuple[Array, Array]:
+        """Return the first in that order, and keep the next ones for later."""
         self._runners_up = candidates.take(order[1:RUNNERS_UP], 0)
         return candidates.take(order[:1], 0), features.take(order[:1], 0)
+
+    def _features_of(self, choices: Array) -> Array:
+        return self._encode(choices)
 
     def tell(self, choices: Array, result: Array) -> None:
         """Learn a row of the goal's losses. It replaces an earlier one of that architecture."""
@@ -247,7 +273,7 @@ class Optimiser:
             return
         if (features := self._pending.pop(key, None)) is None:
             self._draw.exclude(keys)
-            features = self._encode(choices[None])[0]
+            features = self._features_of(choices[None])[0]
         self._told += 1
         self._keys.append(key)
         self._choices = np.concatenate([self._choices, choices[None]])
@@ -260,3 +286,100 @@ class Optimiser:
             self._choices = np.delete(self._choices, forgotten, 0)
             self._features = np.delete(self._features, forgotten, 0)
             self._results = np.delete(self._results, forgotten, 0)
+
+
+class _Screening(Optimiser):
+    """One search with slow known metrics. Its `problem` lacks them, and their limits.
+
+    Candidates are ranked by estimates of the metrics, and only a shortlist is measured.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        seed: int,
+        settings: Bayes.Settings,
+        encode: Encoding,
+        known: Known,
+        within: Space,
+    ) -> None:
+        super().__init__(problem, seed, settings, encode, table=None)
+        self._initial = max(2, settings.initial // 2)
+        self._known = known
+        self._within = within
+        self._draw_within = Sampler(within, np.random.default_rng([seed, 7]), 1)
+        with one_thread():
+            self._screen = Screen(known, problem.goal, encode)
+
+    def _next_trial(self) -> tuple[Array, Array]:
+        for _ in range(ROUNDS):
+            choices, features = super()._next_trial()
+            if len(choices):
+                return choices, features
+        choices = self._draw.unseen(self._draw_within.uniform(1))
+        return choices, self._features_of(choices)
+
+    def _first_trials(self) -> tuple[Array, Array]:
+        """Return the highest in known metrics, of a few samples that may be within the limits."""
+        candidates = self._draw.unseen(self._draw.uniform(self._settings.candidates))
+        if not len(candidates):
+            return candidates, self._features[:0]
+        choices, features = self._measured(self._likely(candidates, FIRST))
+        highest = np.argsort(-self._known.shares(choices).sum(1), kind="stable")[:1]
+        return choices[highest], features[highest]
+
+    def _candidates(self, count: int) -> Array:
+        candidates = super()._candidates(count)
+        if not self._within.slow:
+            return candidates
+        # Of the uniform samples that it has, a tight limit would leave next to none.
+        samples = self._draw.uniform(self._settings.candidates)
+        return np.concatenate([candidates, self._likely(samples, int(UNIFORM * count))])
+
+    def _likely(self, samples: Array, count: int) -> Array:
+        """Return the first that may well be within the limits, and then the next likeliest."""
+        chances = self._screen.estimate(samples).within
+        likely: Array = samples[np.argsort(-np.minimum(chances, LIKELY), kind="stable")[:count]]
+        return likely
+
+    def _assessed(self, candidates: Array, caution: float = CAUTIONS[0]) -> tuple[Array, Array]:
+        features, chances = self._screen.estimate(candidates)
+        return features, self._acquisition(features) * chances**caution
+
+    def _pick(self, candidates: Array, features: Array, order: Array) -> tuple[Array, Array]:
+        """Measure a few at a time, until none of the rest promises more than one of those."""
+        left = self._draw.unseen(candidates[order])
+        choices = left[:0]
+        features = features[:0]
+        values = np.zeros(0)
+        for caution in CAUTIONS:
+            if not len(left):
+                break
+            _, promise = self._assessed(left, caution)
+            if promise.max() <= values.max(initial=-1):
+                break
+            left = left[np.argsort(-promise, kind="stable")]
+            more, more_features = self._measured(left[:AT_ONCE])
+            left = left[AT_ONCE:]
+            if len(more):
+                choices = np.concatenate([choices, more])
+                features = np.concatenate([features, more_features])
+                values = np.append(values, self._acquisition(more_features))
+        if not len(choices):
+            return choices, features
+        best_first = np.argsort(-values, kind="stable")
+        self._runners_up = np.concatenate([choices[best_first[1:]], left])[:RUNNERS_UP]
+        return choices[best_first[:1]], features[best_first[:1]]
+
+    def _measured(self, candidates: Array) -> tuple[Array, Array]:
+        """Return those within the limits, and their features. The rest are never offered again."""
+        features, within = self._screen.measure(candidates)
+        self._draw.exclude(self._space.keys(candidates[~within]))
+        return candidates[within], features[within]
+
+    def _features_of(self, choices: Array) -> Array:
+        return self._screen.measure(choices).features
+
+    def tell(self, choices: Array, result: Array) -> None:
+        if self._within.keys(choices[None]).item() != INVALID:
+            super().tell(choices, result)

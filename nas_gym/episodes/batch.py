@@ -93,7 +93,9 @@ class Episodes(Batch):
         self.setup = setup
         self.task = setup.task
         reducer: Any = setup.reduction
-        self.reduction: Reduction = reducer(setup.space, rows, **setup.settings)
+        # A start within the limits takes many draws, and the episode may well end over them.
+        space = self.task.space if setup.space.slow else setup.space
+        self.reduction: Reduction = reducer(space, rows, **setup.settings)
         self._score_with(self.task, setup.space, setup.reward)
         self.done = self.reduction.done
         self.state = {"choices": self.reduction.choices}

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nas_agents.gp.encoding import ordinal_choices
+from nas_agents.gp.encoding import Encoding, ordinal_choices
 from nas_agents.proposing.proposer import repaired
 from nas_gym.kernels.jit import Array, floats, hot_kernel, inner, integers, kernel
 from nas_gym.kernels.streams import below, uniform
+from nas_gym.known import Known
 from nas_gym.search.cache import EMPTY, find, new_table, with_room
 from nas_gym.space import INVALID, Space
+
+SAMPLE = 800  # Fixed architectures, by which the features are scaled.
 
 
 class _Ordinals(NamedTuple):
@@ -43,6 +46,16 @@ class Sampler:
         self._listed = np.setdiff1d(np.arange(len(space.sizes)), self._ordinals.choices)
 
     def uniform(self, count: int) -> Array:
+        """Return that many samples. Of a slow space, return only the first that is new."""
+        if not self._space.slow:
+            return self._sample(count)
+        for _ in range(count):
+            choices = self._sample(1)
+            if len(self.indices_unseen(self._space.keys(choices))):
+                break
+        return choices
+
+    def _sample(self, count: int) -> Array:
         choices = np.zeros((count, len(self._space.sizes)), np.int64)
         self._space.sample(self._streams[:count], np.ones(count, np.bool_), choices)
         return choices
@@ -116,6 +129,13 @@ class Sampler:
         if self._space.snaps:
             self._space.snap(choices, rows)
         return choices.take(self.indices_unseen(self._space.keys(choices)), 0)
+
+
+def encoding_of(space: Space, known: Known | None) -> Encoding:
+    """Return the space's encoding, which is the same for every seed."""
+    sample = Sampler(space, np.random.default_rng(0), SAMPLE).uniform(SAMPLE)
+    valid = space.keys(sample) != INVALID
+    return Encoding(space, sample[valid] if valid.any() else sample, known)
 
 
 @kernel

@@ -57,7 +57,8 @@ def _describe(space: Space, c: int, ordinal: bool) -> tuple[Array, Array]:
 class Encoding:
     """The groups are: each choice's value, unless its position tells all; each ordered choice's
     position; how often each value occurs in a family of choices that share their values; the
-    space's own structural features; and the rank of each known metric.
+    space's own structural features; and the rank of each known metric. If those are slow, their
+    columns are 0 until `with_shares` fills them.
 
     Each is scaled so that two of the `sample` are a mean squared distance of 1 apart in it.
     `widths` counts each group's columns, and `priors` has the weight that it is expected to have.
@@ -67,7 +68,7 @@ class Encoding:
     def __init__(self, space: Space, sample: Array, known: Known | None = None) -> None:
         check_size(space)
         self._space = space
-        self._known = known
+        self._known = known if known and not known.slow else None
         self.known_names = known.names if known else ()
         ordinal = ordinal_choices(space)
         self.ordinals = np.count_nonzero(ordinal)
@@ -132,7 +133,8 @@ class Encoding:
         if self._known:
             groups = [*groups, self._known.shares(choices)]
         if groups:
-            np.concatenate(groups, 1, raw[:, self._own_width :])
+            end = self._own_width + sum(group.shape[1] for group in groups)
+            np.concatenate(groups, 1, raw[:, self._own_width : end])
         return raw
 
     def __call__(self, choices: Array) -> Array:
@@ -142,6 +144,12 @@ class Encoding:
         features -= self._centre
         features *= self._scale
         return features
+
+    def with_shares(self, features: Array, shares: Array) -> Array:
+        """Return a copy that has the slow known metrics, scaled as shares of a uniform sample."""
+        filled = features.copy()
+        filled[:, -len(self.known_names) :] = (shares - 0.5) * 6**0.5
+        return filled
 
 
 @kernel

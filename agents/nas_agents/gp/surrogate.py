@@ -70,7 +70,11 @@ class Surrogate:
             return np.zeros(0)
         believed = process.predict(waiting)[0]
         process.condition(np.vstack([features, waiting]), np.append(warped, believed))
-        return _along(believed, *self._curve()[::-1])
+        return self.unwarped(believed)
+
+    def unwarped(self, warped: Array) -> Array:
+        """Return the process's predictions in the quantity's own unit."""
+        return _along(warped, *self._curve()[::-1])
 
     def _curve(self) -> tuple[Array, Array]:
         """Return the warp, as a few ascending points."""

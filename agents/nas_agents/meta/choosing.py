@@ -1,5 +1,6 @@
 """Searches in which a policy picks among candidates, as it does in LearnToSearch-v1."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from nas_agents.base import S, problem_of
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym.kernels.jit import Array, flags
+from nas_gym.known_limits import SlowLimits
 from nas_gym.meta.offers import Offers
 from nas_gym.meta.shapes import SpaceView
-from nas_gym.meta.trials import Trials
+from nas_gym.meta.trials import Resolve, Trials
 from nas_gym.space import INVALID, Space
 
+MOST_MISSES = 40  # Proposals that are over a slow limit, before one is made all the same.
 # Takes the observations of a batch and flags for its active rows, and returns an action for each.
 Act = Callable[[Any, Array], Array]
 
@@ -26,6 +29,28 @@ class Told(Proposer):
         trials.seed(list(range(len(seeds))), list(seeds))
         view.describe(slice(None), trials.shapes)
         trials.begin(np.ones(len(seeds), np.bool_))
+        self._resolve: Resolve = view.resolve_masked
+        self._screening = None
+        if isinstance(view.space, SlowLimits):
+            from nas_agents.meta.screening import Screening  # It loads SciPy.
+
+            self._screening = Screening(view, view.space, len(seeds))
+            self._resolve = self._screening.resolve
+
+    @abstractmethod
+    def _next_points(self, rows: Array) -> Array:
+        """Return a point for each search, of which those in the mask will be used."""
+
+    def ask(self, active: Array) -> Array:
+        waiting = flags(active)
+        choices = self._view.choices_of(self._next_points(waiting))
+        if self._screening:
+            for _ in range(MOST_MISSES):
+                waiting = self._screening.over_limits(waiting, choices)
+                if not waiting.any():
+                    break
+                choices[waiting] = self._view.choices_of(self._next_points(waiting))[waiting]
+        return choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
         points, keys = self._view.points_of(info["choices"])
@@ -53,11 +78,9 @@ class Choosing(Told):
         self._offers = Offers(len(seeds), len(space.sizes), candidates, with_trials, shuffled)
         super().__init__(SpaceView(space, space.numeric), self._offers, seeds)
 
-    def ask(self, active: Array) -> Array:
-        active = flags(active)
-        self._offers.offer(active, self._view.resolve_masked, self._queries)
-        actions = self._act(self._offers.observation, active)
-        return self._view.choices_of(self._offers.take(active, actions))
+    def _next_points(self, rows: Array) -> Array:
+        self._offers.offer(rows, self._resolve, self._queries)
+        return self._offers.take(rows, self._act(self._offers.observation, rows))
 
 
 class ChoosingAgent(ProposingAgent[S]):

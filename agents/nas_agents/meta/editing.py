@@ -7,7 +7,7 @@ from typing import Any
 from nas_agents.base import Problem, S, problem_of
 from nas_agents.meta.choosing import Told
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_gym.kernels.jit import Array, flags, integers
+from nas_gym.kernels.jit import Array, integers
 from nas_gym.meta.editor import Editor
 from nas_gym.meta.edits import UNIFORM, count_edits
 from nas_gym.meta.shapes import SpaceView
@@ -24,14 +24,14 @@ class Editing(Told):
         self._editor = editor
         self._act = act
 
-    def ask(self, active: Array) -> Array:
+    def _next_points(self, rows: Array) -> Array:
         editor = self._editor
-        waiting = flags(active)
+        waiting = rows
         while waiting.any():
             actions = integers(self._act(waiting & ~editor.used_up))
             actions[editor.used_up] = UNIFORM
-            waiting = waiting & ~editor.act(actions, waiting, self._view.resolve_masked)
-        return self._view.choices_of(editor.points)
+            waiting = waiting & ~editor.act(actions, waiting, self._resolve)
+        return editor.points
 
 
 class EditingAgent(ProposingAgent[S]):

@@ -13,16 +13,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nas_agents.gp.candidates import Sampler
+from nas_agents.gp.screen import Screen, screens_of
 from nas_agents.proposing.proposer import Proposer, one_thread
 from nas_agents.transfer import prior
 from nas_agents.transfer.folder import Trained
 from nas_agents.transfer.past import SAMPLE, Embedding, nearest_mean
 from nas_agents.transfer.prior import CANDIDATES, CAPACITY, Points, Posterior
 from nas_gym.kernels.jit import Array
+from nas_gym.known_limits import SlowLimits
 from nas_gym.ranks import mid_ranks
 from nas_gym.space import INVALID, Space
 
 TRUSTED = 10
+LIKELY = 0.25  # Of the best chance of meeting a slow limit, the share that a candidate needs.
 TURN = 8
 # Given a posterior, its results so far and a mask of candidates, it picks one for each search.
 Rule: TypeAlias = Callable[[Posterior, Array, Array], Array]
@@ -96,9 +99,17 @@ class Guided(Proposer):
         rule: Rule,
         plain: Callable[[int], Proposer],
     ) -> None:
+        screens: Sequence[Screen | None] = [None] * len(seeds)
         with one_thread():
-            pool = _Pool(trained, space)
-        self._searches = [_Search(pool, rule, partial(plain, seed)) for seed in seeds]
+            if isinstance(space, SlowLimits):  # The pool is too large to be measured.
+                pool = _Pool(trained, space.base)
+                screens = screens_of(space, len(seeds))
+            else:
+                pool = _Pool(trained, space)
+        self._searches = [
+            _Search(space, pool, screen, rule, partial(plain, seed))
+            for seed, screen in zip(seeds, screens, strict=True)
+        ]
         self._choices = np.zeros((len(seeds), len(space.sizes)), np.int64)
 
     def ask(self, active: Array) -> Array:
@@ -116,8 +127,17 @@ class Guided(Proposer):
 
 
 class _Search:
-    def __init__(self, pool: _Pool, rule: Rule, plain: Callable[[], Proposer]) -> None:
+    def __init__(
+        self,
+        space: Space,
+        pool: _Pool,
+        screen: Screen | None,
+        rule: Rule,
+        plain: Callable[[], Proposer],
+    ) -> None:
+        self._space = space
         self._pool = pool
+        self._screen = screen  # It is needed if some of the pool may be over a limit.
         self._rule = rule
         self._plain = cache(plain)  # A short search never needs to make it.
         self._posterior = Posterior(pool.points, pool.variances, 1, CAPACITY)
@@ -141,10 +161,20 @@ class _Search:
             # A trial that is still running is believed to end as the middle result did.
             middle = np.sort(results[ended])[ended.sum() // 2] if ended.any() else 0
             believed = np.where(ended, results, middle)
-            (index,) = self._rule(self._posterior, believed[None], self._untried)
+            (index,) = self._rule(self._posterior, believed[None], self._on_offer())
             choices = self._pool.choices[index]
+            if self._screen and not self._screen.measure(choices[None]).within.item():
+                self._untried[0, index] = False
         self._enter(choices, plain)
         return choices
+
+    def _on_offer(self) -> Array:
+        """Return a mask of the untried candidates that may well be within the limits."""
+        if not self._screen:
+            return self._untried
+        chances = self._screen.estimate(self._pool.choices).within
+        likely: Array = chances >= LIKELY * chances[self._untried[0]].max()
+        return self._untried & likely
 
     def _plain_is_next(self, results: Array, ended: Array) -> bool:
         if len(results) == CAPACITY or not self._untried.any():
@@ -159,8 +189,8 @@ class _Search:
 
     def _enter(self, choices: Array, plain: bool) -> int | None:
         """Return the number of the architecture's trial, which may be new, if it can have one."""
-        answer = self._pool.space.snapped(choices[None])
-        key = self._pool.space.keys(answer).item()
+        answer = self._space.snapped(choices[None])
+        key = self._space.keys(answer).item()
         trial = len(self._trials)
         if key != INVALID and key not in self._trials and trial < CAPACITY:
             self._trials[key] = trial
