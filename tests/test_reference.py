@@ -10,13 +10,14 @@ from conftest import ROOT
 from nas_agents.proposing import Searcher
 from nas_benchmarks import compare, cross_validate, reproduce, search, suite
 from nas_gym import RunningTrial
+from nas_gym.nn import Supernet
 
 PUBLIC = (
     *("nas_gym", "nas_gym.wrappers", "nas_gym.sb3", "nas_gym.kernels", "nas_gym.nb101"),
-    *("nas_gym.text", "nas_agents", "nas_agents.proposing"),
+    *("nas_gym.text", "nas_gym.nn", "nas_agents", "nas_agents.proposing"),
     *("nas_benchmarks", "nas_benchmarks.testing"),
 )
-MADE_FOR_YOU = (RunningTrial, Searcher)
+MADE_FOR_YOU = (RunningTrial, Searcher, Supernet)
 TEXT = "".join(page.read_text() for page in sorted((ROOT / "docs/reference/python").glob("*.md")))
 
 
