@@ -138,3 +138,19 @@ def test_the_one_architecture_of_a_small_space_that_meets_a_limit_is_found():
     known = {"size": lambda a, b: (a, b) != (17, 23)}
     task = Objective({"a": Int(1, 45), "b": Int(1, 45)}, lambda a, b: a, known=known)
     assert searched(task, make_agent("random"), 1, limit="size<1").values == {"a": 17, "b": 23}
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("ucb", None), ("ucb", "size<=2"), ("climb", "size<=2")]
+)
+def test_a_space_that_is_used_up_is_not_searched_again_for_each_proposal(name, limit, monkeypatch):
+    task = Objective({"a": Int(1, 3), "b": Int(1, 3)}, lambda a, b: a, known={"size": lambda a: a})
+    env = wrap_search(gym.make(task.spec, limit=limit), queries=50, patience=1000)
+    space = env.unwrapped.search_space
+    sampled = []
+    sample = space.sample
+    monkeypatch.setattr(space, "sample", lambda *given: sampled.append(sample(*given)))
+    make_agent(name).search(env, 0)
+    record = env.search.record()
+    assert (record.queries, record.stop) == (6 if limit else 9, "stuck")
+    assert len(sampled) < 700

@@ -42,7 +42,6 @@ class Editor(Trials):
         self.drafts = Drafts.empty(rows, width, most_edits)
         self.points = np.zeros((rows, width), np.int16)
         self.slots = np.zeros((rows, CAPACITY), np.int64)  # In the order of their trials.
-        self.used_up = np.zeros(rows, np.bool_)  # Whether no new architecture could be drawn.
         self._exact_masks = exact_masks
         room = max(most_edits, _DRAWS) if exact_masks else _DRAWS
         # The architectures that the space is asked about, and how many each search has.
@@ -58,7 +57,6 @@ class Editor(Trials):
 
     def begin(self, rows: Array) -> None:
         super().begin(rows)
-        self.used_up[rows] = False
         _begin(rows, self.shapes, self.memory, self.drafts)
 
     def act(self, actions: Array, rows: Array, resolve: Resolve) -> Array:

@@ -81,7 +81,9 @@ class Offers(Trials):
         streams = None
         for attempt in range(2 * _LAST_ROUNDS):
             resolve(short, drafts.points, drafts.counts, drafts.keys, streams)
-            candidates.accept(short, drafts, self.seen, attempt < _LAST_ROUNDS, offered)
+            only_new = attempt < _LAST_ROUNDS
+            candidates.accept(short, drafts, self.seen, only_new, offered)
+            self.used_up[short] = not only_new
             short = short & (offered.counts < (wanted if attempt + 1 < _ROUNDS else 1))
             if not short.any():
                 break

@@ -29,6 +29,7 @@ class Trials(ABC):
         self.shapes = Shapes.empty(rows, width)
         self.memory = Memory.empty(rows, width)
         self.seen = cache.new_table(rows)
+        self.used_up = np.zeros(rows, np.bool_)  # Whether no new architecture could be drawn.
         self._seen_counts = np.zeros(rows, np.int64)
 
     @abstractmethod
@@ -42,6 +43,7 @@ class Trials(ABC):
     def begin(self, rows: Array) -> None:
         self.seen[rows] = EMPTY
         self._seen_counts[rows] = 0
+        self.used_up[rows] = False
         self.memory.trials[rows] = 0
         self.memory.improved[rows] = 0
 

@@ -21,14 +21,23 @@ Act = Callable[[Any, Array], Array]
 
 
 class Told(Proposer):
-    """Keeps each search's trials. One that is still running is only kept from being repeated."""
+    """Keeps each search's trials. One that is still running is only kept from being repeated.
 
-    def __init__(self, view: SpaceView, trials: Trials, seeds: Sequence[int]) -> None:
+    It can take long to find that nothing new is left. If it `backs_off`, such a search then repeats
+    its proposal, for twice as long each time, before it looks again.
+    """
+
+    def __init__(
+        self, view: SpaceView, trials: Trials, seeds: Sequence[int], backs_off: bool = True
+    ) -> None:
         self._view = view
         self._trials = trials
         trials.seed(list(range(len(seeds))), list(seeds))
         view.describe(slice(None), trials.shapes)
         trials.begin(np.ones(len(seeds), np.bool_))
+        self._backs_off = backs_off
+        self._repeats = np.zeros(len(seeds), np.int64)  # Proposals since the space seemed used up.
+        self._choices = np.zeros((len(seeds), view.length), np.int64)
         self._resolve: Resolve = view.resolve_masked
         self._screening = None
         if isinstance(view.space, SlowLimits):
@@ -42,14 +51,21 @@ class Told(Proposer):
         """Return a point for each search, of which those in the mask will be used."""
 
     def ask(self, active: Array) -> Array:
-        waiting = flags(active)
-        choices = self._view.choices_of(self._next_points(waiting))
+        is_due = self._repeats & (self._repeats - 1) == 0  # At 0, and at each power of 2.
+        if (looking := flags(active) & is_due).any():
+            self._choices[looking] = self._next_choices(looking)[looking]
+        if self._backs_off:
+            self._repeats = np.where(self._trials.used_up, self._repeats + active, 0)
+        return self._choices.copy()
+
+    def _next_choices(self, rows: Array) -> Array:
+        choices = self._view.choices_of(self._next_points(rows))
         if self._screening:
             for _ in range(MOST_MISSES):
-                waiting = self._screening.over_limits(waiting, choices)
-                if not waiting.any():
+                rows = self._screening.over_limits(rows, choices)
+                if not rows.any():
                     break
-                choices[waiting] = self._view.choices_of(self._next_points(waiting))[waiting]
+                choices[rows] = self._view.choices_of(self._next_points(rows))[rows]
         return choices
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:

@@ -20,7 +20,8 @@ class Editing(Told):
     """`act` reads the editor, which makes as many steps as each search needs for a proposal."""
 
     def __init__(self, view: SpaceView, editor: Editor, seeds: Sequence[int], act: ActOn) -> None:
-        super().__init__(view, editor, seeds)
+        # An editor that finds nothing new goes on with single samples, which are mostly quick.
+        super().__init__(view, editor, seeds, backs_off=view.space.slow)
         self._editor = editor
         self._act = act
 
