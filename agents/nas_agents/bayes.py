@@ -43,7 +43,7 @@ LIKELY = 0.3  # The chance of meeting the limits that is enough for a uniform sa
 AT_ONCE = 3  # Later, candidates are measured so many at a time, once for each of the cautions.
 # The powers of the chance of meeting the limits. Doubtful candidates go first, and safe ones last.
 CAUTIONS = tuple(np.geomspace(0.25, 8, 12))
-ROUNDS = 8  # Of candidates that are all over a limit, before a uniform sample within it is taken.
+ROUNDS = 4  # Of candidates that are all over a limit, before a uniform sample within it is taken.
 
 
 class Bayes(ProposingAgent["Bayes.Settings"]):
@@ -138,7 +138,7 @@ class Optimiser:
         # Lists and conditions cut a live objective into parts, each with few results. The model's
         # own optimum is then mostly a corner, so it only picks among blends of the best results.
         in_parts = 0 < self._encode.ordinals < len(space.sizes)
-        self._blends = in_parts and not space.snaps and not goal
+        self._blends = in_parts and not space.snaps
         self._refinements = REACHES[1:] if encode.ordinals and not self._blends else ()
         self._acquisition = Acquisition(self._encode, goal, settings.exploration)
         self._pending: dict[int, Array] = {}  # By key, the features of what is being scored.
@@ -219,10 +219,10 @@ class Optimiser:
         draw = self._draw
         standings = self._goal.standings(self._results)
         order = standings.argsort(kind="stable")
-        if self._blends:
-            good = self._choices[order[: max(2, len(order) // 6)]]
-            return draw.blended(good, self._settings.candidates // 2, BLENDED_REACH)
         front = np.count_nonzero(standings == 0) if self._goal.objectives else 0
+        if self._blends:
+            good = self._choices[order[: max(2, len(order) // 6, front)]]
+            return draw.blended(good, self._settings.candidates // 2, BLENDED_REACH)
         best = self._choices.take(order[: max(PARENTS, front)], 0)
         if not front:  # The very best are parents twice as often.
             best = np.concatenate([best[:3], best])
