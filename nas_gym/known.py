@@ -71,20 +71,21 @@ class Known:
         return fixed_sample(self.space, _SLOW_SAMPLES if self.slow else _SAMPLES)
 
     @cached_property
-    def _sample_values(self) -> list[Array]:
-        """For each metric, its values in the sample, in ascending order."""
-        return [np.sort(column[np.isfinite(column)]) for column in self(self.sample).T]
+    def _sample_values(self) -> Array:
+        return self(self.sample)
 
     def shares(self, choices: Array) -> Array:
         """Return each value as the share of architectures that have less. A missing one has 0."""
-        return self.as_shares(self(choices))
+        return shares_among(self(choices), self._sample_values)
 
-    def as_shares(self, values: Array) -> Array:
-        """Return the `shares` of architectures that have those metrics."""
-        shares = np.zeros(values.shape)
-        for c, sample in enumerate(self._sample_values):
-            shares[:, c] = mid_ranks(values[:, c], sample) / max(len(sample), 1)
-        return np.where(np.isfinite(values), shares, 0)
+
+def shares_among(values: Array, others: Array) -> Array:
+    """Return each value as the share of its column of `others` that is less, or 0 if it is NaN."""
+    shares = np.zeros(values.shape)
+    for c, column in enumerate(others.T):
+        present = column[np.isfinite(column)]
+        shares[:, c] = mid_ranks(values[:, c], present) / max(len(present), 1)
+    return np.where(np.isfinite(values), shares, 0)
 
 
 def fixed_sample(space: Space, count: int) -> Array:

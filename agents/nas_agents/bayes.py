@@ -38,7 +38,8 @@ BLENDED_REACH = 0.25
 WHOLE = 5  # A table is scored whole if it has at most this many times `candidates` rows.
 SMALL = 20_000  # Architectures.
 # With slow known metrics:
-FIRST = 24  # The samples that are measured for each of the first trials.
+FIRST = 24  # Samples are measured so many at a time, to choose the first trials...
+FIRST_ROUNDS = 4  # ...and so many times.
 LIKELY = 0.3  # The chance of meeting the limits that is enough for a uniform sample.
 AT_ONCE = 3  # Later, candidates are measured so many at a time, once for each of the cautions.
 # The powers of the chance of meeting the limits. Doubtful candidates go first, and safe ones last.
@@ -305,11 +306,11 @@ class _Screening(Optimiser):
     ) -> None:
         super().__init__(problem, seed, settings, encode, table=None)
         self._initial = max(2, settings.initial // 2)
-        self._known = known
         self._within = within
         self._draw_within = Sampler(within, np.random.default_rng([seed, 7]), 1)
         with one_thread():
             self._screen = Screen(known, problem.goal, encode)
+            self._favoured = self._highest_measured()
 
     def _next_trial(self) -> tuple[Array, Array]:
         for _ in range(ROUNDS):
@@ -319,14 +320,29 @@ class _Screening(Optimiser):
         choices = self._draw.unseen(self._draw_within.uniform(1))
         return choices, self._features_of(choices)
 
+    def _highest_measured(self) -> Array:
+        """Return the samples that have the highest known metrics, in a random order."""
+        rounds = [self._new_within_limits(FIRST)[0] for _ in range(FIRST_ROUNDS)]
+        sample = self._draw.unseen(np.concatenate(rounds))
+        if len(sample) < 2:
+            return sample
+        ranks = self._screen.rank_among(sample).sum(1)
+        highest: Array = sample[
+            np.sort(np.argsort(-ranks, kind="stable")[: self._settings.initial])
+        ]
+        return highest
+
     def _first_trials(self) -> tuple[Array, Array]:
-        """Return the highest in known metrics, of a few samples that may be within the limits."""
-        candidates = self._draw.unseen(self._draw.uniform(self._settings.candidates))
-        if not len(candidates):
-            return candidates, self._features[:0]
-        choices, features = self._measured(self._likely(candidates, FIRST))
-        highest = np.argsort(-self._known.shares(choices).sum(1), kind="stable")[:1]
-        return choices[highest], features[highest]
+        favoured = self._draw.unseen(self._favoured)[:1]
+        choices, features = (
+            self._measured(favoured) if len(favoured) else self._new_within_limits(AT_ONCE)
+        )
+        return choices[:1], features[:1]
+
+    def _new_within_limits(self, count: int) -> tuple[Array, Array]:
+        """Measure that many uniform samples, and return those within the limits."""
+        samples = self._draw.unseen(self._draw.uniform(self._settings.candidates))
+        return self._measured(self._likely(samples, count))
 
     def _candidates(self, count: int) -> Array:
         candidates = super()._candidates(count)
@@ -334,7 +350,9 @@ class _Screening(Optimiser):
             return candidates
         # Of the uniform samples that it has, a tight limit would leave next to none.
         samples = self._draw.uniform(self._settings.candidates)
-        return np.concatenate([candidates, self._likely(samples, int(UNIFORM * count))])
+        return np.concatenate(
+            [candidates, self._likely(samples, int(UNIFORM * count)), self._favoured]
+        )
 
     def _likely(self, samples: Array, count: int) -> Array:
         """Return the first that may well be within the limits, and then the next likeliest."""

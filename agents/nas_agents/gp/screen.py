@@ -11,7 +11,7 @@ from nas_agents.gp.surrogate import Surrogate, unskewed
 from nas_agents.proposing.proposer import one_thread
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
-from nas_gym.known import Known
+from nas_gym.known import Known, shares_among
 from nas_gym.known_limits import SlowLimits
 from nas_gym.space import INVALID
 
@@ -47,7 +47,13 @@ class Screen:
         self._keys = known.space.keys(sample)
         self._features = encode(sample)
         self._metrics = known(sample)
+        self._ranked_among = self._metrics
         self._fit(FIRST_STEPS)
+
+    def rank_among(self, choices: Array) -> Array:
+        """From now on, take shares of these measured architectures. Return their own shares."""
+        self._ranked_among = self._known(choices)
+        return shares_among(self._ranked_among, self._ranked_among)
 
     def measure(self, choices: Array) -> Screened:
         """Compute the metrics of valid architectures. Each chance is then true or false."""
@@ -84,7 +90,7 @@ class Screen:
         return np.concatenate([rows[: self._sampled], latest])
 
     def _with_shares(self, features: Array, metrics: Array) -> Array:
-        return self._encode.with_shares(features, self._known.as_shares(metrics))
+        return self._encode.with_shares(features, shares_among(metrics, self._ranked_among))
 
     def _fit(self, steps: int = 0) -> None:
         present = np.isfinite(self._metrics)
