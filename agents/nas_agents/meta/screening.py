@@ -30,7 +30,7 @@ class Screening:
     def resolve(
         self, rows: Array, drafts: Array, counts: Array, keys: Array, streams: Array | None
     ) -> None:
-        for row in np.flatnonzero(rows & (counts > 0)):
+        for row in np.flatnonzero(rows & (counts > 0)).tolist():
             own_drafts = drafts[row, : counts[row], : self._exact.length]
             if streams is None:
                 points, found = self._judged(row, self._exact.choices_of(own_drafts))
