@@ -3,7 +3,7 @@
     python benchmarks/quality/editor.py tune DOWNLOADS
     python benchmarks/quality/editor.py shares [RUN]
 
-A RUN of the leaderboard adds its agents, such as other weights, to the stored ones.
+With a RUN of the leaderboard, its agents, such as other weights, take the place of `meta-editor`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -114,9 +114,9 @@ def shares(run: str | None) -> None:
     standings = Standings.load()
     labels = ["meta-editor"]
     if run is not None:
-        added = Standings.of(load_results(run))
-        standings, _ = added.beside(standings)
-        labels += added.agents
+        stored = standings
+        standings, _ = Standings.of(load_results(run)).beside(stored)
+        labels = [label for label in standings.agents if label not in stored.agents]
     board = Leaderboard(standings)
     families = board.families(board.counted)
     held_out = {k: v for k, v in families.items() if not set(v) & set(TUNED_ON["meta-editor"])}
