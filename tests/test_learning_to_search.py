@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import pickle
 import re
 import runpy
@@ -490,3 +491,21 @@ def test_a_damaged_folder_is_refused(folder, tmp_path, change, message):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(DataError, match=message):
         make_agent("learned", trained=manifest.parent).start(CHOICES)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_slow_limit_is_not_checked_for_all_of_the_past(name, folder):
+    calls = []
+
+    def size(depth, width, act):
+        calls.append(depth)
+        return depth * width
+
+    task = nas_gym.Objective(
+        CHOICES, lambda depth, width, act: score("d6", depth, width, act), known={"size": size}
+    )
+    options = {"env_kwargs": {"limit": "size<=64"}, "queries": 2, "workers": 0}
+    record = search(task, make_agent(name, trained=folder), **options)
+    assert record.queries == 2
+    assert record.metrics["size"].max() <= 64
+    assert len(calls) <= 100 < math.prod(map(len, CHOICES.values()))
