@@ -15,7 +15,8 @@ PACKAGES = ("nas_gym", "nas_agents", "nas_benchmarks")
 LAYERS = (
     "errors checks names version files ranks kernels data",
     "ranges choices stored_values levels space derived fidelity goals",
-    "trial_folders outcome averaging objective pictures task protocol task_info known known_limits problem",
+    "trial_folders outcome averaging objective pictures task protocol task_info"
+    " known known_limits problem",
     "listed nearest reductions trials",
     "episodes env vector_env",
     "search wrappers",
