@@ -1,10 +1,10 @@
 """A function that builds a network, with an example of the network's input."""
 
-import copy
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from nas_gym import checks
 from nas_gym.networks.declaring import Builder, DeclarationError, MakeModule
+from nas_gym.networks.outside import Outside
 from nas_gym.trials.isolation import Isolation
 
 _T = TypeVar("_T")
@@ -34,8 +35,7 @@ class Blueprint:
 
     Attributes:
         example: The arguments of one call of the network.
-        holds_modules: Whether the function hands out modules that it did not make, such as a
-            pretrained one. Then each network is a copy, so that no training changes another's.
+        outside: Keeps each network apart from modules that the function did not make.
     """
 
     def __init__(self, network: MakeModule, example: object) -> None:
@@ -45,7 +45,7 @@ class Blueprint:
             checks.refuse("example", "a tensor, or a tuple of the network's arguments", example)
         self.network = network
         self.example = example if isinstance(example, tuple) else (example,)
-        self.holds_modules = False
+        self.outside = Outside()
 
     @property
     def shapes(self) -> list[str]:
@@ -69,28 +69,42 @@ class Blueprint:
         with _evaluating(model), torch.no_grad():
             return model(*self.inputs(lambda x: change(x).to(device)))
 
+    def outputs(self, model: nn.Module) -> list[Tensor]:
+        """Return the model's outputs for a fixed input of noise, by which two can be compared."""
+        with seeded():
+            leaves = tree_leaves(self.run(model, _noise))
+        return [leaf.cpu() for leaf in leaves if isinstance(leaf, Tensor)]
+
     def real(self, builder: Builder) -> nn.Module:
         """Return a network that shares nothing with any other, and has all its weights."""
-        model = builder.run(self.network)
+        model = self.outside.apart(partial(builder.run, self.network))
         if any(tensor.is_meta for tensor in tensors_of(model)):
             raise DeclarationError(
                 "the network's function keeps a module from an earlier call, when it was built "
                 "without weights. Make that module once, outside the function"
             )
-        if self.holds_modules:
-            model = copy.deepcopy(model)
         return self._without_lazy_weights(model)
 
     def weightless(self, builder: Builder, measure: Callable[[nn.Module], _T]) -> _T:
         """Measure the network on the meta device, or for real if it does not work there."""
         with seeded():
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                with torch.device("meta"):
-                    model = builder.run(self.network)
-                if all(tensor.is_meta for tensor in tensors_of(model)):
+                if (model := self._on_meta_device(builder)) is not None:
                     return measure(self._without_lazy_weights(model))
-            self.holds_modules = True
             return measure(self.real(builder))
+
+    def _on_meta_device(self, builder: Builder) -> nn.Module | None:
+        """Return None for a network that has weights from elsewhere."""
+
+        def build() -> nn.Module:
+            with torch.device("meta"):
+                return builder.run(self.network)
+
+        if self.outside.is_used:
+            return None
+        model = self.outside.apart(build)
+        self.outside.is_used |= not all(tensor.is_meta for tensor in tensors_of(model))
+        return None if self.outside.is_used else model
 
     def _without_lazy_weights(self, model: nn.Module) -> nn.Module:
         if any(map(is_lazy, tensors_of(model))):
@@ -104,6 +118,10 @@ class Blueprint:
         else:
             with seeded():
                 self.run(self.real(builder))
+
+
+def _noise(x: Tensor) -> Tensor:
+    return torch.randn(x.shape, dtype=x.dtype, device="cpu") if x.is_floating_point() else x
 
 
 @contextmanager

@@ -45,6 +45,7 @@ class CellSpace(ModelSpace):
         super().__init__(partial(network, cell, example.shape[1], classes, **sizes), example)
 
     def _discover(self) -> Found:
+        self.blueprint.outside.stop_looking()
         self.choices = {**KINDS[self.cell].choices, **self._sizes}
         generator = np.random.default_rng(0)
         samples = [self._draw(generator) for _ in range(_SAMPLES)]
