@@ -20,7 +20,7 @@ from nas_gym.networks.measures import MEASURES
 from nas_gym.networks.objectives import Known, Training, known_functions
 from nas_gym.networks.supernet import Supernet
 from nas_gym.networks.task import ModelObjective
-from nas_gym.networks.weights import weights_of
+from nas_gym.networks.weights import saved_in
 from nas_gym.objective import REPEAT_FOLDER, Objective
 from nas_gym.protocol import SCORED_WITH
 from nas_gym.ranges import Ordered
@@ -54,6 +54,7 @@ class ModelSpace:
         self.blueprint = Blueprint(network, example)
         self._allowed = allowed
         found = self._discover()
+        self.blueprint.outside.stop_looking()
         self.declared = found.choices
         self._take(found)
 
@@ -243,18 +244,14 @@ class ModelSpace:
         # A mean over past runs has the files of the first of its results.
         averaged = record.note_of_winner(PAST_REPEATS)
         score = averaged[0]["score"] if averaged else record.score
-        weights = weights_of(folder, None if repeats > 1 else score) if folder else None
-        if weights is None:
+        saved = saved_in(folder, None if repeats > 1 else score) if folder else None
+        if saved is None:
             raise DataError(
                 f"the weights that scored {record.score:.6g} are gone from the trial's folder. To "
                 "train them again, search with the same seed and start=[record.values]"
             )
-        model = self.build(record.values, seed=0)
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError as error:
-            cause = " ".join(str(error).split())
-            raise DataError(f"the search trained another network than this: {cause:.300}") from None
+        model = self.build(record.values, seed=saved.seed)
+        saved.load_into(model, self.blueprint)
         return model.eval()
 
     def supernet(self, **fixed: Any) -> Supernet:

@@ -62,7 +62,7 @@ class Training:
 
     def __call__(self, /, trial: RunningTrial, **values: Any) -> Any:
         model = self._space.build(values)
-        keeper = Keeper(model, trial.folder, self._minimise)
+        keeper = Keeper(model, self._space.blueprint, trial, self._minimise)
         has_reported = False
 
         def report(result: Any) -> bool:

@@ -1,7 +1,9 @@
 """One network that holds every option, so that its paths can be scored without training each."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol, Self
 
 import torch
@@ -67,15 +69,12 @@ class Supernet(nn.Module):
         blueprint = self._space.blueprint
         builder = SupernetBuilder(self._fixed, self._space.declared, self._path)
         try:
-            network = builder.run(blueprint.network)
+            return blueprint.outside.apart(partial(builder.run, blueprint.network), self._path)
         except Exception as error:  # The user's network may raise anything.
             raise ArgumentError(
                 f"the network cannot be built with all its options at once: {error!r:.300}. With "
                 "a keyword, fix each choice whose module it looks into"
             ) from error
-        if blueprint.holds_modules:
-            return copy.deepcopy(network, {id(self._path): self._path})
-        return network
 
     def _check_paths(self) -> None:
         """Refuse unless each option's path computes just what its own network does."""
@@ -102,11 +101,7 @@ class Supernet(nn.Module):
     def _compare(self, values: Values) -> None:
         self.choose(values)
         self._space.blueprint.run(self.network)  # Lazy layers get their weights.
-        outputs = []
-        for model in (self.network, self._extracted()):
-            with seeded():
-                output = self._space.blueprint.run(model, _noise)
-            outputs.append([leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor)])
+        outputs = map(self._space.blueprint.outputs, (self.network, self._extracted()))
         torch.testing.assert_close(*outputs, equal_nan=True)
 
     def sample(self) -> Values:
@@ -152,13 +147,18 @@ class Supernet(nn.Module):
             target.data = source.detach().clone()
         return model
 
-    def _calibrated(self, values: Mapping[str, Any]) -> nn.Module:
+    @contextmanager
+    def _on_path(self, values: Mapping[str, Any]) -> Iterator[None]:
         present = self._path.values
         try:
             self.choose(values)
-            model = self._extracted().eval()
+            yield
         finally:
             self._path.values = present
+
+    def _calibrated(self, values: Mapping[str, Any]) -> nn.Module:
+        with self._on_path(values):
+            model = self._extracted().eval()
         norms = _batch_norms(model)
         if not norms or not self._recent:
             return model
@@ -198,7 +198,7 @@ class Supernet(nn.Module):
         if arguments.get("epochs") is not None:
             raise ArgumentError("a supernet's objective has no epochs: its weights are frozen")
         is_trained = any(norm.num_batches_tracked for norm in _batch_norms(self.network))
-        if is_trained and not self._recent and not self._space.blueprint.holds_modules:
+        if is_trained and not self._recent and not self._space.blueprint.outside.is_used:
             raise ArgumentError(
                 "the supernet has no inputs from which to take each path's batch statistics. "
                 "Train it by calling the supernet itself, and not a part of it"
@@ -219,9 +219,16 @@ class Supernet(nn.Module):
             record: Of a search of this supernet's objective.
             count: How many to return, at most.
         """
-        indices = record.ranking()[: checks.integer("count", count, 1, 10**6)]
-        paths = map(record.values_of, record.history["choices"][indices])
-        return [self._space.active_values(values) for values in paths]
+        count = checks.integer("count", count, 1, 10**6)
+        best: dict[tuple[object, ...], Values] = {}
+        for index in record.ranking():
+            values = self._space.active_values(record.values_of(record.history["choices"][index]))
+            with self._on_path(values):  # Paths that differ only in skipped layers count as one.
+                weights = map(id, tensors_on_path(self.network))
+                best.setdefault((record.history["score"][index], *weights), values)
+            if len(best) == count:
+                break
+        return list(best.values())
 
 
 class _PathScore:
@@ -242,10 +249,6 @@ class _PathScore:
 
     def __call__(self, /, **values: Any) -> Any:
         return self._score(self._supernet._calibrated(values))
-
-
-def _noise(x: Tensor) -> Tensor:
-    return torch.randn_like(x) if x.is_floating_point() else x
 
 
 def _batch_norms(model: nn.Module) -> list[_BatchNorm]:
