@@ -13,6 +13,7 @@ import numpy as np
 from nas_gym import checks, names, pictures
 from nas_gym.choices import INACTIVE
 from nas_gym.errors import ArgumentError
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array, kernel
 from nas_gym.kernels.streams import below
 from nas_gym.outcome import Attempt, Outcome, Trial
@@ -97,7 +98,7 @@ class Task(ABC):
         """Return the arguments with which the task has those metrics, if it loads on demand."""
         return arguments
 
-    def measuring(self, names: Collection[str]) -> Self:
+    def measuring(self, goal: Goal, known: Collection[str]) -> Self:
         """Return a task whose results have those metrics, if this one measures them on demand."""
         return self
 

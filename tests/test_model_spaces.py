@@ -1,5 +1,6 @@
 """The user's own network as a space: its choices, metrics, weights and supernet."""
 
+import copy
 import functools
 import itertools
 import random
@@ -147,6 +148,7 @@ def cached():
         (lambda: nn.Linear(nas.value("w", [4]), nas.value("w", [2])), "'w' has two meanings"),
         (lambda: nas.choice("op", {"relu": nn.ReLU()}), "options of 'op' must be functions"),
         (lambda: nas.choice("op", {"none": lambda: None}), "of 'op' must return a torch.nn.Module"),
+        (lambda: nas.repeat("n", nn.Identity, (1, 3)), r"write Int\(1, 3\) or \[1, 3\]"),
         (lambda: nn.Linear(4, 1), "makes no choice"),
         (cached(), "keeps a module from an earlier call"),
     ],
@@ -175,6 +177,39 @@ def test_a_built_network_is_plain_and_its_own():
     assert all(type(m).__module__.startswith("torch") for m in SPACE.build(DEEPEST).modules())
     with pytest.raises(ArgumentError, match="lacks a value for 'op1'"):
         SPACE.build({"width": 4, "depth": 2, "op0": "skip"})
+
+
+def test_a_change_to_a_pretrained_part_holds_for_one_network():
+    backbone = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+
+    def tuned():
+        if nas.value("frozen", [True, False]):
+            backbone.requires_grad_(False)
+            backbone[1] = nn.Linear(4, 4)
+        return backbone
+
+    space = nas.ModelSpace(tuned, EXAMPLE)
+    for model in (space.build({"frozen": False}), backbone):
+        assert [weight.requires_grad for weight in model.parameters()] == [True, True]
+    frozen = space.build({"frozen": True})
+    assert [weight.requires_grad for weight in frozen.parameters()] == [False, False, True, True]
+
+
+def test_a_model_that_did_not_earn_the_score_is_not_loaded(monkeypatch):
+    def on_a_copy(model, rate):
+        other = copy.deepcopy(model)
+        optimiser = torch.optim.SGD(other.parameters(), rate)
+        other(X).sum().backward()
+        optimiser.step()
+        return loss(other)
+
+    options = {"start": [DEEPEST | {"rate": 0.01}], "queries": 1, "workers": 0}
+    with pytest.raises(DataError, match="never changed"):
+        SPACE.load(search(task_of(on_a_copy, epochs=None), "random", **options))
+    record = search(task_of(at_once), "random", **options)
+    monkeypatch.setattr(nn.ReLU, "forward", lambda _, x: x.sin())
+    with pytest.raises(DataError, match="not the one that won"):
+        SPACE.load(record)
 
 
 def test_counting_allocates_no_weights_and_draws_no_numbers():
@@ -233,6 +268,8 @@ def test_a_metric_is_measured_only_if_it_is_named():
     task = task_of(at_once, known={"layers": lambda model: len(model[1])})
     env = gym.make(task.spec, reduction="editor", limit="flops<=100")
     assert env.unwrapped.known.names == ("layers", "flops")
+    with pytest.raises(ArgumentError, match="max:synflow"):
+        gym.make(task.spec, objectives="score,synflow")
     assert gym.make(task.spec, known="synflow").unwrapped.known.names == ("synflow",)
     record = search(
         task, "random", queries=6, workers=0, env_kwargs={"objectives": "score,latency"}
@@ -304,7 +341,7 @@ def test_a_path_is_scored_frozen_and_with_its_own_statistics(tmp_path):
     start = [values | {"rate": 0.01} for values in supernet.best(record, 2)]
     alone = task_of(at_once, known={"shared": task})
     trained = search(alone, "random", start=start, queries=2, workers=0)
-    assert trained.metrics["shared"].tolist() == sorted(record.history["score"])[:2]
+    assert trained.metrics["shared"].tolist() == sorted(set(record.history["score"]))[:2]
 
 
 def test_a_supernet_is_right_or_refused():

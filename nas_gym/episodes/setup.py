@@ -110,7 +110,7 @@ def set_up_in_format(
     if common["known"] is None:
         names = list(found.default_known)
     limited = [limit.metric for limit in goal.limits if limit.metric in found.known_in_limits]
-    found = found.measuring([*names, *goal.names])
+    found = found.measuring(goal, names)
     known = Known(found, list(dict.fromkeys([*names, *limited])))
     if observation == "known" and not known:
         raise ArgumentError("observation='known' needs known=, with the names of some metrics")

@@ -58,6 +58,10 @@ def repeat(name: str, block: Callable[[int], nn.Module], counts: Sequence[int]) 
         block: A function from a block's index, from 0, to a module.
         counts: A list or an `Int`.
     """
+    if isinstance(counts, tuple) and len(counts) == 2:
+        raise ArgumentError(
+            f"the counts of {name!r} may be a range or two values: write Int{counts} or {[*counts]}"
+        )
     listed = checked_choices({name: counts})[name]
     for count in listed:
         checks.integer(f"each count of {name!r}", count, 0, _MAX_REPEATS)

@@ -203,7 +203,9 @@ def _refuse_failure(
     ]
     named = as_text((name, run.values[name]) for name in mending or made)
     cause = " ".join(f"{type(error).__name__}: {error}".split())
+    advice = "Mend it, or rule such values out with allowed="
+    if not mending and isinstance(error, TypeError):
+        advice = "The example is the network's one argument, or a tuple of its arguments in order."
     raise DeclarationError(
-        f"the network fails on the example with {named:.300}: {cause:.500}\n"
-        "Mend it, or rule such values out with allowed="
+        f"the network fails on the example with {named:.300}: {cause:.500}\n{advice}"
     ) from error

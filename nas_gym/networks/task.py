@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nas_gym.errors import ArgumentError
+from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.networks.kinds import KINDS
 from nas_gym.objective import Objective
@@ -16,6 +18,7 @@ from nas_gym.space import INVALID, Space
 from nas_gym.trials.objective_task import ObjectiveTask
 
 _ALWAYS_MEASURED = ("parameters", "flops")
+_PROXIES = ("synflow", "naswot")
 
 
 class ModelObjective(Objective):
@@ -57,7 +60,11 @@ class ModelTask(ObjectiveTask):
         if self._objective.shares_weights:
             self.protocol[SCORED_WITH] = "shared weights"
 
-    def measuring(self, names: Collection[str]) -> Self:
+    def measuring(self, goal: Goal, known: Collection[str]) -> Self:
+        for name in _PROXIES:
+            if name in goal.objectives and name not in goal.maximised:
+                raise ArgumentError(f"a higher {name} is better: in objectives, write max:{name}")
+        names = [*known, *goal.names]
         added = [name for name in self.knowable() if name in names and name not in self._measured]
         if not added:
             return self

@@ -69,7 +69,7 @@ def _draw_importance(found: trials.Importance, colour: str, ax: Axes) -> None:
     top = dict(itertools.islice(found.shares.items(), 12))
     ax.barh(range(len(top)), [100 * share for share in top.values()], color=colour, height=0.6)
     ax.set_yticks(range(len(top)), [plots.plain(name, 24) for name in top])
-    ax.set(xlabel="variance explained by it alone (%)", ylim=(max(len(top), 5) - 0.5, -0.5))
+    ax.set(xlabel="added error without it (% of the variance)", ylim=(max(len(top), 5) - 0.5, -0.5))
     ax.set_xlim(0, max(10, ax.get_xlim()[1]))
     ax.grid(False, axis="y")
 

@@ -40,6 +40,8 @@ def _spec_of(env: object) -> EnvSpec | None:
         if module:
             held = getattr(sys.modules[module], name, None)
             return held if isinstance(held, EnvSpec) else None
+    if callable(getattr(env, "objective", None)):  # A model space, or a supernet.
+        raise ArgumentError("this has networks but no scores: search what its objective(...) gives")
     accepted = f"one of {', '.join(ENV_IDS)}, my_module:MyId-v0 or my_module:my_task"
     checks.refuse("the environment", accepted, env)
 
