@@ -53,6 +53,9 @@ def quicker(code):
         code.replace("600_000", "640")
         .replace("seeds=100", "seeds=2")
         .replace("seeds=20)", "seeds=1)")
+        .replace("cost=100,", "cost=12,")
+        .replace("randperm(1400)", "randperm(100)")
+        .replace("(200, 100)", "(3, 100)")
     )
 
 
