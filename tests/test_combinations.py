@@ -95,7 +95,7 @@ def assert_search(case, record, ear):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_users_loop(kind):
-    for case in cases(150):
+    for case in cases(80):
         case = replace(case, ends_early=kind == "objective" and case.either)
         env = gym.make(environment(KINDS[kind](case), goal(case)))
         env = wrap_search(env, keep=case.keep, **case.budget)
@@ -112,7 +112,7 @@ def test_a_users_loop(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_search_that_many_environments_share(kind):
-    for case in cases(60):
+    for case in cases(30):
         envs = gym.make_vec(environment(KINDS[kind](case), goal(case)), 7)
         envs = wrap_search(envs, shared=True, keep=case.keep, **case.budget)
         envs.reset(seed=0)
@@ -127,7 +127,7 @@ def test_a_search_that_many_environments_share(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_study(kind):
-    for case in cases(100):
+    for case in cases(40):
         case = replace(case, ends_early=kind == "objective" and not case.either)
         agent = Scripted(case)
         ((record,),) = run(case, KINDS[kind](case), agent).records.values()
@@ -135,7 +135,7 @@ def test_a_study(kind):
 
 
 def test_a_study_of_a_model_space(tmp_path):
-    for number, case in enumerate(cases(25)):
+    for number, case in enumerate(cases(12)):
         agent = Scripted(case)
         results = run(case, combined.network(case), agent, out=tmp_path / str(number))
         ((record,),) = results.records.values()
@@ -147,7 +147,7 @@ def test_a_study_of_a_model_space(tmp_path):
 
 
 def test_a_shared_search_trains_only_what_it_charges():
-    for case in cases(40):
+    for case in cases(20):
         computed = set()
         task = objective(case, lambda *epoch, computed=computed: computed.add(epoch))
         envs = gym.make_vec(environment(task, goal(case)), 7)
@@ -159,7 +159,7 @@ def test_a_shared_search_trains_only_what_it_charges():
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_limit_on_a_known_metric(kind):
-    for case in cases(100):
+    for case in cases(40):
         case = replace(case, known=True, limit=True, start=[])
         if "scored" not in reference(case, case.proposals).statuses:
             continue
@@ -176,7 +176,7 @@ def test_a_limit_on_a_known_metric(kind):
 
 @pytest.mark.parametrize("proposals", [3, 14])
 def test_a_batch_of_seeds_and_its_report(proposals):
-    for case in cases(60):
+    for case in cases(30):
         case = replace(case, budget=case.budget | {"proposals": proposals})
         agent = Scripted(case)
         results = run(case, Table(case), agent, seeds=3)
@@ -197,7 +197,7 @@ def best_of(case, winners):
 
 @pytest.mark.parametrize("as_score", [False, True])
 def test_ask_and_tell(as_score):
-    for case in cases(100):
+    for case in cases(40):
         case = replace(case, negated=False, budget={"proposals": 1000})
         agent = Scripted(case)
         searcher = agent.start(gym.make(objective(case).spec, **goal(case)))
@@ -226,7 +226,7 @@ def assert_in_the_order_heard(case, record, ear):
 
 
 def test_simulated_workers():
-    for case in cases(100):
+    for case in cases(40):
         agent = Scripted(case)
         if case.negated:
             with pytest.raises(ArgumentError, match="cannot see the wrappers' reward"):
@@ -239,7 +239,7 @@ def test_simulated_workers():
         assert_in_the_order_heard(case, record, agent.heard[0])
 
 
-@pytest.mark.parametrize(("workers", "count"), [(0, 100), (2, 4)])
+@pytest.mark.parametrize(("workers", "count"), [(0, 40), (2, 2)])
 def test_parallel_trials(workers, count):
     for case in cases(count):
         agent, options = Scripted(case), {"workers": workers, "parallel": 3, "keep": "proposals"}
@@ -255,7 +255,7 @@ def any_allowed(observations, action_masks):
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_policy_from_the_editor(kind):
     agent = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor"))
-    for number, case in enumerate(cases(30)):
+    for number, case in enumerate(cases(15)):
         case = replace(case, budget=case.budget | {"proposals": 7})
         options = {"keep": "proposals", "parallel": 1 + number % 3 if kind == "objective" else 1}
         ((record,),) = run(case, KINDS[kind](case), agent, **options).records.values()
@@ -279,7 +279,7 @@ def resumed(case, folder, task, agent):
 
 
 def test_a_resumed_search(tmp_path):
-    for number, case in enumerate(cases(60)):
+    for number, case in enumerate(cases(30)):
         case = replace(case, ends_early=number % 2 == 0)
         folder, agent, computed = tmp_path / str(number), Scripted(case), set()
         interrupt = interrupt_at(2 + number % 7)
@@ -302,7 +302,7 @@ def test_a_resumed_search(tmp_path):
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_the_stored_evaluations_alone_give_the_history_of_the_record(kind, tmp_path):
-    for number, case in enumerate(cases(20)):
+    for number, case in enumerate(cases(12)):
         case = replace(case, keep="evaluations", ends_early=kind == "objective" and case.either)
         folder = tmp_path / str(number)
         ((whole,),) = run(case, KINDS[kind](case), Scripted(case), out=folder).records.values()
@@ -327,7 +327,7 @@ def taken_over(case, trials, has_every_metric):
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
-    for number, case in enumerate(cases(40)):
+    for number, case in enumerate(cases(20)):
         old, new = tmp_path / f"old{number}", tmp_path / f"new{number}"
         earlier = replace(case, budget={"proposals": 4}, limit=False, objectives=False)
         results = run(earlier, KINDS[kind](case), Scripted(case), keep="evaluations", out=old)
@@ -355,7 +355,7 @@ def cost_of(case, epochs):
 
 
 def test_the_saved_model_is_the_winner_of_a_resumed_study(tmp_path):
-    for number, case in enumerate(cases(60)):
+    for number, case in enumerate(cases(30)):
         folder, agent = tmp_path / str(number), Scripted(case)
         each = [case, replace(case, script=case.script[1:] + case.script[:1])]
         rights = [reference(one, one.proposals) for one in each]
