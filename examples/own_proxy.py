@@ -1,51 +1,46 @@
-"""Compute a zero-cost proxy with `to_torch`, check it, and search with it. Needs torch and tabular.
+"""Guide a search of NAS-Bench-201's cell with a zero-cost proxy of your own.
 
-python examples/own_proxy.py [CELLS_TO_CHECK]
+Needs PyTorch and scikit-learn.
+
+python examples/own_proxy.py [QUERIES]
 """
 
-import math
 import sys
 
-import gymnasium as gym
-import numpy as np
 import torch
-from scipy.stats import spearmanr
+from sklearn.datasets import load_digits
+from torch import nn
 
-import nas_gym
 from nas_benchmarks import search
-from nas_gym.tasks.nb201 import CHOICES, OPERATIONS
+from nas_gym import nn as nas
 
-env = gym.make("NB201-v0", known="synflow")
-env.reset(seed=0)
-
-
-def synflow(choices: list[int]) -> float:
-    """The logarithm of the sum of weight times gradient, on an image of ones (Tanaka et al.)."""
-    model = nas_gym.to_torch(env, choices=choices).double().eval()
-    for weights in model.parameters():
-        weights.data.abs_()
-    model(torch.ones(1, 3, 8, 8, dtype=torch.float64)).sum().backward()
-    return math.log1p(
-        sum((w * w.grad).sum().item() for w in model.parameters() if w.grad is not None)
-    )
+pixels, classes = load_digits(return_X_y=True)
+images = torch.tensor(pixels / 16).float().view(-1, 1, 8, 8)
+labels = torch.tensor(classes)
 
 
-def places(values: dict[str, str]) -> list[int]:
-    return [OPERATIONS.index(values[edge]) for edge in CHOICES]
+def backward(model: nn.Module, batch: torch.Tensor) -> None:
+    model.zero_grad()
+    nn.functional.cross_entropy(model(images[batch]), labels[batch]).backward()
 
 
-def train(**values: str) -> float:
-    """The table stands in for your training."""
-    return float(env.step(places(values))[-1]["score"])
+def gradient_norm(model: nn.Module) -> float:
+    """A known function with the parameter `model` gets an untrained network."""
+    backward(model, torch.arange(16))
+    return sum(float(w.grad.norm()) for w in model.parameters() if w.grad is not None)
 
 
-count = int(sys.argv[1]) if len(sys.argv) > 1 else 100
-cells = np.random.default_rng(0).integers(5, size=(count, 6)).tolist()
-stored = env.get_wrapper_attr("known")(cells)[:, 0]
-correlation = spearmanr(list(map(synflow, cells)), stored)[0]
-print(f"Rank correlation with the stored synflow: {correlation:.3f}")
+def train(model: nn.Module) -> float:
+    optimiser = torch.optim.Adam(model.parameters(), 0.02)
+    for batch in torch.randperm(1400).split(50):
+        backward(model, batch)
+        optimiser.step()
+    with torch.no_grad():
+        return float((model.eval()(images[1400:]).argmax(1) == labels[1400:]).float().mean())
 
-task = nas_gym.Objective(
-    CHOICES, train, known={"synflow": lambda **values: synflow(places(values))}
-)
-print(search(task, "bayes", queries=min(15, count), workers=0))
+
+space = nas.cells("nb201", images[:1], classes=10, width=4, cells=1)
+task = space.objective(train, known={"gradient_norm": gradient_norm})
+queries = int(sys.argv[1]) if len(sys.argv) > 1 else 20
+record = search(task, "bayes", queries=queries, workers=0)
+print(record, record.notation, sep="\n")

@@ -12,7 +12,7 @@ PYTHON = python_of_the_docs()
 PRINTS = {
     "bare_loop": r"validation 0\.8\d+, test 0\.\d+, after 100 queries",
     "box_sac": r"first 100 trials \d.*last 100 trials \d",
-    "own_proxy": r"stored synflow: .*\n<Record of bayes",
+    "own_proxy": r"<Record of bayes.*\n\|\w+~0\|",
     "greedy_rule": r"greedy +0\.\d+\nmeta-rl +0\.\d+",
     "search_policy_sb3": r"evolution +0\..*\nmine +0\..*\nrandom +0\.",
     "search_policy_torch": r"evolution +0\..*\nmine +0\..*\nrandom +0\.",
@@ -25,7 +25,7 @@ PRINTS = {
 def run_example(path, data, monkeypatch):
     small = {
         "box_sac": "110",
-        "own_proxy": "3",
+        "own_proxy": "2",
         "search_policy_sb3": "1",
         "search_policy_torch": "1",
     }
