@@ -25,7 +25,7 @@ PRINTS = {
 def run_example(path, data, monkeypatch):
     small = {
         "box_sac": "110",
-        "own_proxy": "2",
+        "own_proxy": "3",
         "search_policy_sb3": "1",
         "search_policy_torch": "1",
     }
