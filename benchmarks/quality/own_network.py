@@ -2,6 +2,7 @@
 
     python benchmarks/quality/own_network.py run IMAGES OUT [--first-seed N] [--seeds N]
     python benchmarks/quality/own_network.py tables OUT
+    python benchmarks/quality/own_network.py ranks IMAGES OUT
     python benchmarks/quality/own_network.py proxies DOWNLOADS
 
 IMAGES is the folder of the data set's four .gz files. A run carries on from what OUT holds.
@@ -39,6 +40,7 @@ BATCH = 64
 RATES = Float(1e-3, 1e-1, log=True)
 MIDDLE_RATE = 1e-2  # For the ways that choose only the network.
 SUPERNET_SHARES = (0.35, 0.15)  # Of the time: to train it, and to search it.
+LONGER = 90  # Seconds of training, for a supernet whose ranks alone are judged.
 RANKED = 24  # Networks whose ranks are compared.
 EXAMPLE = torch.zeros(1, 1, 14, 14)
 Split = tuple[Tensor, Tensor]
@@ -224,13 +226,18 @@ def _by_optuna(attempt: Attempt, seconds: float) -> None:
         study.optimize(objective, n_trials=1)
 
 
+def _trained_supernet(attempt: Attempt, until: float) -> nas.Supernet:
+    supernet = attempt.space.supernet()
+    optimiser = torch.optim.Adam(supernet.parameters(), fused=True)
+    while attempt.seconds < until:
+        supernet.sample()
+        attempt.step(supernet, optimiser, MIDDLE_RATE * (1 - attempt.seconds / until))
+    return supernet
+
+
 def _by_supernet(attempt: Attempt, seconds: float) -> None:
     training, searching = (share * seconds for share in SUPERNET_SHARES)
-    attempt.supernet = supernet = attempt.space.supernet()
-    optimiser = torch.optim.Adam(supernet.parameters(), fused=True)
-    while attempt.seconds < training:
-        supernet.sample()
-        attempt.step(supernet, optimiser, MIDDLE_RATE * (1 - attempt.seconds / training))
+    attempt.supernet = supernet = _trained_supernet(attempt, training)
     task = supernet.objective(lambda m: attempt.charged(accuracy(m, attempt.images.validation)))
     record = attempt.search(task, "meta-editor", training + searching)
     attempt.train_in_turn(supernet.best(record, 100), seconds)
@@ -277,13 +284,23 @@ def run(folder: Path, out: Path, first_seed: int, seeds: int) -> None:
             way(attempt_with(2**31), 2)
         ranked = attempt_with(0).within_limit(RANKED, seed=2**31)
         if not (path := out / f"{name}-alone.json").exists():
-            attempt = attempt_with(0)
-            attempt.train_in_turn([values for _, values in ranked], np.inf)
-            alone = [accuracy(r.model, images.test) for r in attempt.results[EPOCHS - 1 :: EPOCHS]]
+            alone = _alone(attempt_with(0), ranked)
             path.write_text(json.dumps({"alone": alone, "size": [size for size, _ in ranked]}))
         for seed in range(first_seed, first_seed + seeds):
             if not (path := out / f"{name}-seed-{seed}.json").exists():
                 path.write_text(json.dumps(_each_way(partial(attempt_with, seed), ranked)))
+
+
+def _alone(attempt: Attempt, ranked: list[tuple[float, Values]]) -> list[float]:
+    attempt.train_in_turn([values for _, values in ranked], np.inf)
+    finished = attempt.results[EPOCHS - 1 :: EPOCHS]
+    return [accuracy(result.model, attempt.images.test) for result in finished]
+
+
+def _shared(
+    supernet: nas.Supernet, ranked: list[tuple[float, Values]], split: Split
+) -> list[float]:
+    return [accuracy(supernet.build(values), split) for _, values in ranked]
 
 
 def _each_way(begin: Callable[[], Attempt], ranked: list[tuple[float, Values]]) -> dict[str, Any]:
@@ -294,8 +311,7 @@ def _each_way(begin: Callable[[], Attempt], ranked: list[tuple[float, Values]]) 
         for seconds in times:
             found["accuracy"][f"{name.strip()}, {seconds:g} s"] = attempt.test_accuracy(seconds)
         if attempt.supernet and times[-1] == SECONDS:
-            paths = (attempt.supernet.build(values) for _, values in ranked)
-            found["shared"] = [accuracy(path, attempt.images.validation) for path in paths]
+            found["shared"] = _shared(attempt.supernet, ranked, attempt.images.validation)
     return found
 
 
@@ -314,6 +330,23 @@ def tables(out: Path) -> None:
             of_size = stats.kendalltau(ranked["size"], ranked["alone"]).statistic
             print("  Kendall's tau of the supernet:", mean(np.array(taus), 2))
             print(f"  Kendall's tau of size: {of_size:.2f}")
+
+
+@main.command()
+@click.argument("folder", type=Path)
+@click.argument("out", type=Path)
+def ranks(folder: Path, out: Path) -> None:
+    """After a run, print the taus of a second training alone, and of a longer-trained supernet."""
+    torch.set_num_threads(1)
+    images = Images.read(folder)
+    for name, (make, limit) in SPACES.items():
+        attempt_with = partial(Attempt, make(), limit, images)
+        ranked = attempt_with(0).within_limit(RANKED, seed=2**31)
+        alone = json.loads((out / f"{name}-alone.json").read_text())["alone"]
+        again = _alone(attempt_with(1), ranked)
+        shared = _shared(_trained_supernet(attempt_with(0), LONGER), ranked, images.validation)
+        for title, scores in (("a second training", again), (f"{LONGER} s of supernet", shared)):
+            print(f"{name}, Kendall's tau of {title}: {stats.kendalltau(scores, alone)[0]:.2f}")
 
 
 @main.command()
