@@ -260,7 +260,7 @@ class ModelSpace:
         Args:
             **fixed: A value for each choice that cannot share weights, as no `value` can.
         """
-        return Supernet(self.fixing(fixed), fixed)
+        return Supernet(self.fixing(fixed))
 
 
 def _both(*rules: Callable[[Values], bool]) -> Callable[[Values], bool]:

@@ -51,11 +51,10 @@ class Supernet(nn.Module):
     If it has batch norm, it remembers its last few training batches, in its `state_dict` too.
     """
 
-    def __init__(self, space: _Space, fixed: Mapping[str, Any]) -> None:
+    def __init__(self, space: _Space) -> None:
         super().__init__()
         self._space = space
-        self._fixed = {name: options[0] for name, options in space.choices.items() if name in fixed}
-        self._fixed |= {k: options[0] for k, options in space.choices.items() if len(options) == 1}
+        self._fixed = {k: options[0] for k, options in space.choices.items() if len(options) == 1}
         if free := [k for k in space.choices if k in space.found.as_values - self._fixed.keys()]:
             example = as_text((name, space.choices[name][-1]) for name in free)
             raise ArgumentError(f"a value cannot share weights, so fix it: supernet({example})")
