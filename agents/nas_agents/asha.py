@@ -19,8 +19,8 @@ from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, optimisers
 from nas_agents.gp.candidates import Sampler
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.one_scale import OnOneScale
 from nas_agents.proposing.proposer import EachRow, OneSearch, OnOneThread
+from nas_agents.stopping.one_scale import OnOneScale
 from nas_gym import ArgumentError, checks
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
