@@ -23,12 +23,15 @@ from nas_gym import Float, Objective
 
 def train(rate, trial):
     assert "saved" not in trial.folder.parts  # It is on the node's own disk.
-    for epoch in range(3):
-        if not trial.report(rate + epoch):
-            break
-    (trial.folder / "weights").write_text(f"{rate + epoch}")
+    state = {"score": rate}
+    try:
+        for _ in trial.epochs(state):
+            state["score"] += 1
+            trial.report(state["score"])
+    finally:
+        (trial.folder / "weights").write_text(str(state["score"]))
 
-task = Objective({"rate": Float(0, 1)}, train, epochs=3)
+task = Objective({"rate": Float(0, 1)}, train, epochs=4)
 """
 MINE = """
 import os, time, ray, nas_gym
@@ -88,14 +91,18 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
     assert {call[2:] for call in objectives.calls()} == {(second_node, "1")}
 
     (tmp_path / "saving.py").write_text(SAVING)
-    line = f"search saving:task --agent asha --cost 12 --ray {address} --out saved"
-    found = on_ray(line, tmp_path)["asha"]
+    # One trial runs at a time, and the first is taken up after the second.
+    steps = [{"rate": rate, "fidelity": epochs} for rate, epochs in [(1, 1), (0, 1), (1, 4)]]
+    starts = " ".join(f"--start '{json.dumps(step)}'" for step in steps)
+    line = f"compare saving:task --agents asha --seeds 1 --proposals 3 {starts} --out saved"
+    found = on_ray(f"{line} --ray {address}", tmp_path)["asha"]
     folder = Path(found["folder"][0])
     assert folder.is_relative_to(tmp_path / "saved")
-    assert (folder / "weights").read_text() == f"{found['score'][0]}"
-    trained = load_results(tmp_path / "saved").to_frame().groupby("trial_folder")["fidelity"].max()
-    saved = [(Path(name) / "weights").exists() for name in trained.index[trained < 3]]
-    assert any(saved)  # What a stopped trial saves comes back too.
+    assert (folder / "weights").read_text() == f"{found['score'][0]}" == "5.0"
+    ((record,),) = load_results(tmp_path / "saved").records.values()
+    assert record.recomputed == 0
+    stopped = Path(record.to_frame()["trial_folder"][1])
+    assert (stopped / "weights").read_text() == "1.0"  # What a stopped trial saves comes back too.
 
     calls.unlink()
     (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=second_node))
