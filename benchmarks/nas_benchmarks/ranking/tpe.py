@@ -1,4 +1,4 @@
-"""Optuna's TPE sampler as an agent, so that it runs under the same cache and budget as ours."""
+"""Optuna's samplers as agents, so that they run under the same cache and budget as ours."""
 
 import warnings
 from importlib.metadata import version
@@ -25,7 +25,7 @@ class TPE(Agent):
     reductions = ("bandit",)
 
     def notes(self, problem: Problem) -> dict[str, Any]:
-        require_extra("the agent tpe", "optuna", "optuna")
+        require_extra(f"the agent {self.name}", "optuna", "optuna")
         return {"optuna": version("optuna")}
 
     def sampler(self, seed: int) -> Any:
@@ -61,6 +61,21 @@ class TPE(Agent):
                 study.add_trial(
                     optuna.create_trial(params=scored, distributions=choices, value=reward)
                 )
+
+
+class GPSampler(TPE):
+    """Optuna's Gaussian process with its defaults, which needs PyTorch."""
+
+    name = "optuna-gp"
+
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        require_extra("the agent optuna-gp", "torch", "torch")
+        return super().notes(problem)
+
+    def sampler(self, seed: int) -> Any:
+        import optuna
+
+        return optuna.samplers.GPSampler(seed=seed)
 
 
 def _made_new(
