@@ -1,5 +1,6 @@
 """The typed view that agents have of an environment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ class Problem:
         queries: The budget in queries, if it is known.
         shaped: Whether a wrapper may have changed the reward.
         known: The metrics that may be read without training.
+        budget: The search's limits by name, such as "cost", if they are known.
     """
 
     space: "Space"
@@ -35,6 +37,7 @@ class Problem:
     queries: int | None = None
     shaped: bool = False
     known: "Known | None" = None
+    budget: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def minimise(self) -> bool:

@@ -154,7 +154,7 @@ def test_a_winner_that_stopped_short_is_judged_by_its_full_training(tmp_path):
     rows = [[w, epoch, score + w / 100, w] for w in range(1, 7) for epoch, score in curve.items()]
     table = table_of(tmp_path, rows) | {"fidelity": "epoch", "metrics": "latency"}
     for goal in ({}, {"objectives": "score,latency"}):
-        results = compare("NASTable-v0", ["asha"], env_kwargs=table | goal, cost=3, seeds=3)
+        results = compare("NASTable-v0", ["asha"], env_kwargs=table | goal, proposals=2, seeds=3)
         records, frame = results.records["asha"], seed_frame(results)
         assert set(frame.fidelity) == {3}
         right = [(6 - record.values["width"]) / 100 for record in records]

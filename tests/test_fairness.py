@@ -232,7 +232,7 @@ def test_a_short_trainings_score_wins_no_mark(tmp_path):
     rows = [[w, epoch, score + w / 100] for w in range(1, 7) for epoch, score in curve.items()]
     path = samples.write_csv(tmp_path / "t.csv", [["width", "epoch", "score"], *rows])
     given = {"data": path, "fidelity": "epoch"}
-    results = compare("NASTable-v0", ["asha", "random"], env_kwargs=given, cost=3, seeds=4)
+    results = compare("NASTable-v0", ["asha", "random"], env_kwargs=given, proposals=2, seeds=4)
     (benchmark,) = benchmarks_of(results)
     assert benchmark.finals["score"]["asha"].min() > benchmark.finals["score"]["random"].max()
     assert not benchmark.best("score")

@@ -164,7 +164,7 @@ def test_a_stopped_trial_ends_before_the_next_begins_and_owns_its_error(form, wo
             if epoch < 9:
                 raise OSError(f"no upload of {x}")
 
-    record = search(objective(epochs_of, form, Int(1, 99)), "asha", queries=8, workers=workers)
+    record = search(objective(epochs_of, form, Int(1, 99)), "asha", proposals=8, workers=workers)
     assert record.history["valid"].all()
     assert not Path("tracked").exists()
     longest = record.to_frame().groupby("x")["fidelity"].max()
@@ -328,9 +328,9 @@ def saving_epochs(x, trial):
 def test_a_winner_that_trained_on_has_the_files_of_its_score():
     task = objective(saving_epochs, "yield")
     options = {"start": [{"x": 5, "fidelity": 1}], "workers": 0, "out": "run"}
-    record = search(task, "asha", queries=3, **options)
-    assert (record.fidelity, (record.folder / "weights").read_text()) == (3, "15")
-    record = search(task, "asha", queries=20, keep_folders="winners", **options)
+    record = search(task, "asha", proposals=3, **options)
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (4, "20")
+    record = search(task, "asha", proposals=20, keep_folders="winners", **options)
     assert (record.fidelity, (record.folder / "weights").read_text()) == (9, "36")
     assert list(record.folder.parent.iterdir()) == [record.folder]
 
@@ -372,8 +372,8 @@ def test_a_winner_that_saves_when_it_is_stopped_has_its_folder():
             pass
         (trial.folder / "weights").write_text("saved")
 
-    record = search(Objective({"x": [1]}, function, epochs=9), "asha", queries=2, workers=0)
-    assert (record.fidelity, (record.folder / "weights").read_text()) == (3, "saved")
+    record = search(Objective({"x": [1]}, function, epochs=9), "asha", proposals=2, workers=0)
+    assert (record.fidelity, (record.folder / "weights").read_text()) == (4, "saved")
 
 
 def test_a_result_that_came_after_the_budget_keeps_its_folder(monkeypatch):

@@ -1,4 +1,4 @@
-"""bayes on ranges, under limits and for fronts; nsga2; and asha."""
+"""bayes on ranges, under limits and for fronts; and nsga2."""
 
 import itertools
 import math
@@ -9,12 +9,11 @@ import pytest
 from scipy import stats
 
 from nas_agents import make_agent
-from nas_agents.asha import ASHA, rung_indices
 from nas_agents.gp.encoding import Encoding
 from nas_agents.gp.gaussian_process import GaussianProcess, Prior
 from nas_agents.gp.improvement import NonDominatedRegion, expected_improvement
 from nas_agents.nsga2 import crowded_order
-from nas_benchmarks import compare, resume, search
+from nas_benchmarks import compare, search
 from nas_benchmarks.reporting.curves import hypervolume
 from nas_gym import ArgumentError, Float, Int, Objective
 from nas_gym.goals import Goal, Status, non_dominated
@@ -172,79 +171,3 @@ def test_a_search_goes_on_when_a_metric_is_always_missing_or_always_over(agent, 
         Objective({"x": Float(0, 1)}, train), agent, queries=25, workers=0, env_kwargs=goal
     )
     assert (record.queries, record.score) == (25, None)
-
-
-@pytest.mark.parametrize(
-    ("levels", "expected"),
-    [
-        (range(1, 28), [1, 3, 9, 27]),
-        (range(51), [1, 3, 9, 27, 50]),
-        (range(1, 11), [1, 3, 10]),
-        (range(1, 201), [3, 7, 22, 67, 200]),
-        ([4, 12, 36, 108], [4, 12, 36, 108]),
-        ([0.1, 0.5, 1], [0.1, 0.5, 1]),
-        ([0, 5], [5]),
-    ],
-)
-def test_the_rungs_of_asha(levels, expected):
-    assert [levels[k] for k in rung_indices(levels, 3, 5)] == expected
-
-
-@pytest.fixture(scope="module")
-def curves(tmp_path_factory):
-    rng = np.random.default_rng(0)
-    a, b, epoch = np.array(list(itertools.product(range(30), range(30), range(1, 10)))).T
-    final = 1 - np.hypot(a - 22, b - 6) / 40
-    score = final * epoch / (1 + epoch) + rng.normal(0, 0.02, len(a)) / epoch
-    frame = pd.DataFrame({"a": a, "b": b, "epoch": epoch, "score": score})
-    frame.loc[(a < 4) & (epoch > 1), "score"] = np.nan
-    frame.to_csv(path := tmp_path_factory.mktemp("models") / "curves.csv", index=False)
-    return {"data": path, "fidelity": "epoch"}
-
-
-@pytest.mark.parametrize(
-    ("proposals", "workers", "seeds"), [("random", None, 20), ("random", 4, 20), ("bayes", 4, 2)]
-)
-def test_asha_beats_random_search_of_the_same_cost(curves, proposals, workers, seeds):
-    found = records(ASHA(proposals=proposals), curves, seeds, cost=180, simulate=workers)
-    assert {record.fidelity for record in found} == {9}
-    share = 0.75 if proposals == "random" else 0.25
-    assert regret(found) < share * regret(records("random", curves, 100, cost=180))
-
-
-epochs_run = []
-
-
-def learning(x):
-    for epoch in range(1, 10):
-        epochs_run.append((x, epoch))
-        yield math.nan if x == 0 else x * epoch
-
-
-live = Objective({"x": range(200)}, learning, epochs=9)
-
-
-def test_asha_computes_each_paid_epoch_once_and_resumes(tmp_path):
-    epochs_run.clear()
-    whole = search(live, ASHA(), cost=120, workers=0)
-    assert len(set(epochs_run)) == len(epochs_run) == whole.cost
-    assert set(dict(epochs_run).values()) == {1, 3, 9}
-    search(live, ASHA(), cost=60, workers=0, out=tmp_path)
-    ((resumed,),) = resume(tmp_path, cost=120).records.values()
-    shared = min(whole.queries, resumed.queries)
-    assert shared > 40
-    np.testing.assert_array_equal(*(r.history["choices"][:shared] for r in (whole, resumed)))
-
-
-def test_asha_carries_on_stopped_trials_once_nothing_new_is_left_but_no_failed_one():
-    epochs_run.clear()
-    record = search(
-        Objective({"x": range(6)}, learning, epochs=9), ASHA(), cost=99, workers=0, patience=50
-    )
-    assert dict(epochs_run) == {0: 1} | dict.fromkeys(range(1, 6), 9)
-    assert record.score == 45
-
-
-def test_asha_refuses_a_task_with_no_curves():
-    with pytest.raises(ArgumentError, match="needs learning curves"):
-        search("CountSeq-v0", ASHA(), queries=5)

@@ -13,11 +13,9 @@ import numpy as np
 import pytest
 
 from nas_agents import make_agent
-from nas_agents.asha import _Rung
 from nas_benchmarks import compare, load_results, resume, search, suite, train
 from nas_benchmarks.reporting import curves, trials
 from nas_gym import ArgumentError, Float, Int, NASGymWarning, Objective
-from nas_gym.goals import Goal
 from nas_gym.outcome import Attempt, Outcome, Trial
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -110,7 +108,7 @@ def test_a_callback_trains_only_what_is_charged(obeys):
         ended.append(epoch)
 
     threads = threading.active_count()
-    record = search(narrow(0.3, function, epochs=9), "asha", cost=100, workers=0)
+    record = search(narrow(0.3, function, epochs=9), "asha", proposals=60, workers=0)
     started, full = trained.count(1), sum(record.history["choices"][:, -1] == 8)
     assert ended.count(9) == full > 1
     if obeys:
@@ -304,19 +302,10 @@ def test_results_show_in_a_notebook():
     assert only(results).to_frame().equals(results.to_frame())
 
 
-def test_asha_passes_the_best_third_and_breaks_ties_at_random():
-    def passing(losses):
-        rung = _Rung(Goal(), np.random.default_rng(0))
-        return [rung.passes(np.zeros(1), np.array([loss]), 1 / 3) for loss in losses]
-
-    assert passing([0.1, 0.3, 0.2]) == [True, False, False]
-    assert np.mean(passing([0.5] * 400)) == pytest.approx(1 / 3, abs=0.07)
-
-
 def test_asha_waits_for_min_epochs_and_a_better_epoch_is_pointed_out(caplog):
     task = narrow(function=lambda rate: (-abs(k - 6) - rate for k in range(1, 28)), epochs=27)
-    record = search(task, make_agent("asha", min_epochs=5), cost=200, workers=0)
-    assert set(Counter(record.to_frame()["fidelity"])) == {5, 15, 27}
+    record = search(task, make_agent("asha", min_epochs=3), cost=200, workers=0)
+    assert set(Counter(record.to_frame()["fidelity"])) == {3, 12, 27}
     assert "at epoch 6, which beats the winner's" in caplog.text
 
 

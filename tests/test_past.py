@@ -207,7 +207,7 @@ def test_a_past_winner_never_has_the_weights_of_a_later_epoch():
 
 
 def test_asha_ranks_the_past_as_a_whole_and_takes_turns_with_it():
-    searcher = make_agent("asha").start(curves(9))
+    searcher = make_agent("asha", eta=3).start(curves(9))
     for x in range(1, 10):  # Each is the best so far.
         searcher.tell({"x": x, "fidelity": 1}, score=x)
     searcher.tell({"x": 8, "fidelity": 9}, score=8)

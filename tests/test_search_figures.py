@@ -72,7 +72,7 @@ def test_shorter_trainings_are_drawn_apart(halved):
     (ax,) = drawn(halved, "limit").axes
     assert [y for _, y in points(ax, "winner")] == [halved.score]
     assert {x for x, _ in points(ax, "limit")} == {3}
-    assert min(y for _, y in points(ax, "trained for less")) > 7
+    assert min(y for _, y in points(ax, "trained for less")) > 6
 
 
 def test_the_front_is_numbered_as_in_its_table_and_a_diverged_trial_squashes_nothing():

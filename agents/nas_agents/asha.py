@@ -4,6 +4,9 @@ The rungs are a short training, eta times that, eta^2 times, and so on to the fu
 that reaches a rung is carried on to the next if it is among the best 1/eta of the results there.
 No worker waits: if nothing is due to be carried on, a new architecture starts on the lowest rung.
 
+If the budget is known, the end of it goes to finishing the most promising trials. If not, the best
+result of a rung always goes on, so that the search may end at any time.
+
 Results that it did not ask for, such as those of a past run, are ranked together once they are all
 in. Those that pass take turns with new architectures, the best first.
 """
@@ -19,14 +22,17 @@ from nas_agents.base import Problem, problem_of
 from nas_agents.bayes import Bayes, optimisers
 from nas_agents.gp.candidates import Sampler
 from nas_agents.proposing import Proposer, ProposingAgent
-from nas_agents.proposing.proposer import EachRow, OneSearch, OnOneThread
+from nas_agents.proposing.proposer import OneSearch, OnOneThread
+from nas_agents.stopping.budget import Budget
 from nas_agents.stopping.one_scale import OnOneScale
+from nas_agents.stopping.plateaus import Plateaus
+from nas_agents.stopping.rungs import NOT_BEGUN, Climber, Rung, rung_indices
 from nas_gym import ArgumentError, checks
-from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
 
-RIVALS = 500  # A trial is ranked among this many of its rung's latest results.
+UNIFORM_EVERY = 6  # Of a model's proposals, one in so many is uniform, in case early scores lie.
+MEMORY = 100  # The results that a model sees.
 
 
 class ASHA(ProposingAgent["ASHA.Settings"]):
@@ -41,8 +47,8 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
     @dataclass(frozen=True)
     class Settings:
         proposals: str = "random"  # Where new architectures come from: "random" or "bayes".
-        eta: float = 3.0  # Each rung trains this many times as long as the one below.
-        rungs: int = 5  # The most that there are, with the full fidelity.
+        eta: float = 4.0  # Each rung trains this many times as long as the one below.
+        rungs: int = 4  # The most that there are, with the full fidelity.
         min_epochs: float = 0  # No trial is stopped before it has reached this fidelity.
 
         def __post_init__(self) -> None:
@@ -68,69 +74,27 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
         share = 1 / settings.eta
         sources: Sequence[OneSearch]
         if settings.proposals == "bayes":
-            models = optimisers(replace(problem, space=space), seeds, Bayes.Settings())
+            models = optimisers(replace(problem, space=space), seeds, Bayes.Settings(memory=MEMORY))
+            for model in models:
+                model.uniform_every = UNIFORM_EVERY
             sources = [OnOneScale(problem, rungs, share, model) for model in models]
         else:
             sources = [_Uniform(problem.space, seed) for seed in seeds]
         ladders = [_Ladder(problem, seed, rungs, share, sources[k]) for k, seed in enumerate(seeds)]
-        return (OnOneThread if settings.proposals == "bayes" else EachRow)(problem, ladders)
+        return _Ladders(problem, ladders)
 
 
-def rung_indices(levels: Sequence[float], eta: float, rungs: int, least: float = 0) -> list[int]:
-    """Return each rung's index among the levels. One too near the full fidelity is left out."""
-    numbers = np.array(levels, float)
-    top = len(levels) - 1
-    trained = np.flatnonzero((numbers > 0) & (numbers >= least))  # Level 0 is an untrained model.
-    if len(trained) < 2:
-        return [top]
-    logs = np.log(numbers[trained])
-    step = np.log(eta)
-    wanted = max(logs[0], logs[-1] - step * (rungs - 1)) + step * np.arange(rungs - 1)
-    wanted = wanted[wanted < logs[-1] - step / 2]
-    return sorted({*trained[abs(logs - wanted[:, None]).argmin(1)].tolist(), top})
+class _Ladders(OnOneThread):
+    """Also tells each search what its results cost."""
 
+    def __init__(self, problem: Problem, ladders: list["_Ladder"]) -> None:
+        super().__init__(problem, ladders)
+        self._ladders = ladders
 
-class _Rung:
-    def __init__(self, goal: Goal, rng: np.random.Generator) -> None:
-        self._goal = goal
-        self._rng = rng
-        # These have an entry for each result.
-        self._results = np.zeros((0, len(goal.columns)))
-        self._lots = np.zeros(0)  # They decide between equal results.
-        self._stopped: list[Array | None] = []  # Its trial, if that stopped here.
-
-    def add(self, choices: Array, result: Array) -> None:
-        """Add the result of a trial that stops here."""
-        self._results = np.vstack([self._results[1 - RIVALS :], result])
-        self._lots = np.append(self._lots[1 - RIVALS :], self._rng.random())
-        self._stopped = [*self._stopped[1 - RIVALS :], choices if np.isfinite(result[0]) else None]
-
-    def passes(self, choices: Array, result: Array, share: float) -> bool:
-        """Add a result, and say whether it is among the best `share`. A failure never is."""
-        self.add(choices, result)
-        passed = self._stopped[-1] is not None and len(self._stopped) - 1 in self._best(share)
-        if passed:
-            self._stopped[-1] = None
-        return passed
-
-    def overdue(self, share: float) -> list[Array]:
-        """Return the trials that stopped here but are among the best `share`, the best first."""
-        return [each for k in self._best(share) if (each := self._stopped[k]) is not None]
-
-    def _best(self, share: float) -> Array:
-        """Return their indices in order. While the share is less than one result, it is one."""
-        order = np.lexsort((self._lots, self._goal.standings(self._results)))
-        return order[: max(1, int(share * len(order) + 1e-9))]
-
-    def revive(self) -> Array | None:
-        """Return the best trial that stopped here, if there is one."""
-        stopped = [k for k, choices in enumerate(self._stopped) if choices is not None]
-        if not stopped:
-            return None
-        best = stopped[self._goal.standings(self._results)[stopped].argmin()]
-        choices = self._stopped[best]
-        self._stopped[best] = None
-        return choices
+    def tell(self, reward: Array, info: dict[str, Any]) -> None:
+        for row in np.flatnonzero(info["evaluated"] & ~info["cached"]):
+            self._ladders[row].pay(info["choices"][row], float(info["cost"][row]))
+        super().tell(reward, info)
 
 
 class _Uniform:
@@ -166,74 +130,117 @@ class _Ladder:
         self, problem: Problem, seed: int, levels: list[int], share: float, source: OneSearch
     ) -> None:
         self._space = problem.space.without_fidelity
-        self._fidelity = problem.space.fidelity
+        self._fidelity = fidelity = problem.space.fidelity
         self._share = share
         self._levels = levels
+        self._rung_at = {level: rung for rung, level in enumerate(levels)}
         rng = np.random.default_rng([seed, 4])
-        self._rungs = [_Rung(problem.goal, rng) for _ in levels[:-1]]
+        self._rungs = [Rung(problem.goal, rng) for _ in levels[:-1]]
         self._source = source
-        self._due: list[Array] = []
-        self._furthest: dict[int, int] = {}  # By key, the highest rung's level asked for or heard.
-        self._asked: set[tuple[int, int]] = set()  # Keys with their levels.
+        lengths = [fidelity.levels[level] for level in levels]
+        self._budget = Budget(problem.budget, lengths, fidelity.carries_on)
+        self._plateaus = Plateaus()
+        self._has_one_score = not problem.goal.objectives
+        self._climbers: dict[int, Climber] = {}  # By key.
+        self._running: list[Climber] = []
+        self._due: list[Climber] = []  # They have passed their rung.
         self._unranked = False  # Whether results have come that were not asked for.
-        self._overdue: deque[Array] = deque()
+        self._overdue: deque[tuple[Climber, int]] = deque()  # Each with the rung that it passed.
         self._is_overdues_turn = True
 
-    def _key(self, choices: Array) -> int:
-        key: int = self._space.keys(self._fidelity.architectures(choices[None])).item()
-        return key
-
-    def _note(self, key: int, level: int) -> None:
-        if key != INVALID and level in self._levels:
-            self._furthest[key] = max(level, self._furthest.get(key, level))
+    def _climber(self, architecture: Array) -> Climber | None:
+        """Return None if the architecture is invalid."""
+        key = self._space.keys(architecture[None]).item()
+        if key != INVALID and key not in self._climbers:
+            self._climbers[key] = Climber(architecture.copy())
+        return self._climbers.get(key)
 
     def ask(self) -> Array:
-        choices = self._due.pop() if self._due else self._next_overdue()
-        if choices is None:
-            choices = self._new()
-        key = self._key(choices)
-        level = int(self._fidelity.level(choices))
-        self._asked.add((key, level))
-        self._note(key, level)
-        return choices
+        climber = self._due.pop() if self._due else self._next_overdue()
+        if self._budget.is_ending:
+            finalists = self._budget.finalists(self._rungs, self._running)
+            options = [climber, *(each for each in finalists if not each.is_running)]
+            allowed = [x for x in options if self._budget.allows(x, finalists, self._running)]
+            if not allowed:  # To propose a trial that is running makes this worker wait.
+                return self._choices(self._running[0])
+            climber = allowed[0]
+        return self._step_up(climber) if climber else self._new()
 
-    def _next_overdue(self) -> Array | None:
+    def _step_up(self, climber: Climber) -> Array:
+        climber.asked = climber.heard + 1
+        self._running.append(climber)
+        if climber in self._due:
+            self._due.remove(climber)
+        return self._choices(climber)
+
+    def _choices(self, climber: Climber) -> Array:
+        return self._fidelity.at(climber.architecture, self._levels[climber.asked])
+
+    def _passing(self, rung: int) -> list[Climber]:
+        """Return the trials that have stopped at a rung but are among its best, the best first."""
+        best = self._rungs[rung].best(self._share, least=0 if self._budget.is_known else 1)
+        return [climber for climber in best if climber.has_stopped_at(rung)]
+
+    def _next_overdue(self) -> Climber | None:
         if self._unranked:
             self._unranked = False
-            self._overdue = deque(
-                self._fidelity.at(architecture, self._levels[k + 1])
-                for k in reversed(range(len(self._rungs)))
-                for architecture in self._rungs[k].overdue(self._share)
-            )
+            rungs = reversed(range(len(self._rungs)))
+            self._overdue = deque((each, rung) for rung in rungs for each in self._passing(rung))
         while self._overdue and self._is_overdues_turn:
-            choices = self._overdue.popleft()
-            if self._furthest[self._key(choices)] < self._fidelity.level(choices):
+            climber, rung = self._overdue.popleft()
+            if climber.has_stopped_at(rung):
                 self._is_overdues_turn = False
-                return choices
+                return climber
         self._is_overdues_turn = True
         return None
 
     def _new(self) -> Array:
-        choices = self._fidelity.at(self._source.ask(), self._levels[0])
-        if self._key(choices) in self._furthest:
-            # Nothing new is left, so the budget goes to the best that were stopped.
-            for k in reversed(range(len(self._rungs))):
-                if (revived := self._rungs[k].revive()) is not None:
-                    return self._fidelity.at(revived, self._levels[k + 1])
-        return choices
+        architecture = self._source.ask()
+        climber = self._climber(architecture)
+        if climber and max(climber.asked, climber.heard) == NOT_BEGUN:
+            return self._step_up(climber)
+        # Nothing new is left, so the budget goes to the best that were stopped.
+        for rung in reversed(range(len(self._rungs))) if climber else ():
+            for other in self._rungs[rung].ranking():
+                if other.has_stopped_at(rung):
+                    return self._step_up(other)
+        return self._fidelity.at(architecture, self._levels[0])
+
+    def pay(self, choices: Array, cost: float) -> None:
+        if climber := self._climber(self._fidelity.architectures(choices)):
+            self._budget.pay(climber, self._rung_at.get(int(self._fidelity.level(choices))), cost)
 
     def tell(self, choices: Array, result: Array) -> None:
-        if (key := self._key(choices)) == INVALID:
+        if not (climber := self._climber(self._fidelity.architectures(choices))):
             return
-        level = int(self._fidelity.level(choices))
-        self._note(key, level)
         self._source.tell(choices, result)
-        if level not in self._levels[:-1]:
+        if (rung := self._rung_at.get(int(self._fidelity.level(choices)))) is None:
             return
-        k = self._levels.index(level)
-        architecture = self._fidelity.architectures(choices).copy()
-        if (key, level) not in self._asked:
-            self._rungs[k].add(architecture, result)
+        was_asked = climber.is_running and rung == climber.asked
+        if rung >= climber.heard:
+            climber.heard = rung
+            climber.has_failed = not np.isfinite(result[0])
+        self._running = [each for each in self._running if each.is_running]
+        self._due = [each for each in self._due if each is not climber]
+        if self._has_one_score:
+            self._mind_plateaus(climber, rung, result)
+        if rung == len(self._rungs):
+            return
+        self._rungs[rung].add(climber, result)
+        if not was_asked:
             self._unranked = True
-        elif self._rungs[k].passes(architecture, result, self._share):
-            self._due.append(self._fidelity.at(architecture, self._levels[k + 1]))
+        elif climber in self._passing(rung):
+            self._due.append(climber)
+
+    def _mind_plateaus(self, climber: Climber, rung: int, result: Array) -> None:
+        """A stalled trial ranks last, and the source hears that it has no score."""
+        was_stalled = climber.is_stalled
+        stalled = self._plateaus.note(climber, rung, float(result[0]))
+        if was_stalled and climber.is_stalled:
+            stalled.append(climber)
+        for each in stalled:
+            choices = self._fidelity.at(each.architecture, self._levels[each.heard])
+            self._source.tell(choices, np.full_like(result, np.inf))
+        if stalled or was_stalled:
+            for each_rung in self._rungs:
+                each_rung.rank_again()

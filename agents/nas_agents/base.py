@@ -188,7 +188,9 @@ def problem_of(env: Any) -> Problem:
 
     search = find_search(env)
     queries = search.expected_queries if search else None
-    return dataclasses.replace(found, queries=queries, shaped=_has_users_wrapper(env))
+    budget = (search and search.accounts.rules.budget) or {}
+    shaped = _has_users_wrapper(env)
+    return dataclasses.replace(found, queries=queries, budget=budget, shaped=shaped)
 
 
 def _has_users_wrapper(env: Any) -> bool:

@@ -116,7 +116,13 @@ def optimisers(
 
 
 class Optimiser:
-    """One search."""
+    """One search.
+
+    Attributes:
+        uniform_every: If it is set, one in so many proposals is made without the model.
+    """
+
+    uniform_every = 0
 
     def __init__(
         self,
@@ -188,6 +194,8 @@ class Optimiser:
         """Return a row of choices and one of features, or no rows if nothing new was found."""
         self._varied = self._varied or bool((self._results != self._results[:1]).any())
         modelled = self._told >= self._initial and self._varied
+        if self.uniform_every and self._asked % self.uniform_every == 0:
+            modelled = False
         return self._most_promising() if modelled else self._first_trials()
 
     def _unseen(self, candidates: Array) -> Array:
