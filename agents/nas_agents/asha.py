@@ -58,11 +58,7 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
             checks.number("min_epochs", self.min_epochs, 0, 1e18)
 
     def settings(self, env: Any) -> "ASHA.Settings":
-        if not problem_of(env).space.fidelity:
-            raise ArgumentError(
-                "the agent asha needs learning curves: set multi_fidelity=True, or give a table a "
-                "fidelity column, or an Objective its epochs"
-            )
+        check_curves(self._label, problem_of(env))
         return super().settings(env)
 
     def proposer(
@@ -82,6 +78,15 @@ class ASHA(ProposingAgent["ASHA.Settings"]):
             sources = [_Uniform(problem.space, seed) for seed in seeds]
         ladders = [_Ladder(problem, seed, rungs, share, sources[k]) for k, seed in enumerate(seeds)]
         return _Ladders(problem, ladders)
+
+
+def check_curves(agent: str, problem: Problem) -> None:
+    """Refuse a problem in which no trial can be stopped."""
+    if not problem.space.fidelity:
+        raise ArgumentError(
+            f"the agent {agent} needs learning curves: set multi_fidelity=True, or give a table a "
+            "fidelity column, or an Objective its epochs"
+        )
 
 
 class _Ladders(OnOneThread):

@@ -16,8 +16,8 @@ from nas_agents import Agent, make_agent
 from nas_agents.climb import Climb, Rule
 from nas_agents.meta.editor_training import TASKS
 from nas_benchmarks import Leaderboard, load_results
-from nas_benchmarks.ranking.families import TUNED_ON
-from nas_benchmarks.ranking.standings import MARKS, Standings
+from nas_benchmarks.ranking.standings import Standings
+from nas_benchmarks.ranking.tracks import TUNED_ON
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.wrappers import wrap_search
 
@@ -110,8 +110,8 @@ def tune(downloads: str) -> None:
 @main.command()
 @click.argument("run", required=False)
 def shares(run: str | None) -> None:
-    """Print ratios of mean regrets at 25, 50 and 100 queries, with 95% intervals over seeds."""
-    standings = Standings.load()
+    """Print ratios of mean regrets at 10, 25, 50 and 100 queries, with 95% intervals over seeds."""
+    standings = Standings.stored()
     labels = ["meta-editor"]
     if run is not None:
         stored = standings
@@ -145,7 +145,7 @@ def shares(run: str | None) -> None:
 
     def show(title: str, ratios: Floats) -> None:
         low, high = np.quantile(ratios[1:], [0.025, 0.975], axis=0)
-        texts = (f"{ratios[0, k]:.2f} [{low[k]:.2f}, {high[k]:.2f}]" for k in range(len(MARKS)))
+        texts = (f"{ratios[0, k]:.2f} [{low[k]:.2f}, {high[k]:.2f}]" for k in range(len(low)))
         print(f"| {title} |", " | ".join(texts), "|")
 
     for agent in (*labels, *OTHERS[:-1]):

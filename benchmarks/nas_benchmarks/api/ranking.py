@@ -5,8 +5,9 @@ from pathlib import Path
 
 from nas_benchmarks.api.searching import run_suite
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
-from nas_benchmarks.ranking.families import FAMILIES, NB101, QUERIES, available, benchmarks_in
+from nas_benchmarks.ranking.families import NB101
 from nas_benchmarks.ranking.standings import Standings
+from nas_benchmarks.ranking.tracks import TRACKS, Track
 from nas_benchmarks.reporting.folder import check_summary
 from nas_benchmarks.runs.results import Folder
 from nas_benchmarks.study.arms import Agents
@@ -21,6 +22,7 @@ _PAGE = "leaderboard.html"
 def leaderboard(
     agents: Agents = (),
     *,
+    track: str = "standard",
     families: Sequence[str] | None = None,
     seeds: int | Iterable[int] = 100,
     data: Folder | None = None,
@@ -40,7 +42,9 @@ def leaderboard(
     Args:
         agents: Names or `Agent`s, in a list or in a dictionary by label. With none, nothing runs,
             and the result has the baselines alone.
-        families: Ids of environments, such as "NB201-v0". By default, all seven.
+        track: With "curves", agents may stop trials early, and budgets are of cost. With "noisy",
+            a query gives one run's score.
+        families: Ids of environments, such as "NB201-v0". By default, all of the track's.
         seeds: A list, or a count of seeds from 0.
         data: A NAS-Bench-101 file. The stored results are of a stand-in, so no other file compares.
         downloads: A folder of the other families' files, in place of downloads.
@@ -54,26 +58,28 @@ def leaderboard(
     """
     if isinstance(families, str) or (families is not None and not families):
         checks.refuse("families", "a list of ids", families)
-    wanted = [checks.one_of("each of families", name, FAMILIES) for name in families or FAMILIES]
-    baselines = Standings.load()
+    rules = TRACKS[checks.one_of("track", track, TRACKS)]
+    named = families or rules.families
+    wanted = [checks.one_of("each of families", name, rules.families) for name in named]
+    baselines = Standings.stored(rules)
     if not agents:
-        names = (name for family in wanted for name in benchmarks_in(family, {}))
+        names = (name for family in wanted for name in rules.benchmarks(family, {}))
         board = Leaderboard(baselines.only(names))
     else:
-        benchmarks, left_out = _benchmarks(wanted, data, downloads)
+        benchmarks, left_out = _benchmarks(rules, wanted, data, downloads)
         if out is not None:
             check_summary(writable_folder(out) / _PAGE)
         results = run_suite(
-            benchmarks,
+            rules.with_budgets(benchmarks),
             agents,
             seeds=seeds,
-            queries=QUERIES,
+            queries=None if rules.is_by_cost else rules.marks[-1],
             workers=workers,
             out=out,
             same_scores=same_scores,
             progress=progress,
         )
-        standings, reasons = Standings.of(results).beside(baselines)
+        standings, reasons = Standings.of(results, rules).beside(baselines)
         if not standings.benchmarks:
             raise ArgumentError(f"no benchmark can be compared. {reasons[0]}")
         for reason in reasons:
@@ -85,15 +91,15 @@ def leaderboard(
 
 
 def _benchmarks(
-    wanted: list[str], data: Folder | None, downloads: Folder | None
+    track: Track, wanted: list[str], data: Folder | None, downloads: Folder | None
 ) -> tuple[Benchmarks, list[str]]:
     """Return those that can be run, and why each other family is left out."""
     arguments = {"data": str(data or "skip"), "downloads": downloads and str(downloads)}
-    families, reasons = available(arguments, wanted)
+    families, reasons = track.available(arguments, wanted)
     if NB101 in wanted and data is None:
         reason = f"{NB101} is left out: the stored results are of a stand-in for its file."
         reasons.insert(0, reason)
-    found = {k: v for family in families for k, v in benchmarks_in(family, arguments).items()}
+    found = {k: v for family in families for k, v in track.benchmarks(family, arguments).items()}
     if not found:
         raise ArgumentError(f"no benchmark can be run. {' '.join(reasons)}")
     for reason in reasons:
@@ -104,5 +110,6 @@ def _benchmarks(
 def _write_page(board: Leaderboard, folder: Path) -> Path:
     from nas_benchmarks.reporting.page import Analysis, write_summary  # It loads Matplotlib.
 
-    analysis = Analysis(f"Leaderboard: {board.size}, {QUERIES} queries", CAPTION, [board.figure()])
+    title = f"Leaderboard: {board.size}, {board.track.marks[-1]} {board.track.unit}"
+    analysis = Analysis(title, CAPTION, [board.figure()])
     return write_summary(folder / _PAGE, analysis, board.tables(), board.left_out)

@@ -166,7 +166,8 @@ def suite(
     metavar="A,B",
     help="Yours, as my_module:MyAgent. Default: show the baselines alone.",
 )
-@click.option("--families", metavar="A,B", help="Such as NB201-v0,NBGraph-v0. Default: all seven.")
+@click.option("--track", default="standard", show_default=True, help="Or curves, or noisy.")
+@click.option("--families", metavar="A,B", help="Such as NB201-v0,NBGraph-v0. Default: all.")
 @click.option("--seeds", default=100, show_default=True, help="Runs seeds 0 to N - 1.")
 @opt_option
 @click.option("--data", metavar="FILE", help="A NAS-Bench-101 file. Without one, that is left out.")

@@ -7,21 +7,15 @@ from typing import Any
 
 from nas_benchmarks.experiments.experiment import Experiment
 from nas_benchmarks.ranking.board import CAPTION, Leaderboard
-from nas_benchmarks.ranking.families import (
-    CONTROLS,
-    FAMILIES,
-    GRAPH,
-    NB101,
-    QUERIES,
-    available,
-    benchmarks_in,
-)
+from nas_benchmarks.ranking.families import FAMILIES, GRAPH, NB101, benchmarks_in
 from nas_benchmarks.ranking.standings import Standings, reach_the_marks
+from nas_benchmarks.ranking.tracks import STANDARD
 from nas_benchmarks.reporting import fairness, stats
 from nas_benchmarks.reporting.benchmarks import benchmarks_of
 from nas_benchmarks.reporting.curves import Groups
 from nas_benchmarks.reporting.estimates import Tables
 from nas_benchmarks.reporting.tables import cells
+from nas_benchmarks.rows import CONTROLS
 from nas_benchmarks.runs.results import Results
 from nas_benchmarks.study.arms import named_agents
 from nas_benchmarks.study.methods import Benchmark, Method, each_on_each
@@ -30,11 +24,7 @@ from nas_gym.errors import warn
 
 AGENTS = ("random", "reinforce", "pqt", "evolution", "evo-nas", "ppo", "local", "bayes")
 # A run that names no agents began without these.
-ADDED = (
-    *("meta-rl", "bananas", "meta-editor", "climb", "ucb"),
-    *(f"{label}=nas_benchmarks.ranking.controls:{name}" for label, name in CONTROLS.items()),
-)
-TPE = "tpe=nas_benchmarks.ranking.tpe:TPE"
+ADDED = ("meta-rl", "bananas", "meta-editor", "climb", "ucb", *CONTROLS)
 SLOW = ("ppo", "bananas")  # These run only `slow_seeds` seeds.
 
 
@@ -42,11 +32,11 @@ def settle(arguments: dict[str, Any]) -> dict[str, Any]:
     """Unless the user has named the families, takes those whose data can be had."""
     known = ("data", "tables", "agents", "families", "downloads", "slow_seeds")
     checks.known_keys("the leaderboard", arguments, known)
-    agents = (*AGENTS, *ADDED, *([TPE] if find_spec("optuna") else []))
+    agents = (*AGENTS, *ADDED, *(["tpe"] if find_spec("optuna") else []))
     arguments = {"agents": ",".join(agents), "slow_seeds": 20} | arguments
     if "families" in arguments:
         return arguments
-    families, reasons = available(arguments)
+    families, reasons = STANDARD.available(arguments, FAMILIES)
     for reason in reasons:
         warn(reason)
     return arguments | {"families": ",".join(families)}
@@ -114,7 +104,7 @@ LEADERBOARD = Experiment(
     lambda _: [],
     f"{CAPTION} Every agent is in the bandit reduction.",
     seeds=100,
-    rules={"queries": QUERIES},
+    rules={"queries": STANDARD.marks[-1]},
     quick_rules={"queries": 10},
     tables=tables,
     headline=lambda groups: board.tables()[:2] if (board := _board(groups)) else [],

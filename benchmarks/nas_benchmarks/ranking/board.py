@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.ranking.families import CONTROLS, QUERIES, TUNED_ON
-from nas_benchmarks.ranking.standings import MARKS, THIS_RUN, Standings
+from nas_benchmarks.ranking.standings import THIS_RUN, Standings
+from nas_benchmarks.ranking.tracks import TUNED_ON, Track
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.fairness import Contest, Entrant
 from nas_benchmarks.reporting.scores import STAND_IN, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import TUNED, Table, annotated, cells
+from nas_benchmarks.rows import CONTROLS
 from nas_benchmarks.runs.results import Results
 from nas_gym import checks
+from nas_gym.ranks import mid_ranks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FIRST_DRAWN = 5  # Before that many queries, every agent is guessing.
-CAPTION = "Mean normalised regret after each query, with each family weighted equally."
+CAPTION = "Mean normalised regret against the budget, with each family weighted equally."
 _SCALE = (
     "0 is the best architecture there is, and 1 the median one. ± is a 95% interval over seeds."
 )
@@ -50,6 +52,11 @@ class Leaderboard:
         return "\n\n".join(table.text() for table in tables)
 
     @property
+    def track(self) -> Track:
+        """Its `marks` are the budgets, in its `unit`."""
+        return self.standings.track
+
+    @property
     def counted(self) -> list[str]:
         """The benchmarks in the headline's means. A stand-in is there only if nothing else is."""
         stand_ins = self._stand_ins()
@@ -60,58 +67,81 @@ class Leaderboard:
         """The number of `counted` benchmarks, in words."""
         return "1 benchmark" if len(self.counted) == 1 else f"{len(self.counted)} benchmarks"
 
-    def regrets(self, queries: int = QUERIES) -> dict[str, float]:
+    def regrets(self, queries: int | None = None) -> dict[str, float]:
         """Return each agent's mean normalised regret, the best first. It counts no stand-in.
 
         Args:
-            queries: 25, 50 or 100.
+            queries: 10, 25, 50 or 100; with curves, 5, 10 or 20 trainings. By default the most.
         """
-        if queries not in MARKS:
-            checks.refuse("queries", "25, 50 or 100", queries)
-        mark = MARKS.index(queries)
+        marks = self.track.marks
+        if queries is not None and queries not in marks:
+            checks.refuse("queries", f"one of {', '.join(map(str, marks))}", queries)
+        mark = -1 if queries is None else marks.index(queries)
         means = {
             a: float(self._by_seed(a, self.counted, mark).mean()) for a in self.standings.agents
         }
         return dict(sorted(means.items(), key=lambda item: item[1]))
 
+    def mean_ranks(self) -> dict[str, float]:
+        """Return each agent's rank by mean regret, averaged over budgets, benchmarks and families.
+
+        The best has 1, and agents that tie share their ranks.
+        """
+        agents = self.standings.agents
+
+        def ranks_on(name: str) -> Floats:
+            means = np.array([own[name].at_marks.mean(0) for own in agents.values()])
+            ranks: Floats = np.mean([mid_ranks(column) + 0.5 for column in means.T], 0)
+            return ranks
+
+        families = self.families(self.counted).values()
+        means = np.mean([np.mean(list(map(ranks_on, names)), 0) for names in families], 0)
+        return dict(zip(agents, means.tolist(), strict=True))
+
     def tables(self) -> list[Table]:
         """Return the headline, then a table by family for each budget, and one by benchmark."""
-        marks = reversed(range(len(MARKS)))
+        marks = reversed(range(len(self.track.marks)))
         return [self._headline(), *map(self._by_family, marks), self._by_benchmark()]
 
     def figure(self) -> "Figure":
-        """Return the picture of regret against queries, as a Matplotlib figure."""
+        """Return the picture of regret against the budget, as a Matplotlib figure."""
         from nas_benchmarks.reporting import plots
 
         families = self.families(self.counted).values()
+        track = self.track
+        first = 0 if track.is_by_cost else _FIRST_DRAWN - 1
+        grid = track.marks if track.is_by_cost else range(1, track.marks[-1] + 1)
         means = {}
         for agent in self.regrets():
             if agent in CONTROLS:  # The tables have them, and the picture has no room.
                 continue
             own = self.standings.agents[agent]
             each = [np.mean([own[name].curve for name in names], 0) for names in families]
-            means[agent] = np.mean(each, 0, keepdims=True)[:, _FIRST_DRAWN - 1 :]
+            means[agent] = np.mean(each, 0, keepdims=True)[:, first:]
         figure, ax = plots.panel(height=2.8)
-        plots.draw_bands(ax, np.arange(_FIRST_DRAWN, QUERIES + 1.0), means, None)
+        plots.draw_bands(ax, np.array(grid[first:], float), means, None, steps=not track.is_by_cost)
         plots.log_y(ax, np.array(list(means.values())))
-        ax.set(xlabel="queries", ylabel="normalised regret (0 is the best)")
+        ax.set(xlabel=track.unit, ylabel="normalised regret (0 is the best)")
         if self.counted == self._stand_ins():
             plots.mark_stand_in(figure)
         return figure
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints, which has every seed's regrets on every benchmark."""
-        means = {str(queries): self.regrets(queries) for queries in MARKS}
+        means = {str(queries): self.regrets(queries) for queries in self.track.marks}
+        ranks = self.mean_ranks()
         agents = {
             agent: {
                 "mean": {queries: each[agent] for queries, each in means.items()},
+                "mean_rank": ranks[agent],
                 "tuned_on": self._tuned_on(agent),
                 "normalised_regret": {name: each.at_marks.tolist() for name, each in own.items()},
             }
             for agent, own in self.standings.agents.items()
         }
         return {
-            "queries": list(MARKS),
+            "track": self.track.name,
+            self.track.unit: list(self.track.marks),
             "agents": agents,
             "left_out": self.left_out,
             "stand_ins": self._stand_ins(),
@@ -145,7 +175,8 @@ class Leaderboard:
         scores = [note for name, entry in benchmarks.items() for note in entry.score.notes(name)]
         records = curves.every(self.results.records) if self.results else []
         edits = edit_notes(record.protocol for record in records)
-        return [*scores, *edits, *self._contest(list(benchmarks)).notes()]
+        rule = [self.track.note] if self.track.note else []
+        return [*rule, *scores, *edits, *self._contest(list(benchmarks)).notes()]
 
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
@@ -173,19 +204,24 @@ class Leaderboard:
     def _headline(self) -> Table:
         benchmarks = self.standings.benchmarks
         counted = self.counted
-        columns = {f"{q} queries": self._column(counted, k) for k, q in enumerate(MARKS)}
+        marks = self.track.marks
+        columns = {f"{q} {self.track.unit}": self._column(counted, k) for k, q in enumerate(marks)}
+        ranks = self.mean_ranks()
+        columns["mean rank"] = {agent: f"{rank:.1f}" for agent, rank in ranks.items()}
         tuned = {agent: set(counted) & set(self._tuned_on(agent)) for agent in self.regrets()}
-        untuned = [name for name in counted if not any(name in own for own in tuned.values())]
+        # A family's benchmarks share their space, so tuning on one flatters an agent on them all.
+        seen = {benchmarks[name].family for own in tuned.values() for name in own}
+        untuned = [name for name in counted if benchmarks[name].family not in seen]
         held_out = [name for name in untuned if benchmarks[name].score.split == "validation"]
-        notes = [_SCALE]
-        if any(tuned.values()) and held_out:
-            columns[f"{QUERIES}, held out"] = self._column(held_out, -1)
+        notes = [_SCALE, "The rank is a mean over the budgets too."]
+        if seen and held_out:
+            columns[f"{marks[-1]}, held out"] = self._column(held_out, -1)
             notes.append(
-                f"Held out are the {len(held_out)} benchmarks with validation scores that no agent "
-                "was tuned on."
+                f"Held out: {' and '.join(self.families(held_out))}, which have validation "
+                "scores and spaces that no agent was tuned on."
             )
         if apart := [name for name in benchmarks if name not in counted]:
-            columns[f"{QUERIES}, {STAND_IN}"] = self._column(apart, -1, marked=True)
+            columns[f"{marks[-1]}, {STAND_IN}"] = self._column(apart, -1, marked=True)
             notes.append(f"The {STAND_IN} counts in no other column.")
         entrants = self._contest(counted).entrants
         some_empty = any(entrant.empty for entrant in entrants.values())
@@ -211,9 +247,10 @@ class Leaderboard:
             {"agent": agent} | {heading: column[agent] for heading, column in columns.items()}
             for agent in self.regrets()
         ]
-        title = f"Normalised regret by family, {MARKS[mark]} queries"
+        title = f"Normalised regret by family, {self.track.marks[mark]} {self.track.unit}"
         note = "In brackets is each family's number of benchmarks."
-        return Table.of(title, rows, note, f"families-{MARKS[mark]}", facts=self._facts())
+        name = f"families-{self.track.marks[mark]}"
+        return Table.of(title, rows, note, name, facts=self._facts())
 
     def _by_benchmark(self) -> Table:
         agents = list(self.regrets())
@@ -222,5 +259,5 @@ class Leaderboard:
             column = self._column([name], -1, marked=True)
             row = {"benchmark": entry.score.titled(name), "score": entry.score.name()}
             rows.append(row | {agent: column[agent] for agent in agents})
-        title = f"Normalised regret by benchmark, {QUERIES} queries"
+        title = f"Normalised regret by benchmark, {self.track.marks[-1]} {self.track.unit}"
         return Table.of(title, rows, name="by-benchmark", folded=True, facts=self._facts())

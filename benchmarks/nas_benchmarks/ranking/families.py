@@ -1,18 +1,16 @@
 """The leaderboard's benchmarks, by family."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nas_benchmarks.study.environments import environment
 from nas_benchmarks.study.methods import Benchmark, Benchmarks, listed
-from nas_gym import NASGymError
 
 NB101 = "NB101Bandit-v0"
 GRAPH = "NBGraph-v0"
+LCBENCH = "LCBench-v0"
 TRANSNAS = "TransNAS-v0"
-FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", "LCBench-v0", GRAPH, TRANSNAS)
-QUERIES = 100
+FAMILIES = (NB101, "NB201-v0", "NBMacro-v0", "HPOLib-v0", LCBENCH, GRAPH, TRANSNAS)
 TASKS = {  # By its name in a protocol: the family's title, and the class that names its score.
     "nb101": ("NB101", "nas_gym.nb101.task:CellTask"),
     "nb201": ("NB201", "nas_gym.tasks.nb201:NB201Task"),
@@ -21,28 +19,9 @@ TASKS = {  # By its name in a protocol: the family's title, and the class that n
     "lcbench": ("LCBench", "nas_gym.tasks.lcbench:LCBenchTask"),
     "graph": ("NBGraph", "nas_gym.tasks.graph:GraphTask"),
     "transnas": ("TransNAS", "nas_gym.tasks.transnas:TransNASTask"),
+    "quicktune": ("QuickTune", "nas_gym.tasks.quicktune:QuickTuneTask"),
+    "nmt": ("NMT", "nas_gym.tasks.nmt:NMTTask"),
     "table": ("Your tables", "nas_gym.tables.task:TableTask"),
-}
-_LCBENCH = tuple(f"LCBench {name}" for name in ("Fashion-MNIST", "higgs", "covertype", "vehicle"))
-_RL = ("NB201 cifar100", "cora", "citeseer", *_LCBENCH)
-_STAND_IN = "NAS-Bench-101"
-# What a policy that has learnt nothing gets in each reduction of LearnToSearch-v1, by its class.
-CONTROLS = {
-    "editor-uniform": "UniformEditor",
-    "editor-untrained": "UntrainedEditor",
-    "candidates-uniform": "UniformCandidate",
-    "candidates-untrained": "UntrainedCandidate",
-}
-# The benchmarks on which the built-in agents' designs and defaults were chosen.
-TUNED_ON = {
-    "bayes": (_STAND_IN, *_RL, "cs", "photo"),
-    "meta-rl": _RL,
-    "meta-editor": _RL,
-    "climb": _RL,
-    "ucb": _RL,
-    "reinforce": (_STAND_IN, *_RL),
-    "pqt": _RL,
-    "ppo": (_STAND_IN, *_RL),
 }
 
 
@@ -64,21 +43,3 @@ def benchmarks_in(family: str, arguments: Mapping[str, Any]) -> Benchmarks:
         spaces = {f"TransNAS {k}": (family, own | {"space": k}) for k in ("micro", "macro")}
         return listed(spaces, {})
     return listed([(family, own)], {})
-
-
-def available(
-    arguments: Mapping[str, Any], wanted: Sequence[str] = FAMILIES
-) -> tuple[list[str], list[str]]:
-    """Return the families whose data can be had, and why each of the others is left out."""
-    families = []
-    reasons = []
-    for family in wanted:
-        try:
-            for env, own, _ in benchmarks_in(family, arguments).values():
-                # A fault in the user's own file is an error, which the run itself will raise.
-                if family != GRAPH and not (family == NB101 and own["data"]):
-                    environment(env, own)
-            families.append(family)
-        except (NASGymError, ImportError) as error:
-            reasons.append(f"{family} is left out: {error}")
-    return families, reasons

@@ -1,17 +1,20 @@
 """Optuna's samplers as agents, so that they run under the same cache and budget as ours."""
 
+import math
 import warnings
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from nas_agents.base import Agent, Problem, problem_of
+from nas_agents.asha import check_curves
+from nas_agents.base import Agent, Problem, problem_of, search_of
 from nas_gym.choices import FEW
 from nas_gym.errors import require_extra
 from nas_gym.space import INVALID, Space
 
 _REDRAWS = 1000
+_REDUCTION = 3
 
 
 class TPE(Agent):
@@ -33,34 +36,79 @@ class TPE(Agent):
 
         return optuna.samplers.TPESampler(seed=seed)
 
+    def study(self, seed: int, space: Space) -> Any:
+        import optuna
+
+        return optuna.create_study(direction="maximize", sampler=self.sampler(seed))
+
     def search(self, env: Any, seed: int) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        space = problem_of(env).space
+        space = problem_of(env).space.without_fidelity
         distributions = map(_distribution, space.sizes, space.ordered)
         choices = dict(zip(space.names, distributions, strict=True))
         offsets = space.offsets[:-1]
         rng = np.random.default_rng(seed)
         seen = {INVALID}
+        env.reset(seed=seed)
         with warnings.catch_warnings(action="ignore"):
-            study = optuna.create_study(direction="maximize", sampler=self.sampler(seed))
-            while True:
+            study = self.study(seed, problem_of(env).space)
+            while not search_of(env).stopped:
                 trial = study.ask(choices)
                 ranks = [round(trial.params[name]) for name in choices]
                 proposed = space.by_rank[offsets + ranks].tolist()
-                action = _made_new(proposed, space, seen, rng)
-                _, reward, _, _, info = env.step(action)
-                if info["stop"]:
+                if (action := _made_new(proposed, space, seen, rng)) is None:
                     return
-                if action == proposed:
-                    study.tell(trial, reward)
-                    continue
-                study.tell(trial, state=optuna.trial.TrialState.FAIL)  # The sampler ignores those.
-                scored = dict(zip(choices, space.ranks[offsets + action].tolist(), strict=True))
-                study.add_trial(
-                    optuna.create_trial(params=scored, distributions=choices, value=reward)
-                )
+                if action != proposed:
+                    study.tell(trial, state=optuna.trial.TrialState.FAIL)  # The sampler ignores it.
+                    scored = space.ranks[offsets + action].tolist()
+                    study.enqueue_trial(dict(zip(choices, scored, strict=True)))
+                    trial = study.ask(choices)
+                self.train(env, action, trial)
+
+    def train(self, env: Any, architecture: list[int], trial: Any) -> None:
+        """Score an architecture, and tell the trial's study."""
+        reward = env.step(problem_of(env).space.fidelity.in_full(architecture))[1]
+        trial.study.tell(trial, reward)
+
+
+class Hyperband(TPE):
+    """TPE with Optuna's Hyperband pruner, both with their defaults.
+
+    The pruner is told only the epochs at which it decides something, which changes no decision.
+    """
+
+    name = "tpe-hyperband"
+
+    def notes(self, problem: Problem) -> dict[str, Any]:
+        check_curves(self.name, problem)
+        return super().notes(problem)
+
+    def study(self, seed: int, space: Space) -> Any:
+        import optuna
+
+        self._fidelity = space.fidelity
+        last = math.ceil(space.fidelity.levels[-1])
+        self._epochs = [_REDUCTION**k for k in range(last.bit_length()) if _REDUCTION**k < last]
+        return optuna.create_study(
+            direction="maximize",
+            sampler=self.sampler(seed),
+            pruner=optuna.pruners.HyperbandPruner(1, last, _REDUCTION),
+            study_name=str(seed),  # It decides each trial's bracket.
+        )
+
+    def train(self, env: Any, architecture: list[int], trial: Any) -> None:
+        from optuna.trial import TrialState
+
+        for epoch in self._epochs:
+            level = np.searchsorted(self._fidelity.levels, epoch)
+            _, reward, _, _, info = env.step(self._fidelity.at(architecture, level))
+            trial.report(reward, epoch)
+            if not info["valid"] or trial.should_prune():
+                trial.study.tell(trial, state=TrialState.PRUNED)
+                return
+        super().train(env, architecture, trial)
 
 
 class GPSampler(TPE):
@@ -80,17 +128,20 @@ class GPSampler(TPE):
 
 def _made_new(
     proposed: list[int], space: Space, seen: set[int], rng: np.random.Generator
-) -> list[int]:
-    """Redraw one choice after another until the architecture is not in `seen`, and add it."""
+) -> list[int] | None:
+    """Redraw one choice after another until the architecture is not in `seen`, and add it.
+
+    Return None if the space seems to be used up.
+    """
     choices = np.array([proposed])
     for _ in range(_REDRAWS):
         if (key := space.keys(choices).item()) not in seen:
             seen.add(key)
-            break
+            found: list[int] = space.snapped(choices)[0].tolist()
+            return found
         c = rng.integers(len(proposed))
         choices[0, c] = rng.integers(space.sizes[c])
-    found: list[int] = space.snapped(choices)[0].tolist()
-    return found
+    return None
 
 
 def _distribution(size: int, is_ordered: bool) -> Any:

@@ -15,6 +15,7 @@ from nas_agents import Agent, make_agent
 from nas_agents.base import VectorAgent, problem_of
 from nas_agents.proposing import ProposingAgent
 from nas_benchmarks.fingerprints.fingerprint import Fingerprint
+from nas_benchmarks.rows import importable
 from nas_benchmarks.runs.plan import as_json
 from nas_benchmarks.study.past import PastTrial
 from nas_gym import ArgumentError, checks
@@ -43,7 +44,7 @@ def labelled(agents: Agents) -> dict[str, Agent]:
     for label, agent in zip(agents if isinstance(agents, Mapping) else names, listed, strict=True):
         if checks.text("each label", label) in found:
             raise ArgumentError(f"agents lists {label} twice")
-        found[label] = make_agent(agent) if isinstance(agent, str) else agent
+        found[label] = make_agent(importable(agent)) if isinstance(agent, str) else agent
     return found
 
 
@@ -56,7 +57,7 @@ def named_agents(entries: Sequence[str]) -> dict[str, str]:
             raise ArgumentError(
                 f"agents lists {label or name} twice; tell them apart as LABEL={name}"
             )
-        found[label or name] = name
+        found[label or name] = importable(name)
     return found
 
 
