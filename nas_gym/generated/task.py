@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from nas_gym import checks
-from nas_gym.generated import landscapes
+from nas_gym.fidelity import FidelitySpace
+from nas_gym.generated import curves, landscapes
 from nas_gym.generated.landscapes import Landscapes, Settings
 from nas_gym.kernels.jit import Array, integers
 from nas_gym.ranges import Float
-from nas_gym.space import INVALID, Space
+from nas_gym.space import INVALID, Space, uniform_draws
 from nas_gym.task import LookupTask
 
 TASKS = 2**31
@@ -43,6 +44,7 @@ class GeneratedTask(LookupTask):
         plateaus: The chance that scores are rounded, and also that all poor ones are equal. With a
             third of that chance, the score only counts the choices that have one certain value.
         max_choices: The most choices that the space may have.
+        multi_fidelity: Whether it has learning curves, and costs that depend on the choices.
     """
 
     name = "generated"
@@ -55,6 +57,7 @@ class GeneratedTask(LookupTask):
         ruggedness: float = 1.0,
         plateaus: float = 0.0,
         max_choices: int = landscapes.USUAL_CHOICES,
+        multi_fidelity: bool = False,
     ) -> None:
         if isinstance(dataset, str) and dataset.isdecimal():  # As a suite lists data sets.
             dataset = int(dataset)
@@ -79,18 +82,31 @@ class GeneratedTask(LookupTask):
         for name, value in settings._asdict().items():
             if value != Settings._field_defaults[name]:
                 self.protocol[name] = value
+        if checks.flag("multi_fidelity", multi_fidelity):
+            self.space = FidelitySpace(self.space, range(1, curves.EPOCHS + 1))
+            self.protocol["multi_fidelity"] = True
+            self.cost_unit = "made-up seconds"
+            sample = uniform_draws(self.space, np.random.default_rng(0), 256)
+            self.mean_cost = float(self._first_results(sample)[1].mean())
 
     def evaluate(
         self, choices: Array, keys: Array, streams: Array, score: Array, cost: Array
     ) -> None:
-        landscapes.evaluate(choices, keys != INVALID, self._landscapes, streams, score)
-        cost[:] = 1
+        self._score(choices, keys != INVALID, streams, score, cost)
 
     def mean_scores(self, choices: Array) -> Array:
-        score = np.zeros(len(choices))
-        every_row = np.ones(len(choices), np.bool_)
-        landscapes.evaluate(integers(choices), every_row, self._landscapes, None, score)
+        score, cost = np.zeros((2, len(choices)))
+        self._score(integers(choices), np.ones(len(choices), np.bool_), None, score, cost)
         return score
+
+    def _score(
+        self, choices: Array, rows: Array, streams: Array | None, score: Array, cost: Array
+    ) -> None:
+        if self.space.fidelity:
+            curves.evaluate(choices, rows, self._landscapes, streams, score, cost)
+        else:
+            landscapes.evaluate(choices, rows, self._landscapes, streams, score)
+            cost[:] = 1
 
 
 def _values(name: str, kind: int, size: int) -> Sequence[Any]:
