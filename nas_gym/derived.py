@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nas_gym.kernels.jit import Array, kernel
+from nas_gym.kernels.jit import Array, inlined, kernel
 from nas_gym.levels import Fidelity
 from nas_gym.space import INVALID, Space
 
@@ -120,10 +120,15 @@ class ExtendedSpace(DerivedSpace):
         return indices + self._last.indices_of({name: values[name]})
 
 
+@inlined
+def extended_key(key: int, count: int, value: int) -> int:
+    """Return the key in an `ExtendedSpace`, whose last choice has `count` values."""
+    room = 2**62 // count
+    return (key if key < room else key % room) * count + value  # Division is slow.
+
+
 @kernel
 def _add_last_choice(choices: Array, count: int, keys: Array) -> None:
-    room = 2**62 // count
     for row in range(len(keys)):
         if keys[row] != INVALID:
-            key = keys[row] if keys[row] < room else keys[row] % room  # Division is slow.
-            keys[row] = key * count + choices[row, -1]
+            keys[row] = extended_key(keys[row], count, choices[row, -1])

@@ -1,5 +1,6 @@
 """Which architecture a row of choices stands for, and how long it is trained."""
 
+import bisect
 import math
 from dataclasses import dataclass
 
@@ -31,6 +32,11 @@ class Fidelity:
     def full(self) -> int:
         """The index of the highest level."""
         return len(self.levels) - 1
+
+    @property
+    def shortest(self) -> int:
+        """The index of the lowest level that is trained at all. A table may have an epoch 0."""
+        return min(bisect.bisect_right(self.levels, 0), self.full)
 
     def architectures(self, choices: ArrayLike) -> NDArray[np.int64]:
         """Return the rows without their level. Without curves, that is no copy."""

@@ -23,6 +23,7 @@ from nas_benchmarks.reporting.benchmarks import benchmarks_of
 from nas_benchmarks.study.environments import environment
 from nas_gym import ArgumentError
 from nas_gym.goals import Status
+from nas_gym.meta.whole_searches import merit
 from nas_gym.wrappers import wrap_search
 from reference import LIMIT, Case, reference
 
@@ -254,13 +255,37 @@ def any_allowed(observations, action_masks):
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_policy_from_the_editor(kind):
-    agent = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor"))
-    for number, case in enumerate(cases(15)):
+    curves = {"tasks": [("Generated-v0", {"multi_fidelity": True})], "cost": 9}
+    plain = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor"))
+    stopping = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor", **curves))
+    for number, case in enumerate(cases(20)):
+        agent = stopping if case.epochs > 1 and not case.in_full else plain
         case = replace(case, budget=case.budget | {"proposals": 7})
         options = {"keep": "proposals", "parallel": 1 + number % 3 if kind == "objective" else 1}
         ((record,),) = run(case, KINDS[kind](case), agent, **options).records.values()
         heard = [proposal_of(case, choices) for choices in record.history["choices"]]
         assert_record(case, record, reference(case, heard))
+
+
+def test_an_episode_with_curves_is_charged_and_won_as_a_search_is():
+    for number, case in enumerate(case for case in cases(40) if case.epochs > 1):
+        case = replace(case, limit=False, objectives=False, budget={"cost": 14})
+        table = Table(case)
+        given = {"reduction": "editor", "tasks": [table], "cost": 14, "trial_info": True}
+        env = gym.make("LearnToSearch-v1", **given)
+        _, info = env.reset(seed=number)
+        env.action_space.seed(number)
+        proposals, cost, earned, ended = [], 0, 0, False
+        while not ended:
+            _, reward, ended, _, info = env.step(env.action_space.sample(info["action_mask"]))
+            cost += info["cost"]
+            earned += reward
+            proposals += [proposal_of(case, info["choices"])] if info["evaluated"] else []
+        right = reference(case, proposals)
+        assert (len(proposals), cost) == (right.proposals, right.cost)
+        final = right.winner and case.result(*right.winner.proposal[:2], case.epochs)[0]
+        regret = env.unwrapped.searches.pool.regrets(case.sign * (final or 0))
+        assert earned == pytest.approx(merit(regret)[0] if final else 0)
 
 
 def interrupt_at(number):

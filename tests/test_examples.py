@@ -16,6 +16,7 @@ PRINTS = {
     "greedy_rule": r"greedy +0\.\d+\nmeta-rl +0\.\d+",
     "search_policy_sb3": r"evolution +0\..*\nmine +0\..*\nrandom +0\.",
     "search_policy_torch": r"evolution +0\..*\nmine +0\..*\nrandom +0\.",
+    "stopping_policy": r"best-three +0\..*\nmine +0\.",
     "maskable_ppo": r"budget: validation 0\.\d+",
     "own_agent": r"HillClimber +0\.\d+\nrandom +0\.\d+\nevolution +0\.\d+",
     "tune_cnn": r"'momentum': .*\ntest accuracy 0\.[89]",
@@ -26,6 +27,7 @@ def run_example(path, data, monkeypatch):
     small = {
         "box_sac": "110",
         "own_proxy": "3",
+        "stopping_policy": "0",
         "search_policy_sb3": "1",
         "search_policy_torch": "1",
     }

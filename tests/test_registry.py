@@ -94,13 +94,16 @@ def test_a_spec_has_the_version_of_its_id():
 
 # Its checker advises flat arrays, which would hide that the rows are alike.
 @pytest.mark.filterwarnings("ignore:.*unconventional shape:UserWarning")
-@pytest.mark.parametrize("trial_info", [False, True])
-@pytest.mark.parametrize("reduction", ["candidates", "editor"])
-def test_whole_searches_keep_the_same_contracts(reduction, trial_info):
+@pytest.mark.parametrize(
+    ("reduction", "trial_info", "cost"),
+    [("candidates", False, None), ("editor", True, None), ("editor", False, 9)],
+)
+def test_whole_searches_keep_the_same_contracts(reduction, trial_info, cost):
     tasks = ["Generated-v0", ("CountSeq-v0", {"n": np.int64(5)})]
-    env = gym.make(
-        "LearnToSearch-v1", tasks=tasks, queries=7, reduction=reduction, trial_info=trial_info
-    )
+    if cost:
+        tasks = [("Generated-v0", {"multi_fidelity": True})]
+    given = {"reduction": reduction, "trial_info": trial_info, "cost": cost}
+    env = gym.make("LearnToSearch-v1", tasks=tasks, queries=7, **given)
     check_env(env.unwrapped, skip_render_check=True)
     check_sb3_env(env)
     seen = play(env, 0, 25)

@@ -19,6 +19,7 @@ from nas_agents.meta.trained_in import check_model, trained_in
 from nas_agents.proposing import Proposer, ProposingAgent
 from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array
+from nas_gym.meta.curves import CurveEditor
 from nas_gym.meta.editor import SeenEditor, editor_view
 from nas_gym.space import Space
 
@@ -50,6 +51,7 @@ class PolicyAgent(ProposingAgent[object]):
     def __init__(self, policy: Any, env: Any, *, deterministic: bool | None = None) -> None:
         super().__init__()
         self._terms, wrappers = trained_in(env)
+        self.knows_fidelity = self._terms.cost is not None
         if deterministic is None:
             deterministic = self._terms.reduction == "candidates"
         self._deterministic = checks.flag("deterministic", deterministic)
@@ -70,7 +72,7 @@ class PolicyAgent(ProposingAgent[object]):
         return 16
 
     def notes(self, problem: Problem) -> dict[str, Any]:
-        self._check_space(problem.space.without_fidelity)
+        self._check_space(problem.space if self.knows_fidelity else problem.space.without_fidelity)
         sources = self._terms.sources
         notes = {
             "deterministic": self._deterministic,
@@ -82,6 +84,16 @@ class PolicyAgent(ProposingAgent[object]):
         return {key: value for key, value in notes.items() if value is not None}
 
     def _check_space(self, space: Space) -> None:
+        if self.knows_fidelity and not space.fidelity:
+            raise ArgumentError(
+                "this policy chooses how long to train, so it needs learning curves: set "
+                "multi_fidelity=True, or give an Objective its epochs"
+            )
+        if self.knows_fidelity and space.slow:
+            raise ArgumentError(
+                "a policy that chooses how long to train cannot search under a limit on a slow "
+                "known metric, since its masks would need that metric for every edit"
+            )
         if self._terms.reduction == "editor":
             editor_view(space)
         listed = [(name, tuple(values)) for name, values in (self._terms.choices or {}).items()]
@@ -93,20 +105,25 @@ class PolicyAgent(ProposingAgent[object]):
 
     def proposer(self, problem: Problem, seeds: Sequence[int], settings: object) -> Proposer:
         self._check_space(problem.space)
-        proposer = self._proposer(problem.space, seeds, problem.queries or self._terms.queries)
+        proposer = self._proposer(problem, seeds)
         if problem.shaped or problem.goal:  # A limit or a wrapper shows only in the reward.
             return proposer
         return _HearsScores(proposer, problem.goal.sign)
 
-    def _proposer(self, space: Space, seeds: Sequence[int], queries: int) -> Proposer:
+    def _proposer(self, problem: Problem, seeds: Sequence[int]) -> Proposer:
         terms = self._terms
+        space = problem.space
+        queries = problem.queries or terms.queries
         acting = partial(Acting, self._policy, self._wrappers, self._deterministic, seeds)
         if terms.reduction == "bandit":
             return Restarting(space, seeds, acting(space.sizes), terms.queries)
         if terms.candidates is not None:
             act = acting(np.array(terms.candidates))
             return Choosing(space, seeds, act, queries, terms.candidates, terms.with_trials)
-        editor = SeenEditor(len(seeds))
+        if terms.cost is None:
+            editor = SeenEditor(len(seeds))
+        else:
+            editor = CurveEditor(len(seeds), float(problem.budget.get("cost", terms.cost)))
         act = acting(np.array(editor.drafts.masks.shape[1]))
 
         def show_and_act(rows: Array) -> Array:

@@ -7,12 +7,12 @@ trained there share it. Nothing here can reach a task's scores: it is told the t
 import numpy as np
 
 from nas_gym.errors import ArgumentError
-from nas_gym.kernels.jit import Array, hot_kernel, kernel
+from nas_gym.kernels.jit import Array, hot_kernel, inner, kernel
 from nas_gym.kernels.simd import copy
 from nas_gym.kernels.streams import seed_streams
 from nas_gym.meta import edits, history
 from nas_gym.meta.edits import FIRST_EDIT, FIRST_PARENT, NO_PARENT, UNIFORM, Drafts
-from nas_gym.meta.memory import CAPACITY, Memory, remember, remembered
+from nas_gym.meta.memory import CAPACITY, NO_SLOT, Memory, remember, remembered
 from nas_gym.meta.shapes import Shapes, SpaceView
 from nas_gym.meta.trials import Resolve, Trials, is_seen
 from nas_gym.space import INVALID, Space
@@ -41,6 +41,7 @@ class Editor(Trials):
         super().__init__(rows, width)
         self.drafts = Drafts.empty(rows, width, most_edits)
         self.points = np.zeros((rows, width), np.int16)
+        self.keys = np.zeros(rows, np.int64)  # Of those points.
         self.slots = np.zeros((rows, CAPACITY), np.int64)  # In the order of their trials.
         self._exact_masks = exact_masks
         room = max(most_edits, _DRAWS) if exact_masks else _DRAWS
@@ -109,8 +110,8 @@ class Editor(Trials):
         """Make the first fitting architecture that each search asks about its trial."""
         resolve(rows, self._asked, self._counts, self._keys, streams)
         asked = (self._asked, self._counts, self._keys)
-        _take_first(rows, *asked, self.seen, self.used_up, self.points, self._tried)
-        self.exclude(rows & self._tried, self._keys[:, 0])
+        _take_first(rows, *asked, self.seen, self.used_up, self.points, self.keys, self._tried)
+        self.exclude(rows & self._tried, self.keys)
 
     def add(self, rows: Array, points: Array, gains: Array) -> None:
         _add(rows, points, gains, self.slots, self.memory, self.drafts)
@@ -119,9 +120,9 @@ class Editor(Trials):
 class SeenEditor(Editor):
     """An editor with the observations and masks of LearnToSearch-v1, whose sizes are fixed."""
 
-    def __init__(self, rows: int) -> None:
-        super().__init__(rows, history.MAX_CHOICES, history.MAX_EDITS)
-        self._history = history.History.empty(rows)
+    def __init__(self, rows: int, width: int = history.MAX_CHOICES) -> None:
+        super().__init__(rows, width, history.MAX_EDITS)
+        self._history = history.History.empty(rows, width)
         self.observation = dict(sorted(self._history._asdict().items()))  # It changes in place.
         self._is_shown = True
 
@@ -137,7 +138,7 @@ class SeenEditor(Editor):
     def add(self, rows: Array, points: Array, gains: Array) -> None:
         super().add(rows, points, gains)
         if self._is_shown:
-            history.show_trials(rows, self.slots, self.shapes, self.memory, self._history)
+            history.show_trials(rows, self.slots, self.shapes, self.memory, self._history, False)
 
     def show(self, rows: Array, queries: float) -> None:
         """Bring the observations of those searches up to date. `queries` is the budget."""
@@ -149,10 +150,11 @@ class SeenEditor(Editor):
 def editor_view(space: Space) -> SpaceView:
     """Return a space as a `SeenEditor` takes it, or refuse one that is too large for that."""
     count = edits.count_edits(space.sizes, space.ordered)
-    if len(space.sizes) > history.MAX_CHOICES or count > history.MAX_EDITS:
+    length = len(space.without_fidelity.sizes)
+    if length > history.MAX_CHOICES or count > history.MAX_EDITS:
         raise ArgumentError(
             f"the editor of LearnToSearch-v1 takes {history.MAX_CHOICES} choices and "
-            f"{history.MAX_EDITS} edits, and this space has {len(space.sizes)} and {count:,}. A "
+            f"{history.MAX_EDITS} edits, and this space has {length} and {count:,}. A "
             f"list has an edit for each value, and a range has {edits.MOST_LISTED}"
         )
     return SpaceView(space, space.ordered)
@@ -210,9 +212,9 @@ def _take_first(
     seen: Array,
     may_repeat: Array,
     points: Array,
+    taken_keys: Array,
     tried: Array,
 ) -> None:
-    """The key of the architecture that is taken moves to the first column of `keys`."""
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -220,7 +222,7 @@ def _take_first(
             key = keys[row, k]
             if key != INVALID and (may_repeat[row] or not is_seen(seen, row, key)):
                 copy(asked[row, k], points[row])
-                keys[row, 0] = key
+                taken_keys[row] = key
                 tried[row] = True
                 break
 
@@ -267,21 +269,31 @@ def _mask_rejected(rows: Array, keys: Array, seen: Array, shapes: Shapes, drafts
                 count += 1
 
 
+@inner
+def enter(
+    point: Array, gain: float, earlier: int, row: int, slots: Array, memory: Memory, drafts: Drafts
+) -> int:
+    """Do as `remember` does, and offer a new trial as a parent."""
+    before = remembered(row, memory)
+    slot = remember(point, gain, earlier, row, memory)
+    if earlier != NO_SLOT:
+        return slot
+    kept = 0
+    for k in range(before):  # A full memory has given the new trial an old one's slot.
+        if slots[row, k] != slot:
+            slots[row, kept] = slots[row, k]
+            kept += 1
+    slots[row, kept] = slot
+    drafts.children[row, slot] = 0
+    if drafts.parents[row] == NO_PARENT:
+        drafts.masks[row, FIRST_PARENT + kept] = 1
+    return slot
+
+
 @kernel
 def _add(
     rows: Array, points: Array, gains: Array, slots: Array, memory: Memory, drafts: Drafts
 ) -> None:
     for row in range(len(rows)):
-        if not rows[row]:
-            continue
-        before = remembered(row, memory)
-        slot = remember(points[row], gains[row], row, memory)
-        kept = 0
-        for k in range(before):  # A full memory has given the new trial an old one's slot.
-            if slots[row, k] != slot:
-                slots[row, kept] = slots[row, k]
-                kept += 1
-        slots[row, kept] = slot
-        drafts.children[row, slot] = 0
-        if drafts.parents[row] == NO_PARENT:
-            drafts.masks[row, FIRST_PARENT + kept] = 1
+        if rows[row]:
+            enter(points[row], gains[row], NO_SLOT, row, slots, memory, drafts)

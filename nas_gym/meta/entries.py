@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -32,13 +32,18 @@ _SAMPLES = 4096  # Of a task that does not list its scores, to find its median.
 
 
 class Table:
-    """One lookup task. Its gains are its scores, negated if lower is better."""
+    """One lookup task. Its gains are its scores, negated if lower is better.
 
-    def __init__(self, task: object, view_of: ViewOf) -> None:
+    Unless it keeps its `curves`, every architecture trains in full.
+    """
+
+    def __init__(self, task: object, view_of: ViewOf, curves: bool) -> None:
         if not isinstance(task, LookupTask):
             checks.refuse("each task to learn on", "a LookupTask, which needs no training", task)
         self.source = source_of(task)
-        self._task = task = in_full(task)
+        if curves and not task.space.fidelity.carries_on:
+            _refuse_cost(task.name, bool(task.space.fidelity))
+        self._task = task = task if curves else in_full(task)
         self.view = view_of(task)
         self.noisy = task.noisy
         goal = Goal(minimise=task.minimise)
@@ -50,23 +55,41 @@ class Table:
             return
         choices = np.zeros((_SAMPLES, self.view.length), np.int64)
         task.space.sample(_median_streams().copy(), np.ones(_SAMPLES, np.bool_), choices)
-        gains = self.gains(choices[task.space.keys(choices) != INVALID], None)
+        gains = self.final_gains(choices[task.space.keys(choices) != INVALID])
         gains = gains[np.isfinite(gains)]
         if not len(gains):
             raise ArgumentError(f"none of {_SAMPLES:,} samples of the task {task.name} has a score")
         self.best = gains.max() if info.optimum is None else goal.sign * info.optimum
         self.median = float(np.median(gains))
 
-    def gains(self, choices: Array, streams: Array | None) -> Array:
-        """Without `streams` there is no noise. A failure has -inf."""
-        if streams is None:
-            score = self._task.mean_scores(choices)
-        else:
-            keys = self._task.space.keys(choices)
-            score, cost = np.zeros((2, len(choices)))
-            self._task.evaluate(choices, keys, streams, score, cost)
-            score[keys == INVALID] = np.nan
+    def results(self, choices: Array, streams: Array) -> tuple[Array, Array]:
+        """Return the gains with their noise, and the costs so far. A failure has -inf."""
+        keys = self._task.space.keys(choices)
+        score, cost = np.zeros((2, len(choices)))
+        self._task.evaluate(choices, keys, streams, score, cost)
+        score[keys == INVALID] = np.nan
+        return self._gains(score), cost
+
+    def final_gains(self, choices: Array) -> Array:
+        """Return what those architectures reach in full, without noise."""
+        fidelity = self._task.space.fidelity
+        in_full = fidelity.in_full(fidelity.architectures(choices))
+        return self._gains(self._task.mean_scores(in_full))
+
+    def _gains(self, score: Array) -> Array:
         return np.where(np.isnan(score), -np.inf, self.sign * score)
+
+
+def _refuse_cost(name: str, has_levels: bool) -> NoReturn:
+    if has_levels:
+        raise ArgumentError(
+            f"each fidelity of the task {name} is a training of its own, so no edit could carry "
+            "one on: leave out multi_fidelity and cost"
+        )
+    raise ArgumentError(
+        f"cost is the budget of tasks with learning curves, and the task {name} has none: give "
+        "each of tasks multi_fidelity=True, or set queries in place of cost"
+    )
 
 
 @functools.cache
@@ -86,42 +109,47 @@ class Entry:
         sources: As `Problem.source`. One with no "dataset" stands for any.
     """
 
-    def __init__(self, given: object, view_of: ViewOf) -> None:
+    def __init__(self, given: object, view_of: ViewOf, curves: bool) -> None:
         self.count = TASKS
         self.names: tuple[object, ...] = ()
         self.settings: Settings | None = None
         self.tables: list[Table] = []
         self._make: Callable[[int], LookupTask] | None = None
-        self._view_of = view_of
+        self._table_of = functools.partial(Table, view_of=view_of, curves=curves)
         env, arguments = _with_arguments(given)
-        if arguments.get("multi_fidelity"):
+        if arguments.get("multi_fidelity") and not curves:
             raise ArgumentError(
-                "multi_fidelity cannot be set when learning to search, since no action chooses "
-                "how long to train. Without it, learning curves are read at their end"
+                "multi_fidelity cannot be set here, since no action chooses how long to train. "
+                "Leave it out to read curves at their end, or set reduction='editor' and cost"
             )
         if env in _GENERATED and "dataset" not in arguments:
-            checks.known_keys("Generated-v0", arguments, ["dataset", *Settings._fields])
-            self.settings = checked_settings(**arguments)
+            settings = dict(arguments)
+            if not checks.flag("multi_fidelity", settings.pop("multi_fidelity", False)) and curves:
+                _refuse_cost(GeneratedTask.name, has_levels=False)
+            checks.known_keys("Generated-v0", settings, ["dataset", *Settings._fields])
+            self.settings = checked_settings(**settings)
             self.width = int(self.settings.max_choices)
+            if curves and self.width == MAX_CHOICES:  # There could be too many edits.
+                checks.refuse("max_choices", f"below {MAX_CHOICES} with curves", self.width)
             self.sources: list[dict[str, Any]] = [{"task": GeneratedTask.name}]
         elif isinstance(env, str | type | Task):
             tasks = {None: env} if isinstance(env, Task) else tasks_of(env, arguments)
             self.names = tuple(tasks)
             self.count = len(tasks)
-            self.tables = [Table(task, view_of) for task in tasks.values()]
+            self.tables = [self._table_of(task) for task in tasks.values()]
             self.width = max(table.view.length for table in self.tables)
             self.sources = [table.source for table in self.tables]
         else:
             self._make = env
-            self.tables = [Table(env(0), view_of)]
-            self.width = max(self.tables[0].view.length, MAX_CHOICES)
+            self.tables = [self._table_of(env(0))]
+            self.width = max(self.tables[0].view.length, MAX_CHOICES + curves)
             self.sources = [{"task": self.tables[0].source["task"]}]
 
     def table(self, number: int) -> Table:
         """Return a data set that is not generated."""
         if self._make is None:
             return self.tables[number]
-        table = Table(self._make(number), self._view_of)
+        table = self._table_of(self._make(number))
         if table.view.length > self.width:
             raise ArgumentError(
                 f"task number {number} has {table.view.length} choices. Those of a function may "
@@ -137,14 +165,14 @@ class Entry:
         return number if type(number) is int and 0 <= number < self.count else None
 
 
-def entries_of(tasks: object, view_of: ViewOf) -> list[Entry]:
+def entries_of(tasks: object, view_of: ViewOf, curves: bool = False) -> list[Entry]:
     """Return the entries of the argument `tasks`. One that stands alone needs no list."""
     is_pair = isinstance(tasks, tuple) and len(tasks) == 2 and isinstance(tasks[1], Mapping)
     if is_pair or callable(tasks) or isinstance(tasks, Task):
         tasks = [tasks]
     if isinstance(tasks, str) or not isinstance(tasks, Sequence) or not tasks:
         checks.refuse("tasks", "a list of ids, tasks, or functions from a number to a task", tasks)
-    return [Entry(given, view_of) for given in tasks]
+    return [Entry(given, view_of, curves) for given in tasks]
 
 
 def _with_arguments(given: object) -> tuple[Any, Mapping[str, Any]]:

@@ -13,7 +13,7 @@ from nas_gym.meta.edits import MOST_LISTED, NO_PARENT, UNEDITED, Drafts, by_step
 from nas_gym.meta.memory import CAPACITY, Memory, remembered
 from nas_gym.meta.shapes import Shapes
 
-MAX_CHOICES = 32
+MAX_CHOICES = 32  # Not counting a fidelity.
 MAX_EDITS = MAX_CHOICES * MOST_LISTED
 # The columns of each array, apart from "architectures", which has one for each choice.
 CHOICE_FEATURES = ("present", "ordered", "by steps", "family", "one value's share")
@@ -34,13 +34,13 @@ class History(NamedTuple):
     search: Array
 
     @classmethod
-    def empty(cls, rows: int) -> "History":
+    def empty(cls, rows: int, width: int) -> "History":
         return cls(
-            choices=np.zeros((rows, MAX_CHOICES, len(CHOICE_FEATURES)), np.float32),
+            choices=np.zeros((rows, width, len(CHOICE_FEATURES)), np.float32),
             edits=np.zeros((rows, MAX_EDITS, len(EDIT_FEATURES)), np.float32),
             trials=np.zeros((rows, CAPACITY, len(TRIAL_FEATURES)), np.float32),
-            architectures=np.zeros((rows, CAPACITY, MAX_CHOICES), np.float32),
-            draft=np.zeros((rows, MAX_CHOICES, len(DRAFT_FEATURES)), np.float32),
+            architectures=np.zeros((rows, CAPACITY, width), np.float32),
+            draft=np.zeros((rows, width, len(DRAFT_FEATURES)), np.float32),
             search=np.zeros((rows, len(SEARCH_FEATURES)), np.float32),
         )
 
@@ -48,6 +48,7 @@ class History(NamedTuple):
 @hot_kernel
 def show_spaces(rows: Array, shapes: Shapes, drafts: Drafts, history: History) -> None:
     """Begin the observations of searches that have no trials yet."""
+    width = history.choices.shape[1]
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -60,17 +61,18 @@ def show_spaces(rows: Array, shapes: Shapes, drafts: Drafts, history: History) -
             features[0] = 1
             features[1] = shapes.ordered[row, c]
             features[2] = by_steps(c, row, shapes)
-            features[3] = (shapes.families[row, c] + 1) / MAX_CHOICES
+            features[3] = (shapes.families[row, c] + 1) / width
             features[4] = 1 / shapes.sizes[row, c]
             for edit in range(drafts.offsets[row, c], drafts.offsets[row, c + 1]):
-                history.edits[row, edit, 0] = (c + 1) / MAX_CHOICES
+                history.edits[row, edit, 0] = (c + 1) / width
 
 
 @hot_kernel
 def show_trials(
-    rows: Array, slots: Array, shapes: Shapes, memory: Memory, history: History
+    rows: Array, slots: Array, shapes: Shapes, memory: Memory, history: History, any_changed: bool
 ) -> None:
-    """Enter the latest trial of those searches. Until one is forgotten, no other has moved."""
+    """Enter the latest trial of those searches. Until one is forgotten, no other has moved, and
+    none has other values unless `any_changed`."""
     for row in range(len(rows)):
         if not rows[row]:
             continue
@@ -91,7 +93,7 @@ def show_trials(
             features[3] = is_scored
             if is_scored and highest > lowest:
                 features[3] = (gains[slot] - lowest) / (highest - lowest)
-            if k == count - 1 or memory.trials[row] > CAPACITY:
+            if any_changed or k == count - 1 or memory.trials[row] > CAPACITY:
                 for c in range(shapes.lengths[row]):
                     value = memory.points[row, slots[row, k], c]
                     history.architectures[row, k, c] = (value + 1) / shapes.sizes[row, c]

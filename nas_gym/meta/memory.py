@@ -7,6 +7,7 @@ import numpy as np
 from nas_gym.kernels.jit import Array, inner
 
 CAPACITY = 64  # Beyond this many, the oldest of the worse half is forgotten.
+NO_SLOT = -1
 
 
 class Memory(NamedTuple):
@@ -39,24 +40,29 @@ def remembered(row: int, memory: Memory) -> int:
 
 
 @inner
-def remember(point: Array, gain: float, row: int, memory: Memory) -> int:
-    """Add a trial, and return its slot."""
+def remember(point: Array, gain: float, earlier: int, row: int, memory: Memory) -> int:
+    """Add a trial, or with an `earlier` slot a later result of that one. Return its slot."""
     gains = memory.gains[row]
     ranks = memory.ranks[row]
     order = memory.order[row]
     count = remembered(row, memory)
     slot = position = count
-    if count == CAPACITY:
+    if earlier != NO_SLOT:
+        position = 0
+        while order[position] != earlier:
+            position += 1
+    elif count == CAPACITY:
         position = CAPACITY // 2
         for later in range(position, CAPACITY):
             if memory.numbers[row, order[later]] < memory.numbers[row, order[position]]:
                 position = later
+    if position < count:
         slot = order[position]
         for other in range(count):
             ranks[other] -= (gains[other] > gains[slot]) + 0.5 * (gains[other] == gains[slot])
-        for later in range(position, CAPACITY - 1):
+        for later in range(position, count - 1):
             order[later] = order[later + 1]
-        position = CAPACITY - 1
+        position = count - 1
 
     rank = 0.0
     for other in range(count):
@@ -72,7 +78,7 @@ def remember(point: Array, gain: float, row: int, memory: Memory) -> int:
     ranks[slot] = rank
     for c in range(len(point)):
         memory.points[row, slot, c] = point[c]
-    memory.trials[row] += 1
+    memory.trials[row] += earlier == NO_SLOT
     memory.numbers[row, slot] = memory.trials[row]
     if position == 0:
         memory.improved[row] = memory.trials[row]

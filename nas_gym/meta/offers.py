@@ -12,7 +12,7 @@ from nas_gym.kernels.streams import below, seed_streams
 from nas_gym.meta import candidates, features, model
 from nas_gym.meta.candidates import Candidates, Drafts
 from nas_gym.meta.features import FEATURES, RELATIONS, TRIAL_FEATURES, Workspace
-from nas_gym.meta.memory import CAPACITY, Memory, remember
+from nas_gym.meta.memory import CAPACITY, NO_SLOT, Memory, remember
 from nas_gym.meta.model import Models
 from nas_gym.meta.shapes import Shapes
 from nas_gym.meta.trials import Resolve, Trials
@@ -139,5 +139,5 @@ def _add(
 ) -> None:
     for row in range(len(rows)):
         if rows[row]:
-            slot = remember(points[row], gains[row], row, memory)
+            slot = remember(points[row], gains[row], NO_SLOT, row, memory)
             model.learn(slot, row, shapes, memory, models)

@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from nas_gym.errors import ArgumentError
+from nas_gym.meta.curves import TRAINING_FEATURES, WIDTH, Curves
 from nas_gym.meta.edits import FIRST_EDIT, FIRST_PARENT, UNIFORM
 from nas_gym.meta.history import MAX_CHOICES, MAX_EDITS, SEARCH_FEATURES, History
 from nas_gym.meta.sb3_distribution import SparseCategorical
@@ -27,11 +28,13 @@ _SUMMARIES = 5  # Of a pool of trials.
 _SEARCH_INPUTS = len(SEARCH_FEATURES) + 4
 _PARENT_INPUTS = _SEARCH_INPUTS + 4
 _EDIT_INPUTS = len(SEARCH_FEATURES) + 2 * _SUMMARIES + 9
+_TRAINING_INPUTS = len(TRAINING_FEATURES) + 4
+_FIDELITY_INPUTS = _TRAINING_INPUTS + 4
 _GAIN = 4  # Inputs vary by a quarter or so, and a good policy's logits by several units.
 
 
 class _Seen(NamedTuple):
-    """A `History` as tensors."""
+    """A `History` as tensors, and the `Curves` if there are any."""
 
     choices: Tensor
     edits: Tensor
@@ -39,6 +42,8 @@ class _Seen(NamedTuple):
     architectures: Tensor
     draft: Tensor
     search: Tensor
+    curves: Tensor | None = None
+    trainings: Tensor | None = None
 
 
 def _search_inputs(seen: _Seen) -> Tensor:
@@ -64,6 +69,31 @@ def _parent_inputs(trials: Tensor, search: Tensor) -> tuple[Tensor, Tensor, Tens
     return rows, indices, torch.cat([own, search[rows]], 1)
 
 
+def _training_inputs(curves: Tensor, trainings: Tensor) -> Tensor:
+    """Describe each trial's training: how far it has come, how it ranks, and what it has gained."""
+    reached, score, _ = curves.unbind(-1)
+    fidelity, _, rank, _ = trainings.unbind(-1)
+    gain = score.amax(-1) - score.masked_fill(reached == 0, 1).amin(-1)
+    own = [fidelity.sqrt(), (1 - rank) ** 16, reached[..., -1], gain.clamp(min=0)]
+    return torch.cat([trainings, torch.stack(own, -1)], -1)
+
+
+def _fidelity_inputs(seen: _Seen, rows: Tensor, edits: Tensor) -> Tensor:
+    """Say how the parent has trained, and what each edit would make of the draft's fidelity."""
+    assert seen.curves is not None and seen.trainings is not None
+    every_row = torch.arange(len(seen.search), device=rows.device)
+    parents = (every_row, seen.trials[..., -1].argmax(1))
+    parent = _training_inputs(seen.curves[parents], seen.trainings[parents])
+    choice, new = seen.edits[rows, edits].unbind(1)
+    count = seen.choices[..., 0].sum(1)
+    is_fidelity = (choice * WIDTH).round() == count[rows]
+    old, was_edited = seen.draft[every_row, count.long() - 1].unbind(1)
+    is_new = (seen.draft[..., 1].sum(1) > was_edited)[rows]
+    fidelity = torch.where(is_fidelity, new, old[rows])
+    own = [is_fidelity, is_new, fidelity.sqrt(), fidelity.sqrt() - old[rows].sqrt()]
+    return torch.cat([parent[rows], torch.stack(own, 1)], 1)
+
+
 def _trial_weights(seen: _Seen) -> Tensor:
     """Return what each trial adds to the pools of its values."""
     made, _, rank, score, _, is_parent = seen.trials.unbind(2)
@@ -87,11 +117,11 @@ def _summaries(pools: Tensor) -> Tensor:
     return torch.stack(summaries, 1)
 
 
-def _edit_inputs(seen: _Seen) -> tuple[Tensor, Tensor, Tensor]:
+def _edit_inputs(seen: _Seen, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the row and index of each edit that is present, and its inputs."""
     rows, indices = seen.edits[..., 0].nonzero(as_tuple=True)
     choice, new = seen.edits[rows, indices].unbind(1)
-    choice = (choice * MAX_CHOICES).round().long() - 1
+    choice = (choice * width).round().long() - 1
     old, edited = seen.draft[rows, choice].unbind(1)
     _, ordered, by_steps, family, share = seen.choices.unbind(2)
 
@@ -166,13 +196,17 @@ class _Unflattened(BaseFeaturesExtractor):
 class _Networks(nn.Module):
     """The actor's output is the logits themselves. The critic sees the search as a whole."""
 
-    def __init__(self, actor: list[int], critic: list[int], activation: type[nn.Module]) -> None:
+    def __init__(
+        self, actor: list[int], critic: list[int], activation: type[nn.Module], has_curves: bool
+    ) -> None:
         super().__init__()
         self.latent_dim_pi = 1  # For the usual action layer, which is then removed.
         self.latent_dim_vf = critic[-1] if critic else _SEARCH_INPUTS
         self.uniform = nn.Sequential(*create_mlp(_SEARCH_INPUTS, 1, actor, activation))
-        self.parent = nn.Sequential(*create_mlp(_PARENT_INPUTS, 1, actor, activation))
-        self.edit = nn.Sequential(*create_mlp(_EDIT_INPUTS, 2, actor, activation))
+        parent_inputs = _PARENT_INPUTS + has_curves * _TRAINING_INPUTS
+        edit_inputs = _EDIT_INPUTS + has_curves * _FIDELITY_INPUTS
+        self.parent = nn.Sequential(*create_mlp(parent_inputs, 1, actor, activation))
+        self.edit = nn.Sequential(*create_mlp(edit_inputs, 2, actor, activation))
         self.critic = nn.Sequential(*create_mlp(_SEARCH_INPUTS, 0, critic, activation))
 
     def start_uniform(self) -> None:
@@ -200,12 +234,18 @@ class _Networks(nn.Module):
         choosing = every_row[~is_drafting]
         if len(choosing):
             rows, trials, inputs = _parent_inputs(seen.trials[choosing], search[choosing])
+            if seen.curves is not None and seen.trainings is not None:
+                at = (choosing[rows], trials)
+                more = _training_inputs(seen.curves[at], seen.trainings[at])
+                inputs = torch.cat([inputs, more], 1)
             places.append(choosing[rows] * _ACTIONS + FIRST_PARENT + trials)
             scores.append(self.parent(inputs)[:, 0])
 
         drafting = every_row[is_drafting]
         if len(drafting):
-            rows, edits, inputs = _edit_inputs(_trimmed(seen, drafting))
+            rows, edits, inputs = _edit_inputs(_trimmed(seen, drafting), seen.choices.shape[1])
+            if seen.curves is not None:
+                inputs = torch.cat([inputs, _fidelity_inputs(seen, drafting[rows], edits)], 1)
             place = drafting[rows] * _ACTIONS + edits
             places += [place + FIRST_EDIT, place + _FIRST_FINAL]
             quality, going_on = self.edit(inputs).unbind(1)
@@ -260,7 +300,11 @@ class EditorPolicy(MaskableActorCriticPolicy):
         layers = self.net_arch
         if not isinstance(layers, dict):
             layers = {"pi": layers, "vf": layers}
-        networks = _Networks(layers.get("pi", []), layers.get("vf", []), self.activation_fn)
+        assert isinstance(self.observation_space, spaces.Dict)
+        has_curves = "curves" in self.observation_space.spaces
+        networks = _Networks(
+            layers.get("pi", []), layers.get("vf", []), self.activation_fn, has_curves
+        )
         self.mlp_extractor = networks  # type: ignore[assignment]
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -274,5 +318,9 @@ class EditorPolicy(MaskableActorCriticPolicy):
 
 
 def _is_the_editors(space: spaces.Space[Any]) -> bool:
-    shapes = {key: array.shape[1:] for key, array in History.empty(1)._asdict().items()}
-    return isinstance(space, spaces.Dict) and {key: space[key].shape for key in space} == shapes
+    if not isinstance(space, spaces.Dict):
+        return False
+    arrays = History.empty(1, MAX_CHOICES)._asdict()
+    if "curves" in space.spaces:
+        arrays = History.empty(1, WIDTH)._asdict() | Curves.empty(1)._asdict()
+    return {key: space[key].shape for key in space} == {k: x.shape[1:] for k, x in arrays.items()}

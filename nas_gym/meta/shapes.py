@@ -11,9 +11,10 @@ from nas_gym.space import Space
 
 
 class Shapes(NamedTuple):
-    """The space of each search of a batch. All but `lengths` have a column for each choice."""
+    """The space of each search of a batch. All but two have a column for each choice."""
 
     lengths: Array
+    shortest: Array  # With curves, the lowest level that is trained at all.
     sizes: Array
     ordered: Array
     families: Array  # The first choice that has the same values.
@@ -22,6 +23,7 @@ class Shapes(NamedTuple):
     def empty(cls, rows: int, width: int) -> "Shapes":
         return cls(
             lengths=np.zeros(rows, np.int64),
+            shortest=np.zeros(rows, np.int64),
             sizes=np.ones((rows, width), np.int64),
             ordered=np.zeros((rows, width), np.bool_),
             families=np.zeros((rows, width), np.int64),
@@ -49,6 +51,7 @@ class SpaceView:
     def describe(self, rows: Array | slice, shapes: Shapes) -> None:
         """Make this the space of those searches."""
         shapes.lengths[rows] = self.length
+        shapes.shortest[rows] = self.space.fidelity.shortest
         shapes.sizes[rows, : self.length] = self.space.sizes
         shapes.ordered[rows, : self.length] = self.ordered
         shapes.families[rows, : self.length] = self.space.families

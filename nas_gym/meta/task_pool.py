@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nas_gym import checks
+from nas_gym.derived import extended_key
 from nas_gym.episodes.evaluator import SeededEvaluator
 from nas_gym.errors import ArgumentError
-from nas_gym.generated import landscapes
+from nas_gym.generated import curves, landscapes
 from nas_gym.generated.landscapes import Landscapes, Settings
 from nas_gym.kernels.jit import Array, hot_kernel, kernel
 from nas_gym.kernels.streams import below, seed_streams
@@ -30,8 +31,9 @@ class TaskPool(SeededEvaluator):
         signs: -1 for each row whose task minimises, and otherwise 1.
     """
 
-    def __init__(self, rows: int, entries: list[Entry]) -> None:
+    def __init__(self, rows: int, entries: list[Entry], has_curves: bool) -> None:
         super().__init__(rows)
+        self._has_curves = has_curves
         self._entries = entries
         self._counts = np.array([entry.count for entry in entries])
         self._is_generated = np.array([entry.settings is not None for entry in entries])
@@ -93,6 +95,8 @@ class TaskPool(SeededEvaluator):
         if generated.any():
             self._landscapes.settings[generated] = self._settings[self.entry[generated]]
             _generate(generated, self.dataset, self._landscapes, shapes)
+            if self._has_curves:
+                _add_fidelity(np.flatnonzero(generated), shapes)
             self.signs[generated] = 1
             self._bests[generated] = _GENERATED_BEST
             self._medians[generated] = _GENERATED_MEDIAN
@@ -129,20 +133,27 @@ class TaskPool(SeededEvaluator):
         if streams is not None:
             _sample(generated, self._landscapes, drafts, counts, streams)
         _resolve(generated, self._landscapes, drafts, counts, keys)
+        if self._has_curves:
+            _add_levels(generated, self._landscapes, drafts, counts, keys, streams is not None)
         for table, on_it in self._each_table(rows):
             table.view.resolve(on_it, drafts, counts, keys, streams)
 
     def evaluate(self, choices: Array, rows: Array) -> None:
-        """Also fill in `means`, which has the gains without their noise."""
+        """Also fill in `means`, which has the gains in full and without their noise."""
         gains = self.out.score
         self.out.evaluated[:] = rows
-        _evaluate(rows & self._generated, self._landscapes, choices, self._noise, self.means, gains)
+        generated = (rows & self._generated, self._landscapes, choices, self._noise, self.means)
+        if self._has_curves:
+            _evaluate_curves(*generated, gains, self.out.cost)
+        else:
+            _evaluate(*generated, gains)
         for table, on_it in self._each_table(rows):
             own = table.view.choices_of(choices[on_it])
             streams = self._noise[on_it]
-            gains[on_it] = table.gains(own, streams)
+            gains[on_it], self.out.cost[on_it] = table.results(own, streams)
             self._noise[on_it] = streams
-            self.means[on_it] = table.gains(own, None) if table.noisy else gains[on_it]
+            is_final = not table.noisy and not self._has_curves
+            self.means[on_it] = gains[on_it] if is_final else table.final_gains(own)
 
     def mean_gains(self, points: Array) -> Array:
         """Return the gain of each `points[search, k]`, without noise."""
@@ -150,7 +161,7 @@ class TaskPool(SeededEvaluator):
         _score(self._generated, self._landscapes, points, gains)
         for table, on_it in self._groups.items():
             choices = table.view.choices_of(points[on_it].reshape(-1, points.shape[2]))
-            gains[on_it] = table.gains(choices, None).reshape(len(on_it), -1)
+            gains[on_it] = table.final_gains(choices).reshape(len(on_it), -1)
         return gains
 
     def choices_of(self, points: Array, rows: Array, shapes: Shapes) -> Array:
@@ -196,6 +207,30 @@ def _generate(rows: Array, numbers: Array, tasks: Landscapes, shapes: Shapes) ->
             shapes.families[row, c] = first
 
 
+def _add_fidelity(rows: Array, shapes: Shapes) -> None:
+    last = shapes.lengths[rows]
+    shapes.lengths[rows] += 1
+    shapes.shortest[rows] = 0
+    shapes.sizes[rows, last] = curves.EPOCHS
+    shapes.ordered[rows, last] = True
+    shapes.families[rows, last] = last
+
+
+@hot_kernel
+def _add_levels(
+    rows: Array, tasks: Landscapes, drafts: Array, counts: Array, keys: Array, are_drawn: bool
+) -> None:
+    """Do to the architectures' keys what a space with a fidelity does. Its samples are in full."""
+    for row in range(len(rows)):
+        if rows[row]:
+            last = tasks.lengths[row]
+            for draft in range(counts[row]):
+                if are_drawn:
+                    drafts[row, draft, last] = curves.EPOCHS - 1
+                level = drafts[row, draft, last]
+                keys[row, draft] = extended_key(keys[row, draft], curves.EPOCHS, level)
+
+
 @kernel
 def _sample(rows: Array, tasks: Landscapes, drafts: Array, counts: Array, streams: Array) -> None:
     for row in range(len(rows)):
@@ -221,6 +256,26 @@ def _evaluate(
         if rows[row]:
             means[row] = landscapes.score_of(points[row], row, tasks)
             gains[row] = landscapes.with_noise(means[row], row, tasks, streams, row)
+
+
+@hot_kernel
+def _evaluate_curves(
+    rows: Array,
+    tasks: Landscapes,
+    points: Array,
+    streams: Array,
+    means: Array,
+    gains: Array,
+    costs: Array,
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            point = points[row]
+            final, _ = curves.result_of(point, np.int16(curves.EPOCHS - 1), row, tasks)
+            score, costs[row] = curves.result_of(point, point[tasks.lengths[row]], row, tasks)
+            score = landscapes.with_noise(score, row, tasks, streams, row)
+            means[row] = -np.inf if np.isnan(final) else final
+            gains[row] = -np.inf if np.isnan(score) else score
 
 
 @kernel

@@ -13,3 +13,4 @@ class Terms(NamedTuple):
     candidates: int | None = None
     with_trials: bool = False
     choices: Mapping[str, Sequence[Any]] | None = None  # Of v0's one space.
+    cost: float | None = None  # The budget, if its tasks have learning curves.

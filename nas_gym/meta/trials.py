@@ -40,6 +40,10 @@ class Trials(ABC):
     def add(self, rows: Array, points: Array, gains: Array) -> None:
         """Learn of a trial. A gain is a score for which higher is better, or -inf for a failure."""
 
+    def pay(self, rows: Array, prices: Array) -> None:
+        """Learn what the results that are about to be added have cost."""
+        return
+
     def begin(self, rows: Array) -> None:
         self.seen[rows] = EMPTY
         self._seen_counts[rows] = 0
@@ -49,8 +53,13 @@ class Trials(ABC):
 
     def exclude(self, rows: Array, keys: Array) -> None:
         """Never try those architectures again."""
-        self.seen = cache.with_room(self.seen, int(self._seen_counts.max()) + 1)
-        _exclude(rows, np.ascontiguousarray(keys), self.seen, self._seen_counts)
+        below = self._keys_below(keys)
+        self.seen = cache.with_room(self.seen, int((self._seen_counts + below).max()) + 1)
+        _exclude(rows, np.ascontiguousarray(keys), below, self.seen, self._seen_counts)
+
+    def _keys_below(self, keys: Array) -> Array:
+        """Return how many of the keys just below each are excluded with it."""
+        return np.zeros(len(keys), np.int64)
 
     @staticmethod
     def split_streams(rows: Array, streams: Array, out: Array) -> None:
@@ -83,9 +92,11 @@ def _split_streams(rows: Array, streams: Array, out: Array) -> None:
 
 
 @kernel
-def _exclude(rows: Array, keys: Array, seen: Array, counts: Array) -> None:
+def _exclude(rows: Array, keys: Array, below: Array, seen: Array, counts: Array) -> None:
     for row in range(len(rows)):
         if rows[row]:
-            slot = find(seen, row, keys[row])
-            counts[row] += seen[row, slot, 0] == EMPTY
-            seen[row, slot, 0] = keys[row]
+            for step in range(below[row] + 1):
+                key = keys[row] - step
+                slot = find(seen, row, key)
+                counts[row] += seen[row, slot, 0] == EMPTY
+                seen[row, slot, 0] = key

@@ -13,6 +13,8 @@ from nas_gym import checks
 from nas_gym.episodes.batch import Batch
 from nas_gym.goals import Goal
 from nas_gym.kernels.jit import Array
+from nas_gym.levels import Fidelity
+from nas_gym.meta.curves import CurveEditor
 from nas_gym.meta.editor import SeenEditor, editor_view
 from nas_gym.meta.entries import Entry, entries_of
 from nas_gym.meta.features import MAX_CANDIDATES
@@ -21,12 +23,16 @@ from nas_gym.meta.shapes import SpaceView
 from nas_gym.meta.task_pool import TaskPool
 from nas_gym.meta.trials import Trials
 from nas_gym.search.accounts import Accounts
-from nas_gym.search.ledger import BEST_GAIN, PROPOSALS, RUNNING, STOP
+from nas_gym.search.ledger import BEST_GAIN, BEST_TIER, RUNNING, STOP
 from nas_gym.search.rules import Rules
+from nas_gym.space import INVALID
 from nas_gym.task import LookupTask
 
 MAX_QUERIES = 10_000
 FLOOR = 0.01  # A regret far below this earns little more.
+_WINNER = [BEST_TIER, BEST_GAIN]
+_MOST_LEVELS = 2**15  # A point holds no more.
+_PATIENCE = 20  # With curves, so many repeats in a row end a search whose space is used up.
 
 
 def merit(regrets: Array) -> Array:
@@ -38,13 +44,15 @@ def merit(regrets: Array) -> Array:
 class WholeSearches(Batch):
     """Each row searches a task that it draws. Its return is the merit of its winner's mean."""
 
+    _goal = Goal()
+
     def __init__(
         self, entries: list[Entry], trials: Trials, queries: int, trial_info: bool
     ) -> None:
         rows, width = trials.shapes.sizes.shape
         self.queries = checks.integer("queries", queries, 1, MAX_QUERIES)
         self.sources = [source for entry in entries for source in entry.sources]
-        self.evaluator = self.bare = self.pool = TaskPool(rows, entries)
+        self.evaluator = self.bare = self.pool = TaskPool(rows, entries, bool(self._goal.fidelity))
         self._trials = trials
         self.done = np.zeros(rows, np.bool_)
         self.reward = np.zeros(rows)
@@ -56,8 +64,9 @@ class WholeSearches(Batch):
             self.outcome["score"] = np.zeros(rows)
             self.outcome["choices"] = np.full((rows, width), -1)
             self.state = {"task": self.pool.entry, "dataset": self.pool.dataset}
-        self._accounts = Accounts(self.pool.out, Goal(), width, rows, real_trials=False)
+        self._accounts = Accounts(self.pool.out, self._goal, 1, rows, real_trials=False)
         self._accounts.follow(Rules(budget={"proposals": queries}))
+        self._levels = np.zeros((rows, 1), np.int64)  # All that the accounts need of a trial.
         self._earned = np.zeros(rows)
 
     def seed(self, seeds: Mapping[int, int]) -> None:
@@ -82,14 +91,14 @@ class WholeSearches(Batch):
         tried, points = self._act(actions, rows)
         pool = self.pool
         pool.evaluate(points, tried)
-        gains = pool.out.score
+        gains = pool.out.score.copy()
+        pool.out.score[gains == -np.inf] = np.nan
+        totals = self._accounts.ledger.totals
+        before = totals[:, _WINNER]
+        self._charge(tried, points)
+        leads = (totals[:, _WINNER] != before).any(1)
         self._trials.add(tried, points, gains)
         self._show(rows)
-        totals = self._accounts.ledger.totals
-        before = totals[:, BEST_GAIN].copy()
-        is_first = totals[:, PROPOSALS] == 0
-        self._accounts.charge(points, 0, len(rows))
-        leads = tried & (is_first | (totals[:, BEST_GAIN] != before))
         self.reward[:] = np.where(leads, merit(pool.regrets(pool.means)) - self._earned, 0)
         self._earned += self.reward
         self.outcome["valid"][:] = valid = tried & np.isfinite(gains)
@@ -98,6 +107,9 @@ class WholeSearches(Batch):
             self.outcome["choices"][:] = pool.choices_of(points, tried, self._trials.shapes)
         self.done[:] = tried & (totals[:, STOP] != RUNNING)
         return int(np.count_nonzero(self.done))
+
+    def _charge(self, rows: Array, points: Array) -> None:
+        self._accounts.charge(self._levels, 0, len(rows))
 
     @abstractmethod
     def _act(self, actions: Array, rows: Array) -> tuple[Array, Array]:
@@ -159,9 +171,9 @@ def _candidates_view(task: LookupTask) -> SpaceView:
 class EditorSearches(WholeSearches):
     """An action picks a parent, edits the draft, or makes a uniform trial."""
 
-    def __init__(self, rows: int, tasks: object, queries: int, trial_info: bool) -> None:
-        entries = entries_of(tasks, _editor_view)
-        self.editor = SeenEditor(rows)
+    def __init__(self, editor: SeenEditor, tasks: object, queries: int, trial_info: bool) -> None:
+        entries = entries_of(tasks, _editor_view, bool(self._goal.fidelity))
+        self.editor = editor
         masks = self.editor.drafts.masks
         self.action_space = spaces.Discrete(masks.shape[1])
         super().__init__(entries, self.editor, queries, trial_info)
@@ -179,6 +191,36 @@ class EditorSearches(WholeSearches):
 
     def action_masks(self) -> Array:
         return self.editor.drafts.masks.astype(np.bool_)
+
+
+class CurveSearches(EditorSearches):
+    """The editor's last choice is the fidelity, and the budget is of cost.
+
+    The tasks differ in their levels, so the accounts have as many as any task can have.
+    """
+
+    _goal = Goal(fidelity=Fidelity(tuple(range(_MOST_LEVELS)), carries_on=True))
+    editor: CurveEditor
+
+    def __init__(
+        self, rows: int, tasks: object, queries: int, trial_info: bool, cost: float
+    ) -> None:
+        super().__init__(CurveEditor(rows, cost), tasks, queries, trial_info)
+        budget = {"proposals": queries, "cost": cost}
+        self._accounts.follow(Rules("architecture", _PATIENCE, budget))
+        self.outcome["cost"] = np.zeros(rows)
+
+    def _charge(self, rows: Array, points: Array) -> None:
+        shapes = self.editor.shapes
+        last = (np.arange(len(rows)), shapes.lengths - 1)
+        self._levels[:, 0] = points[last]
+        architectures = self.editor.keys // shapes.sizes[last] % (2**62 // _MOST_LEVELS)
+        keys = architectures * _MOST_LEVELS + self._levels[:, 0]
+        self.pool.out.keys[:] = np.where(rows, keys, INVALID)
+        self._accounts.admit(self._levels)
+        super()._charge(rows, points)
+        self.outcome["cost"][:] = np.where(rows, self.pool.out.cost, 0)
+        self.editor.pay(rows, self.outcome["cost"])
 
 
 def _editor_view(task: LookupTask) -> SpaceView:

@@ -73,6 +73,7 @@ class Told(Proposer):
         new = info["evaluated"] & ~info["cached"] & (keys != INVALID)
         gains = np.where(info["valid"], reward, -np.inf).astype(float)
         self._trials.exclude(new, keys)
+        self._trials.pay(new, info["cost"])
         self._trials.add(new, points.astype(np.int16), gains)
 
 

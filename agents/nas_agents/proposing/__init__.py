@@ -27,7 +27,7 @@ class ProposingAgent(VectorAgent[S]):
 
     reductions: ClassVar[Sequence[str]] = ("bandit",)
     keeps_arrays: ClassVar[bool] = True
-    knows_fidelity: ClassVar[bool] = False  # If not, it never sees that choice, and trains in full.
+    knows_fidelity: bool = False  # If not, it never sees that choice, and trains in full.
 
     @abstractmethod
     def proposer(self, problem: Problem, seeds: Sequence[int], settings: S) -> Proposer:

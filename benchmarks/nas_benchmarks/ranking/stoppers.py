@@ -53,12 +53,11 @@ class BestThree(Agent):
         if "cost" not in problem.budget or not problem.queries:
             raise ArgumentError(f"the agent {self.name} needs a budget of cost")
         fidelity = problem.space.fidelity
-        first = int(np.searchsorted(fidelity.levels, 0, "right"))
         left = problem.budget["cost"] * (1 - _FINISHED / problem.queries)
         screened = []
         env.reset(seed=seed)
         for architecture in _new_architectures(problem, seed):
-            _, reward, _, _, info = env.step(fidelity.at(architecture, first))
+            _, reward, _, _, info = env.step(fidelity.at(architecture, fidelity.shortest))
             screened.append((-reward, architecture.tolist()))
             left -= info["cost"]
             if left <= 0:
