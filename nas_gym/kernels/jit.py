@@ -15,6 +15,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from nas_gym.kernels.compiler import InnerCompiler, KernelCompiler
 from nas_gym.version import __version__
 
 Array: TypeAlias = NDArray[Any]
@@ -86,7 +87,7 @@ def kernel(function: F, **options: bool) -> F:
         function: It cannot allocate, and so writes into the arrays that it is given.
         **options: Further options for Numba.
     """
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache is writable.
         dispatcher._cache = cache = _Cache(function)
         dispatcher.compile = cache.unlocking(dispatcher.compile)
@@ -95,7 +96,8 @@ def kernel(function: F, **options: bool) -> F:
 
 def inner(function: F, **options: bool) -> F:
     """A function that only kernels call. With no Python entry point, it compiles much sooner."""
-    return cast(F, register_jitable(**_OPTIONS, **options)(function))
+    jitable = register_jitable(pipeline_class=InnerCompiler, **_OPTIONS, **options)
+    return cast(F, jitable(function))
 
 
 def inlined(function: F) -> F:

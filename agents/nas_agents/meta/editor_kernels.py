@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nas_gym.choices import INACTIVE
-from nas_gym.kernels.jit import Array, hot_simd_kernel, inlined, simd_inner
+from nas_gym.kernels.jit import Array, inlined, simd_inner, simd_kernel
 from nas_gym.kernels.lanes import LANES, above, aligned, load, maximum, spread, store, total
 from nas_gym.kernels.simd import IMPOSSIBLE, clear, f32, pick, softmax
 from nas_gym.kernels.streams import uniform
@@ -529,7 +529,7 @@ def _trial_gradient(
     _layer_gradient(work.trial_inputs[slot], _TRIAL_INPUTS, delta, gradient, _TRIAL)
 
 
-@hot_simd_kernel
+@simd_kernel
 def act(
     rows: Array,
     slots: Array,
@@ -542,11 +542,11 @@ def act(
     streams: Array,
     actions: Array,
     log_probs: Array,
-    gradients: Array,
+    gradients: Array | None,
 ) -> None:
     """Draw an action for each of those searches.
 
-    If `gradients` has a row for each search, the gradient of the action's log probability is added.
+    The gradient of its log probability is added to `gradients`. With None, that is not compiled.
     """
     for row in range(len(rows)):
         if not rows[row]:
@@ -565,7 +565,7 @@ def act(
         log_probs[row] = math.log(probabilities[taken])
         if not drafts.masks[row, actions[row]]:  # No edit is left.
             actions[row] = UNIFORM
-        elif len(gradients):
+        elif gradients is not None:
             for k in range(count):
                 probabilities[k] = (k == taken) - probabilities[k]
             if has_draft:

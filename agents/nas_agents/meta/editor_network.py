@@ -87,6 +87,7 @@ class Policy:
     def __call__(self, rows: Array) -> Array:
         """Return an action for each flagged search."""
         network = (self._weights, self._temperature, self._work)
-        outputs = (self._actions, self.log_probs, self.gradients)
+        gradients = self.gradients if len(self.gradients) else None
+        outputs = (self._actions, self.log_probs, gradients)
         act(flags(rows), *self._state, *network, self._streams, *outputs)
         return self._actions
