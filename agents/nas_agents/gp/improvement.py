@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # Its slow part, special, loads on first use.
 
 from nas_gym.kernels.jit import Array
 
@@ -19,7 +19,7 @@ def expected_improvement(gain: Array, deviation: Array) -> Array:
     """Return the expectation of max(0, x), where x is normal with the mean `gain`."""
     z = gain / deviation
     density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-    return deviation * (z * special.ndtr(z) + density)
+    return deviation * (z * scipy.special.ndtr(z) + density)
 
 
 class NonDominatedRegion(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy  # Its slow part, special, loads on first use.
 
 from nas_agents.gp.gaussian_process import GaussianProcess
 from nas_agents.gp.improvement import expected_improvement
@@ -17,7 +17,7 @@ SETTLING = 12  # For every so many results, the weights stay as they are for one
 
 def normal_scores(values: Array) -> Array:
     """Return normal quantiles of the ranks, so that neither scale nor a few disasters matter."""
-    return special.ndtri(mid_ranks(values) / len(values))
+    return scipy.special.ndtri(mid_ranks(values) / len(values))
 
 
 def half_ranked(values: Array) -> Array:
@@ -83,7 +83,9 @@ class Surrogate:
         return self._values[rows], self._warped[rows]
 
     def chance_below(self, bound: float, mean: Array, deviation: Array) -> Array:
-        chance: Array = special.ndtr((_along(np.array(bound), *self._curve()) - mean) / deviation)
+        chance: Array = scipy.special.ndtr(
+            (_along(np.array(bound), *self._curve()) - mean) / deviation
+        )
         return chance
 
     def reach(self, mean: Array, deviation: Array, edges: Array) -> Array:

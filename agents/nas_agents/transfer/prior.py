@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
+import scipy  # Its slow part, special, loads on first use.
 
 from nas_agents.gp.gaussian_process import Rprop
 from nas_agents.gp.improvement import expected_improvement
@@ -40,7 +40,7 @@ def on_scales(scores: Array) -> Array:
     """Return [scale, data set, architecture], from finite scores in which higher is better."""
     regret = scores.max(1, keepdims=True) - scores
     typical = [np.median(row[row > 0]) if row.any() else 1.0 for row in regret]
-    quantiles = special.ndtri(np.array([mid_ranks(row) for row in scores]) / scores.shape[1])
+    quantiles = scipy.special.ndtri(np.array([mid_ranks(row) for row in scores]) / scores.shape[1])
     return np.array([quantiles, -np.log1p(regret / np.array(typical)[:, None])], np.float32)
 
 
@@ -50,7 +50,7 @@ def shortlist(quantiles: Array, size: int, rng: np.random.Generator) -> Array:
     if count <= size:
         return np.arange(count)
     somewhere = (-quantiles.max(0)).argsort().argsort()
-    average = special.log_ndtr(-quantiles).mean(0).argsort().argsort()
+    average = scipy.special.log_ndtr(-quantiles).mean(0).argsort().argsort()
     order = np.minimum(somewhere, average).argsort(kind="stable")
     best = size * 3 // 4
     return np.concatenate([order[:best], rng.choice(order[best:], size - best, replace=False)])
@@ -212,7 +212,7 @@ class Posterior:
         improvement = expected_improvement(np.maximum(mean - best, -8 * widened), widened)
 
         gaps = (past[REGRET] - values[REGRET][:, None]) @ whiten[REGRET].transpose(0, 2, 1)
-        likeness = special.softmax(-0.5 * (gaps**2).sum(2) / math.sqrt(max(t, 1)), 1)
+        likeness = scipy.special.softmax(-0.5 * (gaps**2).sum(2) / math.sqrt(max(t, 1)), 1)
         return Forecast(mean, deviation, improvement, likeness)
 
 
