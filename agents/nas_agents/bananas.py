@@ -83,10 +83,16 @@ class _Search:
 
     def ask(self) -> Array:
         draw = self._draw
+        if draw.is_resting():
+            guess: Array = draw.uniform(1)[0]
+            return guess
         if not self._due and len(self._results) >= self._settings.initial:
             self._due = self._next_batch()
         if not self._due:
-            self._due = [*draw.unseen(draw.uniform(2))[:1]] or [draw.uniform(1)[0]]
+            self._due = list(draw.unseen(draw.uniform(2))[:1])
+        if not self._due:
+            draw.rest()
+            self._due = [draw.uniform(1)[0]]
         draw.exclude(self._space.keys(self._due[0][None]))
         return self._due.pop(0)
 

@@ -156,7 +156,8 @@ class Optimiser:
         self._features = np.zeros((0, encode.widths.sum()), np.float32)
         self._results = np.zeros((0, len(goal.columns)))
         self._varied = False  # Whether any two results differ.
-        self._asked = self._told = self._idle = 0
+        self._asked = 0
+        self._told = 0
 
     def _share_of_candidates(self) -> float:
         """A small space needs fewer, and so do a few ordinal choices, which later steps refine."""
@@ -176,8 +177,7 @@ class Optimiser:
         return highest
 
     def ask(self) -> Array:
-        self._idle -= 1
-        if self._idle <= 0:
+        if not self._draw.is_resting():
             choices, features = self._next_trial()
             if len(choices):
                 keys = self._space.keys(choices[:1])
@@ -186,7 +186,7 @@ class Optimiser:
                 self._asked += 1
                 best: Array = choices[0]
                 return best
-            self._idle = 200  # Next to nothing is left, so guess cheaply for a while.
+            self._draw.rest()
         guess: Array = self._draw.uniform(1)[0]
         return guess
 
@@ -214,9 +214,8 @@ class Optimiser:
         waiting = np.array(list(self._pending.values())[-self._settings.memory :])
         self._acquisition.fit(self._features, self._results, waiting)
         if table := self._table:
-            rows = self._draw.indices_unseen(table.keys)
-            if len(rows):
-                rows = rows[[self._acquisition(table.features)[rows].argmax()]]
+            values = self._acquisition(table.features)
+            rows = self._draw.best_unseen(table.keys, values)
             return table.choices[rows], table.features[rows]
         candidates = self._unseen(self._candidates(self._count))
         if not len(candidates):

@@ -13,6 +13,7 @@ from nas_gym.search.cache import EMPTY, find, new_table, with_room
 from nas_gym.space import INVALID, Space
 
 SAMPLE = 800  # Fixed architectures, by which the features are scaled.
+_REST = 200  # Proposals.
 
 
 class _Ordinals(NamedTuple):
@@ -41,6 +42,7 @@ class Sampler:
         self._rng = rng
         self._seen = new_table(1)  # The keys that are not to be offered again.
         self._excluded = 0
+        self._resting = 0
         self._streams = rng.integers(2**64, size=most, dtype=np.uint64)
         self._ordinals = _Ordinals.of(space)
         self._listed = np.setdiff1d(np.arange(len(space.sizes)), self._ordinals.choices)
@@ -109,6 +111,15 @@ class Sampler:
         _move_to(floats(positions), self._ordinals, choices)
         return choices
 
+    def rest(self) -> None:
+        """Note that next to nothing is left, so that the agent guesses cheaply for a while."""
+        self._resting = _REST
+
+    def is_resting(self) -> bool:
+        """Call this once for each proposal."""
+        self._resting -= 1
+        return self._resting > 0
+
     def exclude(self, keys: Array) -> None:
         """Never offer those architectures again."""
         self._seen = with_room(self._seen, self._excluded + len(keys))
@@ -119,6 +130,14 @@ class Sampler:
         indices = np.empty(len(keys), np.int64)
         offered = new_table(1, 2 << len(keys).bit_length())
         return indices[: _add_new(keys, self._seen, offered, indices)]
+
+    def best_unseen(self, keys: Array, values: Array) -> Array:
+        """Return the index of the new key with the highest value, alone in an array, or none."""
+        best = values.argmax(keepdims=True)
+        if len(self.indices_unseen(keys[best])):
+            return best
+        indices = self.indices_unseen(keys)
+        return indices[values[indices].argmax(keepdims=True)] if len(indices) else indices
 
     def unseen(self, choices: Array) -> Array:
         """Return each new, valid architecture among these, once. Masked values are drawn again."""

@@ -18,7 +18,7 @@ BESIDE_STRUCTURE = 0.08
 KNOWN = 0.02  # The known metrics share this, until results show that they matter.
 RANK = 0.8  # The part of a short ordered choice's weight that goes to its position.
 COUNTS = 0.5  # The weight of a family's counts, as a share of its choices' weights.
-MOST_KEPT = 2**20  # The features of all architectures are kept, if they are no more numbers.
+MOST_KEPT = 2**23  # The features of all architectures are kept, if they are no more numbers.
 _NOWHERE = -1
 
 
