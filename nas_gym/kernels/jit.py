@@ -15,6 +15,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from nas_gym.errors import NASGymError
 from nas_gym.kernels.compiler import InnerCompiler, KernelCompiler
 from nas_gym.version import __version__
 
@@ -26,6 +27,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # and in return skip reference counting, which halves the cost of a call.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PATIENCE = 30  # Seconds that a process waits for another to compile a kernel.
+
+if numba.config.DISABLE_JIT:  # Some kernels are written in vector instructions, not in Python.
+    raise NASGymError("nas-gym cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT")
 
 
 @functools.cache
@@ -120,7 +124,7 @@ def hot_kernel(function: F, **options: bool) -> F:
         compiled = dispatcher.compile(tuple(map(numba.typeof, arguments)))
         return compiled(*arguments)
 
-    compiled = compiled if numba.config.DISABLE_JIT else first
+    compiled = first
     return cast(F, functools.wraps(function)(lambda *arguments: compiled(*arguments)))
 
 
