@@ -39,6 +39,7 @@ nav:
   - Tutorial: tutorial.md
   - How-to:
       - how-to/compare.md
+      - how-to/recipes.md
       - how-to/reports.md
       - how-to/stable-baselines3.md
       - how-to/learning-to-search.md
@@ -55,20 +56,11 @@ nav:
       - reference/terms.md
       - Environments:
           - reference/environments/index.md
-          - reference/environments/nb101-bandit.md
-          - reference/environments/nb101-editor.md
-          - reference/environments/nb101-tree.md
+          - reference/environments/nb101.md
           - reference/environments/nb201.md
-          - reference/environments/nbgraph.md
-          - reference/environments/nbmacro.md
-          - reference/environments/transnas.md
-          - reference/environments/hpolib.md
-          - reference/environments/lcbench.md
-          - reference/environments/curves.md
+          - reference/environments/benchmarks.md
           - reference/environments/nastable.md
-          - reference/environments/countseq.md
           - reference/environments/generated.md
-          - reference/environments/text.md
           - reference/environments/learntosearch-v1.md
           - reference/environments/learntosearch.md
       - reference/agents.md
@@ -80,7 +72,6 @@ nav:
       - reference/runs.md
       - reference/reports.md
       - reference/data.md
-      - reference/options.md
       - reference/commands.md
       - Python:
           - reference/python/running.md
