@@ -56,6 +56,7 @@ def quicker(code):
         .replace("cost=100,", "cost=12,")
         .replace("randperm(1400)", "randperm(100)")
         .replace("(200, 100)", "(3, 100)")
+        .replace('"reviews.csv"}', '"reviews.csv", "embeddings": "my-model"}')
     )
 
 
@@ -173,7 +174,10 @@ def arguments(data, benchmarks, common):
 
 @pytest.fixture
 def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
-    """In the current folder, small files stand in for those that the docs name."""
+    """In the current folder, small files stand in for those that a reader of the docs supplies.
+
+    Some are named only by the manuals of earlier releases.
+    """
     monkeypatch.chdir(tmp_path)
     text = arguments("TextClsWideDeep-v0")
     shutil.copy(data, "nasbench.tfrecord")

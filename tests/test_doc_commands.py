@@ -1,27 +1,46 @@
-"""The commands in the shell blocks of the README and the docs."""
+"""The commands in the shell blocks of the README and the docs, and the files that pages use."""
 
 import re
 import shlex
 import shutil
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from conftest import PAGES, ROOT, blocks_of, python_of_the_docs
+from conftest import PAGES, ROOT, blocks_of
 from nas_benchmarks.cli import cli as commands
 
-OTHER_PROGRAMS = ("python3 -m venv", "pip install", "pytest", "ray start")
+OTHER_PROGRAMS = ("python3 -m venv", "pip install", "pytest", "ray start", "zensical")
 PLACEHOLDER = re.compile(r"(?<![\w-])[A-Z_]{3,}(?![\w-])|\.\.\.")
-MY_TASK = 'import nas_gym\nmy_task = nas_gym.Objective({"x": range(9)}, lambda x: x)\n'
+OUT = re.compile(r'(?:--out |\bout=")([\w./-]+)')
 
 
 def lines_of(page):
     """Each command as its words, without comments and redirections."""
     text = "".join(blocks_of(page, "sh")).replace("\\\n", " ").replace(".venv/bin/", "")
+    text = text.replace("NAS_GYM_OFFLINE=1 ", "")  # Every test has that.
     lines = (line.partition(" > ")[0].strip() for line in re.split(r"\n| && ", text))
     ours = (line for line in lines if line and not line.startswith(OTHER_PROGRAMS))
     return [shlex.split(line, comments=True) for line in ours]
+
+
+def modules_of(page):
+    """The files that a page has its reader save: the blocks that begin with a file's name."""
+    modules = defaultdict(str)
+    for block in blocks_of(page, "python"):
+        if named := re.match(r"# (\w+)\.py\b", block):
+            modules[named[1]] += block
+    return modules
+
+
+def code_of(page):
+    return "".join(blocks_of(page, "sh") + blocks_of(page, "python"))
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
 
 
 def smaller(words, arguments):
@@ -47,11 +66,12 @@ def smaller(words, arguments):
 @pytest.mark.usefixtures("named_files", "no_report")
 def test_the_commands_of_a_page_run(page, cli, arguments, monkeypatch):
     """A command is only parsed if it has a placeholder, or is long and has a test of its own."""
-    monkeypatch.syspath_prepend(ROOT / "examples")
+    if "folder `examples`" in prose_of(page):
+        monkeypatch.syspath_prepend(ROOT / "examples")
     shutil.copy("reviews.csv", "new.csv")
-    code = python_of_the_docs().get(page, "").partition("from nas_benchmarks")[0]
-    Path("my_module.py").write_text(code if page.stem == "own-task" else MY_TASK)
-    monkeypatch.delitem(sys.modules, "my_module", raising=False)
+    for name, code in modules_of(page).items():
+        Path(f"{name}.py").write_text(code)
+        monkeypatch.delitem(sys.modules, name, raising=False)
     for words in lines_of(page):
         if words[0] == "python":
             source = (ROOT / words[1]).read_text().replace("/--", '", "--')
@@ -61,3 +81,23 @@ def test_the_commands_of_a_page_run(page, cli, arguments, monkeypatch):
         commands.commands[words[1]].make_context(words[1], words[2:])
         if words[1] not in ("reproduce", "leaderboard") and not PLACEHOLDER.search(" ".join(words)):
             cli(shlex.join(smaller(words, arguments)[1:]))
+
+
+@pytest.mark.usefixtures("named_files")
+def test_a_page_asks_its_reader_for_each_file_that_the_tests_supply():
+    supplied = ["new.csv", *(path.name for path in Path().iterdir())]
+    used = [(page, name) for page in PAGES for name in supplied if name in code_of(page)]
+    assert used
+    assert [(page.name, name) for page, name in used if f"`{name}`" not in prose_of(page)] == []
+
+
+def test_no_two_runs_have_one_folder():
+    """The later one would be refused. The examples count too, since the manual includes them."""
+    texts = {page: page.read_text("utf-8") for page in [*PAGES, *ROOT.glob("examples/*.py")]}
+    users = defaultdict(list)
+    for page, text in texts.items():
+        for folder in OUT.findall(text):
+            if not PLACEHOLDER.fullmatch(folder):
+                users[folder].append(page.name)
+    assert users["runs/graph"]
+    assert {folder: pages for folder, pages in users.items() if len(pages) > 1} == {}
