@@ -11,19 +11,23 @@ import sys
 import tempfile
 import time
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import click
 
-EDITOR, BANDIT = "NB101Editor-v0", "NB101Bandit-v0"
+HERE = Path(__file__).parents[2]
+EDITOR = "NB101Editor-v0"
+BANDIT = "NB101Bandit-v0"
 LONG = {"stop_action": True, "horizon": 256}
 # An environment, an agent, its seeds, their budget, and the environment's arguments.
 STUDIES: dict[str, tuple[str, str, int, dict[str, Any], dict[str, Any]]] = {
     "bayes-nb201": ("NB201-v0", "bayes", 32, {"queries": 100}, {}),
     "bayes-graph": ("NBGraph-v0", "bayes", 32, {"queries": 100}, {}),
     "bayes-lcbench": ("LCBench-v0", "bayes", 16, {"queries": 100}, {}),
+    "meta-rl-lcbench": ("LCBench-v0", "meta-rl", 128, {"queries": 100}, {}),
     "pqt": ("CountSeq-v0", "pqt", 8, {"proposals": 1000}, {}),
     "evo-nas": ("CountSeq-v0", "evo-nas", 8, {"proposals": 1000}, {}),
     "editor": (EDITOR, "reinforce", 200, {"proposals": 2000}, {}),
@@ -37,17 +41,29 @@ STEPS = {
     for kind in ("one", "1024")
     for i in (BANDIT, EDITOR)
 }
-FOUR = "compare NBGraph-v0 --agents random,evolution,local,bayes --out run"
-FIVE = "compare CountSeq-v0 --agents random,reinforce,pqt,evolution,evo-nas --seeds 10 --queries 10"
-# Whole processes on the wall clock, and whether each finds every cache empty.
+ASHA = {"asha-bayes-10": 10, "asha-bayes-100": 100}  # Budgets, in full trainings.
+ENDS = {  # An agent, the values of a choice, and a limit on that.
+    "unmeetable-limit": ("random", (1.0, 2.0), "size<=0.5"),
+    "used-up-meta-rl": ("meta-rl", (1, 4), "size<=3"),
+    "used-up-bayes": ("bayes", (1, 4), "size<=3"),
+}
+PAPERS = "random,reinforce,pqt,evolution,evo-nas"
+OLD_README = f"-m nas_benchmarks compare NBGraph-v0 --agents {PAPERS},meta-rl --out run"
+README = (
+    f"-m nas_benchmarks compare CountSeq-v0 --set n=10 --queries 50 --out run --agents {PAPERS}"
+)
+FIRST_TRIAL = str(Path(__file__).with_name("first_trial.py").resolve())
+# Whole processes on the wall clock: ours, the other's, and whether they find every cache empty.
 COMMANDS = {
-    "tiny-search": ("search NBGraph-v0 --agent evolution --queries 5", False),
-    "four-agents-first": (FOUR, True),
-    "four-agents-again": (FOUR, False),
-    "five-agents-first": (FIVE, True),
+    "readme-first": (f"{README},meta-editor", OLD_README, True),
+    "readme-again": (f"{README},meta-editor", OLD_README, False),
+    "old-readme-first": (OLD_README, OLD_README, True),
+    "old-readme-again": (OLD_README, OLD_README, False),
+    "first-trial-first": (FIRST_TRIAL, FIRST_TRIAL, True),
+    "first-trial-again": (FIRST_TRIAL, FIRST_TRIAL, False),
 }
 FOLDERS = {"keep-all": "all", "keep-winners": "winners"}
-WORKS = [*STUDIES, *RANGES, *STEPS, *FOLDERS, *COMMANDS]
+WORKS = [*STUDIES, *RANGES, *STEPS, *ASHA, *ENDS, *FOLDERS, *COMMANDS]
 
 
 class Measured(NamedTuple):
@@ -70,6 +86,32 @@ def _study(work: str, data: str, downloads: str) -> tuple[float, int]:
     seconds = time.process_time() - start
     found = [(r.choices, r.queries, r.cost) for r in results.records[agent]]
     return seconds, zlib.crc32(repr(found).encode())
+
+
+def _stopping(trainings: int, downloads: str) -> tuple[float, int]:
+    from nas_agents import make_agent
+    from nas_benchmarks import compare
+
+    agents = [make_agent("asha", proposals="bayes")]
+    blood = {"dataset": "blood-transfusion-service-center", "multi_fidelity": True}
+    arguments = blood | {"data": downloads}
+    compare("LCBench-v0", agents, seeds=1, cost=500, env_kwargs=arguments)
+    start = time.process_time()
+    compare("LCBench-v0", agents, seeds=4, cost=70 * trainings, env_kwargs=arguments)
+    return time.process_time() - start, 0
+
+
+def _ending(agent: str, ends: tuple[Any, Any], limit: str) -> tuple[float, int]:
+    from nas_benchmarks import search
+    from nas_gym import ArgumentError, Float, Int, Objective
+
+    values = (Int if isinstance(ends[0], int) else Float)(*ends)
+    task = Objective({"a": values, "b": Int(1, 4)}, lambda a, b: a + b, known={"size": lambda a: a})
+    search(task, agent, queries=10, workers=0, env_kwargs={"limit": "size<=9"})
+    start = time.process_time()
+    with suppress(ArgumentError):
+        search(task, agent, workers=0, env_kwargs={"limit": limit})
+    return time.process_time() - start, 0
 
 
 def _keeping(keep_folders: str) -> tuple[float, int]:
@@ -98,6 +140,10 @@ def measure(work: str, data: str, downloads: str) -> None:
         print(json.dumps([min(run() for _ in range(12)), 0]))
     elif work in RANGES:
         print(json.dumps([min(one_search.bayes(RANGES[work], seed) for seed in range(4)), 0]))
+    elif work in ASHA:
+        print(json.dumps(_stopping(ASHA[work], downloads)))
+    elif work in ENDS:
+        print(json.dumps(_ending(*ENDS[work])))
     elif work in FOLDERS:
         tempfile.tempdir = str(Path.cwd())  # The trials' folders are then deleted with this one.
         print(json.dumps(_keeping(FOLDERS[work])))
@@ -111,8 +157,8 @@ def run(checkout: Path, work: str, data: str, downloads: str) -> Measured:
     program = ["-c", f"import release; release.measure({work!r}, {data!r}, {downloads!r})"]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as out:
         if work in COMMANDS:
-            line, first = COMMANDS[work]
-            program = ["-m", "nas_benchmarks", *line.split()]
+            ours, theirs, first = COMMANDS[work]
+            program = (ours if checkout == HERE else theirs).split()
             for cache in ("NUMBA_CACHE_DIR", "NAS_GYM_HOME", "MPLCONFIGDIR") if first else ():
                 variables[cache] = f"{folder}/{cache}"
         start = time.perf_counter()
@@ -134,12 +180,13 @@ def run(checkout: Path, work: str, data: str, downloads: str) -> Measured:
 @click.argument("data", type=click.Path(exists=True, dir_okay=False, resolve_path=True))
 @click.argument("downloads", type=click.Path(exists=True, file_okay=False, resolve_path=True))
 @click.argument("works", nargs=-1, type=click.Choice(WORKS))
-@click.option("--turns", default=3, show_default=True, help="After one that fills the caches.")
+@click.option("--turns", default=3, show_default=True, help="The median is shown.")
 def main(other: Path, data: str, downloads: str, works: tuple[str, ...], turns: int) -> None:
     print("| Work | Seconds | The other's | Times faster | Peak MB | The other's | Same results |")
-    checkouts = (Path(__file__).parents[2], other)
+    checkouts = (HERE, other)
     for work in works or WORKS:
-        warm_ups = 0 if work in COMMANDS and COMMANDS[work][1] else 1
+        is_warm = not COMMANDS[work][2] if work in COMMANDS else False
+        warm_ups = int(is_warm)  # Any other work warms itself up.
         pairs = [
             [run(checkout, work, data, downloads) for checkout in checkouts]
             for _ in range(warm_ups + turns)

@@ -23,7 +23,7 @@ PARTS = {
     "ranges": "searches:ranges",
     "learning": "learning:rows",
     "kernels": "machine_limit:rows",
-    "commands": "scaling:commands",
+    "networks": "networks:rows",
     "long": "long_searches:rows",
     "figure": "scaling:figure",
 }

@@ -2,14 +2,12 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import psutil
 from measure import Row
@@ -55,18 +53,6 @@ def rows(data: str) -> Iterator[Row]:
     for work, run in (("seeds", evolution(10_000, 5e5)), ("budget", one)):
         each, text = cost_of(run)
         yield Row(f"Ten times the {work}", text, base, f"{each / small:.2f} of it", "about 1")
-
-
-def commands(_: str) -> Iterator[Row]:
-    """The README's first command, with every cache empty and then again."""
-    agents = "random,reinforce,pqt,evolution,evo-nas,meta-editor"
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ):
-        os.environ |= dict.fromkeys(("NAS_GYM_HOME", "NUMBA_CACHE_DIR", "MPLCONFIGDIR"), folder)
-        for when in ("first", "again"):
-            _, wall, peak = _command(
-                "compare", "NBGraph-v0", f"--agents={agents}", f"--out={folder}/{when}"
-            )
-            yield Row(f"Six agents with a report, {when}", f"{wall:.1f} s, {peak:.0f} MB")
 
 
 def figure(data: str) -> Iterator[Row]:
