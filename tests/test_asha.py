@@ -78,7 +78,7 @@ def test_asha_computes_few_epochs_again_and_resumes_under_a_larger_budget(tmp_pa
     epochs_run.clear()
     whole = search(live, ASHA(), cost=120, workers=0)
     assert len(set(epochs_run)) == whole.cost
-    assert len(epochs_run) - whole.cost == whole.recomputed < 12
+    assert len(epochs_run) - whole.cost == whole.recomputed < whole.cost / 8
     assert set(dict(epochs_run).values()) == {1, 4, 9}
     short = search(live, ASHA(), cost=60, workers=0, out=tmp_path)
     ((resumed,),) = resume(tmp_path, cost=120).records.values()
@@ -153,3 +153,13 @@ def test_networks_that_collapse_at_once_do_not_crowd_out_slow_starters(tmp_path,
     frame.to_csv(tmp_path / "t.csv", index=False)
     table = {"data": tmp_path / "t.csv", "fidelity": "epoch", "score": "loss", "minimise": True}
     assert regret(records(ASHA(proposals=proposals), table, 6, cost=160)) < 0.01
+
+
+def test_slow_starters_are_found_where_every_quick_one_ends_poorly(tmp_path):
+    x, epoch = np.array(list(itertools.product(range(1000), range(1, 17)))).T
+    speed = x / 1000
+    final = 1 - abs(speed - 0.4)
+    score = np.where(epoch < 16, speed / 2 + epoch / 40 * (1 - speed), final)
+    pd.DataFrame({"x": x, "epoch": epoch, "score": score}).to_csv(tmp_path / "t.csv", index=False)
+    found = records("asha", {"data": tmp_path / "t.csv", "fidelity": "epoch"}, 10, cost=20 * 16)
+    assert regret(found) < 0.2  # The quickest quarter ends 0.35 or more from the best.

@@ -27,6 +27,7 @@ from nas_agents.stopping.budget import Budget
 from nas_agents.stopping.one_scale import OnOneScale
 from nas_agents.stopping.plateaus import Plateaus
 from nas_agents.stopping.rungs import NOT_BEGUN, Climber, Rung, rung_indices
+from nas_agents.stopping.wild_cards import WildCards
 from nas_gym import ArgumentError, checks
 from nas_gym.kernels.jit import Array
 from nas_gym.space import INVALID, Space
@@ -145,6 +146,8 @@ class _Ladder:
         lengths = [fidelity.levels[level] for level in levels]
         self._budget = Budget(problem.budget, lengths, fidelity.carries_on)
         self._plateaus = Plateaus()
+        self._wild_cards = WildCards(len(self._rungs))
+        self._has_wild_cards = bool(self._rungs) and len(problem.goal.columns) == 1
         self._has_one_score = not problem.goal.objectives
         self._climbers: dict[int, Climber] = {}  # By key.
         self._running: list[Climber] = []
@@ -162,6 +165,9 @@ class _Ladder:
 
     def ask(self) -> Array:
         climber = self._due.pop() if self._due else self._next_overdue()
+        card = None
+        if not climber and self._has_wild_cards:
+            climber = card = self._wild_cards.due(self._rungs[0])
         if self._budget.is_ending:
             finalists = self._budget.finalists(self._rungs, self._running)
             options = [climber, *(each for each in finalists if not each.is_running)]
@@ -169,6 +175,8 @@ class _Ladder:
             if not allowed:  # To propose a trial that is running makes this worker wait.
                 return self._choices(self._running[0])
             climber = allowed[0]
+        if card and card is climber:
+            self._wild_cards.add(card)
         return self._step_up(climber) if climber else self._new()
 
     def _step_up(self, climber: Climber) -> Array:
@@ -214,6 +222,7 @@ class _Ladder:
     def pay(self, choices: Array, cost: float) -> None:
         if climber := self._climber(self._fidelity.architectures(choices)):
             self._budget.pay(climber, self._rung_at.get(int(self._fidelity.level(choices))), cost)
+            self._wild_cards.pay(climber, cost)
 
     def tell(self, choices: Array, result: Array) -> None:
         if not (climber := self._climber(self._fidelity.architectures(choices))):
@@ -229,12 +238,13 @@ class _Ladder:
         self._due = [each for each in self._due if each is not climber]
         if self._has_one_score:
             self._mind_plateaus(climber, rung, result)
+        self._wild_cards.note(climber, rung, float(result[0]))
         if rung == len(self._rungs):
             return
         self._rungs[rung].add(climber, result)
         if not was_asked:
             self._unranked = True
-        elif climber in self._passing(rung):
+        elif climber in self._passing(rung) or self._wild_cards.is_gaining(climber):
             self._due.append(climber)
 
     def _mind_plateaus(self, climber: Climber, rung: int, result: Array) -> None:
