@@ -29,7 +29,8 @@ class EvolutionSettings(PopulationSettings):
 
 
 _EDIT = {"population": 100, "tournament": 10, "fresh": 0.05}  # Reductions paper, A.4.
-_SMALL = _EDIT | {"population": 20}  # 100 would not fill within most tasks' budgets.
+# The best of the grid in benchmarks/quality/evolution.py.
+_TUNED = {"population": 50, "tournament": 100, "initial": 10, "fresh": 0.05}
 
 
 class Evolution(ProposingAgent[EvolutionSettings]):
@@ -40,17 +41,17 @@ class Evolution(ProposingAgent[EvolutionSettings]):
     Settings = EvolutionSettings
     # For each mutation, with the default one first.
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "default": {"edit": _SMALL, "resample": {}},
+        "default": {"edit": _TUNED, "resample": {}},
         "reductions": {"edit": _EDIT, "resample": {}},
         "evo-nas-count": {"resample": {}, "edit": _EDIT},
-        "evo-nas-text": {"resample": {"keep": 0.5}, "edit": _SMALL},
+        "evo-nas-text": {"resample": {"keep": 0.5}, "edit": _TUNED},
     }
 
     def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
         mutation = self._given.get("mutation", next(iter(preset)))
         row = {"mutation": mutation, **preset[mutation]}
         if mutation == "edit":
-            row["initial"] = self._given.get("population", row["population"])
+            row.setdefault("initial", self._given.get("population", row["population"]))
         return row
 
     def searches_at_once(self, env: Any) -> int:

@@ -22,6 +22,7 @@ TUNED_ON = {
     "ucb": _RL,
     "reinforce": (_STAND_IN, *_RL),
     "pqt": _RL,
+    "evolution": _RL,
     "ppo": (_STAND_IN, *_RL),
     "asha": _QUICK_TUNE,
     "asha-bayes": _QUICK_TUNE,
