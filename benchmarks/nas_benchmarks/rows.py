@@ -1,5 +1,9 @@
 """The leaderboard's rows that are no built-in agents: peers and controls. A run may name them."""
 
+from importlib.util import find_spec
+
+from nas_gym import ArgumentError
+
 _RANKING = "nas_benchmarks.ranking"
 # What a policy that has learnt nothing gets in each reduction of LearnToSearch-v1.
 CONTROLS = {
@@ -11,11 +15,29 @@ CONTROLS = {
 ROWS = CONTROLS | {
     "tpe": f"{_RANKING}.tpe:TPE",
     "optuna-gp": f"{_RANKING}.tpe:GPSampler",
+    "smac": f"{_RANKING}.smac:SMAC",
     "tpe-hyperband": f"{_RANKING}.tpe:Hyperband",
     "syne-tune-asha": f"{_RANKING}.stoppers:SyneTuneASHA",
     "best-three": f"{_RANKING}.stoppers:BestThree",
     "asha-bayes": f"{_RANKING}.stoppers:ASHAWithBayes",
 }
+_PACKAGES = {
+    "tpe": ("optuna",),
+    "optuna-gp": ("optuna", "torch"),
+    "tpe-hyperband": ("optuna",),
+    "smac": ("smac",),
+    "syne-tune-asha": ("syne_tune",),
+}
+
+
+def missing_package(name: str) -> str | None:
+    """Return a package that the row needs and that is not installed."""
+    return next((package for package in _PACKAGES.get(name, ()) if not find_spec(package)), None)
+
+
+def check_installed(name: str) -> None:
+    if package := missing_package(name):
+        raise ArgumentError(f"the agent {name} needs a package: pip install {package}")
 
 
 def importable(name: str) -> str:

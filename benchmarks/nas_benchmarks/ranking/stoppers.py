@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from nas_agents.asha import ASHA, check_curves
 from nas_agents.base import Agent, Problem, problem_of
 from nas_agents.gp.candidates import Sampler
+from nas_benchmarks.rows import check_installed
 from nas_gym import ArgumentError
 from nas_gym.kernels.jit import Array
 
@@ -77,8 +77,7 @@ class SyneTuneASHA(Agent):
 
     def notes(self, problem: Problem) -> dict[str, Any]:
         check_curves(self.name, problem)
-        if not find_spec("syne_tune"):
-            raise ArgumentError(f"the agent {self.name} needs Syne Tune: pip install syne-tune")
+        check_installed("syne-tune-asha")
         return {"syne-tune": version("syne-tune")}
 
     def search(self, env: Any, seed: int) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from nas_agents.asha import check_curves
 from nas_agents.base import Agent, Problem, problem_of, search_of
+from nas_benchmarks.rows import check_installed
 from nas_gym.choices import FEW
-from nas_gym.errors import require_extra
 from nas_gym.space import INVALID, Space
 
 _REDRAWS = 1000
@@ -28,7 +28,7 @@ class TPE(Agent):
     reductions = ("bandit",)
 
     def notes(self, problem: Problem) -> dict[str, Any]:
-        require_extra(f"the agent {self.name}", "optuna", "optuna")
+        check_installed(self.name)
         return {"optuna": version("optuna")}
 
     def sampler(self, seed: int) -> Any:
@@ -58,7 +58,7 @@ class TPE(Agent):
                 trial = study.ask(choices)
                 ranks = [round(trial.params[name]) for name in choices]
                 proposed = space.by_rank[offsets + ranks].tolist()
-                if (action := _made_new(proposed, space, seen, rng)) is None:
+                if (action := made_new(proposed, space, seen, rng)) is None:
                     return
                 if action != proposed:
                     study.tell(trial, state=optuna.trial.TrialState.FAIL)  # The sampler ignores it.
@@ -116,17 +116,13 @@ class GPSampler(TPE):
 
     name = "optuna-gp"
 
-    def notes(self, problem: Problem) -> dict[str, Any]:
-        require_extra("the agent optuna-gp", "torch", "torch")
-        return super().notes(problem)
-
     def sampler(self, seed: int) -> Any:
         import optuna
 
         return optuna.samplers.GPSampler(seed=seed)
 
 
-def _made_new(
+def made_new(
     proposed: list[int], space: Space, seen: set[int], rng: np.random.Generator
 ) -> list[int] | None:
     """Redraw one choice after another until the architecture is not in `seen`, and add it.
