@@ -23,7 +23,7 @@ PARTS = {
     "ranges": "searches:ranges",
     "learning": "learning:rows",
     "kernels": "machine_limit:rows",
-    "networks": "networks:rows",
+    "networks": "model_spaces:rows",
     "long": "long_searches:rows",
     "figure": "scaling:figure",
 }

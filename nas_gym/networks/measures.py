@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 
 from nas_gym.networks.blueprint import Blueprint, seeded, tensors_of
@@ -26,6 +26,13 @@ _ACTIVATIONS = {
 # These keep their input's shape and count for nothing, and the meta device is slow at them.
 _FREE = {functional.batch_norm, functional.layer_norm, functional.group_norm, functional.relu}
 _SUMS = {torch.add, Tensor.add, Tensor.add_}  # The same holds for these, between equal shapes.
+# The meta device is slow at these too, and a space's networks repeat them with the same shapes.
+_REMEMBERED = {
+    *(functional.conv1d, functional.conv2d, functional.conv3d, torch.cat),
+    *(functional.avg_pool2d, functional.max_pool2d),
+}
+_MOST_REMEMBERED = 10_000
+_results: dict[str, tuple[torch.Size, torch.dtype, int]] = {}  # With the operations counted.
 
 
 def parameters(blueprint: Blueprint, builder: Builder) -> float:
@@ -39,9 +46,9 @@ def flops(blueprint: Blueprint, builder: Builder) -> float:
     def count(model: nn.Module) -> float:
         device = next((tensor.device for tensor in tensors_of(model)), blueprint.device)
         inputs = blueprint.inputs(lambda x: x.to(device))
-        with _unfused(), FlopCounterMode(display=False) as counter, _Hurrying():
+        with _unfused(), FlopCounterMode(display=False) as counter, _Hurrying(counter) as hurry:
             model.eval().requires_grad_(False)(*inputs)
-        return float(counter.get_total_flops()) / 2
+        return float(counter.get_total_flops() + hurry.remembered_flops) / 2
 
     return blueprint.weightless(builder, count)
 
@@ -58,7 +65,15 @@ def _unfused() -> Iterator[None]:
 
 
 class _Hurrying(TorchFunctionMode):
-    """Skips slow steps that change no count. Under any such mode, attention is not fused."""
+    """Skips slow steps that change no count. Under any such mode, attention is not fused.
+
+    Attributes:
+        remembered_flops: Those of the steps that the counter did not see again.
+    """
+
+    def __init__(self, counter: FlopCounterMode) -> None:
+        self._counter = counter
+        self.remembered_flops = 0
 
     def __torch_function__(
         self,
@@ -70,7 +85,27 @@ class _Hurrying(TorchFunctionMode):
         is_meta = bool(arguments) and getattr(arguments[0], "is_meta", False)
         if is_meta and (function in _FREE or (function in _SUMS and _are_alike(arguments))):
             return arguments[0]
+        if (
+            function in _REMEMBERED
+            and arguments
+            and getattr(tree_leaves(arguments)[0], "is_meta", False)
+        ):
+            return self._remembered(function, arguments, named or {})
         return function(*arguments, **(named or {}))
+
+    def _remembered(
+        self, function: Callable[..., Any], arguments: Sequence[Any], named: Mapping[str, Any]
+    ) -> Any:
+        shapes = tree_map_only(Tensor, lambda x: (x.shape, x.dtype), (arguments, named))
+        if known := _results.get(key := f"{function.__name__}{shapes}"):
+            shape, dtype, count = known
+            self.remembered_flops += count
+            return torch.empty(shape, dtype=dtype, device="meta")
+        before = self._counter.get_total_flops()
+        result = function(*arguments, **named)
+        if isinstance(result, Tensor) and len(_results) < _MOST_REMEMBERED:
+            _results[key] = (result.shape, result.dtype, self._counter.get_total_flops() - before)
+        return result
 
 
 def _are_alike(tensors: Sequence[object]) -> bool:
