@@ -72,7 +72,7 @@ def test_an_edit_of_the_fidelity_carries_the_parent_on():
     assert (info["score"], info["cost"]) == (scores[25], pytest.approx(costs[25] - costs[0]))
     assert seen["trials"][:, 0].sum() == 2
     assert seen["trainings"][1, :2] == pytest.approx([26 / 50, costs[25] / 200])
-    assert seen["curves"][1, :, 0].tolist() == [1, 0, 0, 0, 0, 0, 1, 0]
+    assert seen["curves"][1, ::3].tolist() == [1, 0, 0, 0, 0, 0, 1, 0]
     assert 1 - seen["search"][0] == pytest.approx(seen["trainings"][:, 1].sum(), abs=1e-6)
     seen, *_, info = env.step(FIRST_PARENT + 1)
     choice, value = seen["edits"].T

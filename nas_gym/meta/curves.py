@@ -35,7 +35,8 @@ class Curves(NamedTuple):
     @classmethod
     def empty(cls, rows: int) -> "Curves":
         return cls(
-            curves=np.zeros((rows, CAPACITY, STAGES, len(CURVE_FEATURES)), np.float32),
+            # With an axis for the stages, Stable-Baselines3 would take this for an image.
+            curves=np.zeros((rows, CAPACITY, STAGES * len(CURVE_FEATURES)), np.float32),
             trainings=np.zeros((rows, CAPACITY, len(TRAINING_FEATURES)), np.float32),
         )
 
@@ -97,7 +98,8 @@ class CurveEditor(SeenEditor):
         state = (self.slots, self.shapes, self.memory)
         _add(rows, points, gains, self._prices, *state, self.drafts, self._results)
         history.show_trials(rows, *state, self._history, True)
-        _show(rows, self._cost, *state, self._results, self._curves)
+        by_stage = self._curves.curves.reshape(len(rows), CAPACITY, STAGES, -1)
+        _show(rows, self._cost, *state, self._results, self._curves._replace(curves=by_stage))
 
     def show(self, rows: Array, queries: float) -> None:
         super().show(rows, queries)

@@ -15,7 +15,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from nas_gym.errors import ArgumentError
-from nas_gym.meta.curves import TRAINING_FEATURES, WIDTH, Curves
+from nas_gym.meta.curves import STAGES, TRAINING_FEATURES, WIDTH, Curves
 from nas_gym.meta.edits import FIRST_EDIT, FIRST_PARENT, UNIFORM
 from nas_gym.meta.history import MAX_CHOICES, MAX_EDITS, SEARCH_FEATURES, History
 from nas_gym.meta.sb3_distribution import SparseCategorical
@@ -71,7 +71,7 @@ def _parent_inputs(trials: Tensor, search: Tensor) -> tuple[Tensor, Tensor, Tens
 
 def _training_inputs(curves: Tensor, trainings: Tensor) -> Tensor:
     """Describe each trial's training: how far it has come, how it ranks, and what it has gained."""
-    reached, score, _ = curves.unbind(-1)
+    reached, score, _ = curves.unflatten(-1, (STAGES, -1)).unbind(-1)
     fidelity, _, rank, _ = trainings.unbind(-1)
     gain = score.amax(-1) - score.masked_fill(reached == 0, 1).amin(-1)
     own = [fidelity.sqrt(), (1 - rank) ** 16, reached[..., -1], gain.clamp(min=0)]
