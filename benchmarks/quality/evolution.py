@@ -16,6 +16,7 @@ from nas_benchmarks.api.searching import run_suite
 from nas_benchmarks.ranking.tracks import STANDARD, TUNED_ON
 from nas_benchmarks.reporting.benchmarks import benchmarks_of
 from nas_benchmarks.reporting.overview import Scale, regrets_of
+from nas_benchmarks.study.methods import Benchmarks
 
 SEEDS = range(1000, 1100)
 GRID = {
@@ -26,7 +27,7 @@ GRID = {
 }
 
 
-def regret(settings: dict[str, float], families: list[dict[str, object]], queries: int) -> float:
+def regret(settings: dict[str, float], families: list[Benchmarks], queries: int) -> float:
     marks = np.array([0.25, 0.5, 1]) * queries
     means = []
     for benchmarks in families:

@@ -20,6 +20,8 @@ class _InnerLibrary(_KernelLibrary):
     """An inner function is optimised, and made machine code, as a part of each kernel that calls
     it. Numba would also do both for the function alone, which nothing ever calls."""
 
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
         return
 

@@ -1,6 +1,7 @@
 """The task that each episode of LearnToSearch-v1 is on."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -271,7 +272,8 @@ def _evaluate_curves(
     for row in range(len(rows)):
         if rows[row]:
             point = points[row]
-            final, _ = curves.result_of(point, np.int16(curves.EPOCHS - 1), row, tasks)
+            full: Any = np.int16(curves.EPOCHS - 1)  # The type of a point: one compilation.
+            final, _ = curves.result_of(point, full, row, tasks)
             score, costs[row] = curves.result_of(point, point[tasks.lengths[row]], row, tasks)
             score = landscapes.with_noise(score, row, tasks, streams, row)
             means[row] = -np.inf if np.isnan(final) else final

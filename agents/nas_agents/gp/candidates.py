@@ -133,11 +133,11 @@ class Sampler:
 
     def best_unseen(self, keys: Array, values: Array) -> Array:
         """Return the index of the new key with the highest value, alone in an array, or none."""
-        best = values.argmax(keepdims=True)
+        best = np.array([values.argmax()])
         if len(self.indices_unseen(keys[best])):
             return best
         indices = self.indices_unseen(keys)
-        return indices[values[indices].argmax(keepdims=True)] if len(indices) else indices
+        return indices[[values[indices].argmax()]] if len(indices) else indices
 
     def unseen(self, choices: Array) -> Array:
         """Return each new, valid architecture among these, once. Masked values are drawn again."""

@@ -75,7 +75,7 @@ class Rung:
     def ranking(self) -> list[Climber]:
         """Return its trials, the best first. Stalled ones come after all others with a score."""
         if self._ranking is None:
-            is_stalled = [climber.is_stalled for climber in self._climbers]
+            is_stalled = np.array([climber.is_stalled for climber in self._climbers], np.bool_)
             has_no_score = np.isinf(self._results[:, 0])
             standings = self._goal.standings(self._results)
             order = np.lexsort((self._lots, standings, is_stalled, has_no_score))
