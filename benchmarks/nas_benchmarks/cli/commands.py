@@ -170,7 +170,7 @@ def suite(
 @click.option("--families", metavar="A,B", help="Such as NB201-v0,NBGraph-v0. Default: all.")
 @click.option("--seeds", default=100, show_default=True, help="Runs seeds 0 to N - 1.")
 @opt_option
-@click.option("--data", metavar="FILE", help="A NAS-Bench-101 file. Without one, that is left out.")
+@click.option("--data", metavar="FILE", help="A NAS-Bench-101 file, in the stand-in's place.")
 @click.option("--downloads", metavar="DIR", help="A folder of the other families' files.")
 @click.option("--workers", type=int, help="Processes. Default: one per core.")
 @click.option("--out", metavar="DIR", help="Save the run and leaderboard.html in this folder.")
