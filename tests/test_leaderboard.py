@@ -3,34 +3,94 @@
 import json
 import runpy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from conftest import ROOT
 from nas_agents import make_agent
-from nas_benchmarks import Leaderboard, leaderboard, reproduce
-from nas_benchmarks.ranking.families import FAMILIES, NB101, TUNED_ON
+from nas_benchmarks import Leaderboard, compare, leaderboard, reproduce
+from nas_benchmarks.ranking.families import FAMILIES, NB101
 from nas_benchmarks.ranking.standings import Entry, Regrets, Standings
+from nas_benchmarks.ranking.tracks import CURVES, STANDARD, TRACKS, TUNED_ON
+from nas_benchmarks.rows import ROWS, missing_package
 from nas_gym import ArgumentError, DataError, NASGymWarning
+from nas_gym.nb101 import NASBench101
 
 GRAPHS = ["NBGraph-v0"]
+FEWER_SEEDS = {"ppo": 20, "bananas": 20, "tpe-hyperband": 20}
 
 
 def test_the_page_has_the_tables_of_the_stored_results():
     script = runpy.run_path(str(ROOT / "benchmarks/quality/baselines.py"))
     text = script["PAGE"].read_text("utf-8")
     assert text.count("<!-- end -->") >= 2
-    assert script["page"](leaderboard()) == text
+    assert script["page"]() == text
 
 
 def test_every_baseline_has_its_seeds_on_every_benchmark():
-    stored = Standings.load()
-    assert len(stored.benchmarks) == 67
-    assert {name for names in TUNED_ON.values() for name in names} <= stored.benchmarks.keys()
-    for agent, own in stored.agents.items():
-        seeds = 20 if agent in ("ppo", "bananas") else 100
-        assert {each.at_marks.shape for each in own.values()} == {(seeds, 3)}
+    stored = {name: Standings.stored(track) for name, track in TRACKS.items()}
+    assert [len(each.benchmarks) for each in stored.values()] == [67, 8, 35]
+    known = {name for each in stored.values() for name in each.benchmarks}
+    assert {name for names in TUNED_ON.values() for name in names} <= known
+    for name, standings in stored.items():
+        assert standings.track == TRACKS[name]
+        for agent, own in standings.agents.items():
+            seeds = FEWER_SEEDS.get(agent, 100)
+            shapes = {each.at_marks.shape for each in own.values()}
+            assert shapes == {(seeds, len(standings.track.marks))}
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_a_row_can_be_named_in_compare(row):
+    if missing_package(row):
+        with pytest.raises(ArgumentError, match=f"pip install {missing_package(row)}"):
+            compare("Generated-v0", [row], seeds=1, queries=5)
+        return
+    stops_early = row in Standings.stored(CURVES).agents
+    rules = (
+        {"cost": 250, "env_kwargs": {"multi_fidelity": True}} if stops_early else {"queries": 11}
+    )
+    (record,) = compare("Generated-v0", [row], seeds=1, **rules).records[row]
+    assert record.queries > 10 and record.regret < 0.5
+
+
+@pytest.mark.parametrize(
+    ("track", "family", "agent"), [("curves", "NMT-v0", "asha"), ("noisy", "NBMacro-v0", "local")]
+)
+def test_a_run_on_a_track_equals_its_stored_twin(track, family, agent, reference):
+    downloads = reference / "data/downloads"
+    board = leaderboard([agent], track=track, families=[family], seeds=2, downloads=downloads)
+    found = board.standings.agents
+    assert not board.left_out
+    for name, regrets in found[f"{agent} (this run)"].items():
+        assert regrets.at_marks.tolist() == found[agent][name].at_marks[:2].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize("is_official", [False, True])
+def test_a_file_of_ones_own_takes_the_stand_ins_place(is_official, data, tmp_path, monkeypatch):
+    stored = Standings.stored()
+    rows = {
+        agent: {name: each._replace(at_marks=each.at_marks[:2]) for name, each in own.items()}
+        for agent, own in stored.agents.items()
+        if agent in ("random", "local", "tpe")
+    }
+    monkeypatch.setattr(Standings, "stored", lambda _: replace(stored, agents=rows))
+    monkeypatch.setattr("nas_benchmarks.rows.find_spec", lambda _: None)
+    if is_official:
+        checksum = SimpleNamespace(checksum=NASBench101(data).checksum)
+        monkeypatch.setattr("nas_gym.nb101.table.OFFICIAL", {"it": checksum})
+    given = {"families": [NB101, *GRAPHS], "data": data, "out": tmp_path}
+    board = leaderboard({"mine": "local"}, seeds=2, **given)
+    found = {agent: own["NAS-Bench-101"].at_marks for agent, own in board.standings.agents.items()}
+    assert list(found) == ["random", "local", "mine"]
+    assert found["local"].tolist() == found["mine"].tolist()
+    assert found["local"].tolist() != rows["local"]["NAS-Bench-101"].at_marks.tolist()
+    assert board.left_out == [f"tpe is left out: to run on {data}, it needs optuna."]
+    assert ("NAS-Bench-101" in board.counted) == is_official
+    assert ("stand-in" in str(board)) != is_official
 
 
 def test_the_stand_in_is_shown_apart_and_every_table_names_its_scores():
@@ -66,17 +126,17 @@ def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")
-def test_other_data_is_left_out_aloud(data, benchmarks, cli):
+def test_other_data_is_left_out_aloud(benchmarks, cli):
     families = ["NB101Bandit-v0", "NBMacro-v0", "LCBench-v0", *GRAPHS]
-    with pytest.warns(NASGymWarning, match="NAS-Bench-101 is left out: it differs .* in checksum"):
-        board = leaderboard(["random"], families=families, seeds=2, data=data, downloads=benchmarks)
+    with pytest.warns(NASGymWarning, match="NBMacro .* is left out: it differs .* in checksum"):
+        board = leaderboard(["random"], families=families, seeds=2, downloads=benchmarks)
     assert {each.protocol["task"] for each in board.standings.benchmarks.values()} == {"graph"}
     named = [reason.split()[0] for reason in board.left_out]
-    assert named == ["NAS-Bench-101", "NBMacro", *["LCBench"] * 35]
-    with pytest.raises(ArgumentError, match=r"no benchmark can be run.*stand-in"):
+    assert named == ["NB101Bandit-v0", "NBMacro", *["LCBench"] * 35]
+    with pytest.raises(ArgumentError, match=r"no benchmark can be run.*your own file"):
         leaderboard(["random"], families=families[:1])
     with pytest.raises(ArgumentError, match="no benchmark can be compared"):
-        leaderboard(["random"], families=families[:1], seeds=2, data=data)
+        leaderboard(["random"], families=families[1:2], seeds=2, downloads=benchmarks)
     printed = json.loads(cli("leaderboard --families NB201-v0 --json").out)
     assert len(printed["agents"]["bayes"]["normalised_regret"]) == 3
     assert printed["agents"]["bayes"]["tuned_on"] == ["NB201 cifar100"]
@@ -91,7 +151,11 @@ def made_up(**regrets):
     }
     agents = {
         agent: {
-            name: Regrets(np.full((2, 3), x), np.full(100, x), agent == "cheat" and name == "d")
+            name: Regrets(
+                np.full((2, len(STANDARD.marks)), x),
+                np.full(100, x),
+                agent == "cheat" and name == "d",
+            )
             for name, x in zip(tasks, values, strict=True)
         }
         for agent, values in regrets.items()
@@ -124,12 +188,12 @@ def test_the_file_holds_the_standings_and_a_later_format_is_refused(tmp_path, mo
     standings.save(path)
     assert Leaderboard(Standings.load(path)).to_dict() == Leaderboard(standings).to_dict()
     monkeypatch.setattr("nas_benchmarks.ranking.standings.FORMAT", 0)
-    with pytest.raises(DataError, match="format 1"):
+    with pytest.raises(DataError, match="format 2"):
         Standings.load(path)
 
 
 def test_a_fresh_run_leads_with_the_same_tables(data, tmp_path):
     given = {"data": data, "agents": "random,evolution", "families": "NB101Bandit-v0"}
     done = reproduce("leaderboard", seeds=2, env_kwargs=given, workers=0, out=tmp_path)
-    assert done.headline[0].header[2:5] == ["25 queries", "50 queries", "100 queries"]
+    assert done.headline[0].header[2:6] == ["10 queries", "25 queries", "50 queries", "100 queries"]
     assert (tmp_path / "leaderboard.tex").exists()

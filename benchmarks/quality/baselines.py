@@ -1,45 +1,69 @@
-"""Store a finished leaderboard run in the package, and write the manual's tables and pictures.
+"""Run rows of the leaderboard, store them in the package, and write the manual's tables.
 
-python benchmarks/quality/baselines.py [RUN]
+python benchmarks/quality/baselines.py [--track curves] [--agents bayes,tpe --downloads DIR]
 
-A run replaces the stored results of its own agents on its own benchmarks, and leaves the others.
+A run replaces the stored results of its own agents, and leaves the others. With no agents, only
+the tables and pictures are written.
 """
 
 import re
-import sys
 from pathlib import Path
 
-from nas_benchmarks import Leaderboard, leaderboard, load_results
-from nas_benchmarks.ranking.standings import BASELINES, Standings
+import click
+
+from nas_benchmarks import Leaderboard, leaderboard
+from nas_benchmarks.api.ranking import run_on_track
+from nas_benchmarks.ranking.standings import Standings, file_of
+from nas_benchmarks.ranking.tracks import TRACKS, Track
+from nas_benchmarks.study.methods import Benchmarks
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "results" / "leaderboard.md"
-IN_THE_README = ("random", "evolution", "meta-editor", "bayes")
+IN_THE_README = ("random", "evolution", "meta-editor", "tpe", "bayes")
 
 
-def page(board: Leaderboard) -> str:
-    """Return the page, with each table in the place that has its name."""
-    tables = {table.name: table for table in board.tables()}
+def page() -> str:
+    """Return the page, with each table in the place that has its track and its name."""
+    tables = {
+        f"{track} {table.name}": table
+        for track in TRACKS
+        for table in leaderboard(track=track).tables()
+    }
 
     def fill(place: re.Match[str]) -> str:
         return f"<!-- {place[1]} -->\n\n{tables[place[1]].markdown()}\n\n<!-- end -->"
 
-    return re.sub(r"<!-- (\S+) -->.*?<!-- end -->", fill, PAGE.read_text("utf-8"), flags=re.DOTALL)
+    text = PAGE.read_text("utf-8")
+    return re.sub(r"<!-- (\S+ \S+) -->.*?<!-- end -->", fill, text, flags=re.DOTALL)
 
 
-def updated(stored: Standings, run: Standings) -> Standings:
-    _, reasons = run.beside(stored)
-    if reasons and stored.agents.keys() - run.agents.keys():
-        sys.exit(reasons[0])
-    agents = {agent: stored.agents.get(agent, {}) | own for agent, own in run.agents.items()}
-    return Standings(stored.benchmarks | run.benchmarks, stored.agents | agents)
+def run(track: Track, agent: str, seeds: int, sources: dict[str, str | None]) -> Standings:
+    benchmarks = Benchmarks()
+    for family in track.families:
+        benchmarks |= track.benchmarks(family, sources)
+    return Standings.of(run_on_track(track, benchmarks, [agent], seeds=seeds), track)
 
 
-def main() -> None:
-    if len(sys.argv) > 1:
-        updated(Standings.load(), Standings.of(load_results(sys.argv[1]))).save(BASELINES)
+def store(new: Standings) -> None:
+    path = file_of(new.track)
+    stored = Standings.load(path) if path.exists() else new
+    _, reasons = new.beside(stored)
+    if reasons:
+        raise click.ClickException(reasons[0])
+    Standings(new.benchmarks, stored.agents | new.agents, new.track).save(path)
+
+
+@click.command()
+@click.option("--track", type=click.Choice(list(TRACKS)), default="standard")
+@click.option("--agents", default="", help="Each is stored when it ends.")
+@click.option("--seeds", default=100)
+@click.option("--data", help="The stand-in for NAS-Bench-101, which the standard track needs.")
+@click.option("--downloads", help="A folder of the other families' files.")
+def main(track: str, agents: str, seeds: int, **sources: str | None) -> None:
+    for agent in filter(None, agents.split(",")):
+        store(run(TRACKS[track], agent, seeds, sources))
+    PAGE.write_text(page(), "utf-8")
     board = leaderboard()
-    PAGE.write_text(page(board), "utf-8")
     board.figure().savefig(DOCS / "pictures" / "leaderboard.png", dpi=200)
     few = {agent: board.standings.agents[agent] for agent in IN_THE_README}
     figure = Leaderboard(Standings(board.standings.benchmarks, few)).figure()

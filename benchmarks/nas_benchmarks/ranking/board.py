@@ -217,8 +217,8 @@ class Leaderboard:
         if seen and held_out:
             columns[f"{marks[-1]}, held out"] = self._column(held_out, -1)
             notes.append(
-                f"Held out: {' and '.join(self.families(held_out))}, which have validation "
-                "scores and spaces that no agent was tuned on."
+                "Held out are the families with validation scores and a space that no agent was "
+                f"tuned on: {', '.join(self.families(held_out))}."
             )
         if apart := [name for name in benchmarks if name not in counted]:
             columns[f"{marks[-1]}, {STAND_IN}"] = self._column(apart, -1, marked=True)

@@ -13,6 +13,7 @@ _LCBENCH = tuple(f"LCBench {name}" for name in ("Fashion-MNIST", "higgs", "cover
 _RL = ("NB201 cifar100", "cora", "citeseer", *_LCBENCH)
 _STAND_IN = "NAS-Bench-101"
 _QUICK_TUNE = tuple(f"QuickTune {name}" for name in ("ACT_40", "ACT_410", "APL", "AWA", "BCT"))
+_ASHA = (*_QUICK_TUNE, "NMT fr-en", "NMT zh-en")  # Its losses on those two led to its wild cards.
 # The benchmarks on which the built-in agents' designs and defaults were chosen.
 TUNED_ON = {
     "bayes": (_STAND_IN, *_RL, "cs", "photo"),
@@ -24,8 +25,8 @@ TUNED_ON = {
     "pqt": _RL,
     "evolution": _RL,
     "ppo": (_STAND_IN, *_RL),
-    "asha": _QUICK_TUNE,
-    "asha-bayes": _QUICK_TUNE,
+    "asha": _ASHA,
+    "asha-bayes": _ASHA,
 }
 _BLOOD = "LCBench blood-transfusion-service-center"  # The stored results have no other's curves.
 _IN_A_NAME = ", trainings="
