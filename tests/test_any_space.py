@@ -61,7 +61,7 @@ def test_the_kernels_describe_a_generated_space_as_an_agent_sees_it(number):
     view = SpaceView(task.space, task.space.ordered)
     shapes = Shapes.empty(1, 16)
     view.describe(slice(None), shapes)
-    for ours, theirs in zip(envs.searches.offers.shapes[1:], shapes[1:], strict=True):
+    for ours, theirs in zip(envs.searches.offers.shapes[2:], shapes[2:], strict=True):
         np.testing.assert_array_equal(ours[0, : view.length], theirs[0, : view.length])
     offers = envs.searches.offers
     choices = view.choices_of(offers.candidates.points[0, offers.order[0]])

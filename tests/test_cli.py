@@ -60,6 +60,14 @@ def test_a_users_agent_runs_in_workers_from_the_current_folder(tmp_path):
     assert json.loads(done.stdout)["agents"]["mine:Ascending"]["score"] == [1, 1]
 
 
+def test_a_disabled_compiler_is_refused_in_one_line(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    command = [sys.executable, "-m", "nas_benchmarks", "compare", "CountSeq-v0", "--agents=random"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and line.endswith("unset NUMBA_DISABLE_JIT")
+
+
 def test_an_outside_loops_record_is_compared_with_ours(cli, tmp_path):
     for seed in range(2):
         env = wrap_search(gym.make("CountSeq-v0", n=3), queries=1, out=tmp_path / "a", name="mine")

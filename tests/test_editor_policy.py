@@ -98,7 +98,7 @@ def test_an_edit_of_a_list_is_scored_from_the_trials_that_had_its_value(midway):
     seen, masks = midway
     history = History(**seen)
     checked = 0
-    for row, edit, inputs in zip(*_edit_inputs(history), strict=True):
+    for row, edit, inputs in zip(*_edit_inputs(history, 32), strict=True):
         choice, value = history.edits[row, edit]
         choice = int(32 * choice) - 1
         if masks[row, FIRST_EDIT + edit] and not history.choices[row, choice, 2]:

@@ -164,13 +164,14 @@ def test_a_stopped_trial_ends_before_the_next_begins_and_owns_its_error(form, wo
             if epoch < 9:
                 raise OSError(f"no upload of {x}")
 
-    record = search(objective(epochs_of, form, Int(1, 99)), "asha", proposals=8, workers=workers)
+    record = search(objective(epochs_of, form, Int(1, 99)), "asha", proposals=12, workers=workers)
     assert record.history["valid"].all()
     assert not Path("tracked").exists()
     longest = record.to_frame().groupby("x")["fidelity"].max()
     stopped = longest[longest < 9]
     said = [message for message in caplog.messages if "was stopped" in message]
-    assert len(said) == len(stopped) > 1
+    taken_up_again = len(said) - len(stopped)
+    assert len(stopped) > 1 and 0 <= taken_up_again <= record.recomputed
     for x, epoch in stopped.items():
         assert f"x={x}, fidelity={epoch} failed as it was stopped: OSError: no upload of {x} " in (
             caplog.text

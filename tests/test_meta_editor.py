@@ -68,7 +68,7 @@ def test_the_gain_comes_from_the_training():
     regrets = dict.fromkeys(agents, 0.0)
     for records in suite(benchmarks, agents, seeds=30, queries=50).records.values():
         regrets[records[0].agent] += np.mean([record.regret for record in records])
-    assert max(regrets["meta-editor"], regrets["climb"]) < 0.7 * regrets["evolution"]
+    assert regrets["meta-editor"] < 0.7 * regrets["climb"] < 0.7 * regrets["evolution"]
     assert min(regrets["untrained"], regrets["uniform"]) > 0.8 * regrets["random"]
 
 

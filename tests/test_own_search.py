@@ -97,7 +97,7 @@ def test_files_travel_with_a_trial_to_a_machine_that_lacks_its_folder():
 
 
 @pytest.mark.parametrize("obeys", [True, False])
-def test_a_callback_trains_only_what_is_charged(obeys):
+def test_a_callback_trains_only_what_is_counted(obeys):
     trained, ended = [], []
 
     def function(rate, trial):
@@ -111,10 +111,11 @@ def test_a_callback_trains_only_what_is_charged(obeys):
     record = search(narrow(0.3, function, epochs=9), "asha", proposals=60, workers=0)
     started, full = trained.count(1), sum(record.history["choices"][:, -1] == 8)
     assert ended.count(9) == full > 1
+    paid_for = record.cost + record.recomputed
     if obeys:
-        assert (len(trained), len(ended)) == (record.cost, started)
+        assert (len(trained), len(ended)) == (paid_for, started)
     else:  # It is ended at its next report.
-        assert len(trained) == record.cost + started - full
+        assert len(trained) == paid_for + started - full
     assert threading.active_count() <= threads
 
 
