@@ -1,6 +1,8 @@
 """MaskablePPO learns what to try and how long to train it, on made-up curves. Needs sb3.
 
-python examples/stopping_policy.py [STEPS]
+python examples/stopping_policy.py [STEPS] [DOWNLOADS]
+
+With a folder of the benchmarks' files, the policy also enters the leaderboard of real curves.
 """
 
 import sys
@@ -10,7 +12,7 @@ import gymnasium as gym
 from sb3_contrib import MaskablePPO
 
 from nas_agents import PolicyAgent
-from nas_benchmarks import seed_frame, suite
+from nas_benchmarks import leaderboard, seed_frame, suite
 from nas_gym.sb3 import EditorPolicy, SearchVecEnv
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 1_500_000
@@ -40,3 +42,5 @@ count = 60 if steps > 10_000 else 2
 unseen = [("Generated-v0", curves | {"dataset": ",".join(map(str, range(count)))})]
 results = suite(unseen, agents, cost=250, seeds=1)
 print(seed_frame(results).groupby("agent")["regret"].agg(["mean", "sem"]))
+if len(sys.argv) > 2:
+    print(leaderboard({"mine": agents["mine"]}, track="curves", seeds=3, downloads=sys.argv[2]))
