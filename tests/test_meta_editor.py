@@ -48,7 +48,6 @@ def test_training_repeats_and_writes_a_folder_that_the_agent_reads(tmp_path, mon
 
     monkeypatch.setattr(editor_training, "_UPDATES_PER_ROUND", 8)
     monkeypatch.setattr(editor_training, "_STEPS_PER_UPDATE", 200)
-    monkeypatch.setattr(editor_training, "QUERIES", 10)
     for name, steps in (("untrained", 0), ("once", 1), ("again", 1)):
         train("Generated-v0", "meta-editor", steps=steps, out=tmp_path / name)
     untrained, once, again = (

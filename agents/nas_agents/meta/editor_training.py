@@ -24,7 +24,7 @@ _USUAL = ("Generated-v0", {"plateaus": 0.3})
 TASKS = (_USUAL, _USUAL, ("Generated-v0", {"plateaus": 0.3, "max_choices": 32}))
 SEARCHES = 128
 QUERIES = 80
-_STEPS_PER_UPDATE = 2000  # A step of training is a trial.
+_STEPS_PER_UPDATE = 2000  # Counted trials, which are about 70% of all: see `_step`.
 _UPDATES_PER_ROUND = 25
 STEPS_PER_ROUND = _STEPS_PER_UPDATE * _UPDATES_PER_ROUND
 _LEARNING_RATE = 3e-3
@@ -137,6 +137,7 @@ class _Learner:
         self._state = state
         if ended.any():
             self._restart(ended)
+            return 0  # The shipped weights were trained with these left out of the count.
         return int(np.count_nonzero(tried))
 
     def _restart(self, rows: Array) -> None:

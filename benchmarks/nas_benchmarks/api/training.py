@@ -63,7 +63,8 @@ def train(
         out: A new or empty folder. It always holds the best policy so far, so Ctrl-C loses little.
         datasets: By default, all that the environment has.
         queries: The length of the searches that the policy trains on.
-        steps: Trials in all those searches together. With 0, the policy stays untrained.
+        steps: Trials in all those searches together, though `meta-editor` makes about 1.4 for each.
+            With 0, the policy stays untrained.
         minutes: Stop by then, even with steps left. Otherwise the seed repeats the folder exactly.
 
     Returns:
