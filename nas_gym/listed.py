@@ -187,6 +187,17 @@ class ListedTask(LookupTask):
             _draw_runs(self._arrays["starts"], streams, keys)
         look_up(self._arrays[self._outcomes], keys, streams, score, cost)
 
+    def reached(self, choices: Array) -> Array:
+        """A training has converged if going on would change neither its score nor its cost."""
+        fidelity = self.space.fidelity
+        keys = self.space.keys(choices)
+        last = keys - keys % self._levels + fidelity.full
+        results = self._arrays["mean"][:, 0]
+        has_converged = (keys != INVALID) & (results[keys] == results[last]).all(1)
+        reached = choices.copy()
+        reached[has_converged] = fidelity.in_full(fidelity.architectures(choices[has_converged]))
+        return reached
+
     def test(self, choices: Array) -> Array:
         return self._arrays["tests"][self.space.keys(choices)]
 

@@ -200,6 +200,14 @@ class LookupTask(Task):
         """
         return self._first_results(choices)[0]
 
+    def reached(self, choices: Array) -> Array:
+        """Return those rows, at the full fidelity where the training has converged by its own.
+
+        Args:
+            choices: A row of integers for each architecture, which may be invalid.
+        """
+        return choices
+
     def _first_results(self, choices: Array) -> tuple[Array, Array]:
         score, cost = np.zeros((2, len(choices)))
         choices = np.ascontiguousarray(choices, np.int64)

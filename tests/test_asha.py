@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from nas_agents.stopping.rungs import Climber, Rung, rung_indices
 from nas_benchmarks import compare, resume, search
 from nas_gym import ArgumentError, Objective
 from nas_gym.goals import Goal
+from nas_gym.wrappers import wrap_search
 
 
 def records(agent, arguments, seeds, **options):
@@ -163,3 +165,26 @@ def test_slow_starters_are_found_where_every_quick_one_ends_poorly(tmp_path):
     pd.DataFrame({"x": x, "epoch": epoch, "score": score}).to_csv(tmp_path / "t.csv", index=False)
     found = records("asha", {"data": tmp_path / "t.csv", "fidelity": "epoch"}, 10, cost=20 * 16)
     assert regret(found) < 0.2  # The quickest quarter ends 0.35 or more from the best.
+
+
+@pytest.fixture
+def unequal_curves(tmp_path):
+    """The better training converges at epoch 2, the other at 3, and a third runs on to 9."""
+    scores = {0: [0.5, 0.9], 1: [0.3, 0.4, 0.5], 2: [0.1] * 9}
+    rows = [(x, k, y) for x, curve in scores.items() for k, y in enumerate(curve, 1)]
+    pd.DataFrame(rows, columns=["x", "epoch", "score"]).to_csv(tmp_path / "t.csv", index=False)
+    return {"data": tmp_path / "t.csv", "fidelity": "epoch", "short_curves": "finished"}
+
+
+def test_a_converged_training_counts_in_full_whatever_was_asked_of_it(unequal_curves):
+    env = wrap_search(gym.make("NASTable-v0", **unequal_curves), queries=9)
+    env.reset(seed=0)
+    for action in ([0, 1], [1, 6], [2, 8]):
+        env.step(action)
+    record = env.search.record()
+    assert (record.score, record.fidelity, record.cost) == (0.9, 9, 2 + 3 + 9)
+
+
+def test_a_search_says_that_its_winner_is_unfinished(caplog):
+    assert search(live, "asha", cost=3, workers=0).fidelity < 9
+    assert "The winner was not trained in full" in caplog.text

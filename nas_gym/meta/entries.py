@@ -70,6 +70,12 @@ class Table:
         score[keys == INVALID] = np.nan
         return self._gains(score), cost
 
+    def have_converged(self, choices: Array) -> Array:
+        """Say of each training whether it has its full result, at whatever level."""
+        fidelity = self._task.space.fidelity
+        flags: Array = fidelity.level(self._task.reached(choices)) == fidelity.full
+        return flags
+
     def final_gains(self, choices: Array) -> Array:
         """Return what those architectures reach in full, without noise."""
         fidelity = self._task.space.fidelity

@@ -45,6 +45,7 @@ class TaskPool(SeededEvaluator):
         self.dataset = np.zeros(rows, np.int64)
         self.signs = np.ones(rows)
         self.means = np.zeros(rows)
+        self.converged = np.zeros(rows, np.bool_)  # Whether a table's curve has ended.
         self._bests = np.zeros(rows)
         self._medians = np.zeros(rows)
         self._generated = np.zeros(rows, np.bool_)
@@ -145,6 +146,7 @@ class TaskPool(SeededEvaluator):
         self.out.evaluated[:] = rows
         generated = (rows & self._generated, self._landscapes, choices, self._noise, self.means)
         if self._has_curves:
+            self.converged[:] = False
             _evaluate_curves(*generated, gains, self.out.cost)
         else:
             _evaluate(*generated, gains)
@@ -153,6 +155,8 @@ class TaskPool(SeededEvaluator):
             streams = self._noise[on_it]
             gains[on_it], self.out.cost[on_it] = table.results(own, streams)
             self._noise[on_it] = streams
+            if self._has_curves:
+                self.converged[on_it] = table.have_converged(own)
             is_final = not table.noisy and not self._has_curves
             self.means[on_it] = gains[on_it] if is_final else table.final_gains(own)
 

@@ -208,7 +208,13 @@ class CurveSearches(EditorSearches):
         super().__init__(CurveEditor(rows, cost), tasks, queries, trial_info)
         budget = {"proposals": queries, "cost": cost}
         self._accounts.follow(Rules("architecture", _PATIENCE, budget))
+        self._accounts.counted = self._counted
         self.outcome["cost"] = np.zeros(rows)
+
+    def _counted(self, levels: Array) -> Array:
+        shapes = self.editor.shapes
+        full = shapes.sizes[np.arange(len(levels)), shapes.lengths - 1] - 1
+        return np.where(self.pool.converged[:, None], full[:, None], levels)
 
     def _charge(self, rows: Array, points: Array) -> None:
         shapes = self.editor.shapes

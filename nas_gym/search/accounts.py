@@ -5,7 +5,7 @@ This needs no task and runs no trial. The caller fills `out` and passes it throu
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -90,6 +90,8 @@ class Accounts:
         self._sign = goal.sign
         # Whether a score alone does not tell the winner. Then reports need every evaluation.
         self._tiered = bool(goal or goal.fidelity)
+        # For tables of curves: the rows as they count, which is in full once they have converged.
+        self.counted: Callable[[Array], Array] | None = None
         self.rules = Rules()
         self.clear()
 
@@ -140,13 +142,16 @@ class Accounts:
         """Charge the rows from `first` up to `end`, and say whether a search may have stopped."""
         book = self.ledger
         out = self.out
+        asked = choices
+        if self.counted:
+            choices = self.counted(asked)
         if self._tiered:
             book.tiers[:] = self.goal.tiers(self.goal.feasible(out.metrics), choices)
         if free:
             book.free[:] = True
             out.cost[:] = 0
         elif self._fidelity.carries_on and self._caching:
-            self._discount(choices, first, end)
+            self._discount(asked, first, end)
         now = self.clock.read()
         eventful = ledger.settle(
             integers(choices), out, book, first, end, now, self._sign, self._caching, self._keep

@@ -45,6 +45,8 @@ class Search(Evaluator):
         self.count = 1 if shared else self._rows
         length = len(bare.space.sizes)
         self.accounts = Accounts(bare.out, bare.goal, length, self.count, not bare.lookup)
+        if bare.lookup and bare.goal.fidelity.carries_on:
+            self.accounts.counted = bare.lookup.reached
         self.history = History(bare, self.accounts, protocol)
         self.saver = Saver(bare, self.accounts, self.history)
         self.on_progress: Callable[[float], None] | None = None
