@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nas_benchmarks.reporting.estimates import number
+from nas_benchmarks.reporting.fairness import stopped_short
 from nas_benchmarks.runs.naming import as_text
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.front import LiveFront
@@ -155,7 +156,7 @@ class Watcher:
             spared = _folders(record.trials.get(proposal, {}) for proposal in winners)
             spared |= self._yet_to_count(arm, seed)
             _remove(set(arm.folders.existing(arm.label, seed)) - spared, arm, seed)
-        if not self._said_epoch and (note := _better_epoch(record)):
+        if not self._said_epoch and (note := _short_winner(record) or _better_epoch(record)):
             self._said_epoch = True
             self._bar.clear()
             _log.warning(note)
@@ -186,6 +187,12 @@ def _remove(folders: Iterable[Path], arm: Arm, seed: int) -> None:
     for folder in folders:
         if folder.parent == arm.folders.of_search(arm.label, seed):
             arm.folders.remove(folder)
+
+
+def _short_winner(record: Record) -> str | None:
+    if not stopped_short(record):
+        return None
+    return f"The winner was not trained in full: its score is that of epoch {record.fidelity}."
 
 
 def _better_epoch(record: Record) -> str | None:
