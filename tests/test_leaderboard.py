@@ -44,14 +44,14 @@ def test_every_baseline_has_its_seeds_on_every_benchmark():
 
 @pytest.mark.parametrize("row", ROWS)
 def test_a_row_can_be_named_in_compare(row):
-    if missing_package(row):
-        with pytest.raises(ArgumentError, match=f"pip install {missing_package(row)}"):
-            compare("Generated-v0", [row], seeds=1, queries=5)
-        return
     stops_early = row in Standings.stored(CURVES).agents
     rules = (
         {"cost": 250, "env_kwargs": {"multi_fidelity": True}} if stops_early else {"queries": 11}
     )
+    if package := missing_package(row):
+        with pytest.raises(ArgumentError, match=f"pip install {package}"):
+            compare("Generated-v0", [row], seeds=1, **rules)
+        return
     (record,) = compare("Generated-v0", [row], seeds=1, **rules).records[row]
     assert record.queries > 10 and record.regret < 0.5
 

@@ -64,7 +64,10 @@ def leaderboard(
         checks.refuse("families", "a list of ids", families)
     rules = TRACKS[checks.one_of("track", track, TRACKS)]
     named = families or rules.families
-    wanted = [checks.one_of("each of families", name, rules.families) for name in named]
+    wanted = [
+        checks.one_of(f"each of families on the {track} track", name, rules.families)
+        for name in named
+    ]
     if out is not None:
         check_summary(writable_folder(out) / _PAGE)
     options: StudyOptions = {"workers": workers, "out": out, "progress": progress}
