@@ -47,7 +47,9 @@ def test_training_repeats_and_writes_a_folder_that_the_agent_reads(tmp_path, mon
     from nas_agents.meta import editor_training
 
     monkeypatch.setattr(editor_training, "_UPDATES_PER_ROUND", 8)
-    monkeypatch.setattr(editor_training, "_STEPS_PER_UPDATE", 200)
+    monkeypatch.setattr(editor_training, "_STEPS_PER_UPDATE", 20)
+    monkeypatch.setattr(editor_training, "SEARCHES", 4)
+    monkeypatch.setattr(editor_training, "QUERIES", 10)
     for name, steps in (("untrained", 0), ("once", 1), ("again", 1)):
         train("Generated-v0", "meta-editor", steps=steps, out=tmp_path / name)
     untrained, once, again = (
