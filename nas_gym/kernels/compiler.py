@@ -1,4 +1,4 @@
-"""Numba's compiler, without the steps that our kernels do not need. That saves a third of its time.
+"""Numba's compiler, without the steps that our kernels do not need. That saves a quarter.
 
 It uses private parts of Numba, as the cache in `jit` does.
 """

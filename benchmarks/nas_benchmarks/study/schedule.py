@@ -116,13 +116,21 @@ def _look_up_here(tally: Tally) -> None:
             _add(tally, arm, seeds, _search_batch(arm, seeds, show))
 
 
+def _for_compiling(batches: dict[int, tuple[Arm, list[int]]]) -> list[int]:
+    """Return the keys with one batch of each agent first, so workers compile different kernels.
+
+    Those go backwards. A list tends to end with its most elaborate agent, and the other workers
+    would have nothing left to do while that one's kernels were compiled.
+    """
+    leaders = list({arm.name: key for key, (arm, _) in reversed(batches.items())}.values())
+    return leaders + [key for key in batches if key not in leaders]
+
+
 def _look_up_in_workers(tally: Tally) -> None:
     with _pool(tally.plan.compute) as pool:
         batches = dict(enumerate(_batches(tally, pool.size)))
         functions = {arm.label: partial(_search_batch, arm) for arm in tally.arms}
-        # One batch of each agent goes first, so that workers compile different kernels.
-        leaders = set({arm.name: key for key, (arm, _) in reversed(batches.items())}.values())
-        for key in sorted(batches, key=lambda key: key not in leaders):
+        for key in _for_compiling(batches):
             arm, seeds = batches[key]
             pool.submit(Job(key, functions[arm.label], seeds))
         while batches:
