@@ -6,7 +6,6 @@ import importlib.metadata
 import site
 import sys
 import sysconfig
-from collections import defaultdict
 from pathlib import Path
 from types import ModuleType
 
@@ -58,7 +57,8 @@ def _is_installed(name: str, file: str) -> bool:
         return True
     depth = name.count(".") + 1 + (path.name == "__init__.py")
     listed = "/".join(path.parts[-depth:])
-    copies = (folder / listed for folder in _installed_files().get(listed, ()))
+    records = _records_with(path.parts[-depth])
+    copies = (folder / listed for folder, record in records if f"\n{listed}," in record)
     return any(copy.is_file() and filecmp.cmp(copy, path) for copy in copies)
 
 
@@ -68,11 +68,14 @@ def _pythons_folders() -> list[str]:
 
 
 @functools.cache
-def _installed_files() -> dict[str, list[Path]]:
-    """For each file in an installer's records, the folders that it was installed to."""
-    folders = defaultdict(list)
-    for distribution in importlib.metadata.distributions():
-        folder = Path(str(distribution.locate_file("")))
-        for line in (distribution.read_text("RECORD") or "").splitlines():
-            folders[line.partition(",")[0]].append(folder)
-    return folders
+def _records() -> list[tuple[Path, str]]:
+    """Return each distribution's folder, and the installer's record of the files there."""
+    return [
+        (Path(str(distribution.locate_file(""))), f"\n{distribution.read_text('RECORD') or ''}")
+        for distribution in importlib.metadata.distributions()
+    ]
+
+
+@functools.cache
+def _records_with(top_level: str) -> list[tuple[Path, str]]:
+    return [(folder, record) for folder, record in _records() if f"\n{top_level}" in record]
