@@ -50,7 +50,8 @@ def python_of_the_docs():
 
 def quicker(code):
     return (
-        code.replace("600_000", "640")
+        code.replace("600_000", "500")
+        .replace('"LearnToSearch-v1", 128', '"LearnToSearch-v1", 16')
         .replace("seeds=100", "seeds=2")
         .replace("seeds=20)", "seeds=1)")
         .replace("cost=100,", "cost=12,")

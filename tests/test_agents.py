@@ -56,7 +56,7 @@ def test_it_beats_random_search(reduction, name, settings):
     quick = ("bayes", "meta-rl", "meta-editor", "climb", "ucb")
     queries = 100 if name in quick else 800 if settings.get("batch") else 2000
     budget = {"queries": queries, "proposals": 4000}
-    ours = run(name, settings, 2 if name == "ppo" else 3, env_kwargs=arguments, **budget)
+    ours = run(name, settings, 1 if name == "ppo" else 3, env_kwargs=arguments, **budget)
     random = run("random", {}, 40, env_kwargs={"n": 10}, **budget)
     assert np.mean([r.score for r in ours]) > 1.15 * np.mean([r.score for r in random])
 

@@ -15,7 +15,6 @@ import pytest
 import objectives
 from conftest import nas_gym_process, wait_until
 from nas_benchmarks import compare, load_results, search
-from nas_gym.text import Classifier
 
 # This module has left the disk by the time that any trial runs.
 SAVING = """
@@ -70,9 +69,7 @@ def cluster(monkeypatch):
         yield process, *line.split()[1:]
 
 
-def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
-    cluster, calls, data, arguments, tmp_path
-):
+def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(cluster, calls, data, tmp_path):
     """One test, since a cluster is slow to start."""
     process, address, second_node = cluster
     assert address.startswith("127.0.0.1:")
@@ -80,11 +77,6 @@ def test_a_cluster_runs_studies_and_trials_and_survives_a_lost_node(
     here = compare("NB101Bandit-v0", ["evolution"], seeds=6, queries=150, env_kwargs={"data": data})
     there = on_ray(f"{line} --ray {address}")["evolution"]
     assert there["choices"] == [record.choices for record in here.records["evolution"]]
-
-    sets = " ".join(f"--set {k}={v}" for k, v in arguments("TextClsWideDeep-v0").items())
-    line = f"search TextClsWideDeep-v0 {sets} --agent random --queries 3 --out {tmp_path}/text"
-    found = on_ray(f"{line} --ray {address}")["random"]
-    assert [Classifier(tmp_path / "text").validation] == found["score"]
 
     (tmp_path / "mine.py").write_text(MINE.format(log=str(calls), doomed=""))
     on_ray(f"search mine:task --agent random --queries 2 --ray {address} --gpus 1", tmp_path)

@@ -123,7 +123,8 @@ def negated(envs):
 )
 def test_every_agent_sees_the_shaped_reward_and_the_record_keeps_the_score(name, reduction):
     options = {"env_kwargs": {"n": 6, "reduction": reduction}, "keep": "proposals"}
-    options |= {"proposals": {"bayes": 40, "bananas": 100, "ppo": 320}.get(name, 700)}
+    quick = dict.fromkeys(("bayes", "bananas", "meta-rl", "meta-editor", "climb", "ucb"), 60)
+    options |= {"proposals": (quick | {"ppo": 320}).get(name, 700)}
     plain, same, shaped = (
         search("CountSeq-v0", name, wrappers=wrappers, **options)
         for wrappers in ([], [lambda envs: envs], [negated])

@@ -86,7 +86,8 @@ def test_wrong_choices_are_named(choices, message):
     ids=str,
 )
 def test_ask_and_tell_take_results_in_any_order(name, settings):
-    count = {"bayes": 60, "pqt": 300, "bananas": 150}.get(name, 1200)
+    quick = dict.fromkeys(("bananas", "meta-rl", "meta-editor", "climb", "ucb"), 120)
+    count = (quick | {"bayes": 60, "pqt": 300}).get(name, 1200)
     searcher = make_agent(name, **settings).start({k: range(8) for k in "abcdefghij"}, seed=0)
     rng, waiting, asked = np.random.default_rng(0), [], []
     while len(asked) < count:

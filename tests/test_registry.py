@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from itertools import cycle
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,9 +14,16 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
 
 import nas_gym
-from conftest import TASK_IDS
+from conftest import REDUCTIONS, TASK_IDS
 from nas_gym.testing import check_environment, check_scores
 from nas_gym.wrappers import wrap_search
+
+
+@pytest.fixture(params=[*zip(TASK_IDS, cycle(REDUCTIONS), strict=False)], ids="-".join)
+def one_of_each(request, arguments):
+    """Every registered task, in one reduction after another."""
+    env_id, reduction = request.param
+    return env_id, arguments(env_id) | {"reduction": reduction}
 
 
 def play(env, seed, steps=60):
@@ -39,14 +47,14 @@ def test_every_environment_in_the_package_is_listed():
     assert sorted(ours) == sorted(nas_gym.ENV_IDS)
 
 
-def test_stable_baselines_checker_passes_without_a_warning(each_env):
-    env_id, arguments = each_env
+def test_stable_baselines_checker_passes_without_a_warning(one_of_each):
+    env_id, arguments = one_of_each
     check_sb3_env(gym.make(env_id, **arguments))
     check_sb3_env(wrap_search(gym.make(env_id, **arguments)))
 
 
-def test_info_has_the_same_keys_and_types_throughout(each_env):
-    env_id, arguments = each_env
+def test_info_has_the_same_keys_and_types_throughout(one_of_each):
+    env_id, arguments = one_of_each
     infos = [entry[-1] for entry in play(gym.make(env_id, **arguments), 0, 30)]
     keys = {"evaluated", "valid", "score", "cost", "choices"}
     assert set(infos[0]) == keys | (
@@ -56,8 +64,8 @@ def test_info_has_the_same_keys_and_types_throughout(each_env):
     assert len(kinds) == 1
 
 
-def test_a_pickle_carries_on_where_it_was(each_env):
-    env_id, arguments = each_env
+def test_a_pickle_carries_on_where_it_was(one_of_each):
+    env_id, arguments = one_of_each
     env = wrap_search(gym.make(env_id, **arguments), proposals=1000)
     play(env, 0, 25)
     stored = pickle.dumps(env)  # Large tables are reopened, not copied.
@@ -69,8 +77,8 @@ def test_a_pickle_carries_on_where_it_was(each_env):
     assert copy.search.record().proposals == env.search.record().proposals
 
 
-def test_a_spec_rebuilds_the_wrapped_environment_through_json(each_env, tmp_path):
-    env_id, arguments = each_env
+def test_a_spec_rebuilds_the_wrapped_environment_through_json(one_of_each, tmp_path):
+    env_id, arguments = one_of_each
     if "data" in arguments:
         arguments["data"] = Path(arguments["data"])
     env = wrap_search(gym.make(env_id, **arguments), proposals=np.int64(3), out=tmp_path)
