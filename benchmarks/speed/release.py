@@ -195,7 +195,9 @@ def main(other: Path, data: str, downloads: str, works: tuple[str, ...], turns: 
         ours, theirs = (median(each.seconds for each in side) for side in sides)
         memory, before = (median(each.megabytes for each in side) for side in sides)
         same = len({each.checksum for side in sides for each in side}) == 1
-        cells = f"{ours:.3g} | {theirs:.3g} | {theirs / ours:.2f} | {memory:.0f} | {before:.0f}"
+        ratios = [old.seconds / new.seconds for new, old in pairs[warm_ups:]]
+        faster = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        cells = f"{ours:.3g} | {theirs:.3g} | {faster} | {memory:.0f} | {before:.0f}"
         print(f"| {work} | {cells} | {same} |", flush=True)
 
 
