@@ -187,10 +187,9 @@ class ListedTask(LookupTask):
             _draw_runs(self._arrays["starts"], streams, keys)
         look_up(self._arrays[self._outcomes], keys, streams, score, cost)
 
-    def reached(self, choices: Array) -> Array:
+    def reached(self, choices: Array, keys: Array) -> Array:
         """A training has converged if going on would change neither its score nor its cost."""
         fidelity = self.space.fidelity
-        keys = self.space.keys(choices)
         last = keys - keys % self._levels + fidelity.full
         results = self._arrays["mean"][:, 0]
         has_converged = (keys != INVALID) & (results[keys] == results[last]).all(1)

@@ -200,11 +200,12 @@ class LookupTask(Task):
         """
         return self._first_results(choices)[0]
 
-    def reached(self, choices: Array) -> Array:
+    def reached(self, choices: Array, keys: Array) -> Array:
         """Return those rows, at the full fidelity where the training has converged by its own.
 
         Args:
             choices: A row of integers for each architecture, which may be invalid.
+            keys: The space's key for each row.
         """
         return choices
 

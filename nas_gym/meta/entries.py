@@ -73,7 +73,8 @@ class Table:
     def have_converged(self, choices: Array) -> Array:
         """Say of each training whether it has its full result, at whatever level."""
         fidelity = self._task.space.fidelity
-        flags: Array = fidelity.level(self._task.reached(choices)) == fidelity.full
+        reached = self._task.reached(choices, self._task.space.keys(choices))
+        flags: Array = fidelity.level(reached) == fidelity.full
         return flags
 
     def final_gains(self, choices: Array) -> Array:

@@ -211,7 +211,7 @@ class CurveSearches(EditorSearches):
         self._accounts.counted = self._counted
         self.outcome["cost"] = np.zeros(rows)
 
-    def _counted(self, levels: Array) -> Array:
+    def _counted(self, levels: Array, keys: Array) -> Array:
         shapes = self.editor.shapes
         full = shapes.sizes[np.arange(len(levels)), shapes.lengths - 1] - 1
         return np.where(self.pool.converged[:, None], full[:, None], levels)

@@ -91,7 +91,7 @@ class Accounts:
         # Whether a score alone does not tell the winner. Then reports need every evaluation.
         self._tiered = bool(goal or goal.fidelity)
         # For tables of curves: the rows as they count, which is in full once they have converged.
-        self.counted: Callable[[Array], Array] | None = None
+        self.counted: Callable[[Array, Array], Array] | None = None
         self.rules = Rules()
         self.clear()
 
@@ -144,7 +144,7 @@ class Accounts:
         out = self.out
         asked = choices
         if self.counted:
-            choices = self.counted(asked)
+            choices = self.counted(asked, out.keys)
         if self._tiered:
             book.tiers[:] = self.goal.tiers(self.goal.feasible(out.metrics), choices)
         if free:
