@@ -132,7 +132,6 @@ class Found:
 def reference(case, proposals, past=()):
     """What a search makes of those proposals, until its budget ends. The past is free."""
     found = Found(proposals=-len(past))
-    free = {(case.architecture(a, b), epochs) for a, b, epochs in past}
     reached = {}  # By architecture: the epochs that it has trained, and their cost.
     within, over = [], []
     for a, b, epochs in [*past, *proposals]:
@@ -147,10 +146,11 @@ def reference(case, proposals, past=()):
             status = "invalid"
         else:
             trained, paid = reached.get(case.architecture(a, b), (0, 0))
-            if epochs > trained and (case.architecture(a, b), epochs) not in free:
+            if epochs > trained:
+                reached[case.architecture(a, b)] = (epochs, total)
+            if epochs > trained and found.proposals > 0:
                 found.queries += 1
                 found.cost += total - paid
-                reached[case.architecture(a, b)] = (epochs, total)
             if score is None:
                 status = "failed"
             elif case.limit and (size is None or size > LIMIT):

@@ -122,7 +122,7 @@ def test_a_longer_search_carries_on_the_past(tmp_path, same_schedule):
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.checkpoint")}
     options = {"past": tmp_path / "past", "same_scores": True, "queries": 1, "workers": 0}
     record = search(task_of(saving), "random", **options)
-    assert record.score == whole.score
+    assert (record.score, record.cost) == (whole.score, 9 - 2)
     assert record.recomputed == repeated() == (0 if same_schedule else 2)
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.checkpoint")}
 

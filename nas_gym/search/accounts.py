@@ -147,11 +147,11 @@ class Accounts:
             choices = self.counted(asked, out.keys)
         if self._tiered:
             book.tiers[:] = self.goal.tiers(self.goal.feasible(out.metrics), choices)
-        if free:
+        if self._fidelity.carries_on and self._caching:
+            self._discount(asked, first, end)
+        if free:  # A past run paid, so a trial that goes on from there costs only what it adds.
             book.free[:] = True
             out.cost[:] = 0
-        elif self._fidelity.carries_on and self._caching:
-            self._discount(asked, first, end)
         now = self.clock.read()
         eventful = ledger.settle(
             integers(choices), out, book, first, end, now, self._sign, self._caching, self._keep
