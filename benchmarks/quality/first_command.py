@@ -2,9 +2,9 @@
 
 python benchmarks/quality/first_command.py
 
-Among the tasks that need no download, the rule takes the smallest budget at which two thirds of the
-pairs of agents differ, by Welch's t-test with Holm's correction at 5%. Then it takes the task on
-which most pairs do.
+Among the tasks that need no download, the rule takes the smallest budget at which four fifths of
+the pairs of agents differ, by Welch's t-test with Holm's correction at 5%. Then it takes the first
+task on which most pairs do.
 """
 
 import itertools
@@ -25,7 +25,7 @@ TASKS: list[tuple[str, dict[str, Any]]] = [
 ]
 BUDGETS = (50, 100, 200, 500, 1000)
 SEEDS = range(1000, 1020)
-ENOUGH = 10  # Of the 15 pairs.
+ENOUGH = 12  # Of the 15 pairs.
 
 
 def pairs_apart(env: str, arguments: dict[str, Any], queries: int) -> int:

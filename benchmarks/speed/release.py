@@ -50,7 +50,7 @@ ENDS = {  # An agent, the values of a choice, and a limit on that.
 PAPERS = "random,reinforce,pqt,evolution,evo-nas"
 OLD_README = f"-m nas_benchmarks compare NBGraph-v0 --agents {PAPERS},meta-rl --out run"
 README = (
-    f"-m nas_benchmarks compare CountSeq-v0 --set n=10 --queries 50 --out run --agents {PAPERS}"
+    f"-m nas_benchmarks compare CountSeq-v0 --set n=10 --queries 200 --out run --agents {PAPERS}"
 )
 FIRST_TRIAL = str(Path(__file__).with_name("first_trial.py").resolve())
 # Whole processes on the wall clock: ours, the other's, and whether they find every cache empty.
