@@ -5,6 +5,7 @@ networks that do learn start slowly, it beats them all on the lowest rung. A mod
 more like it, and no slow starter is ever carried on.
 """
 
+import itertools
 import math
 
 from nas_agents.stopping.rungs import Climber
@@ -34,10 +35,14 @@ class Plateaus:
             if rung == 0:
                 return []
             self._witnesses[climber] = score
-        crowd = [each for each, other in self._unmoved.items() if _are_equal(score, other)]
-        if len(crowd) < CROWD:
+        crowd = (other for other in self._unmoved.values() if _are_equal(score, other))
+        if len(list(itertools.islice(crowd, CROWD))) < CROWD:
             return []
-        stalled = [each for each in crowd if not each.is_stalled and each not in self._witnesses]
+        stalled = [
+            each
+            for each, other in self._unmoved.items()
+            if not each.is_stalled and _are_equal(score, other) and each not in self._witnesses
+        ]
         for each in stalled:
             each.is_stalled = True
         return stalled
