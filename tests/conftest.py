@@ -51,7 +51,7 @@ def python_of_the_docs():
 def quicker(code):
     return (
         code.replace("600_000", "500")
-        .replace('"LearnToSearch-v1", 128', '"LearnToSearch-v1", 16')
+        .replace("128, reduction=", "16, reduction=")
         .replace("seeds=100", "seeds=2")
         .replace("seeds=20)", "seeds=1)")
         .replace("cost=100,", "cost=12,")
@@ -174,7 +174,15 @@ def arguments(data, benchmarks, common):
 
 
 @pytest.fixture
-def named_files(data, arguments, benchmarks, common, tmp_path, monkeypatch):
+def little_work(monkeypatch):
+    """NAS-Bench-Graph has only the data sets that the manual names, and `bayes` screens little."""
+    datasets = ("cora", "citeseer", "pubmed", "cs", "photo")
+    monkeypatch.setattr("nas_gym.tasks.graph.GraphTask.dataset_names", datasets)
+    monkeypatch.setattr("nas_agents.bayes.FIRST", 3)
+
+
+@pytest.fixture
+def named_files(data, arguments, benchmarks, common, little_work, tmp_path, monkeypatch):
     """In the current folder, small files stand in for those that a reader of the docs supplies.
 
     Some are named only by the manuals of earlier releases.

@@ -52,7 +52,7 @@ with tempfile.TemporaryDirectory() as home:
     Path(home, "table.csv").write_text("a,b,score\n1,x,0.1\n1,y,0.2\n2,x,0.3\n2,y,0.4\n")
     for line, score in (
         ("mine:task --agent bayes --queries 9 --workers 2", 8),
-        ("NASTable-v0 --set data=table.csv --set reduction=editor --agent reinforce", 0.4),
+        ("NASTable-v0 --set data=table.csv --agent evolution", 0.4),
     ):
         done = nas_gym_command(f"search {line} --json")
         assert done.returncode == 0, done.stderr

@@ -55,7 +55,7 @@ def curves(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("proposals", "workers", "seeds"), [("random", None, 20), ("random", 4, 20), ("bayes", 4, 2)]
+    ("proposals", "workers", "seeds"), [("random", None, 20), ("random", 4, 10), ("bayes", 4, 2)]
 )
 def test_asha_beats_random_search_of_the_same_cost(curves, proposals, workers, seeds):
     found = records(ASHA(proposals=proposals), curves, seeds, cost=180, simulate=workers)

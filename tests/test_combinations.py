@@ -31,7 +31,9 @@ pytestmark = pytest.mark.usefixtures("no_report")
 KINDS = {"table": Table, "objective": objective, "models": WithModels}
 
 
-def cases(count, first=0):
+def cases(count, kind="table"):
+    """Each kind of task gets other cases, so that few runs meet many."""
+    first = 1000 * list(KINDS).index(kind)
     for seed in range(first, first + count):
         print("Case.drawn", seed)  # Shown if it fails.
         yield Case.drawn(seed)
@@ -96,7 +98,7 @@ def assert_search(case, record, ear):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_users_loop(kind):
-    for case in cases(80):
+    for case in cases(50, kind):
         case = replace(case, ends_early=kind == "objective" and case.either)
         env = gym.make(environment(KINDS[kind](case), goal(case)))
         env = wrap_search(env, keep=case.keep, **case.budget)
@@ -113,7 +115,7 @@ def test_a_users_loop(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_search_that_many_environments_share(kind):
-    for case in cases(30):
+    for case in cases(20, kind):
         envs = gym.make_vec(environment(KINDS[kind](case), goal(case)), 7)
         envs = wrap_search(envs, shared=True, keep=case.keep, **case.budget)
         envs.reset(seed=0)
@@ -128,7 +130,7 @@ def test_a_search_that_many_environments_share(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_study(kind):
-    for case in cases(40):
+    for case in cases(20, kind):
         case = replace(case, ends_early=kind == "objective" and not case.either)
         agent = Scripted(case)
         ((record,),) = run(case, KINDS[kind](case), agent).records.values()
@@ -136,7 +138,7 @@ def test_a_study(kind):
 
 
 def test_a_study_of_a_model_space(tmp_path):
-    for number, case in enumerate(cases(12)):
+    for number, case in enumerate(cases(7)):
         agent = Scripted(case)
         results = run(case, combined.network(case), agent, out=tmp_path / str(number))
         ((record,),) = results.records.values()
@@ -160,7 +162,7 @@ def test_a_shared_search_trains_only_what_it_charges():
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_limit_on_a_known_metric(kind):
-    for case in cases(40):
+    for case in cases(16, kind):
         case = replace(case, known=True, limit=True, start=[])
         if "scored" not in reference(case, case.proposals).statuses:
             continue
@@ -227,7 +229,7 @@ def assert_in_the_order_heard(case, record, ear):
 
 
 def test_simulated_workers():
-    for case in cases(40):
+    for case in cases(25):
         agent = Scripted(case)
         if case.negated:
             with pytest.raises(ArgumentError, match="cannot see the wrappers' reward"):
@@ -258,7 +260,7 @@ def test_a_policy_from_the_editor(kind):
     curves = {"tasks": [("Generated-v0", {"multi_fidelity": True})], "cost": 9}
     plain = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor"))
     stopping = PolicyAgent(any_allowed, gym.make("LearnToSearch-v1", reduction="editor", **curves))
-    for number, case in enumerate(cases(20)):
+    for number, case in enumerate(cases(10, kind)):
         agent = stopping if case.epochs > 1 and not case.in_full else plain
         case = replace(case, budget=case.budget | {"proposals": 7})
         options = {"keep": "proposals", "parallel": 1 + number % 3 if kind == "objective" else 1}
@@ -304,7 +306,7 @@ def resumed(case, folder, task, agent):
 
 
 def test_a_resumed_search(tmp_path):
-    for number, case in enumerate(cases(30)):
+    for number, case in enumerate(cases(18)):
         case = replace(case, ends_early=number % 2 == 0)
         folder, agent, computed = tmp_path / str(number), Scripted(case), set()
         interrupt = interrupt_at(2 + number % 7)
@@ -327,7 +329,7 @@ def test_a_resumed_search(tmp_path):
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_the_stored_evaluations_alone_give_the_history_of_the_record(kind, tmp_path):
-    for number, case in enumerate(cases(12)):
+    for number, case in enumerate(cases(8, kind)):
         case = replace(case, keep="evaluations", ends_early=kind == "objective" and case.either)
         folder = tmp_path / str(number)
         ((whole,),) = run(case, KINDS[kind](case), Scripted(case), out=folder).records.values()
@@ -352,7 +354,7 @@ def taken_over(case, trials, has_every_metric):
 
 @pytest.mark.parametrize("kind", ["table", "objective"])
 def test_a_search_that_builds_on_a_past_run_and_is_resumed(kind, tmp_path):
-    for number, case in enumerate(cases(20)):
+    for number, case in enumerate(cases(10, kind)):
         old, new = tmp_path / f"old{number}", tmp_path / f"new{number}"
         earlier = replace(case, budget={"proposals": 4}, limit=False, objectives=False)
         results = run(earlier, KINDS[kind](case), Scripted(case), keep="evaluations", out=old)
@@ -380,7 +382,7 @@ def cost_of(case, epochs):
 
 
 def test_the_saved_model_is_the_winner_of_a_resumed_study(tmp_path):
-    for number, case in enumerate(cases(30)):
+    for number, case in enumerate(cases(15)):
         folder, agent = tmp_path / str(number), Scripted(case)
         each = [case, replace(case, script=case.script[1:] + case.script[:1])]
         rights = [reference(one, one.proposals) for one in each]

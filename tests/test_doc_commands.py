@@ -12,7 +12,7 @@ import pytest
 from conftest import PAGES, ROOT, blocks_of
 from nas_benchmarks.cli import cli as commands
 
-OTHER_PROGRAMS = ("python3 -m venv", "pip install", "pytest", "ray start", "zensical")
+OTHER_PROGRAMS = ("python3 -m venv", "pip install", "uv pip", "pytest", "ray start", "zensical")
 PLACEHOLDER = re.compile(r"(?<![\w-])[A-Z_]{3,}(?![\w-])|\.\.\.")
 OUT = re.compile(r'(?:--out |\bout=")([\w./-]+)')
 

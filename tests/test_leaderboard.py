@@ -126,6 +126,7 @@ def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.usefixtures("little_work")
 def test_other_data_is_left_out_aloud(benchmarks, cli):
     families = ["NB101Bandit-v0", "NBMacro-v0", "LCBench-v0", *GRAPHS]
     with pytest.warns(NASGymWarning, match="NBMacro .* is left out: it differs .* in checksum"):

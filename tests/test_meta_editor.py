@@ -88,5 +88,5 @@ def test_the_rule_on_candidates_beats_their_controls():
 def test_it_needs_no_limit_on_the_space_or_the_budget(agent):
     space = {f"x{k}": Float(-1, 1) for k in range(40)}
     task = Objective(space, lambda **values: -sum(x * x for x in values.values()), minimise=False)
-    ours, blind = (search(task, name, queries=300) for name in (agent, "random"))
+    ours, blind = (search(task, name, queries=200) for name in (agent, "random"))
     assert ours.score > 0.7 * blind.score

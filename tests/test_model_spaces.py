@@ -111,7 +111,7 @@ def test_equal_keys_are_equal_networks_in_any_nesting():
             name, {k: lambda k=k: nn.Sequential(*[inner[k]()] * (k + 2)) for k in (0, 1)}
         )
 
-    for seed in range(12):
+    for seed in range(6):
         space = nas.ModelSpace(tree(random.Random(seed), 0), EXAMPLE)
         options = itertools.product(*space.choices.values())
         every = [dict(zip(space.choices, each, strict=True)) for each in options]

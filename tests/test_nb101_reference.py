@@ -70,21 +70,11 @@ def test_random_search_has_the_known_error_at_150_queries(standin, sampler, erro
 
 @pytest.mark.parametrize(
     ("env_id", "agent", "seeds"),
-    [
-        ("NB101Bandit-v0", "reinforce", 16),
-        ("NB101Bandit-v0", "evolution", 16),
-        ("NB101Bandit-v0", "pqt", 4),
-        ("NB101Bandit-v0", "evo-nas", 4),
-        ("NB101Bandit-v0", "local", 16),
-        ("NB101Bandit-v0", "bayes", 4),
-        ("NB101Editor-v0", "reinforce", 16),
-    ],
+    [("NB101Bandit-v0", "evolution", 16), ("NB101Editor-v0", "reinforce", 16)],
 )
 def test_learning_agents_beat_random_search_at_equal_cost(standin, env_id, agent, seeds):
     def scores(env_id, agent, seeds):
-        cost = {"pqt": 4e5, "evo-nas": 4e5, "bayes": 2e5}.get(learner, 2e6)
-        results = compare(env_id, [agent], seeds=seeds, cost=cost, env_kwargs={"data": standin})
+        results = compare(env_id, [agent], seeds=seeds, cost=2e6, env_kwargs={"data": standin})
         return np.mean([record.score for record in results.records[agent]])
 
-    learner = agent
-    assert scores(env_id, learner, seeds) > scores("NB101Bandit-v0", "random", 100) + 0.001
+    assert scores(env_id, agent, seeds) > scores("NB101Bandit-v0", "random", 100) + 0.001

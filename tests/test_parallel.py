@@ -59,8 +59,8 @@ def test_the_search_goes_on_after_every_kind_of_fault():
 
 
 def test_an_objective_that_always_fails_stops_early_with_its_own_error(cli):
-    for queries, tried in ((100, 10), (3, 13)):
-        shown = cli(f"search objectives:broken --agent random --queries {queries}", status=1)
+    for options, tried in (("--queries 100 --workers 0", 10), ("--queries 2", 12)):
+        shown = cli(f"search objectives:broken --agent random {options}", status=1)
         assert "KeyError: 'weights'" in shown.err.splitlines()[-1]
         assert len(objectives.calls()) == tried
 

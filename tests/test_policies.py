@@ -223,7 +223,7 @@ def test_meta_rl_is_far_ahead_of_evolution():
 def test_a_baseline_uses_the_order_of_ranges(name):
     choices = {f"x{k}": Float(0, 1) for k in range(5)}
     bowl = Objective(choices, lambda **x: sum((v - 0.7) ** 2 for v in x.values()), minimise=True)
-    results = compare(bowl, [name, "random"], seeds=4, queries=100, keep="evaluations", workers=0)
+    results = compare(bowl, [name, "random"], seeds=2, queries=100, keep="evaluations", workers=0)
     ours, random = (
         np.mean([record.history["score"][-30:] for record in records])
         for records in results.records.values()

@@ -277,9 +277,10 @@ def test_printing_one_search_loads_no_heavy_library():
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 @pytest.mark.filterwarnings("ignore:.* is left out")
-def test_every_experiment_runs_quickly(name, data, arguments, tmp_path):
+def test_every_experiment_runs_quickly(name, data, arguments, tmp_path, request):
     given = {"data": data} if name.startswith("reductions") else {}
     if name == "leaderboard":
+        request.getfixturevalue("little_work")
         given = {"data": data, "agents": "random,bayes"}
     elif name == "nb201-table":
         given = arguments("NB201-v0")

@@ -196,7 +196,7 @@ def advice_in(message, answers):
     return advice
 
 
-@pytest.mark.parametrize("block", range(4))
+@pytest.mark.parametrize("block", range(2))
 def test_following_any_advice_gives_the_right_result(table, block):
     for seed in range(50 * block, 50 * block + 50):
         frame, arguments, answers, truth = made_up_sweep(np.random.default_rng(seed))

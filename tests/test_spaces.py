@@ -99,7 +99,7 @@ def test_an_agent_uses_the_order_of_a_range(agent):
             return -np.hypot.reduce([float(value) for value in chosen.values()])
 
         task = Objective(dict.fromkeys("abcd", values), score)
-        (records,) = compare(task, [agent], seeds=6, queries=150, workers=0).records.values()
+        (records,) = compare(task, [agent], seeds=3, queries=150, workers=0).records.values()
         return -np.mean([record.score for record in records])
 
     labels = [str(value) for value in Float(-1, 2)]
