@@ -22,6 +22,8 @@ import nas_gym
 import samples
 import tfrecords
 from nas_benchmarks.cli import main
+from nas_benchmarks.ranking.families import GRAPH
+from nas_benchmarks.study.methods import listed
 
 # Before PyTorch loads: its threads would spin while the other test process has the core.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -175,9 +177,12 @@ def arguments(data, benchmarks, common):
 
 @pytest.fixture
 def little_work(monkeypatch):
-    """NAS-Bench-Graph has only the data sets that the manual names, and `bayes` screens little."""
-    datasets = ("cora", "citeseer", "pubmed", "cs", "photo")
-    monkeypatch.setattr("nas_gym.tasks.graph.GraphTask.dataset_names", datasets)
+    """The leaderboard has only two of NAS-Bench-Graph's data sets, and `bayes` screens little."""
+
+    def fewer(entries, shared):
+        return listed(entries, {"dataset": "cora,cs"} if entries == [GRAPH] else shared)
+
+    monkeypatch.setattr("nas_benchmarks.ranking.families.listed", fewer)
     monkeypatch.setattr("nas_agents.bayes.FIRST", 3)
 
 
