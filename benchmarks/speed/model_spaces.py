@@ -36,8 +36,8 @@ def per_trial(name: str) -> float:
     else:
         space = nas.cells(name, example=example, classes=10, width=16, cells=1)
     task = space.objective(lambda model: 0.0)
-    search(task, "random", queries=2, workers=0)
     with tempfile.TemporaryDirectory() as out:
+        search(task, "random", queries=2, workers=0, out=f"{out}/warm-up")
         record = search(task, "random", seed=1, queries=TRIALS, workers=0, out=f"{out}/run")
     return record.seconds / TRIALS
 
