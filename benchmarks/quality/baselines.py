@@ -23,15 +23,24 @@ IN_THE_README = ("random", "evolution", "meta-editor", "tpe", "bayes")
 
 
 def page() -> str:
-    """Return the page, with each table in the place that has its track and its name."""
+    """Return the page, with each table in the place that has its track and its name.
+
+    A sentence of the tables' notes is given only the first time.
+    """
     tables = {
         f"{track} {table.name}": table
         for track in TRACKS
         for table in leaderboard(track=track).tables()
     }
 
+    said: set[str] = set()
+
     def fill(place: re.Match[str]) -> str:
-        return f"<!-- {place[1]} -->\n\n{tables[place[1]].markdown()}\n\n<!-- end -->"
+        table, _, notes = tables[place[1]].markdown().partition("\n\n")
+        new = [sentence for sentence in re.split(r"(?<=\.) ", notes) if sentence not in said]
+        said.update(new)
+        parts = (f"<!-- {place[1]} -->", table, " ".join(new), "<!-- end -->")
+        return "\n\n".join(filter(None, parts))
 
     text = PAGE.read_text("utf-8")
     return re.sub(r"<!-- (\S+ \S+) -->.*?<!-- end -->", fill, text, flags=re.DOTALL)
