@@ -211,7 +211,8 @@ def _worst_ordinary(losses: Array) -> float:
     """Return the highest loss, or where runs diverged, the highest that is near the others.
 
     A run diverged if it is 100 times as far out as the median loss. Most runs may have, so 10,000
-    times as far as the best tenth counts too.
+    times as far as the best tenth counts too. Beside such runs, an ordinary loss is at most four
+    times as far from the best as the median is.
     """
     ranked = np.unique(losses[np.isfinite(losses)])
     best = float(ranked[0])
