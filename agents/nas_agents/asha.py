@@ -98,9 +98,13 @@ class _Ladders(OnOneThread):
         self._ladders = ladders
 
     def tell(self, reward: Array, info: dict[str, Any]) -> None:
-        for row in np.flatnonzero(info["evaluated"] & ~info["cached"]):
+        cached = info["cached"].copy()
+        for row in np.flatnonzero(info["evaluated"] & cached):
+            # A step is free if a past run has trained further. Its result is news all the same.
+            cached[row] = not self._ladders[row].awaits(info["choices"][row])
+        for row in np.flatnonzero(info["evaluated"] & ~cached):
             self._ladders[row].pay(info["choices"][row], float(info["cost"][row]))
-        super().tell(reward, info)
+        super().tell(reward, info | {"cached": cached})
 
 
 class _Uniform:
@@ -218,6 +222,12 @@ class _Ladder:
                 if other.has_stopped_at(rung):
                     return self._step_up(other)
         return self._fidelity.at(architecture, self._levels[0])
+
+    def awaits(self, choices: Array) -> bool:
+        """Say whether those choices are a step that was asked for, and has no result yet."""
+        climber = self._climber(self._fidelity.architectures(choices))
+        rung = self._rung_at.get(int(self._fidelity.level(choices)))
+        return climber is not None and climber.is_running and climber.asked == rung
 
     def pay(self, choices: Array, cost: float) -> None:
         if climber := self._climber(self._fidelity.architectures(choices)):
