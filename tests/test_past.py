@@ -1,5 +1,6 @@
 """A past whose space, epochs or files differ from the search's, and results that are repeated."""
 
+import itertools
 import math
 import shutil
 import sqlite3
@@ -187,6 +188,32 @@ def test_an_agent_that_trains_in_full_proposes_as_if_it_knew_no_shorter_training
         assert told.ask() == proposal
         for searcher in plain, told:
             searcher.tell(proposal, score=-proposal.values["x"])
+
+
+def test_each_run_of_a_chain_pays_only_for_its_own_epochs():
+    past = []
+    for epochs in (2, 4, 7, 11):
+        options = {"past": past, "same_scores": True, "out": f"run{epochs}"}
+        record = run(curves(epochs, top=2), queries=2, **options)
+        past = [f"run{epochs}"]
+    assert record.cost == 2 * (11 - 7)
+
+
+def test_asha_hears_of_a_step_that_the_past_has_paid_for():
+    def train(rate):
+        for epoch in range(1, 82):
+            yield (1 - rate) ** (2 * epoch) + rate / 10
+
+    def task(epochs):
+        def first_epochs(rate):
+            yield from itertools.islice(train(rate), epochs)
+
+        choices = {"rate": Float(1e-3, 1, log=True)}
+        return Objective(choices, first_epochs, minimise=True, epochs=epochs)
+
+    run(task(27), "asha", cost=200, out="old")
+    record = run(task(81), "asha", cost=400, past=["old"], same_scores=True)
+    assert (record.stop, record.fidelity) == ("budget", 81)
 
 
 def test_a_past_training_that_ended_by_itself_is_not_trained_again():

@@ -16,6 +16,7 @@ from nas_gym.search.rules import Rules
 from nas_gym.trial_folders import FOLDER
 
 PAST_COST = "past_cost"  # In the details of a trial from an earlier run: what it cost there.
+_CHARGED_THE_PAST_AGAIN = "0.2.0"  # In this version's records, prices count from the first epoch.
 
 
 def evaluations_in(record: Record) -> list[Evaluation]:
@@ -32,6 +33,8 @@ def evaluations_in(record: Record) -> list[Evaluation]:
         details = dict(record.trials.get(number, {}))
         training = tuple(fidelity.architectures(choices) if fidelity.carries_on else choices)
         paid[training] += prices[index]
+        if fidelity.carries_on and record.protocol.get("version") != _CHARGED_THE_PAST_AGAIN:
+            paid[training] = max(paid[training], details.get(PAST_COST, 0))
         failed = history["status"][index] == Status.FAILED
         outcome = Outcome(
             score=math.nan if failed else history["score"][index],
