@@ -298,6 +298,16 @@ def test_every_experiment_runs_quickly(name, data, arguments, tmp_path, request)
         assert all("new cells only" in claim.depends_on for claim in done.claims)
 
 
+@pytest.mark.pictures
+def test_figures_for_print_outlast_a_resumed_run(tmp_path):
+    compare("CountSeq-v0", ["random"], seeds=1, queries=3, out=tmp_path)
+    assert not list(tmp_path.glob("*.pdf"))
+    report(tmp_path)
+    before = sorted(tmp_path.glob("*.p??"))
+    resume(tmp_path, queries=4)
+    assert sorted(tmp_path.glob("*.p??")) == before != []
+
+
 def test_an_experiment_is_redrawn_from_its_folder(tmp_path):
     reproduce("evo-nas-fig3", quick=True, out=tmp_path)
     claims = (tmp_path / "claims.csv").read_text()

@@ -36,6 +36,11 @@ def report_files(folder: Path) -> OwnFiles:
     return OwnFiles(folder, "report", _earlier_report)
 
 
+def has_figures_for_print(folder: Path) -> bool:
+    """Say whether the report there has PDF files, which a paper may be including."""
+    return any(path.suffix == ".pdf" for path in _named_in_report(folder))
+
+
 def summary_files(page: Path) -> OwnFiles:
     """Return the files of a page whose tables and figures are in a folder of its name."""
 

@@ -18,7 +18,7 @@ from PIL import Image, ImageChops
 from nas_benchmarks.reporting import classes, curves, figures, frames, plots, stats, summary, trials
 from nas_benchmarks.reporting.benchmarks import Benchmark, benchmarks_of, notes_of, score_notes
 from nas_benchmarks.reporting.estimates import Best, naming_the_best
-from nas_benchmarks.reporting.folder import report_files, summary_files
+from nas_benchmarks.reporting.folder import has_figures_for_print, report_files, summary_files
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.tables import Table
 from nas_benchmarks.runs.naming import as_text, numbered
@@ -238,9 +238,11 @@ def _benchmark(
 def write_page(results: Results, out: Folder, analysis: Analysis | None, for_print: bool) -> Path:
     """Write the report, and give the results their `overview`.
 
-    With `for_print`, each figure is also a PDF and a PNG, which take most of the time.
+    With `for_print`, each figure is also a PDF and a PNG, which take most of the time. A report
+    that has those keeps them.
     """
     folder = writable_folder(out)
+    for_print = for_print or has_figures_for_print(folder)
     with report_files(folder).writing() as scratch:
         _write_report(results, _Files(scratch, for_print), analysis)
     return folder / "report.html"
