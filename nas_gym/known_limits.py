@@ -139,7 +139,10 @@ class _Probe:
                 self._nearest = choices
                 self._excess = excess
         metrics = np.reshape(list(self._tried.values()), (-1, len(self._limits.names)))
-        _refuse(self._limits, metrics, f" of the {len(metrics):,} that were tried")
+        among = f" of the {len(metrics):,} that were tried"
+        is_a_sample = math.prod(self._space.sizes.tolist()) > _ALL_PROBED
+        advice = ". If a very few do, make it the objective's `allowed` rule" if is_a_sample else ""
+        _refuse(self._limits, metrics, among, advice)
 
     def _candidates(self) -> Iterator[Array]:
         """Yield a few uniform draws, a descent from the nearest of them, and then many draws."""
@@ -170,7 +173,7 @@ class _Probe:
         return changes
 
 
-def _refuse(limits: Goal, metrics: Array, among: str = "") -> NoReturn:
+def _refuse(limits: Goal, metrics: Array, among: str = "", advice: str = "") -> NoReturn:
     """Say how near those rows of metrics come to each limit."""
     nearest = []
     for limit in limits.limits:
@@ -182,6 +185,5 @@ def _refuse(limits: Goal, metrics: Array, among: str = "") -> NoReturn:
             nearest.append(f"the smallest {limit.metric} is {values.min():.12g}")
         else:
             nearest.append(f"the largest {limit.metric} is {values.max():.12g}")
-    raise ArgumentError(
-        f"no architecture{among} meets the limit {limits.protocol['limit']}: {', '.join(nearest)}"
-    )
+    cause = f"no architecture{among} meets the limit {limits.protocol['limit']}"
+    raise ArgumentError(f"{cause}: {', '.join(nearest)}{advice}")

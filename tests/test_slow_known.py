@@ -122,9 +122,9 @@ def test_bayes_keeps_away_from_where_a_limits_metric_is_missing():
 @pytest.mark.parametrize(
     ("size", "limit", "nearest"),
     [
-        (size_of, "size<20", "the smallest size is 20$"),
-        (size_of, "size>=1e4", "the largest size is 5000$"),
-        (lambda _: None, "size<=1", "none has a value of size$"),
+        (size_of, "size<20", "the smallest size is 20[.] If a very few"),
+        (size_of, "size>=1e4", "the largest size is 5000[.] If a very few"),
+        (lambda _: None, "size<=1", "none has a value of size[.] If a very few"),
     ],
 )
 def test_a_limit_that_nothing_meets_is_refused_with_the_nearest_value(size, limit, nearest):

@@ -196,7 +196,7 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
     if again := sum(record.recomputed for record in records if record.trials):
         yield (
             f"Trials of {label} that were taken up later trained {again:,} epochs again, which "
-            "were not charged. With trial.epochs, a trial goes on from a checkpoint."
+            "were not charged. They had no checkpoint: trial.epochs keeps those of the best trials."
         )
     faults = [notes["fault"] for record in records for notes in record.trials.values()]
     if failed := list(filter(None, faults)):

@@ -59,9 +59,13 @@ def of_benchmark(records: Sequence[Record], benchmark: str) -> list[Record]:
     """Return the records that a benchmark builds on. In a suite, they must have its name."""
     found = [record for record in records if record.benchmark == benchmark or not benchmark]
     names = {record.benchmark for record in found}
-    if len(names) != 1:
-        cause = "is of several benchmarks" if names else f"has no benchmark called {benchmark}"
-        raise ArgumentError(f"past {cause}")
+    if not names:
+        raise ArgumentError(f"past has no benchmark called {benchmark}")
+    if len(names) > 1:
+        raise ArgumentError(
+            f"past is of several benchmarks: {'; '.join(sorted(names)):.300}. Give the runs of "
+            "one. A run that built on another has its trials too"
+        )
     return found
 
 
