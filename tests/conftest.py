@@ -39,6 +39,12 @@ TASK_IDS = [env_id for env_id in nas_gym.ENV_IDS if "task" in gym.spec(env_id).k
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def pytest_collection_modifyitems(items):
+    """The stand-in is written first. Later, both test processes might wait for it."""
+    first = next((item for item in items if "standin" in item.fixturenames), None)
+    items.sort(key=lambda item: item is not first)
+
+
 def blocks_of(page, language):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
     return pattern.findall(page.read_text("utf-8"))
