@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import click
 
+NO_CHECKSUM = 0
 HERE = Path(__file__).parents[2]
 EDITOR = "NB101Editor-v0"
 BANDIT = "NB101Bandit-v0"
@@ -98,7 +99,7 @@ def _stopping(trainings: int, downloads: str) -> tuple[float, int]:
     compare("LCBench-v0", agents, seeds=1, cost=500, env_kwargs=arguments)
     start = time.process_time()
     compare("LCBench-v0", agents, seeds=4, cost=70 * trainings, env_kwargs=arguments)
-    return time.process_time() - start, 0
+    return time.process_time() - start, NO_CHECKSUM
 
 
 def _ending(agent: str, ends: tuple[Any, Any], limit: str) -> tuple[float, int]:
@@ -111,7 +112,7 @@ def _ending(agent: str, ends: tuple[Any, Any], limit: str) -> tuple[float, int]:
     start = time.process_time()
     with suppress(ArgumentError):
         search(task, agent, workers=0, env_kwargs={"limit": limit})
-    return time.process_time() - start, 0
+    return time.process_time() - start, NO_CHECKSUM
 
 
 def _keeping(keep_folders: str) -> tuple[float, int]:
@@ -137,9 +138,10 @@ def measure(work: str, data: str, downloads: str) -> None:
     if work in STEPS:
         kind, env_id = STEPS[work]
         run = (steps.single if kind == "one" else steps.vector)(env_id, data=data)
-        print(json.dumps([min(run() for _ in range(12)), 0]))
+        print(json.dumps([min(run() for _ in range(12)), NO_CHECKSUM]))
     elif work in RANGES:
-        print(json.dumps([min(one_search.bayes(RANGES[work], seed) for seed in range(4)), 0]))
+        seconds = min(one_search.bayes(RANGES[work], seed) for seed in range(4))
+        print(json.dumps([seconds, NO_CHECKSUM]))
     elif work in ASHA:
         print(json.dumps(_stopping(ASHA[work], downloads)))
     elif work in ENDS:
@@ -171,7 +173,10 @@ def run(checkout: Path, work: str, data: str, downloads: str) -> Measured:
         printed = out.read().decode()
     if process.returncode:
         raise click.ClickException(printed)
-    seconds, checksum = (wall, 0) if work in COMMANDS else json.loads(printed.splitlines()[-1])
+    if work in COMMANDS:
+        seconds, checksum = wall, NO_CHECKSUM
+    else:
+        seconds, checksum = json.loads(printed.splitlines()[-1])
     return Measured(seconds, checksum, usage.ru_maxrss / 1024)
 
 
@@ -194,7 +199,8 @@ def main(other: Path, data: str, downloads: str, works: tuple[str, ...], turns: 
         sides = list(zip(*pairs[warm_ups:], strict=True))
         ours, theirs = (median(each.seconds for each in side) for side in sides)
         memory, before = (median(each.megabytes for each in side) for side in sides)
-        same = len({each.checksum for side in sides for each in side}) == 1
+        checksums = {each.checksum for side in sides for each in side}
+        same = "not compared" if checksums == {NO_CHECKSUM} else len(checksums) == 1
         ratios = [old.seconds / new.seconds for new, old in pairs[warm_ups:]]
         faster = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         cells = f"{ours:.3g} | {theirs:.3g} | {faster} | {memory:.0f} | {before:.0f}"
