@@ -12,6 +12,7 @@ import pytest
 
 from nas_agents import make_agent
 from nas_benchmarks import load_results, resume, search
+from nas_benchmarks.runs.evaluations import evaluations_in
 from nas_gym import ArgumentError, Float, Int, Objective
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -197,6 +198,18 @@ def test_each_run_of_a_chain_pays_only_for_its_own_epochs():
         record = run(curves(epochs, top=2), queries=2, **options)
         past = [f"run{epochs}"]
     assert record.cost == 2 * (11 - 7)
+
+
+def test_a_training_has_its_whole_cost_in_a_record_that_charged_the_past_again():
+    run(curves(2, top=2), queries=2, out="old")
+    record = run(curves(5, top=2), queries=2, past=["old"], same_scores=True)
+    as_released = record.like(
+        record,
+        protocol=record.protocol | {"version": "0.2.0"},
+        history=record.history | {"cost": np.array([0, 0, 5.0, 10.0])},
+    )
+    for each in (record, as_released):
+        assert [found.outcome.cost for found in evaluations_in(each)] == [2, 2, 5, 5]
 
 
 def test_asha_hears_of_a_step_that_the_past_has_paid_for():
