@@ -2,6 +2,7 @@
 
     python benchmarks/quality/editor.py tune DOWNLOADS
     python benchmarks/quality/editor.py shares [RUN]
+    python benchmarks/quality/editor.py last-edit DOWNLOADS
 
 With a RUN of the leaderboard, its agents, such as other weights, take the place of `meta-editor`.
 """
@@ -14,11 +15,15 @@ import numpy as np
 
 from nas_agents import Agent, make_agent
 from nas_agents.climb import Climb, Rule
+from nas_agents.meta.editor_network import Policy
 from nas_agents.meta.editor_training import TASKS
-from nas_benchmarks import Leaderboard, load_results
+from nas_agents.meta_editor import TEMPERATURE, MetaEditor
+from nas_benchmarks import Leaderboard, leaderboard, load_results
+from nas_benchmarks.ranking.controls import UntrainedEditor
 from nas_benchmarks.ranking.standings import Standings
 from nas_benchmarks.ranking.tracks import TUNED_ON
 from nas_benchmarks.reporting.stats import Floats
+from nas_gym.meta.editor import Editor
 from nas_gym.wrappers import wrap_search
 
 QUERIES = 50
@@ -156,6 +161,26 @@ def shares(run: str | None) -> None:
             show(f"{agent} over {other}, pooled", pooled(agent, other, families))
             show(f"{agent} over {other}, pooled, held out", pooled(agent, other, held_out))
             show(f"{agent} over {other}, of the means", mean_regret(agent) / mean_regret(other))
+
+
+class _WithoutTheRule(MetaEditor):
+    def policy(self, editor: Editor, seeds: Sequence[int], settings: object) -> Policy:
+        return Policy(self.network(), editor, seeds, TEMPERATURE)
+
+
+class _UntrainedWithTheRule(UntrainedEditor):
+    def policy(self, editor: Editor, seeds: Sequence[int], settings: object) -> Policy:
+        editor.finishes = True
+        return super().policy(editor, seeds, settings)
+
+
+@main.command()
+@click.argument("downloads")
+@click.option("--seeds", default=20)
+def last_edit(downloads: str, seeds: int) -> None:
+    """Print what `meta-editor` owes to its one hand-written rule, which only LCBench calls on."""
+    agents = {"without the rule": _WithoutTheRule(), "the rule alone": _UntrainedWithTheRule()}
+    print(leaderboard(agents, families=["LCBench-v0"], seeds=seeds, downloads=downloads))
 
 
 if __name__ == "__main__":
