@@ -86,7 +86,7 @@ def check_curves(agent: str, problem: Problem) -> None:
     if not problem.space.fidelity:
         raise ArgumentError(
             f"the agent {agent} needs learning curves: set multi_fidelity=True, or give a table a "
-            "fidelity column, or an Objective its epochs"
+            "fidelity column, or an Objective its epochs. On the leaderboard, use the curves track"
         )
 
 

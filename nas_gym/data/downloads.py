@@ -49,7 +49,7 @@ class Download:
             return self.path
         by_hand = (
             f"Download {self.url or self.name} ({self.size}) and put it at {self.path}, "
-            "or name your copy with data=."
+            "or name your copy with data= (on the leaderboard, its folder with downloads=)."
         )
         if self.url is None:
             raise DataError(f"{self.name} has no direct address.\n{by_hand}")

@@ -143,7 +143,7 @@ class OldTrials:
             )
             lost = []
         if lost:
-            cause = "could win, but their folders are gone, so the best is trained again"
+            cause = "could win, but their files are gone or overwritten, so the best runs again"
             self._causes[cause] = len(lost)
         if self._causes:
             listed = "; ".join(f"{count:,} {cause}" for cause, count in self._causes.items())
