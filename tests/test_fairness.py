@@ -352,3 +352,16 @@ def test_importance_compares_each_architecture_once_at_one_fidelity(agent, fidel
     assert found.shares["depth"] > 0.9 and found.shares["noise"] < 0.01
     assert found.fidelity == fidelity
     assert found.architectures == len(np.unique(record.history["choices"][:, :-1], axis=0))
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_with_noise_the_papers_table_has_the_winners_mean(noise):
+    results = compare("Generated-v0", ["random"], seeds=3, queries=30, env_kwargs={"noise": noise})
+    (benchmark,) = benchmarks_of(results)
+    records = results.records["random"]
+    assert (np.mean([record.score for record in records]) > 1) == bool(noise)  # The best is 1.
+    table = summary.paper_table([benchmark])
+    shown = float(table.rows[0][1].split()[0])
+    assert shown == pytest.approx(np.mean([1 - record.regret for record in records]), abs=0.006)
+    assert table.header[1].endswith("the winner's mean") == bool(noise)
+    assert ("luckiest" in summary.table(benchmark).text()) == bool(noise)

@@ -60,6 +60,14 @@ class Benchmark:
         return self.one_seed and len(self.groups) == 1
 
     @cached_property
+    def is_noisy(self) -> bool:
+        """Whether a score is one draw, from a table that knows each architecture's mean."""
+        if not any(record.expected for record in curves.every(self.groups)):
+            return False
+        has_noise = self.first.protocol.get("noise") not in (None, "mean", 0)
+        return has_noise or not self.first.about.fidelity
+
+    @cached_property
     def finals(self) -> dict[str, dict[str, Floats]]:
         """For each measure there is, each agent's final values."""
         finals = {}

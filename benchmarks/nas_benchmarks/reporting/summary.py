@@ -15,9 +15,10 @@ from nas_benchmarks.reporting.benchmarks import (
     score_notes,
 )
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
-from nas_benchmarks.reporting.fairness import stopped_short, trained_on_this
+from nas_benchmarks.reporting.fairness import at_the_end, stopped_short, trained_on_this
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.scores import STAND_IN, Score
+from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import Table, annotated, cells
 from nas_benchmarks.runs.naming import as_text, comparable, problem
 from nas_benchmarks.runs.results import Results, metrics_at
@@ -65,6 +66,8 @@ def table(benchmark: Benchmark, regret: bool = True) -> Table:
     if benchmark.first.objectives:
         notes.append(curves.Box.around(benchmark.groups).explained(benchmark.first))
     facts = [*score.definition(), *notes_of([benchmark])]
+    if benchmark.is_noisy:
+        facts.append("The score is the winner's luckiest draw. Regret is by the winner's mean.")
     title = f"Results on {benchmark.setting}"
     return Table.of(title, rows, " ".join(notes), "summary", facts=facts)
 
@@ -87,7 +90,11 @@ def paper_table(benchmarks: list[Benchmark]) -> Table:
         for of in kinds:
             name = benchmark.score.name(of)
             heading = name if len(benchmarks) == 1 else f"{benchmark.title}: {name}"
-            columns[heading] = _paper_column(benchmark, of)
+            values = benchmark.finals[of]
+            if of == "score" and benchmark.is_noisy:  # The best of many draws is too good.
+                heading += ", the winner's mean"
+                values = at_the_end(benchmark.groups, "expected")
+            columns[heading] = _paper_column(benchmark, of, values)
     agents = dict.fromkeys(agent for column in columns.values() for agent in column)
     rows = [{"agent": a} | {k: each.get(a, "-") for k, each in columns.items()} for a in agents]
     if len(columns) > max(_WIDEST, len(agents)):
@@ -98,11 +105,11 @@ def paper_table(benchmarks: list[Benchmark]) -> Table:
     )
 
 
-def _paper_column(benchmark: Benchmark, of: str) -> dict[str, str]:
-    spreads = {key: stats.spread(values) for key, values in benchmark.finals[of].items()}
+def _paper_column(benchmark: Benchmark, of: str, values: dict[str, Floats]) -> dict[str, str]:
+    spreads = {key: stats.spread(each) for key, each in values.items()}
     entrants = benchmark.contest(of).entrants
     column = {}
-    for key, cell in cells(spreads, benchmark.best(of), brief=True).items():
+    for key, cell in cells(spreads, benchmark.best(of, values), brief=True).items():
         agent = benchmark.agents[key]
         if entrants[agent].empty:
             cell = annotated(cell, f" ({entrants[agent].found} found)")
