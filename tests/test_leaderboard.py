@@ -125,6 +125,13 @@ def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
     assert "mine" in board.page.read_text() and "tpe" in str(board)
 
 
+def test_the_mark_of_tuning_follows_the_agent_and_not_its_label():
+    board = leaderboard({"mine": "evolution", "bayes": "random"}, families=GRAPHS, seeds=2)
+    tuned = {label: facts["tuned_on"] for label, facts in board.to_dict()["agents"].items()}
+    assert tuned["mine"] == tuned["evolution"] != []
+    assert tuned["bayes (this run)"] == [] != tuned["bayes"]
+
+
 @pytest.mark.filterwarnings("ignore:.*left out")
 @pytest.mark.usefixtures("little_work")
 def test_other_data_is_left_out_aloud(benchmarks, cli):

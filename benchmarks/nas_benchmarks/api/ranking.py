@@ -13,7 +13,7 @@ from nas_benchmarks.ranking.tracks import TRACKS, Track
 from nas_benchmarks.reporting.folder import check_summary
 from nas_benchmarks.rows import missing_package
 from nas_benchmarks.runs.results import Folder, Results
-from nas_benchmarks.study.arms import Agents
+from nas_benchmarks.study.arms import Agents, labelled
 from nas_benchmarks.study.methods import Benchmarks
 from nas_gym import ArgumentError, checks
 from nas_gym.errors import warn
@@ -89,7 +89,8 @@ def leaderboard(
             raise ArgumentError(f"no benchmark can be compared. {reasons[0]}")
         for reason in reasons:
             warn(reason)
-        board = Leaderboard(standings, left_out + reasons, results)
+        kinds = {baselines.new_label(label): each.name for label, each in labelled(agents).items()}
+        board = Leaderboard(standings, left_out + reasons, results, names=kinds)
     if out is not None:
         board.page = _write_page(board, writable_folder(out))
     return board

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nas_benchmarks.ranking.standings import THIS_RUN, Standings
+from nas_benchmarks.ranking.standings import Standings
 from nas_benchmarks.ranking.tracks import TUNED_ON, Track
 from nas_benchmarks.reporting import curves, stats
 from nas_benchmarks.reporting.fairness import Contest, Entrant
@@ -38,12 +38,14 @@ class Leaderboard:
         left_out: A sentence for each benchmark or family that could not be compared.
         results: The searches of your own agents, if any were run.
         page: The page that was written, if one was.
+        names: The name of each of your own agents, by its label in the standings.
     """
 
     standings: Standings
     left_out: list[str] = field(default_factory=list)
     results: Results | None = None
     page: Path | None = None
+    names: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         tables = [self._headline()]
@@ -187,7 +189,7 @@ class Leaderboard:
         return means
 
     def _tuned_on(self, agent: str) -> list[str]:
-        known = TUNED_ON.get(agent.removesuffix(THIS_RUN), ())
+        known = TUNED_ON.get(self.names.get(agent, agent), ())
         own = self.standings.agents[agent].items()
         return [name for name, regrets in own if regrets.trained or name in known]
 

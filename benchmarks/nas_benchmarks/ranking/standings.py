@@ -26,7 +26,6 @@ from nas_gym.task_info import TaskInfo
 
 FORMAT = 2  # Format 1 had only the standard track, with no mark at 10 queries.
 _MARKS_OF_FORMAT_1 = (25, 50, 100)
-THIS_RUN = " (this run)"  # Follows the name of an agent that is also among the baselines.
 # These keys of a protocol change with a release, and the checksum tells whether the data did.
 _VERSIONS = ("version", "package")
 
@@ -117,11 +116,12 @@ class Standings:
             else:
                 alike.append(name)
         stored = baselines.only(alike)
-        ours = {
-            agent + THIS_RUN if agent in stored.agents else agent: regrets
-            for agent, regrets in self.only(alike).agents.items()
-        }
+        ours = {stored.new_label(agent): own for agent, own in self.only(alike).agents.items()}
         return Standings(stored.benchmarks, stored.agents | ours, self.track), reasons
+
+    def new_label(self, agent: str) -> str:
+        """Return the label that another agent gets beside these."""
+        return f"{agent} (this run)" if agent in self.agents else agent
 
     def save(self, path: Path) -> None:
         """Write two arrays for each agent, and the rest as JSON."""
