@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from conftest import ROOT
-from nas_agents import make_agent
+from nas_agents import Agent, make_agent
 from nas_benchmarks import Leaderboard, compare, leaderboard, reproduce
 from nas_benchmarks.ranking.families import FAMILIES, NB101
 from nas_benchmarks.ranking.standings import Entry, Regrets, Standings
@@ -123,6 +123,22 @@ def test_an_agent_that_runs_now_equals_its_stored_twin(tmp_path):
             assert regrets.at_marks.tolist() == found[stored][name].at_marks[:3].tolist()
     assert {records[0].agent for records in board.results.records.values()} == set(agents)
     assert "mine" in board.page.read_text() and "tpe" in str(board)
+    lines = board.figure().axes[0].lines
+    thick = {line.get_label() for line in lines if line.get_linewidth() > 2}
+    assert thick == {"mine", "evolution (this run)"}
+
+
+def test_winners_that_were_not_trained_in_full_are_counted_under_the_tables():
+    class Hasty(Agent):
+        def search(self, env, seed):
+            env.reset(seed=seed)
+            while True:
+                env.step([*env.action_space.sample()[:-1], 0])
+
+    arguments = {"multi_fidelity": True}
+    results = compare("Generated-v0", [Hasty(), "random"], seeds=2, queries=3, env_kwargs=arguments)
+    notes = Leaderboard(made_up(mine=[0] * 4), results=results).to_dict()["notes"]
+    assert [note.split(",")[0] for note in notes] == ["In 2 of 2 searches by Hasty"]
 
 
 def test_the_mark_of_tuning_follows_the_agent_and_not_its_label():

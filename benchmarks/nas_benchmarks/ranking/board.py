@@ -1,6 +1,7 @@
 """The leaderboard's tables and its picture. Its means weigh each family of real data equally."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 from nas_benchmarks.ranking.standings import Standings
 from nas_benchmarks.ranking.tracks import TUNED_ON, Track
 from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.fairness import Contest, Entrant
+from nas_benchmarks.reporting.fairness import Contest, Entrant, stopped_short
 from nas_benchmarks.reporting.scores import STAND_IN, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import TUNED, Table, annotated, cells
@@ -18,15 +19,32 @@ from nas_benchmarks.rows import CONTROLS
 from nas_benchmarks.runs.results import Results
 from nas_gym import checks
 from nas_gym.ranks import mid_ranks
+from nas_gym.search.record import Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FIRST_DRAWN = 5  # Before that many queries, every agent is guessing.
+_OWN_LINE = {"linewidth": 2.6, "linestyle": "-", "zorder": 3}
 CAPTION = "Mean normalised regret against the budget, with each family weighted equally."
 _SCALE = (
     "0 is the best architecture there is, and 1 the median one. ± is a 95% interval over seeds."
 )
+_COLUMNS = (
+    "The rank is a mean over the budgets too. "
+    "The last column counts the benchmarks that an agent was tuned or trained on."
+)
+
+
+def _unfinished(records: Sequence[Record]) -> Iterator[str]:
+    """Yield a sentence for each agent that has winners which it did not train in full."""
+    searches = Counter(record.agent for record in records)
+    short = Counter(record.agent for record in records if stopped_short(record))
+    for agent, count in short.items():
+        yield (
+            f"In {count:,} of {searches[agent]:,} searches by {agent}, the winner was not trained "
+            "in full: an agent's last choice is how long to train."
+        )
 
 
 @dataclass(repr=False)
@@ -121,7 +139,11 @@ class Leaderboard:
             each = [np.mean([own[name].curve for name in names], 0) for names in families]
             means[agent] = np.mean(each, 0, keepdims=True)[:, first:]
         figure, ax = plots.panel(height=2.8)
-        plots.draw_bands(ax, np.array(grid[first:], float), means, None, steps=not track.is_by_cost)
+        styles = plots.styles_of(means)
+        for agent in self.names.keys() & means.keys():
+            styles[agent].update(_OWN_LINE)
+        budgets = np.array(grid[first:], float)
+        plots.draw_bands(ax, budgets, means, None, styles, steps=not track.is_by_cost)
         plots.log_y(ax, np.array(list(means.values())))
         ax.set(xlabel=track.unit, ylabel="normalised regret (0 is the best)")
         if self.counted == self._stand_ins():
@@ -178,7 +200,8 @@ class Leaderboard:
         records = curves.every(self.results.records) if self.results else []
         edits = edit_notes(record.protocol for record in records)
         rule = [self.track.note] if self.track.note else []
-        return [*rule, *scores, *edits, *self._contest(list(benchmarks)).notes()]
+        contest = self._contest(list(benchmarks)).notes()
+        return [*rule, *scores, *edits, *contest, *_unfinished(records)]
 
     def _by_seed(self, agent: str, names: Sequence[str], mark: int) -> Floats:
         """Return each seed's mean over the families of its mean on those of their benchmarks."""
@@ -215,7 +238,7 @@ class Leaderboard:
         seen = {benchmarks[name].family for own in tuned.values() for name in own}
         untuned = [name for name in counted if benchmarks[name].family not in seen]
         held_out = [name for name in untuned if benchmarks[name].score.split == "validation"]
-        notes = [_SCALE, "The rank is a mean over the budgets too."]
+        notes = [_SCALE, _COLUMNS]
         if seen and held_out:
             columns[f"{marks[-1]}, held out"] = self._column(held_out, -1)
             notes.append(

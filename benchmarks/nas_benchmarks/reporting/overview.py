@@ -249,7 +249,8 @@ class Overview:
         ]
         note = (
             "0 is the best there is or was found, and 1 a typical architecture. The mean's 95% "
-            "interval is over benchmarks, and its test is paired over them."
+            "interval is over benchmarks, and its test is paired over them. Each benchmark counts "
+            "once here, while the leaderboard counts each family once."
         )
         if self.left_out:
             note += f" Left out, since not every agent ran everywhere: {', '.join(self.left_out)}."

@@ -202,7 +202,7 @@ def draw_bands(
     styles = styles or styles_of(values)
     for label, rows in values.items():
         middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
-        ax.plot(grid, middle, linewidth=1.2, drawstyle=style, **styles[label])
+        ax.plot(grid, middle, drawstyle=style, **({"linewidth": 1.2} | styles[label]))
         if len(rows) > 1:
             colour = styles[label]["color"]
             band = middle - half, middle + half
