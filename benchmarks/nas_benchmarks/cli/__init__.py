@@ -60,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         click.echo(f"Error: {error.format_message()}", err=True)
         sys.exit(2)
     except click.Abort:
-        click.echo("Interrupted. If the run has a folder, nas-gym resume carries on.", err=True)
+        advice = "nas-gym resume carries on. For a leaderboard, repeat the command"
+        click.echo(f"Interrupted. If the run has a folder, {advice}.", err=True)
         sys.exit(130)
     except (NASGymError, OSError, MemoryError) as error:
         click.echo(f"Error: {str(error) or 'out of memory'}", err=True)

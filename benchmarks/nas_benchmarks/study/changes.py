@@ -13,7 +13,6 @@ from nas_benchmarks.runs.store import Run
 from nas_benchmarks.study.arms import Arm
 from nas_gym import ArgumentError
 from nas_gym.episodes.setup import set_up
-from nas_gym.errors import warn
 from nas_gym.goals import Status
 from nas_gym.protocol import SAME_SCORES
 from nas_gym.search.rules import BUDGETS
@@ -52,7 +51,7 @@ def same_plan(run: Run, asked: Plan) -> Plan:
         stored = replace(stored, past=asked.past)
     before = facts(stored)
     lead = f"{run.folder} holds another run"
-    advice = "resume it, or choose another folder"
+    advice = "choose another folder, or resume that run as it is"
     if differing := [key for key, value in facts(asked).items() if value != before[key]]:
         raise ArgumentError(f"{lead}, which differs in its {differing[0]}: {advice}")
     if any(asked.rules[key] < stored.rules[key] for key in BUDGETS if key in asked.rules):
@@ -60,11 +59,11 @@ def same_plan(run: Run, asked: Plan) -> Plan:
     return replace(asked, began_in_format=stored.began_in_format)
 
 
-def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
-    """Refuse whatever would make the stored results mean something else, and warn of the rest."""
+def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> list[str]:
+    """Refuse whatever would make the stored results mean something else, and return the rest."""
     earlier = run.blanks()
     if not earlier:
-        return
+        return []
     notices: list[str] = []
     try:
         if list(earlier) != [arm.label for arm in arms]:
@@ -74,8 +73,7 @@ def refuse_changes(run: Run, plan: Plan, arms: list[Arm]) -> None:
             notices += _setting_changes(earlier[arm.label], arm, plan)
     except ArgumentError as error:
         raise ArgumentError(f"cannot resume {run.folder}: {error}") from None
-    for what in dict.fromkeys(notices):
-        warn(f"{what} has changed; earlier results are kept.")
+    return list(dict.fromkeys(notices))
 
 
 def _changed(what: str, before: Any, now: Any) -> ArgumentError:

@@ -13,6 +13,7 @@ from nas_benchmarks.study import changes, edits
 from nas_benchmarks.study.arms import Arm
 from nas_benchmarks.study.schedule import run_searches
 from nas_gym import ArgumentError
+from nas_gym.errors import warn
 from nas_gym.files import writable_folder
 from nas_gym.search.record_files import SUFFIX
 from nas_gym.trial_folders import holds_trials
@@ -87,11 +88,13 @@ def take_up(
     """Store the plan with which a run goes on, and return its arms. A refusal changes nothing."""
     arms, edited = edits.carried_on(run, arms, retry_failed)
     blanks = blank_records(arms, plan.compute)
-    changes.refuse_changes(run, plan, arms)
+    changed = changes.refuse_changes(run, plan, arms)
     if not same_scores:
         edits.refuse(run, edited, is_same_call)
     _remember_stored(run, plan, arms)
     changes.refuse_rejected(run, arms)
+    for what in changed:
+        warn(f"{what} has changed; earlier results are kept.")
     run.set_plan(plan, blanks)
     return arms
 
