@@ -94,6 +94,12 @@ class Objective:
         except TypeError:
             accepted = f"a function with the parameters {', '.join(self.choices)}"
             checks.refuse("function", accepted, function)
+        has_own_seed = "seed" in signature.parameters and "seed" not in self.choices
+        if self.repeats > 1 and has_own_seed and not (self.seeded or self.takes_trial):
+            raise ArgumentError(
+                "every repeat would have the same seed, since the function has a default for it. "
+                "Write seed=None, or take the parameter trial and use trial.seed"
+            )
         if inspect.isgeneratorfunction(function) and epochs is None:
             raise ArgumentError("the function is a generator: say how often it yields, as epochs=N")
         self._module = _calling_module()

@@ -300,6 +300,8 @@ def test_repeats_are_averaged():
         SPACE.load(record)
     with pytest.raises(ArgumentError, match="cannot be combined"):
         task_of(yielding, repeats=2)
+    with pytest.raises(ArgumentError, match="same seed"):
+        Objective({"x": [1]}, lambda x, seed=42: noisy(x, seed), repeats=3)
 
 
 def trained_supernet():
