@@ -86,7 +86,7 @@ def test_data_and_list(cli, data):
     assert json.loads(cli(f"data {data} --json").out)["cells"] == 2532
     assert "nasbench_only108.tfrecord" in cli("data").out
     listed = cli("list").out
-    assert all(name in listed for name in (*nas_gym.ENV_IDS, *AGENTS))
+    assert all(name in listed for name in (*nas_gym.ENV_IDS, *AGENTS, "optuna-gp"))
     assert "reductions-fig2" not in listed
     assert "reductions-fig2" in cli("list --experiments").out
     assert "reductions-fig2" in json.loads(cli("list --json").out)["experiments"]
@@ -96,6 +96,7 @@ def test_data_and_list(cli, data):
     ("line", "message"),
     [
         ("search CountSeq --agent random", "must be one of CountSeq-v0"),
+        ("search CountSeq-v0 --agent tpee", " tpe, optuna-gp,"),
         ("search CountSeq-v0", "Missing option '--agent'"),
         ("search CountSeq-v0 --agent random --set n", "--set takes KEY=VALUE"),
         ("search CountSeq-v0 --agent random --set n=x", "n must be an integer"),

@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from nas_agents import AGENTS, agent_class
 from nas_benchmarks.experiments import EXPERIMENTS
+from nas_benchmarks.rows import ROWS
 from nas_gym import ENV_IDS, ArgumentError
 from nas_gym.data.downloads import Download, home
 from nas_gym.episodes.setup import COMMON, arguments_of
@@ -124,6 +125,8 @@ def as_text(experiments: bool) -> str:
         reductions = f"Reductions: {', '.join(agent['reductions'])}"
         settings = f"Settings: {', '.join(agent['settings']) or 'none'}"
         lines += entry(name, agent["about"], reductions, settings)
+    lines += ["", "The leaderboard's other rows, which are named as agents are"]
+    lines += entry("", ", ".join(ROWS))
     if experiments:
         lines += ["", "Experiments"]
         for name, title in known["experiments"].items():
