@@ -21,7 +21,6 @@ from nas_agents.meta_editor import TEMPERATURE, MetaEditor
 from nas_benchmarks import Leaderboard, leaderboard, load_results
 from nas_benchmarks.ranking.controls import UntrainedEditor
 from nas_benchmarks.ranking.standings import Standings
-from nas_benchmarks.ranking.tracks import TUNED_ON
 from nas_benchmarks.reporting.stats import Floats
 from nas_gym.meta.editor import Editor
 from nas_gym.wrappers import wrap_search
@@ -37,7 +36,7 @@ FIVE_TABLES = (
     *("NB201 cifar10", "NB201 cifar100", "NB201 imagenet"),
     *("HPOLib protein_structure", "HPOLib slice_localization"),
 )
-OTHERS = ("climb", "tpe", "evolution", "bananas", "bayes", "random")
+OTHERS = ("climb", "ucb", "tpe", "evolution", "bananas", "bayes", "random")
 
 
 @click.group(help=__doc__)
@@ -124,7 +123,7 @@ def shares(run: str | None) -> None:
         labels = [label for label in standings.agents if label not in stored.agents]
     board = Leaderboard(standings)
     families = board.families(board.counted)
-    held_out = {k: v for k, v in families.items() if not set(v) & set(TUNED_ON["meta-editor"])}
+    held_out = board.families(board.held_out)
 
     def resampled(agent: str, name: str) -> Floats:
         """The first row is of the seeds as they are."""

@@ -83,6 +83,21 @@ class Leaderboard:
         return [name for name in self.standings.benchmarks if name not in stand_ins] or stand_ins
 
     @property
+    def held_out(self) -> list[str]:
+        """The `counted` benchmarks with validation scores, in families that no agent was tuned on.
+
+        A family's benchmarks share their space, so tuning on one flatters an agent on them all.
+        """
+        counted = {name: self.standings.benchmarks[name] for name in self.counted}
+        tuned = {name for agent in self.standings.agents for name in self._tuned_on(agent)}
+        seen = {entry.family for name, entry in counted.items() if name in tuned}
+        return [
+            name
+            for name, entry in counted.items()
+            if entry.family not in seen and entry.score.split == "validation"
+        ]
+
+    @property
     def size(self) -> str:
         """The number of `counted` benchmarks, in words."""
         return "1 benchmark" if len(self.counted) == 1 else f"{len(self.counted)} benchmarks"
@@ -234,12 +249,9 @@ class Leaderboard:
         ranks = self.mean_ranks()
         columns["mean rank"] = {agent: f"{rank:.1f}" for agent, rank in ranks.items()}
         tuned = {agent: set(counted) & set(self._tuned_on(agent)) for agent in self.regrets()}
-        # A family's benchmarks share their space, so tuning on one flatters an agent on them all.
-        seen = {benchmarks[name].family for own in tuned.values() for name in own}
-        untuned = [name for name in counted if benchmarks[name].family not in seen]
-        held_out = [name for name in untuned if benchmarks[name].score.split == "validation"]
+        held_out = self.held_out
         notes = [_SCALE, _COLUMNS]
-        if seen and held_out:
+        if any(tuned.values()) and held_out:
             columns[f"{marks[-1]}, held out"] = self._column(held_out, -1)
             notes.append(
                 "Held out are the families with validation scores and a space that no agent was "
