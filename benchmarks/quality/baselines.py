@@ -19,7 +19,7 @@ from nas_benchmarks.study.methods import Benchmarks
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = DOCS / "results" / "leaderboard.md"
-IN_THE_README = ("random", "evolution", "meta-editor", "tpe", "bayes")
+IN_THE_README = ("random", "evolution", "meta-editor", "optuna-gp", "bayes")
 
 
 def page() -> str:

@@ -36,7 +36,7 @@ FIVE_TABLES = (
     *("NB201 cifar10", "NB201 cifar100", "NB201 imagenet"),
     *("HPOLib protein_structure", "HPOLib slice_localization"),
 )
-OTHERS = ("climb", "ucb", "tpe", "evolution", "bananas", "bayes", "random")
+OTHERS = ("climb", "optuna-gp", "tpe", "evolution", "bananas", "bayes", "random")
 
 
 @click.group(help=__doc__)

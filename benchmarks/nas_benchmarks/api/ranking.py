@@ -50,7 +50,7 @@ def leaderboard(
         families: Ids of environments, such as "NB201-v0". By default, all of the track's.
         seeds: A list, or a count of seeds from 0.
         data: A NAS-Bench-101 file. It takes the place of the stored results' stand-in, so the
-            baselines are run on it, which takes some minutes. An official file counts in the means.
+            baselines are run on it, for up to half an hour. An official one counts in the means.
         downloads: A folder of the other families' files, in place of downloads.
         workers: Processes, by default one.
         out: A folder for the run and for leaderboard.html. The same call again carries on there.
