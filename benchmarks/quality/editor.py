@@ -178,7 +178,10 @@ class _UntrainedWithTheRule(UntrainedEditor):
 @click.option("--seeds", default=20)
 def last_edit(downloads: str, seeds: int) -> None:
     """Print what `meta-editor` owes to its one hand-written rule, which only LCBench calls on."""
-    agents = {"without the rule": _WithoutTheRule(), "the rule alone": _UntrainedWithTheRule()}
+    agents: dict[str, Agent] = {
+        "without the rule": _WithoutTheRule(),
+        "the rule alone": _UntrainedWithTheRule(),
+    }
     print(leaderboard(agents, families=["LCBench-v0"], seeds=seeds, downloads=downloads))
 
 

@@ -202,7 +202,8 @@ def draw_bands(
     styles = styles or styles_of(values)
     for label, rows in values.items():
         middle, half = (rows.mean(0), rows.std(0)) if level is None else stats.band(rows, level)
-        ax.plot(grid, middle, drawstyle=style, **({"linewidth": 1.2} | styles[label]))
+        line: dict[str, Any] = {"linewidth": 1.2} | styles[label]
+        ax.plot(grid, middle, drawstyle=style, **line)
         if len(rows) > 1:
             colour = styles[label]["color"]
             band = middle - half, middle + half
