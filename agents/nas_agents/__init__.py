@@ -39,11 +39,17 @@ def __getattr__(name: str) -> Any:
     return names.load("agent", "nas_agents.policy_agent:PolicyAgent")
 
 
-def agent_class(name: str) -> type[Agent]:
-    if name not in _AGENTS and ":" not in name:
+def check_name(name: str, others: tuple[str, ...] = ()) -> None:
+    """Refuse a name that is no built-in agent's, none of `others`, and not one to import."""
+    known = (*AGENTS, *others)
+    if name not in known and ":" not in name:
         raise ArgumentError(
-            f"agent must be one of {', '.join(AGENTS)}, or my_module:MyAgent, not {name!r}"
+            f"agent must be one of {', '.join(known)}, or my_module:MyAgent, not {name!r}"
         )
+
+
+def agent_class(name: str) -> type[Agent]:
+    check_name(name)
     found = names.load("agent", _AGENTS.get(name, name))
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise ArgumentError(

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from nas_agents import AGENTS
+from nas_agents import check_name
 from nas_gym import ArgumentError
 
 _RANKING = "nas_benchmarks.ranking"
@@ -43,8 +43,5 @@ def check_installed(name: str) -> None:
 
 def importable(name: str) -> str:
     """Return what `make_agent` takes for the name of an agent or of a row."""
-    if ":" not in name and name not in (known := (*AGENTS, *ROWS)):
-        raise ArgumentError(
-            f"agent must be one of {', '.join(known)}, or my_module:MyAgent, not {name!r}"
-        )
+    check_name(name, tuple(ROWS))
     return ROWS.get(name, name)
