@@ -189,7 +189,7 @@ def little_work(monkeypatch):
         return listed(entries, {"dataset": "cora,cs"} if entries == [GRAPH] else shared)
 
     monkeypatch.setattr("nas_benchmarks.ranking.families.listed", fewer)
-    monkeypatch.setattr("nas_agents.bayes.FIRST", 3)
+    monkeypatch.setattr("nas_agents.gp.screening.FIRST", 3)
 
 
 @pytest.fixture
