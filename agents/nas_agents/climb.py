@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nas_agents.meta.editing import ActOn, EditingAgent
-from nas_agents.meta.editor_kernels import distance, edit_nearest
+from nas_agents.meta.editor_inputs import distance, edit_nearest
 from nas_gym.choices import INACTIVE
 from nas_gym.kernels.jit import Array, flags, hot_kernel, inner
 from nas_gym.kernels.streams import seed_streams, uniform

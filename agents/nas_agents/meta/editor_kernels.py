@@ -9,15 +9,23 @@ To pick a parent, a small network scores each trial. To pick an edit:
    its own. It gives two logits: to edit and go on, and to edit and try.
 
 All that it reads is in the editor's observation: the space's shape, the trials' values and ranks,
-and the draft. Every layer has LANES units, and is a block of rows in one array of weights: a row
-for each input, and then the bias.
+and the draft.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nas_agents.meta.dense import add_to, head_gradient, layer_gradient, pass_back, sums_of
+from nas_agents.meta.editor_inputs import (
+    describe_search,
+    distance,
+    edit_nearest,
+    lead_of,
+    saturated,
+    standing_of,
+)
 from nas_gym.choices import INACTIVE
 from nas_gym.kernels.jit import Array, inlined, simd_inner, simd_kernel
 from nas_gym.kernels.lanes import LANES, above, aligned, load, maximum, spread, store, total
@@ -27,7 +35,6 @@ from nas_gym.meta.edits import (
     FIRST_EDIT,
     FIRST_PARENT,
     NO_PARENT,
-    NO_STEP,
     UNEDITED,
     UNIFORM,
     Drafts,
@@ -121,102 +128,6 @@ class Workspace(NamedTuple):
         )
 
 
-# A layer, forward and back.
-
-
-@inlined
-def _product(inputs: Array, count: int, weights: Array, first: int) -> Any:
-    """`count` is even. Two running sums need not wait for each other."""
-    even = odd = spread(0)
-    for j in range(0, count, 2):
-        even += inputs[j] * load(weights, (first + j) * LANES)
-        odd += inputs[j + 1] * load(weights, (first + j + 1) * LANES)
-    return even + odd
-
-
-@inlined
-def _layer(inputs: Array, count: int, weights: Array, first: int) -> Any:
-    return load(weights, (first + count) * LANES) + _product(inputs, count, weights, first)
-
-
-@inlined
-def _add_to(array: Array, row: int, addend: Any) -> None:
-    store(array, row * LANES, load(array, row * LANES) + addend)
-
-
-@inlined
-def _layer_gradient(inputs: Array, count: int, delta: Any, gradient: Array, first: int) -> None:
-    for j in range(count):
-        _add_to(gradient, first + j, inputs[j] * delta)
-    _add_to(gradient, first + count, delta)
-
-
-@inlined
-def _pass_back(delta: Any, weights: Array, first: int, out: Array) -> Any:
-    """Return the gradient of the LANES inputs whose weights start at that row."""
-    for j in range(LANES):
-        out[j] = total(delta * load(weights, (first + j) * LANES))
-    return load(out, 0)
-
-
-@inlined
-def _head_gradient(
-    delta: Any, units: Array, first: int, weights: Array, gradient: Array, scratch: Array
-) -> Any:
-    """Go back from two rectified layers' output to the first one's sums. `first` is the second."""
-    delta *= above(load(units, LANES), 0)
-    _layer_gradient(units[0], LANES, delta, gradient, first)
-    return _pass_back(delta, weights, first, scratch) * above(load(units, 0), 0)
-
-
-# What the network reads.
-
-
-@inlined
-def _standing(slot: int, row: int, memory: Memory) -> np.float32:
-    """Return a trial's rank, from -1 to 1."""
-    return f32((2 * memory.ranks[row, slot] + 1) / remembered(row, memory) - 1)
-
-
-@inlined
-def _lead(slot: int, row: int, memory: Memory) -> np.float32:
-    """Return 2 for the best trial, 1 for the second, 2/3 for the third, and so on."""
-    return f32(2 / (remembered(row, memory) - memory.ranks[row, slot]))
-
-
-@inlined
-def _saturated(count: int, half: int) -> np.float32:
-    """Return -1 for a count of 0, 0 for `half`, and nearly 1 for far more."""
-    return f32((count - half) / (count + half))
-
-
-@inlined
-def distance(point: Array, other: Array, row: int, shapes: Shapes) -> np.float32:
-    """Count the choices that differ. Along an order, a small difference counts for less."""
-    count = f32(0)
-    for c in range(shapes.lengths[row]):
-        gap = f32(abs(point[c] - other[c]))
-        if shapes.ordered[row, c]:
-            gap *= f32(3) / f32(shapes.sizes[row, c] - 1)
-        if point[c] != INACTIVE and other[c] != INACTIVE:
-            count += min(gap, f32(1))
-    return count
-
-
-@simd_inner
-def _describe_search(row: int, shapes: Shapes, memory: Memory, out: Array) -> None:
-    """Write five inputs."""
-    length = shapes.lengths[row]
-    ranges = 0
-    for c in range(length):
-        ranges += by_steps(c, row, shapes)
-    out[0] = _saturated(memory.trials[row], 5)
-    out[1] = _saturated(memory.trials[row], 30)
-    out[2] = _saturated(memory.trials[row] - memory.improved[row], 10)
-    out[3] = 2 * _saturated(length, 8)
-    out[4] = 2 * ranges / length - 0.5
-
-
 # Picking a parent.
 
 
@@ -227,7 +138,7 @@ def _parent_logits(
     """Write a logit for each slot, and a last one for a uniform trial. Return how many."""
     count = remembered(row, memory)
     best = memory.points[row, memory.order[row, 0]]
-    _describe_search(row, shapes, memory, work.scratch)
+    describe_search(row, shapes, memory, work.scratch)
     for slot in range(count + 1):
         inputs = work.trial_inputs[slot]
         clear(inputs)
@@ -237,17 +148,17 @@ def _parent_logits(
             inputs[5] = 2
         else:
             apart = distance(memory.points[row, slot], best, row, shapes)
-            inputs[6] = _standing(slot, row, memory)
-            inputs[7] = _lead(slot, row, memory)
-            inputs[8] = _saturated(drafts.children[row, slot], 3)
-            inputs[9] = _saturated(drafts.children[row, slot], 15)
-            inputs[10] = _saturated(memory.trials[row] - memory.numbers[row, slot], 5)
+            inputs[6] = standing_of(slot, row, memory)
+            inputs[7] = lead_of(slot, row, memory)
+            inputs[8] = saturated(drafts.children[row, slot], 3)
+            inputs[9] = saturated(drafts.children[row, slot], 15)
+            inputs[10] = saturated(memory.trials[row] - memory.numbers[row, slot], 5)
             inputs[11] = 2 * apart / shapes.lengths[row]
             inputs[12] = slot == memory.order[row, 0]
             inputs[13] = memory.gains[row, slot] == memory.gains[row, memory.order[row, 0]]
         units = work.trial_units[slot]
-        store(units, 0, maximum(_layer(inputs, _PARENT_INPUTS, weights, _PARENT), 0))
-        hidden = maximum(_layer(units[0], LANES, weights, _PARENT_HIDDEN), 0)
+        store(units, 0, maximum(sums_of(inputs, _PARENT_INPUTS, weights, _PARENT), 0))
+        hidden = maximum(sums_of(units[0], LANES, weights, _PARENT_HIDDEN), 0)
         store(units, LANES, hidden)
         work.logits[slot] = _SHARPNESS * total(hidden * load(weights, _PARENT_LOGIT * LANES))
     return count + 1
@@ -260,32 +171,15 @@ def _parent_gradient(count: int, weights: Array, work: Workspace, gradient: Arra
         scale = _SHARPNESS * work.probabilities[slot]
         if abs(scale) > _NEGLIGIBLE:
             units = work.trial_units[slot]
-            _add_to(gradient, _PARENT_LOGIT, scale * load(units, LANES))
+            add_to(gradient, _PARENT_LOGIT, scale * load(units, LANES))
             delta = scale * load(weights, _PARENT_LOGIT * LANES)
-            delta = _head_gradient(delta, units, _PARENT_HIDDEN, weights, gradient, work.scratch)
-            _layer_gradient(work.trial_inputs[slot], _PARENT_INPUTS, delta, gradient, _PARENT)
+            delta = head_gradient(delta, units, _PARENT_HIDDEN, weights, gradient, work.scratch)
+            layer_gradient(work.trial_inputs[slot], _PARENT_INPUTS, delta, gradient, _PARENT)
 
 
 # Picking an edit. With E edits, the first E bins have the trials with each edit's value. Where
 # unordered choices share their values, the next E have the trials that took a value in place of
 # the draft's, at any of those choices, and the last E those that gave it up.
-
-
-@inlined
-def edit_nearest(value: int, c: int, row: int, shapes: Shapes, drafts: Drafts) -> int:
-    """Return the edit of choice c whose value is that one, or else nearest to it."""
-    first = drafts.offsets[row, c]
-    if not by_steps(c, row, shapes):
-        return int(first + value)
-    values = drafts.values[row]
-    edit = first + NO_STEP
-    side = 1 if value > values[edit] else -1
-    if value != values[edit]:
-        for _ in range(NO_STEP):
-            if abs(values[edit + side] - value) > abs(values[edit] - value):
-                break
-            edit += side
-    return int(edit)
 
 
 @simd_inner
@@ -301,22 +195,22 @@ def _fill_bins(
     for slot in range(remembered(row, memory)):
         point = memory.points[row, slot]
         apart = distance(point, draft, row, shapes)
-        standing = _standing(slot, row, memory)
+        standing = standing_of(slot, row, memory)
         inputs = work.trial_inputs[slot]
         inputs[0] = standing
-        inputs[1] = _lead(slot, row, memory)
-        inputs[2] = standing - _standing(parent, row, memory)
+        inputs[1] = lead_of(slot, row, memory)
+        inputs[2] = standing - standing_of(parent, row, memory)
         inputs[3] = memory.gains[row, slot] == memory.gains[row, parent]
         inputs[4] = memory.gains[row, slot] == -np.inf
         inputs[5] = 3 / (1 + apart) - 1
         inputs[6] = 2 / (1 + apart * apart / 4) - 1
         inputs[7] = 3 * apart / length - 1
         inputs[8] = standing * standing * standing
-        inputs[9] = _saturated(memory.trials[row], 20)
+        inputs[9] = saturated(memory.trials[row], 20)
         units = work.trial_units[slot]
-        store(units, 0, maximum(_layer(inputs, _TRIAL_INPUTS, weights, _TRIAL), 0))
-        value = _layer(units[0], LANES, weights, _VALUE)
-        gate = _layer(units[0], LANES, weights, _GATE)
+        store(units, 0, maximum(sums_of(inputs, _TRIAL_INPUTS, weights, _TRIAL), 0))
+        value = sums_of(units[0], LANES, weights, _VALUE)
+        gate = sums_of(units[0], LANES, weights, _GATE)
         store(units, LANES, value)
         store(units, 2 * LANES, gate)
         for c in range(length):
@@ -331,8 +225,8 @@ def _fill_bins(
                 bins[2] = 2 * edits + family + draft[c]
             for k in range(3):
                 if bins[k] != _NO_BIN:
-                    _add_to(work.bins, 2 * bins[k], gate * gate * value)
-                    _add_to(work.bins, 2 * bins[k] + 1, gate * gate)
+                    add_to(work.bins, 2 * bins[k], gate * gate * value)
+                    add_to(work.bins, 2 * bins[k] + 1, gate * gate)
 
 
 @inlined
@@ -382,11 +276,11 @@ def _score_choice(
         inputs[6] = 4 / shapes.sizes[row, c] - 1
         inputs[7] = drafts.unset[row, c]
         inputs[8] = drafts.reach[row, c] != UNEDITED
-        inputs[9] = _saturated(drafts.counts[row], 1)
-        inputs[10] = _lead(parent, row, memory) - 1
-        inputs[11] = _saturated(drafts.children[row, parent], 6)
+        inputs[9] = saturated(drafts.counts[row], 1)
+        inputs[10] = lead_of(parent, row, memory) - 1
+        inputs[11] = saturated(drafts.children[row, parent], 6)
         layer = _ORDERED_CHOICE if shapes.ordered[row, c] else _CHOICE
-        store(work.units[scorer], 0, _layer(work.inputs[scorer], _CHOICE_INPUTS, weights, layer))
+        store(work.units[scorer], 0, sums_of(work.inputs[scorer], _CHOICE_INPUTS, weights, layer))
 
 
 @inlined
@@ -427,7 +321,7 @@ def _edit_logits(
     edits = drafts.offsets[row, shapes.lengths[row]]
     masks = drafts.masks[row]
     _fill_bins(row, shapes, memory, drafts, weights, work)
-    _describe_search(row, shapes, memory, work.scratch)
+    describe_search(row, shapes, memory, work.scratch)
     for c in range(shapes.lengths[row]):
         _score_choice(c, row, shapes, memory, drafts, weights, work)
         layer = _ORDERED_EDIT if shapes.ordered[row, c] else _EDIT
@@ -436,11 +330,11 @@ def _edit_logits(
             if not masks[FIRST_EDIT + edit] and not masks[first_final(drafts) + edit]:
                 continue
             _describe_edit(edit, c, row, shapes, drafts, work)
-            sums = _layer(work.inputs[edit], _EDIT_INPUTS, weights, layer)
+            sums = sums_of(work.inputs[edit], _EDIT_INPUTS, weights, layer)
             sums += load(work.units[work.choice_scorers[edit]], 0)
             units = work.units[edit]
             store(units, 0, maximum(sums, 0))
-            hidden = maximum(_layer(units[0], LANES, weights, _EDIT_HIDDEN), 0)
+            hidden = maximum(sums_of(units[0], LANES, weights, _EDIT_HIDDEN), 0)
             store(units, LANES, hidden)
             if masks[FIRST_EDIT + edit]:
                 work.logits[edit] = _SHARPNESS * total(hidden * load(weights, _EDIT_LOGIT * LANES))
@@ -456,16 +350,16 @@ def _scorer_gradient(
 ) -> None:
     """Go back from the gradient of a scorer's sums, in its second row of units, to the bins."""
     delta = load(work.units[scorer], LANES)
-    _layer_gradient(work.inputs[scorer], count, delta, gradient, layer)
+    layer_gradient(work.inputs[scorer], count, delta, gradient, layer)
     for pool in range(_POOLS):
         start, end = work.spans[scorer, pool]
         if start < end:
-            of_sums = _pass_back(delta, weights, layer + pool * LANES, work.scratch)
+            of_sums = pass_back(delta, weights, layer + pool * LANES, work.scratch)
             of_sums = of_sums / load(work.divisors[scorer], pool * LANES)
             of_divisor = -1 * of_sums * load(work.inputs[scorer], pool * LANES)
             for index in range(start, end):
-                _add_to(work.bin_gradients, 2 * index, of_sums)
-                _add_to(work.bin_gradients, 2 * index + 1, of_divisor)
+                add_to(work.bin_gradients, 2 * index, of_sums)
+                add_to(work.bin_gradients, 2 * index + 1, of_divisor)
 
 
 @simd_inner
@@ -491,13 +385,13 @@ def _edit_gradient(
             if abs(going_on) + abs(final) <= _NEGLIGIBLE:
                 continue
             units = work.units[edit]
-            _add_to(gradient, _EDIT_LOGIT, going_on * load(units, LANES))
-            _add_to(gradient, _FINAL_LOGIT, final * load(units, LANES))
+            add_to(gradient, _EDIT_LOGIT, going_on * load(units, LANES))
+            add_to(gradient, _FINAL_LOGIT, final * load(units, LANES))
             delta = going_on * load(weights, _EDIT_LOGIT * LANES)
             delta += final * load(weights, _FINAL_LOGIT * LANES)
-            delta = _head_gradient(delta, units, _EDIT_HIDDEN, weights, gradient, work.scratch)
+            delta = head_gradient(delta, units, _EDIT_HIDDEN, weights, gradient, work.scratch)
             store(units, LANES, delta)
-            _add_to(work.units[work.choice_scorers[edit]], 1, delta)
+            add_to(work.units[work.choice_scorers[edit]], 1, delta)
             layer = _ORDERED_EDIT if is_ordered else _EDIT
             _scorer_gradient(edit, _EDIT_INPUTS, layer, weights, work, gradient)
         for up in range(1 + is_ordered):
@@ -521,12 +415,12 @@ def _trial_gradient(
     gate = load(units, 2 * LANES)
     of_value = of_sums * gate * gate
     of_gate = 2 * gate * (of_sums * load(units, LANES) + of_divisor)
-    _layer_gradient(units[0], LANES, of_value, gradient, _VALUE)
-    _layer_gradient(units[0], LANES, of_gate, gradient, _GATE)
-    delta = _pass_back(of_value, weights, _VALUE, work.scratch)
-    delta += _pass_back(of_gate, weights, _GATE, work.scratch)
+    layer_gradient(units[0], LANES, of_value, gradient, _VALUE)
+    layer_gradient(units[0], LANES, of_gate, gradient, _GATE)
+    delta = pass_back(of_value, weights, _VALUE, work.scratch)
+    delta += pass_back(of_gate, weights, _GATE, work.scratch)
     delta *= above(load(units, 0), 0)
-    _layer_gradient(work.trial_inputs[slot], _TRIAL_INPUTS, delta, gradient, _TRIAL)
+    layer_gradient(work.trial_inputs[slot], _TRIAL_INPUTS, delta, gradient, _TRIAL)
 
 
 @simd_kernel
