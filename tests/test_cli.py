@@ -9,7 +9,7 @@ import pytest
 
 import nas_gym
 from nas_agents import AGENTS
-from nas_benchmarks import load_results
+from nas_benchmarks import load_results, search
 from nas_gym.wrappers import wrap_search
 
 MY_AGENT = """
@@ -88,6 +88,10 @@ def test_data_and_list(cli, data):
     listed = cli("list").out
     assert all(name in listed for name in (*nas_gym.ENV_IDS, *AGENTS, "optuna-gp"))
     assert "reductions-fig2" not in listed
+    agents = json.loads(cli("list --json").out)["agents"]
+    assert [name for name in agents if "box" in agents[name]["reductions"]] == ["random", "ppo"]
+    with pytest.raises(nas_gym.ArgumentError, match="reinforce cannot act in the box reduction"):
+        search("CountSeq-v0", "reinforce", env_kwargs={"reduction": "box"})
     assert "reductions-fig2" in cli("list --experiments").out
     assert "reductions-fig2" in json.loads(cli("list --json").out)["experiments"]
 

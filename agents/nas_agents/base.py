@@ -21,7 +21,9 @@ __all__ = ["Agent", "Envs", "Problem", "VectorAgent", "problem_of", "search_of"]
 
 Envs: TypeAlias = "VectorEnv[Any, Any, Any]"
 S = TypeVar("S", default=Any)
-EVERY_REDUCTION = ("bandit", "editor", "tree", "sequence")
+# An agent that acts in all four of these acts in a user's own discrete reduction too.
+DISCRETE_REDUCTIONS = ("bandit", "editor", "tree", "sequence")
+EVERY_REDUCTION = (*DISCRETE_REDUCTIONS, "box")
 
 
 class Agent(ABC, Generic[S]):
@@ -35,7 +37,7 @@ class Agent(ABC, Generic[S]):
     """
 
     name: ClassVar[str] = ""  # Shown in results; the class's name if empty.
-    reductions: ClassVar[Sequence[str]] = EVERY_REDUCTION  # These four stand for any other too.
+    reductions: ClassVar[Sequence[str]] = EVERY_REDUCTION
     Settings: ClassVar[Any] = dataclasses.make_dataclass("Settings", [])
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     knows_objectives: ClassVar[bool] = False  # Whether it then reads those, not the reward.
@@ -77,7 +79,9 @@ class Agent(ABC, Generic[S]):
             env: The environment, whose task suggests the preset.
         """
         problem = problem_of(env)
-        if problem.reduction not in self.reductions and {*EVERY_REDUCTION} - {*self.reductions}:
+        is_own = problem.reduction not in EVERY_REDUCTION
+        takes_own = is_own and {*DISCRETE_REDUCTIONS} <= {*self.reductions}
+        if problem.reduction not in self.reductions and not takes_own:
             raise ArgumentError(
                 f"the agent {self._label} cannot act in the {problem.reduction} "
                 f"reduction; it needs reduction={' or '.join(self.reductions)}"

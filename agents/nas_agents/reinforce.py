@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from nas_agents.base import EVERY_REDUCTION, Envs, Problem, problem_of, search_of
+from nas_agents.base import DISCRETE_REDUCTIONS, Envs, Problem, problem_of, search_of
 from nas_agents.neural.controller import Controller, ControllerSettings, controllers_that_fit
 from nas_agents.neural.learning import Baseline, searches_that_fit
 from nas_agents.neural.logits import LogitPolicy
@@ -64,10 +64,10 @@ def _policies(default: str, rnn_rate: float = 5e-4, paper: bool = False) -> dict
 
 
 class Reinforce(ProposingAgent[ReinforceSettings]):
-    """Policy gradient, in any reduction."""
+    """Policy gradient, in any discrete reduction."""
 
     name = "reinforce"
-    reductions = EVERY_REDUCTION
+    reductions = DISCRETE_REDUCTIONS
     keeps_arrays = False
     Settings = ReinforceSettings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -78,8 +78,6 @@ class Reinforce(ProposingAgent[ReinforceSettings]):
     }
 
     def _read_preset(self, preset: Mapping[str, Any], problem: Problem) -> Mapping[str, Any]:
-        if problem.reduction == "box":
-            raise ArgumentError("the agent reinforce cannot act in the box reduction; ppo can")
         accepted = BANDIT_POLICIES if problem.reduction == "bandit" else STEP_POLICIES
         policy = self._given.get("policy", next(name for name in preset if name in accepted))
         if policy not in accepted:
