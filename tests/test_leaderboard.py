@@ -138,7 +138,9 @@ def test_winners_that_were_not_trained_in_full_are_counted_under_the_tables():
     arguments = {"multi_fidelity": True}
     results = compare("Generated-v0", [Hasty(), "random"], seeds=2, queries=3, env_kwargs=arguments)
     notes = Leaderboard(made_up(mine=[0] * 4), results=results).to_dict()["notes"]
-    assert [note.split(",")[0] for note in notes] == ["In 2 of 2 searches by Hasty"]
+    warning, advice = notes
+    assert warning.startswith("In 2 of 2 searches by Hasty, the winner was not trained in full.")
+    assert "how long to train" in advice
 
 
 def test_the_mark_of_tuning_follows_the_agent_and_not_its_label():

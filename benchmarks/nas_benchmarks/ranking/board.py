@@ -1,7 +1,6 @@
 """The leaderboard's tables and its picture. Its means weigh each family of real data equally."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from nas_benchmarks.ranking.standings import Standings
 from nas_benchmarks.ranking.tracks import TUNED_ON, Track
 from nas_benchmarks.reporting import curves, stats
-from nas_benchmarks.reporting.fairness import Contest, Entrant, stopped_short
+from nas_benchmarks.reporting.fairness import Contest, Entrant, short_winners
 from nas_benchmarks.reporting.scores import STAND_IN, edit_notes
 from nas_benchmarks.reporting.stats import Floats
 from nas_benchmarks.reporting.tables import TUNED, Table, annotated, cells
@@ -36,15 +35,12 @@ _COLUMNS = (
 )
 
 
-def _unfinished(records: Sequence[Record]) -> Iterator[str]:
-    """Yield a sentence for each agent that has winners which it did not train in full."""
-    searches = Counter(record.agent for record in records)
-    short = Counter(record.agent for record in records if stopped_short(record))
-    for agent, count in short.items():
-        yield (
-            f"In {count:,} of {searches[agent]:,} searches by {agent}, the winner was not trained "
-            "in full: an agent's last choice is how long to train."
-        )
+def _unfinished(records: Sequence[Record]) -> list[str]:
+    """Return a warning for each agent that has winners which it did not train in full."""
+    warnings = []
+    for agent in dict.fromkeys(record.agent for record in records):
+        warnings += short_winners(agent, [record for record in records if record.agent == agent])
+    return [*warnings, "An agent's last choice is how long to train."] if warnings else []
 
 
 @dataclass(repr=False)

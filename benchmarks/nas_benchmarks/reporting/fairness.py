@@ -193,6 +193,18 @@ def stopped_short(record: Record) -> bool:
     return record.fidelity is not None and record.fidelity < max(record.about.fidelity.levels)
 
 
+def short_winners(label: str, records: Sequence[Record]) -> list[str]:
+    """Return a warning if any of an agent's searches `stopped_short`."""
+    short = sum(map(stopped_short, records))
+    if not short:
+        return []
+    judged = "Their scores are of shorter trainings"
+    if records[0].expected:
+        judged = "Regret is by what they reach in full"
+    searches = f"{short:,} of {len(records):,} searches by {label}"
+    return [f"In {searches}, the winner was not trained in full. {judged}."]
+
+
 def _training(record: Record) -> float:
     """Return how long the winner was trained, which is infinity in full, and -infinity for none."""
     if record.score is None:

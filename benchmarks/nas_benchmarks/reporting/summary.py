@@ -15,7 +15,7 @@ from nas_benchmarks.reporting.benchmarks import (
     score_notes,
 )
 from nas_benchmarks.reporting.estimates import Claim, Estimate, number
-from nas_benchmarks.reporting.fairness import at_the_end, stopped_short, trained_on_this
+from nas_benchmarks.reporting.fairness import at_the_end, short_winners, trained_on_this
 from nas_benchmarks.reporting.overview import Overview
 from nas_benchmarks.reporting.scores import STAND_IN, Score
 from nas_benchmarks.reporting.stats import Floats
@@ -195,11 +195,7 @@ def _about_an_agent(label: str, records: list[Record], repeats: int) -> Iterator
     budgets = dict.fromkeys(as_text(record.protocol.get("budget")) for record in records)
     if len(budgets) > 1:
         yield f"The searches by {label} differ in budget ({'; '.join(budgets)}): resume the run."
-    if short := sum(map(stopped_short, records)):
-        judged = "Their scores are of shorter trainings"
-        if records[0].expected:
-            judged = "Regret is by what they reach in full"
-        yield f"In {some(short)}, the winner was not trained in full. {judged}."
+    yield from short_winners(label, records)
     if again := sum(record.recomputed for record in records if record.trials):
         yield (
             f"Trials of {label} that were taken up later trained {again:,} epochs again, which "
