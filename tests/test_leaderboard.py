@@ -19,7 +19,7 @@ from nas_gym import ArgumentError, DataError, NASGymWarning
 from nas_gym.nb101 import NASBench101
 
 GRAPHS = ["NBGraph-v0"]
-FEWER_SEEDS = {"ppo": 20, "bananas": 20, "tpe-hyperband": 20, "optuna-gp": 6}
+FEWER_SEEDS = {"ppo": 20, "bananas": 20, "tpe-hyperband": 20, "optuna-gp": 6, "smac": 3}
 
 
 def test_the_page_has_the_tables_of_the_stored_results():
