@@ -132,6 +132,15 @@ def test_the_leader_of_the_highest_rung_is_finished_within_the_budget(tmp_path, 
             assert record.values["width"] == carried_on[:, 0].max()
 
 
+def test_a_finalist_is_finished_though_its_epochs_cost_more_than_expected(tmp_path):
+    width, epoch = np.array(list(itertools.product(range(100), range(1, 10)))).T
+    seconds = np.random.default_rng(0).lognormal(0, 0.3, (100, 9)).cumsum(1).ravel()
+    columns = {"score": width + epoch / 100, "seconds": seconds}
+    pd.DataFrame({"width": width, "epoch": epoch} | columns).to_csv(tmp_path / "t.csv", index=False)
+    table = {"data": tmp_path / "t.csv", "fidelity": "epoch", "cost": "seconds"}
+    assert {record.fidelity for record in records(ASHA(), table, 30, cost=20)} == {9}
+
+
 def test_a_budget_of_one_training_gives_a_finished_trial():
     assert search(live, ASHA(), cost=9, workers=0).fidelity == 9
 

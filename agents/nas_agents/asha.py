@@ -159,6 +159,7 @@ class _Ladder:
         self._unranked = False  # Whether results have come that were not asked for.
         self._overdue: deque[tuple[Climber, int]] = deque()  # Each with the rung that it passed.
         self._is_overdues_turn = True
+        self._has_winner = False  # Whether a trial has been trained in full.
 
     def _climber(self, architecture: Array) -> Climber | None:
         """Return None if the architecture is invalid."""
@@ -173,7 +174,7 @@ class _Ladder:
         if not climber and self._has_wild_cards:
             climber = card = self._wild_cards.due(self._rungs[0])
         if self._budget.is_ending:
-            finalists = self._budget.finalists(self._rungs, self._running)
+            finalists = self._budget.finalists(self._rungs, self._running, self._has_winner)
             options = [climber, *(each for each in finalists if not each.is_running)]
             allowed = [x for x in options if self._budget.allows(x, finalists, self._running)]
             if not allowed:  # To propose a trial that is running makes this worker wait.
@@ -250,6 +251,7 @@ class _Ladder:
             self._mind_plateaus(climber, rung, result)
         self._wild_cards.note(climber, rung, float(result[0]))
         if rung == len(self._rungs):
+            self._has_winner |= not climber.has_failed
             return
         self._rungs[rung].add(climber, result)
         if not was_asked:

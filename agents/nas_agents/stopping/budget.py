@@ -37,6 +37,7 @@ class Budget:
         self._top = len(lengths) - 1
         self._paid: dict[Climber, float] = {}
         self._work_paid = 0.0
+        self._chosen: list[Climber] = []  # The latest first finalist, if there was one.
 
     @property
     def is_known(self) -> bool:
@@ -81,12 +82,23 @@ class Budget:
         steps = (self._rate(each) * (work[each.asked] - work[each.heard]) for each in running)
         return self._left - sum(steps)
 
-    def finalists(self, rungs: Sequence[Rung], running: Sequence[Climber]) -> list[Climber]:
+    def finalists(
+        self, rungs: Sequence[Rung], running: Sequence[Climber], has_winner: bool
+    ) -> list[Climber]:
         """Return the most promising unfinished trials that the budget can still finish.
 
-        The fewer trials are ahead of one on its last rung, the more it promises.
+        Costs vary, so the last finalist may come to need more than is left. Unless the search
+        `has_winner` that was trained in full, that one stays a finalist.
         """
-        free = self._free(running)
+        found = self._affordable(rungs, self._free(running))
+        if not found and not has_winner:
+            alive = (each for each in self._chosen if not each.has_failed)
+            found = [each for each in alive if each.heard < self._top]
+        self._chosen = found[:1]
+        return found
+
+    def _affordable(self, rungs: Sequence[Rung], free: float) -> list[Climber]:
+        """The fewer trials are ahead of one on its last rung, the more it promises."""
         found: list[tuple[int, int, Climber]] = []
         for k, rung in enumerate(rungs):
             ahead = 0
