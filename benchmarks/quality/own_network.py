@@ -28,7 +28,7 @@ from torch import Tensor, nn
 
 from nas_agents import make_agent
 from nas_benchmarks import search
-from nas_gym import Float, Int
+from nas_gym import Float, Int, RunningTrial
 from nas_gym import nn as nas
 from nas_gym.networks.declaring import Values
 from nas_gym.tasks import nb201
@@ -152,12 +152,15 @@ class Attempt:
         nn.functional.cross_entropy(model.train()(images[batch]), labels[batch]).backward()
         optimiser.step()  # type: ignore[no-untyped-call, unused-ignore]
 
-    def train(self, model: nn.Module, rate: float) -> Iterator[dict[str, float]]:
+    def train(
+        self, model: nn.Module, rate: float, trial: RunningTrial | None = None
+    ) -> Iterator[dict[str, float]]:
+        """Yield each epoch's result. With a trial, a training that was stopped can go on."""
         for module in model.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.momentum = 0.5  # Or its statistics would lag by more than an epoch.
         optimiser = torch.optim.Adam(model.parameters(), fused=True)
-        for epoch in range(EPOCHS):
+        for epoch in trial.epochs(model, optimiser) if trial else range(EPOCHS):
             for step in range(epoch * STEPS, (epoch + 1) * STEPS):
                 self.step(model, optimiser, rate * (1 - step / (EPOCHS * STEPS)))
             score = accuracy(model, self.images.validation)
@@ -249,15 +252,17 @@ def _by_size(attempt: Attempt, seconds: float) -> None:
     attempt.train_in_turn([values for _, values in networks], seconds)
 
 
-# Each way, with its budget and the times at which its winner is tested.
+# Each way, with the times at which its winner is tested. The last of them is its budget.
+# The ways that plan for their budget have a second search, of the shorter time.
 THIRD = SECONDS / 3
 WAYS: dict[str, tuple[Callable[[Attempt, float], None], tuple[float, ...]]] = {
     "random": (partial(_by_agent, "random"), (THIRD, SECONDS)),
     "Optuna": (_by_optuna, (THIRD, SECONDS)),
-    "asha with bayes": (partial(_by_agent, "asha", proposals="bayes"), (THIRD, SECONDS)),
+    "asha with bayes": (partial(_by_agent, "asha", proposals="bayes"), (SECONDS,)),
+    "asha with bayes ": (partial(_by_agent, "asha", proposals="bayes"), (THIRD,)),
     "meta-editor": (partial(_by_agent, "meta-editor"), (THIRD, SECONDS)),
     "supernet": (_by_supernet, (SECONDS,)),
-    "supernet ": (_by_supernet, (THIRD,)),  # It shares out its time, so this is another search.
+    "supernet ": (_by_supernet, (THIRD,)),
     "largest first": (_by_size, (THIRD,)),
 }
 
