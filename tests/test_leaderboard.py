@@ -1,7 +1,10 @@
 """The stored results of the baselines, and a user's agent beside them."""
 
 import json
+import os
 import runpy
+import subprocess
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -54,6 +57,21 @@ def test_a_row_can_be_named_in_compare(row):
         return
     (record,) = compare("Generated-v0", [row], seeds=1, **rules).records[row]
     assert record.queries > 10 and record.regret < 0.5
+
+
+def test_smac_repeats_in_another_process():
+    pytest.importorskip("smac")
+    program = (
+        "from nas_benchmarks import search\n"
+        "print(search('NBGraph-v0', 'smac', queries=16, seed=1).history['choices'].tolist())"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": hash_seed}
+        )
+        for hash_seed in "12"
+    )
+    assert first == second
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,17 @@ def _optimiser(problem: Problem, seed: int, folder: Path) -> Any:
         n_trials=problem.queries or _USUAL_TRIALS,
         seed=seed,
     )
-    return HyperparameterOptimizationFacade(scenario, logging_level=False, overwrite=True)
+    maximiser = HyperparameterOptimizationFacade.get_acquisition_maximizer(scenario)
+    _sort_starts(maximiser._local_search)
+    return HyperparameterOptimizationFacade(
+        scenario, acquisition_maximizer=maximiser, logging_level=False, overwrite=True
+    )
+
+
+def _sort_starts(local_search: Any) -> None:
+    """SMAC takes its starting points from a set, whose order differs from process to process."""
+    in_any_order = local_search._get_initial_points
+    local_search._get_initial_points = lambda *given: sorted(in_any_order(*given), key=repr)
 
 
 def _configuration_space(space: Space) -> Any:
