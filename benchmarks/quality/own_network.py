@@ -255,16 +255,16 @@ def _by_size(attempt: Attempt, seconds: float) -> None:
 # Each way, with the times at which its winner is tested. The last of them is its budget.
 # The ways that plan for their budget have a second search, of the shorter time.
 THIRD = SECONDS / 3
-WAYS: dict[str, tuple[Callable[[Attempt, float], None], tuple[float, ...]]] = {
-    "random": (partial(_by_agent, "random"), (THIRD, SECONDS)),
-    "Optuna": (_by_optuna, (THIRD, SECONDS)),
-    "asha with bayes": (partial(_by_agent, "asha", proposals="bayes"), (SECONDS,)),
-    "asha with bayes ": (partial(_by_agent, "asha", proposals="bayes"), (THIRD,)),
-    "meta-editor": (partial(_by_agent, "meta-editor"), (THIRD, SECONDS)),
-    "supernet": (_by_supernet, (SECONDS,)),
-    "supernet ": (_by_supernet, (THIRD,)),
-    "largest first": (_by_size, (THIRD,)),
-}
+WAYS: list[tuple[str, Callable[[Attempt, float], None], tuple[float, ...]]] = [
+    ("random", partial(_by_agent, "random"), (THIRD, SECONDS)),
+    ("Optuna", _by_optuna, (THIRD, SECONDS)),
+    ("asha with bayes", partial(_by_agent, "asha", proposals="bayes"), (SECONDS,)),
+    ("asha with bayes", partial(_by_agent, "asha", proposals="bayes"), (THIRD,)),
+    ("meta-editor", partial(_by_agent, "meta-editor"), (THIRD, SECONDS)),
+    ("supernet", _by_supernet, (SECONDS,)),
+    ("supernet", _by_supernet, (THIRD,)),
+    ("largest first", _by_size, (THIRD,)),
+]
 
 
 @click.group(help=__doc__)
@@ -285,7 +285,7 @@ def run(folder: Path, out: Path, first_seed: int, seeds: int) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name, (make, limit) in SPACES.items():
         attempt_with = partial(Attempt, make(), limit, images)
-        for way, _ in WAYS.values():  # Compiling and importing are not charged to the first seed.
+        for _, way, _ in WAYS:  # Compiling and importing are not charged to the first seed.
             way(attempt_with(2**31), 2)
         ranked = attempt_with(0).within_limit(RANKED, seed=2**31)
         if not (path := out / f"{name}-alone.json").exists():
@@ -310,11 +310,11 @@ def _shared(
 
 def _each_way(begin: Callable[[], Attempt], ranked: list[tuple[float, Values]]) -> dict[str, Any]:
     found: dict[str, Any] = {"accuracy": {}}
-    for name, (way, times) in WAYS.items():
+    for name, way, times in WAYS:
         attempt = begin()
         way(attempt, times[-1])
         for seconds in times:
-            found["accuracy"][f"{name.strip()}, {seconds:g} s"] = attempt.test_accuracy(seconds)
+            found["accuracy"][f"{name}, {seconds:g} s"] = attempt.test_accuracy(seconds)
         if attempt.supernet and times[-1] == SECONDS:
             found["shared"] = _shared(attempt.supernet, ranked, attempt.images.validation)
     return found
