@@ -1,4 +1,4 @@
-"""Ranks in which ties count half. SciPy has them too, in a module that is slow to import."""
+"""Ranks of values. SciPy has them too, in a module that is slow to import."""
 
 from typing import Any
 
@@ -13,3 +13,8 @@ def mid_ranks(values: NDArray[Any], among: NDArray[Any] | None = None) -> NDArra
     """
     ascending = np.sort(values if among is None else among)
     return (ascending.searchsorted(values) + ascending.searchsorted(values, "right")) / 2
+
+
+def highest(values: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """Return the indices of that many highest values, in ascending order. The first wins a tie."""
+    return np.sort(np.argsort(-values, kind="stable")[:count])

@@ -13,6 +13,7 @@ from nas_gym import checks
 from nas_gym.goals import non_dominated
 from nas_gym.kernels.jit import Array
 from nas_gym.known import Known
+from nas_gym.ranks import highest
 from nas_gym.space import INVALID
 
 PARENTS = 10  # The best architectures whose changes are candidates.
@@ -106,8 +107,7 @@ class Optimiser:
         sample = sample[self._space.keys(sample) != INVALID]
         ranks = known.shares(sample).sum(1)
         count = max(self._settings.initial, len(ranks) // 16)
-        highest: Array = sample[np.sort(np.argsort(-ranks, kind="stable")[:count])]
-        return highest
+        return sample.take(highest(ranks, count), 0)
 
     def ask(self) -> Array:
         if not self._draw.is_resting():

@@ -10,6 +10,7 @@ from nas_agents.gp.screen import Screen
 from nas_agents.proposing.proposer import one_thread
 from nas_gym.kernels.jit import Array
 from nas_gym.known import Known
+from nas_gym.ranks import highest
 from nas_gym.space import INVALID, Space
 
 FIRST = 24  # Samples are measured so many at a time, to choose the first trials...
@@ -59,10 +60,7 @@ class ScreeningOptimiser(Optimiser):
         if len(sample) < 2:
             return sample
         ranks = self._screen.rank_among(sample).sum(1)
-        highest: Array = sample[
-            np.sort(np.argsort(-ranks, kind="stable")[: self._settings.initial])
-        ]
-        return highest
+        return sample.take(highest(ranks, self._settings.initial), 0)
 
     def _first_trials(self) -> tuple[Array, Array]:
         favoured = self._draw.unseen(self._favoured)[:1]
