@@ -107,7 +107,8 @@ class Optimiser:
         sample = sample[self._space.keys(sample) != INVALID]
         ranks = known.shares(sample).sum(1)
         count = max(self._settings.initial, len(ranks) // 16)
-        return sample.take(highest(ranks, count), 0)
+        favoured: Array = sample[highest(ranks, count)]
+        return favoured
 
     def ask(self) -> Array:
         if not self._draw.is_resting():

@@ -60,7 +60,7 @@ class ScreeningOptimiser(Optimiser):
         if len(sample) < 2:
             return sample
         ranks = self._screen.rank_among(sample).sum(1)
-        return sample.take(highest(ranks, self._settings.initial), 0)
+        return sample[highest(ranks, self._settings.initial)]
 
     def _first_trials(self) -> tuple[Array, Array]:
         favoured = self._draw.unseen(self._favoured)[:1]
