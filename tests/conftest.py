@@ -22,6 +22,7 @@ import nas_gym
 import samples
 import tfrecords
 from nas_benchmarks.cli import main
+from nas_benchmarks.fingerprints.own_modules import own_modules
 from nas_benchmarks.ranking.families import GRAPH
 from nas_benchmarks.study.methods import listed
 
@@ -79,6 +80,24 @@ def common(tmp_path_factory, worker_id):
         patch.setenv("NAS_GYM_OFFLINE", "1")
         patch.delenv("NAS_GYM_MIRROR", raising=False)
         yield folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def earlier_files_set_aside(request):
+    """What other test files have left in this process would be looked at again and again.
+
+    Each model space goes through all living objects, and each pool of workers is sent the variables
+    of all the user's modules.
+    """
+    gc.collect()
+    gc.freeze()
+
+    def in_use():
+        return [m for m in own_modules() if m is request.module or m.__name__[:5] != "test_"]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nas_benchmarks.workers.context.own_modules", in_use)
+        yield
 
 
 @pytest.fixture
