@@ -60,12 +60,10 @@ def to_torch(
         classes = CLASSES[protocol.get("dataset", "cifar10")]
     classes = checks.integer("classes", classes, 1, 10**6)
     require_extra("to_torch", "torch", "torch")
-    import torch
-
+    from nas_gym.networks.blueprint import seeded
     from nas_gym.networks.cells import network
     from nas_gym.networks.declaring import Builder
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(checks.integer("seed", seed, 0, checks.MAX_SEED))
+    with seeded(checks.integer("seed", seed, 0, checks.MAX_SEED)):
         builder = Builder(values, dict(kind.choices))
         return builder.run(partial(network, task, 3, classes, kind.width, kind.cells))

@@ -70,7 +70,8 @@ class Checkpoints:
     def save(self, results: list[dict[str, Any]], is_last: bool) -> None:
         """The last epoch's is for a longer search. This one may yet need the one before it."""
         states = list(map(_state_of, self._objects))
-        checkpoint = Checkpoint(self._outline, results, states, settings.read(settings.GENERATORS))
+        generators = settings.read(settings.STORED_GENERATORS)
+        checkpoint = Checkpoint(self._outline, results, states, generators)
         path = self._paths[is_last]
         with staged(path) as scratch:
             try:
@@ -156,7 +157,13 @@ class _Pickler(pickle.Pickler):
 def _tensor(saved: bytes) -> object:
     import torch
 
-    return torch.load(io.BytesIO(saved), weights_only=True)
+    def place(storage: Any, device: str) -> Any:
+        """A tensor goes back to its GPU if this machine has that one, or else stays on the CPU."""
+        kind, _, index = device.partition(":")
+        is_missing = kind == "cuda" and int(index or 0) >= torch.cuda.device_count()
+        return storage if is_missing else None
+
+    return torch.load(io.BytesIO(saved), place, weights_only=True)
 
 
 def _load(saved: bytes) -> Any:

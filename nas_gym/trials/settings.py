@@ -3,11 +3,12 @@
 No library is imported for this: one that is not in `sys.modules` has no state yet.
 """
 
+import copy
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -106,6 +107,28 @@ def _set_cuda_device(cuda: ModuleType, device: int | None) -> None:
         cuda.set_device(device)
 
 
+def _set_cuda_states(cuda: ModuleType, states: list[object]) -> None:
+    """They may come from a machine with more GPUs."""
+    if states and cuda.is_available():
+        cuda.init()  # Or a seed that waits for this would replace the states.
+        cuda.set_rng_state_all(states[: cuda.device_count()])
+
+
+def _waiting_cuda_seeds(cuda: ModuleType) -> object:
+    """Until CUDA starts, PyTorch only notes its seeds. No public function shows them."""
+    return None if cuda.is_initialized() else copy.copy(cuda._lazy_seed_tracker)
+
+
+def _set_waiting_cuda_seeds(cuda: ModuleType, seeds: Any) -> None:
+    if seeds is None:
+        return
+    vars(cuda)["_lazy_seed_tracker"] = copy.copy(seeds)
+    if cuda.is_initialized():
+        cuda.seed_all()  # There may be none.
+        for apply_seed, _ in filter(None, seeds.get_calls()):
+            apply_seed()
+
+
 # Each thread has its own. Inference mode is first, since it changes the grad mode.
 _OF_THREAD = {
     "inference mode": Setting(
@@ -183,13 +206,16 @@ _GENERATORS = {
     "CUDA generators": Setting(
         "torch.cuda",
         lambda cuda: cuda.get_rng_state_all() if cuda.is_initialized() else [],
-        lambda cuda, states: cuda.set_rng_state_all(states),
+        _set_cuda_states,
     ),
+    "waiting CUDA seeds": Setting("torch.cuda", _waiting_cuda_seeds, _set_waiting_cuda_seeds),
 }
 _SETTINGS = _OF_THREAD | _OF_PROCESS | _GENERATORS
 OF_THREAD = tuple(_OF_THREAD)
 OF_PROCESS = tuple(_OF_PROCESS)
 GENERATORS = tuple(_GENERATORS)
+# A waiting seed cannot be stored, and a trial that is taken up sets it again.
+STORED_GENERATORS = tuple(name for name in GENERATORS if name != "waiting CUDA seeds")
 # A worker has its own share of the machine, and its own files.
 _BEHIND_SCORES = (
     *("default dtype", "CPU autocast", "CUDA autocast", "matmul precision"),
@@ -230,6 +256,38 @@ def seed_generators(seed: int, names: Collection[str] = GENERATORS) -> None:
         torch.default_generator.manual_seed(seed)
         if torch.backends.cuda.is_built():
             torch.cuda.manual_seed_all(seed)
+
+
+@contextmanager
+def kept(*names: str) -> Iterator[None]:
+    """After the block, those settings are as they were before it."""
+    before = read(names)
+    try:
+        yield
+    finally:
+        write(before, read(names))
+
+
+@contextmanager
+def torch_seeded(seed: int) -> Iterator[None]:
+    """Within the block, PyTorch draws from the seed, on the CPU and on the GPUs that are in use."""
+    torch = sys.modules["torch"]
+    with kept("PyTorch generator", "CUDA generators"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
+        yield
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    """Within the block, new tensors are on the CPU, whatever the user's default device."""
+    torch = sys.modules["torch"]
+    if torch.get_default_device().type == "cpu":
+        yield  # The block below would slow every operation.
+        return
+    with torch.device("cpu"):
+        yield
 
 
 def behind_scores() -> Values:
