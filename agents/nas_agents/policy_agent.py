@@ -36,8 +36,8 @@ class PolicyAgent(ProposingAgent[object]):
     Args:
         policy: A Stable-Baselines3 model, or a PyTorch module or function from a batch of
             observations to actions. Networks are copied as they are now, in evaluation mode. A
-            module is given tensors. Each search calls it with a batch of one, so that searches do
-            not depend on each other, and seeds PyTorch's generator for each call. If it has a
+            module is given tensors on its own device. Each search calls it with a batch of one, so
+            that searches do not depend on each other, and seeds PyTorch for each call. If it has a
             further parameter `action_masks`, `state`, `episode_start` or `deterministic`, that is
             given too. With `state`, which is None at first, it returns `(actions, state)`.
         env: The environment that it was trained in, with its wrappers: single, vector or

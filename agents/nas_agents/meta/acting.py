@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nas_agents.meta.observers import Observer, observer_of
 from nas_gym import checks
 from nas_gym.episodes.view import each
 from nas_gym.kernels.jit import Array
+from nas_gym.trials.settings import torch_seeded
 
 
 class Acting:
@@ -74,10 +76,10 @@ class _Episode:
         self._is_first = True
         if hasattr(policy, "predict") and hasattr(policy, "obs_to_tensor"):
             self._call = policy.predict
-            self._takes_tensors = False
+            self._device = None
         else:
             self._call = frozen(policy)  # A module may keep its memory in its own attributes.
-            self._takes_tensors = is_module(getattr(policy, "__self__", policy))
+            self._device = _device_of(getattr(policy, "__self__", policy))
         self._keywords = _keywords_of(self._call)
 
     def act(self, observations: Any, masks: Array, seed: int) -> Any:
@@ -85,11 +87,13 @@ class _Episode:
         torch = sys.modules.get("torch")
         if torch is None:
             return self._ask(observations, masks, np.asarray)
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.default_generator.manual_seed(seed)
-            if self._takes_tensors:
-                return self._ask(each(observations, torch.as_tensor), masks, torch.as_tensor)
-            return self._ask(observations, masks, np.asarray)
+        with torch_seeded(seed), torch.no_grad():
+            if self._device is None:
+                actions = self._ask(observations, masks, np.asarray)
+            else:
+                convert = partial(torch.as_tensor, device=self._device)
+                actions = self._ask(each(observations, convert), masks, convert)
+        return actions.cpu() if torch.is_tensor(actions) else actions
 
     def _ask(self, observations: Any, masks: Array, convert: Callable[[Array], object]) -> Any:
         offered = {
@@ -106,6 +110,13 @@ class _Episode:
             checks.refuse("what a policy that takes state returns", "(actions, state)", answer)
         actions, self._state = answer
         return actions
+
+
+def _device_of(policy: Any) -> Any:
+    """Return where a module wants its tensors, or None for a function, which is given arrays."""
+    if not is_module(policy):
+        return None
+    return next((weight.device for weight in policy.parameters()), "cpu")
 
 
 def _keywords_of(call: Any) -> list[str]:
