@@ -100,6 +100,21 @@ def seed_all(seed):
     torch.manual_seed(seed)
 
 
+def test_the_seed_that_waits_for_cuda_is_still_the_callers(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    torch.cuda.manual_seed_all(7)
+    waiting = torch.cuda._lazy_seed_tracker.get_calls()
+    search(Objective({"x": range(3)}, lambda x: x), "ppo", queries=2, workers=0)
+    assert torch.cuda._lazy_seed_tracker.get_calls() == waiting
+
+
+def test_ppo_stays_on_the_cpu_and_its_trials_have_the_callers_default_device():
+    task = Objective({"x": range(3)}, lambda x: float(torch.empty(1).is_meta))
+    with torch.device("meta"):
+        assert search(task, "ppo", queries=1, workers=0).score == 1
+
+
 @pytest.mark.parametrize("form", [*FORMS, "return"])
 def test_a_trial_starts_from_its_callers_settings_and_keeps_its_own(form):
     at_start = []

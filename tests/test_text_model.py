@@ -59,6 +59,12 @@ def test_each_of_the_21_choices_changes_what_is_learnt(settings):
         assert trainer(Trial(changed, 0)).model not in (usual, None), name
 
 
+def test_the_users_default_device_changes_nothing(task):
+    usual = task.trainer(Trial(choices(), 0)).model
+    with torch.device("meta"):
+        assert task.trainer(Trial(choices(), 0)).model == usual
+
+
 @given(st.tuples(*(st.integers(0, len(v) - 1) for v in CHOICES.values())), st.integers(0, 20))
 def test_only_inactive_choices_leave_the_key_alone(first, place):
     second = list(first)
@@ -349,10 +355,3 @@ def test_the_default_embeddings_know_words_that_training_never_saw(reference, se
     task.save_model(picked, task.trainer(Trial(picked, 0)), tmp_path / "model")
     texts = ["football tournament", "cooking bread", "astronaut spacecraft"]
     assert Classifier(tmp_path).predict(texts) == ["NA", "None", "007"]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_trials_use_the_gpu(task):
-    torch.cuda.reset_peak_memory_stats()
-    assert task.trainer(Trial(choices(), 0)).score > 0.7
-    assert torch.cuda.max_memory_allocated() > 0

@@ -5,7 +5,6 @@ min(r * advantage, clip(r, 1 - clip_range, 1 + clip_range) * advantage) + entrop
 where r is an action's probability now, over its probability when it was taken.
 """
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from nas_agents.base import Envs, Problem, VectorAgent, problem_of, search_of
 from nas_agents.neural.ordered import BINS, Bins, rounded, shortness
 from nas_gym import checks
 from nas_gym.errors import require_extra
+from nas_gym.trials.settings import GENERATORS, kept, on_cpu
 
 
 @dataclass(frozen=True)
@@ -97,28 +97,29 @@ class PPO(VectorAgent[PPOSettings]):
         # A bandit's value cancels out, and a linear critic's error would swamp the gradient.
         needs_no_critic = problem.reduction == "bandit" and not settings.hidden
         with _isolated():
-            model = algorithm(
-                "MultiInputPolicy" if isinstance(envs.observation_space, Dict) else "MlpPolicy",
-                SeededByRow(InBins(envs, bins) if ordered else envs),
-                learning_rate=settings.learning_rate,
-                n_steps=steps,
-                batch_size=steps * envs.num_envs,
-                n_epochs=settings.epochs,
-                gamma=1.0,
-                gae_lambda=1.0,
-                clip_range=settings.clip_range,
-                ent_coef=settings.entropy,
-                vf_coef=0.0 if needs_no_critic else 0.5,
-                policy_kwargs={
-                    "net_arch": [settings.hidden] * 2 if settings.hidden else [],
-                    "optimizer_kwargs": {"eps": 1e-5, "weight_decay": settings.l2},
-                },
-                # Environment i gets this plus i, so consecutive seeds would share start states.
-                seed=int(np.random.SeedSequence(seed).generate_state(1)[0]),
-                device="cpu",
-            )
-            if ordered:
-                share_logits(model.policy, bins.space, settings.bins)
+            with on_cpu():  # Not while it learns, since trials have their caller's default device.
+                model = algorithm(
+                    "MultiInputPolicy" if isinstance(envs.observation_space, Dict) else "MlpPolicy",
+                    SeededByRow(InBins(envs, bins) if ordered else envs),
+                    learning_rate=settings.learning_rate,
+                    n_steps=steps,
+                    batch_size=steps * envs.num_envs,
+                    n_epochs=settings.epochs,
+                    gamma=1.0,
+                    gae_lambda=1.0,
+                    clip_range=settings.clip_range,
+                    ent_coef=settings.entropy,
+                    vf_coef=0.0 if needs_no_critic else 0.5,
+                    policy_kwargs={
+                        "net_arch": [settings.hidden] * 2 if settings.hidden else [],
+                        "optimizer_kwargs": {"eps": 1e-5, "weight_decay": settings.l2},
+                    },
+                    # Environment i gets this plus i, so consecutive seeds would share start states.
+                    seed=int(np.random.SeedSequence(seed).generate_state(1)[0]),
+                    device="cpu",
+                )
+                if ordered:
+                    share_logits(model.policy, bins.space, settings.bins)
             model.set_logger(Logger(None, []))
             model.learn(checks.MAX_SEED, callback=StopOnSearchEnd())
 
@@ -128,13 +129,6 @@ def _isolated() -> Iterator[None]:
     """Use one thread, which suits so small a network, and put the global generators back."""
     import torch
 
-    threads = torch.get_num_threads()
-    states = random.getstate(), np.random.get_state()  # noqa: NPY002
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        random.setstate(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
+    with kept("PyTorch threads", *GENERATORS):
+        torch.set_num_threads(1)
+        yield

@@ -15,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from nas_gym.networks.blueprint import Blueprint, seeded, tensors_of
 from nas_gym.networks.declaring import Builder
+from nas_gym.trials.settings import on_cpu
 
 _TIMINGS = 20
 _MOST_SECONDS = 0.5  # Of timings, once there are three.
@@ -141,7 +142,7 @@ def synflow(blueprint: Blueprint, builder: Builder) -> float:
     def ones(x: Tensor) -> Tensor:
         return torch.ones(x.shape, dtype=torch.float64) if x.is_floating_point() else x.cpu()
 
-    with seeded(), torch.enable_grad():
+    with seeded(), on_cpu(), torch.enable_grad():
         model = blueprint.real(builder).cpu().double().eval()
         weights = [weight.requires_grad_() for weight in model.parameters()]
         for weight in weights:
@@ -167,12 +168,12 @@ def naswot(blueprint: Blueprint, builder: Builder) -> float:
             return torch.randn(shape, dtype=x.dtype)
         return x.cpu().flatten()[torch.randint(x.numel(), shape)]  # Such as the example's tokens.
 
-    with seeded(), torch.no_grad():
+    with seeded(), on_cpu(), torch.no_grad():
         inputs = blueprint.inputs(noise)
         model = blueprint.real(builder).cpu().train()
         with _Agreements() as agreements:
             model(*inputs)
-    return float(torch.logdet(agreements.counts + torch.eye(_NASWOT_INPUTS)))
+        return float(torch.logdet(agreements.counts + torch.eye(_NASWOT_INPUTS)))
 
 
 class _Agreements(TorchFunctionMode):

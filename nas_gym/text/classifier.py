@@ -32,7 +32,8 @@ def save_classifier(
 ) -> None:
     with OwnFiles(folder, "model", _earlier_model).writing() as scratch:
         tensors = safetensors.torch.load(weights)
-        tensors |= {name: torch.tensor(corpus[name]) for name in (option.table, "rarity")}
+        for name in (option.table, "rarity"):
+            tensors[name] = torch.tensor(corpus[name], device="cpu")
         (scratch / "model.safetensors").write_bytes(safetensors.torch.save(tensors))
         shutil.copy(corpus.embeddings_folder / option.tokenizer, scratch)
         if option.encoder:

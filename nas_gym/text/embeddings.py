@@ -22,6 +22,7 @@ from nas_gym.errors import DataError
 from nas_gym.files import file_digest
 from nas_gym.kernels.jit import Array
 from nas_gym.text.features import Option, save_table, unit_rows
+from nas_gym.trials.settings import on_cpu
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTHS = (50, 128, 250)
@@ -93,7 +94,8 @@ def _quiet_transformers() -> Iterator[Any]:
 def _load_model(transformers: Any, name: str) -> Any:
     """From safetensors only, with no code of the model's own: nothing is unpickled or run."""
     options = {"use_safetensors": True, "trust_remote_code": False}
-    return transformers.AutoModel.from_pretrained(name, **options).float().eval()
+    with on_cpu():
+        return transformers.AutoModel.from_pretrained(name, **options).float().eval()
 
 
 def _from_hugging_face(name: str, folder: Path) -> list[Option]:

@@ -23,6 +23,7 @@ from nas_gym.text.bags import batch_of, product, transposed
 from nas_gym.text.convolution import Convolution, Embedding, Openings
 from nas_gym.text.dropout import Mask
 from nas_gym.text.features import Bag, Features, Option, bag_of, pooled_name, stream_name
+from nas_gym.trials.settings import on_cpu
 
 # The lengths of each tower's input. They put the useful learning rates inside Table 3's range.
 DEEP_SCALE = 4.0
@@ -54,7 +55,8 @@ def small_steps() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
-        with threadpool_limits(1, "blas"), np.errstate(all="ignore"):  # A model may diverge.
+        # A model may diverge.
+        with on_cpu(), threadpool_limits(1, "blas"), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_flush_denormal(False)

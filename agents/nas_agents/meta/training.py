@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from nas_agents.meta.network import HIDDEN, INPUTS, Network
 from nas_gym.meta.features import FEATURES
+from nas_gym.trials.settings import on_cpu, torch_seeded
 
 SEARCHES = 256
 QUERIES = 80
@@ -83,8 +84,7 @@ def train(rounds: int, seed: int, recipe: Recipe = _RECIPE) -> Iterator[tuple[Ne
 
     Without the policy's loss, the network picks the candidate that it predicts to rank highest.
     """
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with on_cpu(), torch_seeded(seed):
         actor = _Actor()
         critic = nn.Sequential(
             nn.Linear(2 * len(FEATURES) + 3, 64),
@@ -101,17 +101,18 @@ def train(rounds: int, seed: int, recipe: Recipe = _RECIPE) -> Iterator[tuple[Ne
     yield actor.network(head), 0.0
     for number in range(rounds):
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - number / rounds)
-        with torch.no_grad():
-            rollout, features = _play(envs, features, actor, head, generator)
-            advantages, returns = _advantages(
-                rollout.rewards, critic(rollout.states)[..., 0], recipe
-            )
-        samples = [each.flatten(0, 1) for each in (*rollout[:-1], advantages, returns)]
-        for rows in torch.randperm(STEPS_PER_ROUND, generator=generator).chunk(_MINIBATCHES):
-            optimiser.zero_grad()
-            _loss(actor, critic, recipe, *(each[rows] for each in samples)).backward()
-            nn.utils.clip_grad_norm_(actor.parameters(), 1.0)
-            optimiser.step()
+        with on_cpu():
+            with torch.no_grad():
+                rollout, features = _play(envs, features, actor, head, generator)
+                advantages, returns = _advantages(
+                    rollout.rewards, critic(rollout.states)[..., 0], recipe
+                )
+            samples = [each.flatten(0, 1) for each in (*rollout[:-1], advantages, returns)]
+            for rows in torch.randperm(STEPS_PER_ROUND, generator=generator).chunk(_MINIBATCHES):
+                optimiser.zero_grad()
+                _loss(actor, critic, recipe, *(each[rows] for each in samples)).backward()
+                nn.utils.clip_grad_norm_(actor.parameters(), 1.0)
+                optimiser.step()
         yield actor.network(head), rollout.rewards.sum(0).mean().item()
 
 
