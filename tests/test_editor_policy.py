@@ -49,7 +49,8 @@ def midway():
 
 
 def probs_of(policy, seen, masks):
-    return policy.get_distribution(seen, masks).distribution.probs.detach()
+    seen = {key: array.to(policy.device) for key, array in seen.items()}
+    return policy.get_distribution(seen, masks).distribution.probs.detach().cpu()
 
 
 def test_the_sparse_distribution_is_the_usual_one():

@@ -140,7 +140,7 @@ def test_the_candidate_policy_does_not_depend_on_the_order_of_the_candidates():
     env = gym.make(V1)
     policy = PPO(CandidatePolicy, env, seed=0).policy
     env.reset(seed=0)
-    seen = torch.tensor([env.step(k)[0] for k in range(5)][-1])[None]
+    seen = torch.tensor([env.step(k)[0] for k in range(5)][-1], device=policy.device)[None]
     forwards, backwards = (
         policy.get_distribution(x).distribution.probs for x in (seen, seen.flip(1))
     )

@@ -106,7 +106,8 @@ def test_the_logits_and_every_gradient_are_those_of_plain_pytorch(task, rate, mu
         model.tensors[name].detach().copy_(
             torch.tensor(rng.normal(0, 0.1, model.tensors[name].shape))
         )
-    own = {k: v.detach().clone().requires_grad_(k != "tuned") for k, v in model.tensors.items()}
+    own = {k: v.detach().cpu().clone() for k, v in model.tensors.items()}
+    own = {k: v.requires_grad_(k != "tuned") for k, v in own.items()}
 
     table = torch.tensor(arrays["table-50"])
     correction = torch.zeros_like(table).index_copy(
@@ -131,14 +132,15 @@ def test_the_logits_and_every_gradient_are_those_of_plain_pytorch(task, rate, mu
 
     model.rng = np.random.default_rng(1)
     logits = model.logits(rows)
-    sparse = model.backward(logits, loss_gradient(logits.detach(), targets, multi_label))
-    torch.testing.assert_close(logits, plain)
+    gradient = loss_gradient(logits.detach(), targets.to(logits.device), multi_label)
+    sparse = model.backward(logits, gradient)
+    torch.testing.assert_close(logits.cpu(), plain)
     for name, tensor in own.items():
         found = model.tensors[name].grad
         if name in sparse:
             found = torch.zeros_like(tensor)
             found[sparse[name][1]] = torch.from_numpy(sparse[name][0])
-        torch.testing.assert_close(found, tensor.grad, atol=1e-4, rtol=1e-4, msg=name)
+        torch.testing.assert_close(found.cpu(), tensor.grad, atol=1e-4, rtol=1e-4, msg=name)
 
 
 @pytest.mark.parametrize("kind", ["adagrad", "adam", "ftrl"])
