@@ -117,6 +117,31 @@ def test_a_supernet_scores_its_paths_on_the_gpu(workers):
     assert score_of(supernet.build(record.values)) == pytest.approx(record.score, rel=1e-3)
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.GRU(8, 2, batch_first=True)
+
+    def forward(self, batch):
+        return self.layer(batch[:, 0])[0]
+
+
+def test_copies_of_recurrent_layers_run_without_a_warning():
+    pretrained = Recurrent().cuda()
+
+    def own():
+        return nas.choice("reader", {"first": Recurrent, "second": Recurrent})
+
+    def on_pretrained():
+        return nn.Sequential(pretrained, nas.choice("end", {"relu": nn.ReLU, "tanh": nn.Tanh}))
+
+    supernet = nas.ModelSpace(own, example=images(1)).supernet().cuda()
+    supernet.choose({"reader": "second"})
+    assert score_of(supernet.build({"reader": "second"})) == pytest.approx(score_of(supernet))
+    built = nas.ModelSpace(on_pretrained, example=images(1)).build({"end": "tanh"})
+    assert score_of(built) == pytest.approx(score_of(nn.Sequential(pretrained, nn.Tanh())))
+
+
 def drawing(x, trial):
     state = {"total": 0.0}
     for _ in trial.epochs(state):

@@ -1,4 +1,5 @@
 """Spaces of PyTorch networks: the user's own, and the papers' cells. `nas_gym.nn` is their door.
 
-The modules `building`, `darts_cell`, `kinds` and `task` need no PyTorch, since reports use them.
+The modules `building`, `darts_cell`, `kinds`, `packing` and `task` need no PyTorch, since reports
+or agents use them.
 """

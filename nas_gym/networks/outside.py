@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from nas_gym.networks.declaring import DeclarationError
+from nas_gym.networks.packing import pack_recurrent_weights
 
 
 class _State(NamedTuple):
@@ -82,6 +83,7 @@ class Outside:
             self.is_used |= bool(found)
             if self.is_used:
                 model = copy.deepcopy(model, {id(shared): shared})
+                pack_recurrent_weights(model)
         finally:
             intact = [state.restore() for state in states]
         if not all(intact):

@@ -17,6 +17,7 @@ from nas_gym.networks.blueprint import seeded, tensors_of
 from nas_gym.networks.declaring import Values, as_text
 from nas_gym.networks.discovery import Found
 from nas_gym.networks.objectives import Networks
+from nas_gym.networks.packing import pack_recurrent_weights
 from nas_gym.networks.paths import Path, SupernetBuilder, tensors_on_path
 from nas_gym.networks.task import ModelObjective
 from nas_gym.objective import Objective
@@ -144,6 +145,7 @@ class Supernet(nn.Module):
             model.to(shared[0].device)
         for target, source in zip(tensors_on_path(model), shared, strict=True):
             target.data = source.detach().clone()
+        pack_recurrent_weights(model)
         return model
 
     @contextmanager

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nas_agents.meta.frozen import frozen, is_module
+from nas_agents.meta.frozen import frozen, is_module, modules_of
 from nas_agents.meta.observers import Observer, observer_of
 from nas_gym import checks
 from nas_gym.episodes.view import each
 from nas_gym.kernels.jit import Array
+from nas_gym.networks.packing import pack_recurrent_weights
 from nas_gym.trials.settings import torch_seeded
 
 
@@ -80,6 +81,8 @@ class _Episode:
         else:
             self._call = frozen(policy)  # A module may keep its memory in its own attributes.
             self._device = _device_of(getattr(policy, "__self__", policy))
+        for network in modules_of(self._call):
+            pack_recurrent_weights(network)
         self._keywords = _keywords_of(self._call)
 
     def act(self, observations: Any, masks: Array, seed: int) -> Any:
