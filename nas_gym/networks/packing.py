@@ -5,6 +5,8 @@ from typing import Any
 
 def pack_recurrent_weights(network: Any) -> None:
     """Put them in one block again, or every call on a GPU does so and warns."""
+    from torch import nn
+
     for layer in network.modules():
-        if hasattr(layer, "flatten_parameters"):
+        if isinstance(layer, nn.RNNBase):
             layer.flatten_parameters()
